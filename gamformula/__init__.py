@@ -1,0 +1,1 @@
+"""Generalized additive models from mgcv formulas."""

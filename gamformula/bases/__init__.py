@@ -1,0 +1,21 @@
+"""Bases for smooths. To add one, subclass `Basis` in a file of its own and name it in `BASES`."""
+
+from gamformula.bases.base import Basis, Covariates, Options
+from gamformula.bases.bspline import BSpline, CyclicPSpline, PSpline
+from gamformula.bases.cubic import CubicSpline, CyclicCubicSpline, ShrinkageCubicSpline
+from gamformula.bases.levels import Levels
+from gamformula.bases.thin_plate import ShrinkageThinPlate, ThinPlate
+
+BASES: dict[str, type[Basis]] = {
+    "tp": ThinPlate,
+    "ts": ShrinkageThinPlate,
+    "cr": CubicSpline,
+    "cs": ShrinkageCubicSpline,
+    "cc": CyclicCubicSpline,
+    "ps": PSpline,
+    "cp": CyclicPSpline,
+    "bs": BSpline,
+    "re": Levels,
+}
+
+__all__ = ["BASES", "Basis", "Covariates", "Options"]

@@ -1,0 +1,186 @@
+"""The Basis interface, and the summary of the data that a basis is learned from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gamformula.errors import Unsuitable, UnsuitableData
+from gamformula.linalg import Array
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """The distinct points of a smooth's covariates. It does not depend on the order of the rows.
+
+    Attributes
+    ----------
+    points : ndarray, shape (u, d)
+        In lexicographic order. A factor is represented by its codes.
+    counts : ndarray, shape (u,)
+        How many rows have each point.
+    levels : tuple of str
+        The names of the codes, for a factor.
+    """
+
+    points: Array
+    counts: Array
+    levels: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, x: Array, levels: tuple[str, ...] = (), counts: Array | None = None) -> Self:
+        """Summarise rows, given as an array of shape (n, d)."""
+        if x.shape[1] == 1 and counts is None:
+            values, counts = np.unique(x[:, 0], return_counts=True)
+            return cls(values[:, None], counts, levels)
+        order = np.lexsort(x.T[::-1])
+        x = x[order]
+        starts = np.flatnonzero(np.append(True, (x[1:] != x[:-1]).any(axis=1)))
+        totals = np.diff(starts, append=len(x)) if counts is None else np.add.reduceat(counts[order], starts)
+        return cls(x[starts], totals, levels)
+
+    def merge(self, other: Self) -> Self:
+        """Return the summary of both sets of rows together."""
+        return self.of(
+            np.vstack([self.points, other.points]), self.levels, np.append(self.counts, other.counts)
+        )
+
+    def mean(self, values: Array) -> Array:
+        """Average, over the rows, a quantity given at each distinct point."""
+        return self.counts @ values / self.counts.sum()
+
+    def line(self) -> Array:
+        """Return the sorted values of the only covariate."""
+        if self.points.shape[1] != 1:
+            raise Unsuitable('this basis takes one covariate. For several, use te() or bs="tp".')
+        return self.points[:, 0]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asked of a basis.
+
+    Attributes
+    ----------
+    k : int, optional
+        The basis size.
+    m : tuple of float
+        Orders, whose meaning depends on the basis. NaN, like absence, asks for the default.
+    knots : ndarray, shape (count, d), optional
+    period : tuple of float, optional
+        Where a cycle starts and ends. Given to every cyclic basis.
+    xt : dict
+        Extra settings, among the basis's `extras`.
+    margin : bool
+        Whether the basis is a margin of a tensor product, where the default size is smaller.
+    """
+
+    k: int | None = None
+    m: tuple[float, ...] = ()
+    knots: Array | None = None
+    period: tuple[float, float] | None = None
+    xt: Mapping[str, Any] = field(default_factory=dict)
+    margin: bool = False
+
+    def order(self, position: int, default: int, least: int = 0, most: int = 10) -> int:
+        """Return an entry of `m` that must be a whole number."""
+        if position >= len(self.m) or np.isnan(self.m[position]):
+            return default
+        if not (least <= self.m[position] <= most and self.m[position].is_integer()):
+            raise Unsuitable(
+                f"m must be a whole number from {least} to {most} here, not {self.m[position]:g}"
+            )
+        return int(self.m[position])
+
+    def size(self, default: int, least: int, distinct: int, dimension: int = 1) -> int:
+        """Settle the basis size. A default shrinks to fit the data; an explicit size must fit."""
+        if self.k is not None and self.k > distinct:
+            raise UnsuitableData(f"k={self.k} is more than the {distinct} distinct values allow. Lower k.")
+        if distinct < least:
+            raise UnsuitableData(
+                f"this basis needs at least {least} distinct values, and the data has {distinct}. "
+                "Use a linear term or a factor instead."
+            )
+        wanted = min(5**dimension if self.margin else default, distinct) if self.k is None else self.k
+        return max(wanted, least)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Basis(ABC):
+    """A frozen set of functions with their penalties. Its fields are plain data.
+
+    Attributes
+    ----------
+    k : int
+        The size, as the user would count it.
+    roots : tuple of ndarray
+        For each penalty, a matrix E of full row rank: the penalty on coefficients b is ``|E b|²``.
+    coordinates : ndarray, optional
+        The functions that those coefficients multiply are ``evaluate(x) @ coordinates``. This lets
+        `evaluate` return whichever columns are cheapest and best conditioned. None is the identity.
+    centred : bool
+        Whether the basis is identifiable beside an intercept without a sum-to-zero constraint.
+    period : tuple of float, optional
+        Where the cycle starts and ends, for a cyclic basis.
+    """
+
+    k: int
+    roots: tuple[Array, ...]
+    coordinates: Array | None = None
+    centred: bool = False
+    period: tuple[float, float] | None = None
+
+    cyclic: ClassVar[bool] = False
+    categorical: ClassVar[bool] = False  # its covariate is a factor
+    isotropic: ClassVar[bool] = False  # it measures distance across its covariates
+    values_at_knots: ClassVar[bool] = False  # a tensor product can use its coefficients as they are
+    even_knots: ClassVar[bool] = False  # its resolution ignores where the data lies
+    extras: ClassVar[tuple[str, ...]] = ()  # the names that it accepts in `xt`
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, covariates: Covariates, options: Options) -> Self:
+        """Set the basis up for some data."""
+
+    @abstractmethod
+    def evaluate(self, x: Array, derivative: int = 0) -> Array:
+        """Return the columns at points `x` of shape (n, d), or a derivative in the first covariate."""
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return self.roots[0].shape[1]
+
+    @property
+    def width(self) -> int:
+        """The number of columns that `evaluate` returns."""
+        return self.size if self.coordinates is None else len(self.coordinates)
+
+    @property
+    def penalties(self) -> list[Array]:
+        """The penalty matrices."""
+        return [root.T @ root for root in self.roots]
+
+    @property
+    def null_dimension(self) -> int:
+        """The number of functions that no penalty touches."""
+        stacked = np.vstack(self.roots)
+        return self.size - int(
+            np.linalg.matrix_rank(stacked / np.linalg.norm(stacked, axis=1, keepdims=True))
+        )
+
+    def functions(self, x: Array, derivative: int = 0) -> Array:
+        """Return the functions that the coefficients multiply."""
+        columns = self.evaluate(x, derivative)
+        return columns if self.coordinates is None else columns @ self.coordinates
+
+
+def shrunk(root: Array, null_space: Array, shares: Array) -> Array:
+    """Extend a penalty over its null space, so that it can shrink the smooth to nothing.
+
+    Each orthonormal column of `null_space` gets its share of the smallest positive eigenvalue.
+    """
+    smallest = np.linalg.svd(root, compute_uv=False)[-1]
+    return np.vstack([root, smallest * np.sqrt(shares)[:, None] * null_space.T])

@@ -1,0 +1,31 @@
+"""Independent random effects for the levels of a factor, as a margin of a tensor product."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gamformula.bases.base import Basis, Covariates, Options
+from gamformula.errors import Unsuitable
+from gamformula.linalg import Array, check_memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Levels(Basis):
+    """An indicator for each level, with a ridge penalty. The code -1, an unseen level, has none."""
+
+    categorical = True
+    values_at_knots = True
+
+    @classmethod
+    def learn(cls, covariates: Covariates, options: Options) -> Self:
+        covariates.line()
+        if not (count := len(covariates.levels)):
+            raise Unsuitable('a margin with bs="re" must be a factor')
+        check_memory(10.0 * count**2, f"a tensor margin of {count:,} levels")
+        return cls(k=count, roots=(np.eye(count),), centred=True)
+
+    def evaluate(self, x: Array, derivative: int = 0) -> Array:
+        if derivative:
+            raise Unsuitable("a factor has no derivative")
+        return (x[:, :1] == np.arange(self.k)).astype(float)

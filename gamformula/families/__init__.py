@@ -1,0 +1,68 @@
+"""Response distributions. To add one, subclass `Family` and name it in `FAMILIES`."""
+
+import re
+
+from gamformula.errors import FormulaError, choose
+from gamformula.families.base import Derivatives, Family, Response
+from gamformula.families.binomial import Binomial, QuasiBinomial
+from gamformula.families.exponential import (
+    ExponentialFamily,
+    Gamma,
+    Gaussian,
+    InverseGaussian,
+    Poisson,
+    QuasiPoisson,
+)
+
+FAMILIES: dict[str, type[ExponentialFamily]] = {
+    family.name: family
+    for family in (Gaussian, Binomial, Poisson, Gamma, InverseGaussian, QuasiBinomial, QuasiPoisson)
+}
+_R_CALL = re.compile(r"""\s*([\w.]+)\s*\(\s*(?:link\s*=\s*)?["']?([\w/^]*)["']?\s*\)\s*""")
+
+
+def resolve_family(family: object, link: str | None = None) -> Family:
+    """Find the family that a user means.
+
+    Parameters
+    ----------
+    family : str, Family or Family subclass
+        A name in any letter case, or R's call, such as ``'Gamma(link="log")'``.
+    link : str, optional
+
+    Returns
+    -------
+    Family
+    """
+    if isinstance(family, str) and (call := _R_CALL.fullmatch(family)):
+        family, link = call[1], _one_link(call[2] or None, link)
+    if isinstance(family, Family):
+        _one_link(family.link.name, link)
+        return family
+    if isinstance(family, type) and issubclass(family, ExponentialFamily):
+        return family(link)
+    name = family.strip().replace("_", ".") if isinstance(family, str) else family
+    return FAMILIES[choose("family", name, FAMILIES)](link)
+
+
+def _one_link(inside: str | None, beside: str | None) -> str | None:
+    if inside and beside and inside != beside:
+        raise FormulaError(f"the family has the {inside} link, but link={beside!r} was passed too. Give one.")
+    return inside or beside
+
+
+__all__ = [
+    "FAMILIES",
+    "Binomial",
+    "Derivatives",
+    "ExponentialFamily",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "InverseGaussian",
+    "Poisson",
+    "QuasiBinomial",
+    "QuasiPoisson",
+    "Response",
+    "resolve_family",
+]

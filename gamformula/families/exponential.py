@@ -1,0 +1,267 @@
+"""Exponential families, described by how the variance depends on the mean."""
+
+from abc import abstractmethod
+
+import numpy as np
+from scipy import special
+
+from gamformula.errors import UnsuitableData, choose, listing
+from gamformula.families.base import Derivatives, Family, Response, require
+from gamformula.families.links import LINKS
+from gamformula.linalg import Array
+
+_ALMOST_MINUS_ONE = -1 + 2**-53
+
+
+class ExponentialFamily(Family):
+    """A family with one linear predictor and variance ``scale * variance(mean) / weight``.
+
+    Parameters
+    ----------
+    link : str, optional
+        R's name for the link. The default is the canonical one.
+    """
+
+    links: tuple[str, ...]  # the canonical link first
+    power: float  # the variance function is mean ** power, unless overridden
+
+    def __init__(self, link: str | None = None) -> None:
+        self.link = LINKS[choose(f"{self.name} link", self.links[0] if link is None else link, self.links)]
+        self.canonical = self.link.name == self.links[0]
+
+    def variance(self, mean: Array) -> Array:
+        """Return the variance function."""
+        return mean**self.power
+
+    def log_variance_slope(self, mean: Array) -> Array:
+        """Return the derivative of the log of the variance function in the mean."""
+        return self.power / mean if self.power else np.zeros_like(mean)
+
+    @abstractmethod
+    def unit_deviance(self, y: Array, mean: Array) -> Array:
+        """Return the deviance of rows with weight one."""
+
+    @abstractmethod
+    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
+        """Return the log-likelihood as R's AIC counts it; NaN for a quasi family."""
+
+    def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
+        if levels:
+            advice = ' For two outcomes, use family="binomial".' if len(levels) == 2 else ""
+            raise UnsuitableData(f"the {self.name} family needs numbers, not {listing(levels, 3)}.{advice}")
+        if y.ndim > 1:
+            raise UnsuitableData(f"the {self.name} family needs one response column, not {y.shape[1]}")
+        return Response(y, weights)
+
+    def start(self, response: Response, mean: float) -> Array:
+        return self.link.link(response.y)[:, None]
+
+    def deviance(self, response: Response, eta: Array) -> Array:
+        return self._deviance(response, self.mean(eta))
+
+    def _deviance(self, response: Response, mean: Array) -> Array:
+        deviance = response.weights * self.unit_deviance(response.y, mean)
+        return deviance if not self.power or mean.min(initial=1) > 0 else np.where(mean > 0, deviance, np.nan)
+
+    # With a = (dμ/dη) / V the score is w (y - μ) a. Everything else follows from b = d log a / dη.
+
+    def derivatives(self, response: Response, eta: Array, expected: bool = False) -> Derivatives:
+        mean, slope = self.mean(eta), self.link.slope(eta[:, 0])
+        gain = response.weights * slope / self.variance(mean)
+        score, information = gain * (response.y - mean), gain * slope
+        if not (expected or self.canonical):
+            information = information - score * (
+                self.link.bend(eta[:, 0])[0] - slope * self.log_variance_slope(mean)
+            )
+        return Derivatives(self._deviance(response, mean), score[:, None], information[:, None, None])
+
+    def information_gradient(self, response: Response, eta: Array, expected: bool = False) -> Array:
+        mean, slope, (bend, bend_slope) = (
+            self.mean(eta),
+            self.link.slope(eta[:, 0]),
+            self.link.bend(eta[:, 0]),
+        )
+        gain = response.weights * slope / self.variance(mean)
+        if self.canonical:
+            return (gain * slope * bend)[:, None, None, None]
+        spread = slope * self.log_variance_slope(mean)
+        b = bend - spread
+        gradient = gain * slope * (bend + b)
+        if not expected:
+            b_slope = bend_slope - spread * bend + (spread**2 / self.power if self.power else 0)
+            gradient += gain * (slope * b - (response.y - mean) * (b_slope + b**2))
+        return gradient[:, None, None, None]
+
+
+class Gaussian(ExponentialFamily):
+    """Normal errors of constant variance. Links: identity, log, inverse, sqrt."""
+
+    name, links, power, scale = "gaussian", ("identity", "log", "inverse", "sqrt"), 0, None
+
+    def __init__(self, link: str | None = None) -> None:
+        super().__init__(link)
+        self.linear = self.canonical
+
+    def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
+        response = super().check(y, weights, levels)
+        if self.link.name in ("log", "sqrt") and (mean := np.average(y, weights=weights)) <= 0:
+            raise UnsuitableData(f"the {self.link.name} link needs a positive mean response, not {mean:g}")
+        return response
+
+    def start(self, response: Response, mean: float) -> Array:
+        # The response may stray to where the link has no value, though the mean may not.
+        near = response.y if self.linear else np.where(response.y / mean > 0, response.y, mean / 10)
+        return self.link.link(near)[:, None]
+
+    def unit_deviance(self, y: Array, mean: Array) -> Array:
+        return (y - mean) ** 2
+
+    def saturated_constant(self, response: Response) -> float:
+        return float(np.log(response.weights / (2 * np.pi)).sum() / 2)
+
+    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
+        rows = len(response.y)
+        variance = self.deviance(response, eta).sum() / rows
+        return float(self.saturated_constant(response) - rows * (np.log(variance) + 1) / 2)
+
+    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        return rng.normal(self.mean(eta), np.sqrt(scale / weights))
+
+
+class Poisson(ExponentialFamily):
+    """Counts. Links: log, identity, sqrt."""
+
+    name, links, power = "poisson", ("log", "identity", "sqrt"), 1
+
+    def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
+        response = super().check(y, weights, levels)
+        require(y >= 0, y, f"the {self.name} family needs counts of zero or more")
+        if self.scale is not None:
+            counts = is_integral(y) | is_integral(y * weights)  # a rate, weighted by its exposure
+            require(counts, y, 'the poisson family needs whole counts (family="quasipoisson" does not)')
+        return response
+
+    def start(self, response: Response, mean: float) -> Array:
+        y, least = response.y, min(mean, 1.0) if self.scale else mean / 10
+        return self.link.link((y + np.clip(y, least, mean)) / 2)[:, None]
+
+    def boundary(self, response: Response) -> Array | None:
+        return -(response.y == 0).astype(np.int8) if self.link.name == "log" else None
+
+    def unit_deviance(self, y: Array, mean: Array) -> Array:
+        excess = y - mean
+        return 2 * (y * np.log1p(np.maximum(excess / mean, _ALMOST_MINUS_ONE)) - excess)
+
+    def saturated_constant(self, response: Response) -> float:
+        y, weights = response.y, response.weights
+        if not is_integral(y).all():
+            y, weights = y * weights, 1.0
+        return float(np.sum(weights * (special.xlogy(y, y) - y - special.gammaln(y + 1))))
+
+    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
+        return float(self.saturated_constant(response) - self.deviance(response, eta).sum() / 2)
+
+    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        return rng.poisson(self.mean(eta)).astype(float)
+
+
+class Quasi(ExponentialFamily):
+    """Turns a family with a known scale into one that estimates it, and so has no likelihood."""
+
+    scale = None
+
+    def saturated_constant(self, response: Response) -> float:
+        return float(np.log(response.weights).sum() / 2)
+
+    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
+        return np.nan
+
+
+class QuasiPoisson(Quasi, Poisson):
+    """Variance proportional to the mean. Links: log, identity, sqrt."""
+
+    name = "quasipoisson"
+
+    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        """Draw from the negative binomial, or a rescaled Poisson, with the right mean and variance."""
+        mean, ratio = self.mean(eta), scale / weights
+        excess = np.maximum(ratio - 1, 1e-9)
+        return np.minimum(ratio, 1) * rng.poisson(rng.gamma(mean / excess, excess) / np.minimum(ratio, 1))
+
+
+class _Positive(ExponentialFamily):
+    scale = None
+
+    def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
+        response = super().check(y, weights, levels)
+        require(y > 0, y, f"the {self.name} family needs positive values")
+        return response
+
+    def start(self, response: Response, mean: float) -> Array:
+        # Links other than the log weight the smallest or largest responses enormously.
+        return self.link.link(response.y if self.link.name == "log" else (response.y + mean) / 2)[:, None]
+
+
+class Gamma(_Positive):
+    """Positive values with a constant coefficient of variation. Links: inverse, log, identity, sqrt."""
+
+    name, links, power = "Gamma", ("inverse", "log", "identity", "sqrt"), 2
+
+    def unit_deviance(self, y: Array, mean: Array) -> Array:
+        excess = (y - mean) / mean
+        return 2 * (excess - np.where(excess > -0.5, np.log1p(excess), np.log(y / mean)))
+
+    def saturated(self, weights: Array, counts: Array, log_scale: float) -> tuple[float, float, float]:
+        value, first, second = _gamma_peak(weights * np.exp(-log_scale))
+        return float(counts @ value), float(-counts @ first), float(counts @ second)
+
+    def saturated_constant(self, response: Response) -> float:
+        return float(-np.log(response.y).sum())
+
+    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
+        peak = _gamma_peak(np.array([1 / scale]))[0] - np.log(response.y)
+        return float(response.weights @ peak - self.deviance(response, eta).sum() / (2 * scale))
+
+    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        return rng.gamma(weights / scale, self.mean(eta) * scale / weights)
+
+
+def _gamma_peak(shape: Array) -> tuple[Array, Array, Array]:
+    """Return a log a − a − log Γ(a) for each shape a, with two derivatives in log a."""
+    log_shape = np.log(shape)
+    first = shape * (log_shape - special.digamma(shape))
+    exact = (
+        shape * log_shape - shape - special.gammaln(shape),
+        first,
+        first + shape - shape**2 * special.zeta(2, shape),
+    )
+    # Those cancel for large shapes, where Stirling's series is exact to rounding.
+    small = 1 / (12 * shape)
+    series = ((log_shape - np.log(2 * np.pi)) / 2 - small, 0.5 + small, -small)
+    value, first, second = (np.where(shape > 3000, b, a) for a, b in zip(exact, series, strict=True))
+    return value, first, second
+
+
+class InverseGaussian(_Positive):
+    """Positive values whose variance grows as the cube of the mean. Links: 1/mu^2, inverse, identity, log."""
+
+    name, links, power = "inverse.gaussian", ("1/mu^2", "inverse", "identity", "log"), 3
+
+    def unit_deviance(self, y: Array, mean: Array) -> Array:
+        return ((y - mean) / mean) ** 2 / y
+
+    def saturated_constant(self, response: Response) -> float:
+        return float(np.sum(np.log(response.weights / (2 * np.pi)) - 3 * np.log(response.y)) / 2)
+
+    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
+        weights = response.weights
+        spread = self.deviance(response, eta).sum() / weights.sum()
+        return float(-weights @ (1 + np.log(2 * np.pi * spread) + 3 * np.log(response.y)) / 2)
+
+    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        return rng.wald(self.mean(eta), weights / scale)
+
+
+def is_integral(values: Array) -> Array:
+    """Mark the values that are whole numbers, up to the rounding of a stored file."""
+    return np.abs(values - np.round(values)) <= 1e-3

@@ -1,0 +1,1 @@
+"""From formula text and a table to evaluated, checked variables."""

@@ -1,0 +1,173 @@
+"""Code parametric terms as columns, with R's contrasts and R's names.
+
+This is the only module that uses formulaic. It never sees the user's text or rows: it codes a grid
+with one row per combination of levels, and the data indexes into that.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from formulaic import SimpleFormula, model_matrix
+from formulaic.parser.types import Factor as FormulaicFactor
+from formulaic.parser.types import Term
+from formulaic.transforms.contrasts import PolyContrasts, TreatmentContrasts, encode_contrasts
+from scipy import sparse
+
+from gamformula.formula.frame import Rows, Use
+from gamformula.formula.syntax import Node
+from gamformula.formula.terms import Formula, term_label
+from gamformula.formula.values import Column, Factor
+from gamformula.linalg import Array, check_memory, row_kronecker
+
+INTERCEPT = "(Intercept)"
+MAX_COLUMNS = 1_000_000
+_MOST_ORDERED_LEVELS = 20  # polynomial contrasts lose their accuracy beyond this
+
+Contrast = Literal["numeric", "indicator", "treatment", "polynomial"]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One variable of a term. `size` counts its levels, or its columns if it is numeric."""
+
+    key: str
+    contrast: Contrast
+    size: int
+
+    @property
+    def width(self) -> int:
+        return self.size - (self.contrast in ("treatment", "polynomial"))
+
+
+@dataclass(frozen=True)
+class CodedTerm:
+    """A parametric term and the names of its columns. The intercept has no parts."""
+
+    label: str
+    parts: tuple[Part, ...]
+    names: tuple[str, ...]
+
+    @property
+    def categorical(self) -> bool:
+        return bool(self.parts) and all(part.contrast != "numeric" for part in self.parts)
+
+    def cells(self, rows: Rows) -> Array:
+        """Return the number of each row's combination of levels, with the first factor varying fastest."""
+        cells, stride = np.zeros(len(rows), dtype=np.intp), 1
+        for part in self.parts:
+            if part.contrast != "numeric":
+                cells, stride = cells + stride * rows.codes(part.key), stride * part.size
+        return cells
+
+    def table(self) -> sparse.csr_array:
+        """Return the coding of the term's factors, with a row per cell."""
+        return _code_grid(
+            tuple((part.size, part.contrast) for part in self.parts if part.contrast != "numeric")
+        )
+
+    def matrix(self, rows: Rows) -> Array:
+        """Return the term's columns."""
+        numeric = [part for part in self.parts if part.contrast == "numeric"]
+        factors = [part for part in self.parts if part.contrast != "numeric"]
+        blocks = [rows.numbers(part.key).reshape(len(rows), part.size) for part in numeric]
+        if factors:
+            blocks.insert(0, self.table()[self.cells(rows)].toarray())
+        if len(blocks) < 2:
+            return blocks[0] if blocks else np.ones((len(rows), 1))
+        # The product has the factors' columns varying fastest; R varies the first variable fastest.
+        computed = [*factors, *numeric]
+        places = np.arange(len(self.names)).reshape([part.width for part in computed], order="F")
+        order = places.transpose([computed.index(part) for part in self.parts]).ravel(order="F")
+        return row_kronecker(blocks[::-1])[:, order]
+
+
+def code_terms(formula: Formula, variables: Mapping[str, Column]) -> tuple[CodedTerm, ...]:
+    """Choose each factor's contrasts as R does, and name the columns."""
+    coded = [CodedTerm(INTERCEPT, (), (INTERCEPT,))] if formula.intercept else []
+    has_constant, total = formula.intercept, 0
+    containing: dict[str, set[int]] = {}  # the earlier terms in which each variable appears
+    for number, term in enumerate(formula.terms):
+        parts, columns = [], [variables[Use(node, "term").key] for node in term]
+        for node, column in zip(term, columns, strict=True):
+            contrast: Contrast = "numeric"
+            if isinstance(column, Factor):
+                # Contrasts suffice when an earlier term already covers the term without this factor.
+                others = [containing.get(other.label, set()) for other in term if other is not node]
+                covered = has_constant and (not others or bool(set.intersection(*others)))
+                contrast, has_constant = _contrast(column, node, covered), True
+            size = len(column.levels) if isinstance(column, Factor) else math.prod(column.values.shape[1:])
+            parts.append(Part(Use(node, "term").key, contrast, size))
+        for node in term:
+            containing.setdefault(node.label, set()).add(number)
+        if (total := total + math.prod(part.width for part in parts)) > MAX_COLUMNS:
+            raise term[0].data_error(
+                f"with {term_label(term)} the model has {total:,} parametric columns; the limit is {MAX_COLUMNS:,}"
+            )
+        pieces = [_names(*triple) for triple in zip(term, parts, columns, strict=True)]
+        names = tuple(":".join(combination[::-1]) for combination in product(*pieces[::-1]))
+        coded.append(CodedTerm(term_label(term), tuple(parts), names))
+    return tuple(coded)
+
+
+def dense_matrix(terms: Sequence[CodedTerm], rows: Rows) -> Array:
+    """Return the columns of several terms side by side, in column-major order."""
+    width = sum(len(term.names) for term in terms)
+    check_memory(len(rows) * width, f"a model matrix of {len(rows):,} rows and {width:,} columns")
+    result, at = np.empty((len(rows), width), order="F"), 0
+    for term in terms:
+        result[:, at : at + len(term.names)] = term.matrix(rows)
+        at += len(term.names)
+    return result
+
+
+def _contrast(factor: Factor, node: Node, covered: bool) -> Contrast:
+    if not covered:
+        return "indicator"
+    if factor.kind == "ordered" and len(factor.levels) > _MOST_ORDERED_LEVELS:
+        raise node.data_error(
+            f"{node.label} has {len(factor.levels):,} levels; polynomial contrasts are limited to "
+            f"{_MOST_ORDERED_LEVELS}. Use factor(), or a smooth of the underlying number."
+        )
+    return "polynomial" if factor.kind == "ordered" else "treatment"
+
+
+def _names(node: Node, part: Part, column: Column) -> list[str]:
+    if not isinstance(column, Factor):
+        suffixes: Sequence[str] = column.names if part.size > 1 else [""]
+    elif part.contrast == "polynomial":
+        suffixes = [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, part.size))][: part.width]
+    else:
+        suffixes = column.levels[part.size - part.width :]
+    return [node.label + suffix for suffix in suffixes]
+
+
+@lru_cache(maxsize=256)
+def _code_grid(factors: tuple[tuple[int, Contrast], ...]) -> sparse.csr_array:
+    sizes = [size for size, _ in factors]
+    grid = np.unravel_index(np.arange(math.prod(sizes)), sizes, order="F")
+    values = {
+        f"f{at}": encode_contrasts(
+            pd.Series(grid[at]),
+            contrasts=PolyContrasts() if contrast == "polynomial" else TreatmentContrasts(),
+            levels=list(range(size)),
+            reduced_rank=contrast != "indicator",
+            output="sparse",
+        )
+        for at, (size, contrast) in enumerate(factors)
+    }
+    term = Term([FormulaicFactor(name, eval_method="lookup") for name in values])
+    coded = model_matrix(
+        SimpleFormula([term]),
+        pd.DataFrame(index=range(math.prod(sizes))),
+        context=values,
+        output="sparse",
+        na_action="ignore",
+        ensure_full_rank=False,
+    )
+    return sparse.csr_array(coded.__wrapped__)

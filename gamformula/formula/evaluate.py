@@ -1,0 +1,160 @@
+"""Evaluate expressions over the columns of a table."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import Unsuitable, listing, suggest
+from gamformula.formula.arguments import State, is_column
+from gamformula.formula.functions import FUNCTIONS, NAMED_CONSTANTS
+from gamformula.formula.operators import apply_binary, apply_unary
+from gamformula.formula.syntax import Call, Chain, Literal, Name, Node, Unary
+from gamformula.formula.table import Table
+from gamformula.formula.terms import SMOOTH_FUNCTIONS
+from gamformula.formula.values import Column, Numeric, Value
+
+_INJECTED = ("state", "names")
+_signature = cache(inspect.signature)
+
+
+class Evaluator:
+    """Evaluates expressions. Columns and functions have separate namespaces.
+
+    Parameters
+    ----------
+    columns : dict
+        The columns that expressions may name.
+    index : pandas.Index
+        The rows' labels, for messages.
+    env : dict
+        The user's constants and functions.
+    states : dict
+        What data-dependent functions have learned, by expression. Filled on first use.
+    """
+
+    def __init__(
+        self, columns: Mapping[str, Column], index: pd.Index, env: Mapping[str, Any], states: dict[str, State]
+    ) -> None:
+        self.columns, self.index, self.env, self.states = columns, index, env, states
+
+    def evaluate(self, node: Node) -> Value:
+        """Return a column or a constant."""
+        match node:
+            case Name():
+                return self._look_up(node)
+            case Literal():
+                return None if node.value is None else np.asarray(node.value)
+            case Unary():
+                operand = self.evaluate(node.operand)
+                with node.blamed(self.index):
+                    return apply_unary(node.operator, operand)
+            case Chain():
+                value = self.evaluate(node.operands[0])
+                for symbol, operand in zip(node.operators, node.operands[1:], strict=True):
+                    other = self.evaluate(operand)
+                    with node.blamed(self.index):
+                        value = apply_binary(symbol, value, other, self.states.setdefault(node.label, {}))
+                return value
+        assert isinstance(node, Call)
+        return self._call(node)
+
+    def _look_up(self, node: Name) -> Value:
+        if node.name in self.columns:
+            return self.columns[node.name]
+        if node.name in self.env:
+            return _constant(self.env[node.name])
+        if node.name in NAMED_CONSTANTS:
+            return np.asarray(NAMED_CONSTANTS[node.name])
+        raise node.error(
+            f"no constant named {node.name!r}.{suggest(node.name, self.env)} "
+            f"Write the value here, or pass it as env={{{node.name!r}: ...}}."
+        )
+
+    def _call(self, node: Call) -> Value:
+        name = node.function.name
+        if name in SMOOTH_FUNCTIONS and name not in self.env:
+            raise node.error("a smooth must be a term of its own, on the right side of the formula")
+        if name not in FUNCTIONS and not callable(self.env.get(name)):
+            advice = suggest(name, [*FUNCTIONS, *SMOOTH_FUNCTIONS, *self.env])
+            raise node.function.error(
+                f"unknown function {name!r}.{advice} A formula is never run as Python; "
+                "pass functions of your own in `env`."
+            )
+        positional = [self.evaluate(argument) for argument in node.positional]
+        named = {key: self.evaluate(argument) for key, argument in node.named.items()}
+        with node.blamed(self.index):
+            if callable(self.env.get(name)):
+                return self._call_users(self.env[name], positional, {key.name: v for key, v in named.items()})
+            return self._call_ours(node, positional, named)
+
+    def _call_ours(self, node: Call, positional: list[Value], named: dict[Name, Value]) -> Value:
+        function = FUNCTIONS[node.function.name]
+        signature = _signature(function)
+        known = {
+            name.rstrip("_").replace("_", "."): name
+            for name, parameter in signature.parameters.items()
+            if name not in _INJECTED and parameter.kind != parameter.VAR_POSITIONAL
+        }
+        keywords: dict[str, Any] = {}
+        for key, value in named.items():
+            spelled = [name for name in known if name.casefold() == key.name.replace("_", ".").casefold()]
+            if not spelled:
+                raise key.error(
+                    f"{node.function.name}() has no argument {key.name!r}.{suggest(key.name, known)} "
+                    f"It takes {listing(list(known), 10) or 'no named arguments'}."
+                )
+            keywords[known[spelled[0]]] = value
+        if "state" in signature.parameters:
+            keywords["state"] = self.states.setdefault(node.label, {})
+        if "names" in signature.parameters:
+            keywords["names"] = [part.name if isinstance(part, Name) else "" for part in node.positional]
+        try:
+            signature.bind(*positional, **keywords)
+        except TypeError as problem:
+            raise Unsuitable(str(problem)) from None
+        return function(*positional, **keywords)
+
+    def _call_users(
+        self, function: Callable[..., Any], positional: list[Value], named: dict[str, Value]
+    ) -> Value:
+        result = function(*map(_plain, positional), **{key: _plain(value) for key, value in named.items()})
+        if not any(map(is_column, [*positional, *named.values()])):
+            return _constant(result)
+        if np.shape(result)[:1] != (len(self.index),) or np.ndim(result) > 2:
+            raise Unsuitable(
+                f"the function must return one value per row, but returned shape {np.shape(result)}"
+            )
+        if np.ndim(result) == 1:
+            return Table({"result": result}).column("result")
+        values = np.array(result, dtype=float)
+        return Numeric(values, tuple(str(at + 1) for at in range(values.shape[1])))
+
+
+def _constant(value: Any) -> Value:
+    if isinstance(
+        value, str | int | float | list | tuple | range | np.ndarray | np.generic | pd.Series | pd.Index
+    ):
+        values = np.array(value.tolist() if hasattr(value, "tolist") else value, dtype=object)
+        kinds = {type(entry) for entry in values.reshape(-1)}
+        if values.ndim <= 1 and all(issubclass(kind, str | int | float | np.number) for kind in kinds):
+            plain = np.array(values.tolist())
+            return plain if plain.dtype.kind in "bU" else plain.astype(float)
+    return value
+
+
+def _plain(value: Value) -> Any:
+    """Give a user's function what it would expect: arrays and Python scalars."""
+    if isinstance(value, Numeric):
+        return value.values.copy()
+    if is_column(value):
+        if value.kind == "logical":
+            return value.codes == 1
+        return np.array([*value.levels, None], dtype=object)[value.codes]
+    if isinstance(value, np.ndarray) and value.size == 1:
+        scalar = value.item()
+        return int(scalar) if isinstance(scalar, float) and scalar.is_integer() else scalar
+    return value

@@ -1,0 +1,417 @@
+"""The model frame: the evaluated variables on the usable rows, and the recipe to repeat that on new data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError, FormulaError, UnsuitableData, listing, suggest
+from gamformula.formula import arguments
+from gamformula.formula.arguments import State
+from gamformula.formula.evaluate import Evaluator
+from gamformula.formula.factors import conform
+from gamformula.formula.functions import NAMED_CONSTANTS
+from gamformula.formula.roles import Role, cast, lookalike_levels
+from gamformula.formula.syntax import Call, Name, Node
+from gamformula.formula.table import Table
+from gamformula.formula.terms import Formula
+from gamformula.formula.values import Column, Factor, Numeric, as_factor, as_numeric
+from gamformula.linalg import Array
+
+_UNITS = {None: "numbers", "time": "dates or times", "duration": "durations"}
+
+
+class Use(NamedTuple):
+    """An expression, and the part that it plays in the model."""
+
+    node: Node
+    role: Role
+
+    @property
+    def key(self) -> str:
+        """Identifies the evaluated variable in a frame."""
+        return f"{self.role}:{self.node.label}"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Evaluated variables, by `Use.key`, on some rows. In a random effect, code -1 is an unseen level."""
+
+    variables: Mapping[str, Column]
+    offset: Array
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    def take(self, rows: Array | slice) -> "Rows":
+        return Rows({key: column.take(rows) for key, column in self.variables.items()}, self.offset[rows])
+
+    def numbers(self, key: str) -> Array:
+        column = self.variables[key]
+        assert isinstance(column, Numeric)
+        return column.values
+
+    def codes(self, key: str) -> Array:
+        column = self.variables[key]
+        assert isinstance(column, Factor)
+        return column.codes
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Data to predict from. `rows` holds the rows of `index` that are `complete`."""
+
+    rows: Rows
+    index: pd.Index
+    complete: Array
+    notes: list[str] = field(default_factory=list)
+
+    def spread(self, values: Array) -> Array:
+        """Put results for the complete rows back among all rows, with NaN for the others."""
+        if len(self.rows) == len(self.index):
+            return values
+        result = np.full((len(self.index), *values.shape[1:]), np.nan)
+        result[self.complete] = values
+        return result
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that is needed to evaluate a model's variables on new data. It holds no rows.
+
+    Attributes
+    ----------
+    uses : dict
+        The variables, by key.
+    levels : dict
+        The training levels of those that are factors.
+    offsets : tuple of Node
+    offset_argument : str or bool
+        The column that `offset=` named; True if it was an array; else False.
+    units : dict
+        For each column used, "time", "duration" or None.
+    zones : dict
+        The time zone of each column of times.
+    env : dict
+        The entries of the user's `env` that the formula uses.
+    states : dict
+        What the data-dependent functions learned.
+    """
+
+    uses: dict[str, Use]
+    levels: dict[str, tuple[str, ...]]
+    offsets: tuple[Node, ...]
+    offset_argument: str | bool
+    units: dict[str, str | None]
+    zones: dict[str, str]
+    env: dict[str, Any]
+    states: dict[str, State]
+
+    def apply(
+        self, data: Any, keys: Iterable[str] | None = None, offset: Any = None, offsets: bool = True
+    ) -> NewRows:
+        """Evaluate variables on new data.
+
+        Parameters
+        ----------
+        data : table
+        keys : iterable of str, optional
+            The variables that are needed; by default, all.
+        offset : str or array, optional
+            Takes the place of the `offset` argument of the fit.
+        offsets : bool
+            Whether offsets are needed at all.
+        """
+        table = Table(data, self.zones)
+        uses = [self.uses[key] for key in (self.uses if keys is None else keys)]
+        if offset is None and offsets and self.offset_argument:
+            if self.offset_argument is True:
+                raise DataError(
+                    "the model was fitted with an array as `offset`, so the new rows need one too. "
+                    "Pass offset= to predict (0 for none)."
+                )
+            offset = self.offset_argument
+        offset_nodes = self.offsets if offsets else ()
+        nodes = [*(use.node for use in uses), *offset_nodes]
+        columns, complete = _read_columns(table, nodes, self.units, ())
+        for name, column in columns.items():
+            self._check_unit(name, column)
+        extra = _argument(table, offset if offsets else None, "offset")
+        complete &= ~np.isnan(extra) if extra is not None else True
+        evaluator = _evaluator(table, columns, complete, self.env, self.states)
+        notes: list[str] = []
+        variables = {use.key: self._variable(evaluator, use, notes) for use in uses}
+        total = _offset(evaluator, offset_nodes, None if extra is None else extra[complete])
+        return NewRows(Rows(variables, total), table.index, complete, notes)
+
+    def _check_unit(self, name: str, column: Column) -> None:
+        unit = column.unit if isinstance(column, Numeric) else None
+        if unit != self.units[name] and not column.missing.all():
+            found = _UNITS[unit] if isinstance(column, Numeric) else "text"
+            expected = _UNITS[self.units[name]] if self.units[name] else "no dates or durations"
+            raise DataError(
+                f"column {name!r} holds {found}, but it held {expected} when the model was fitted"
+            )
+
+    def _variable(self, evaluator: Evaluator, use: Use, notes: list[str]) -> Column:
+        column = _evaluate_column(evaluator, use.node)
+        with use.node.blamed(evaluator.index):
+            if use.key not in self.levels:
+                return as_numeric(column) if use.role == "term" else cast(column, use.node, "number")
+            factor, levels = as_factor(column), self.levels[use.key]
+            if use.role not in ("group", "random"):
+                return conform(factor, list(levels))
+        known = factor.recode(levels)
+        if known.missing.any():
+            unseen = [factor.levels[code] for code in np.unique(factor.codes[known.missing])]
+            notes.append(
+                f"{use.node.label} has levels that the fit never saw: {listing(unseen)}. "
+                "Their random effect is taken as zero, the population value."
+            )
+        return known
+
+
+@dataclass(frozen=True)
+class ModelFrame:
+    """The rows that a model is fitted to.
+
+    Attributes
+    ----------
+    rows : Rows
+    response : Numeric or Factor
+    weights : ndarray
+        Prior weights, all positive.
+    index : pandas.Index
+        The labels of the rows used.
+    used : ndarray of bool
+        Which rows of the data those are.
+    missing : int
+        How many rows were dropped for missing values.
+    recipe : Recipe
+    notes : list of str
+        Warnings about the formula and the data.
+    """
+
+    rows: Rows
+    response: Column
+    weights: Array
+    index: pd.Index
+    used: Array
+    missing: int
+    recipe: Recipe
+    notes: list[str]
+
+
+def term_uses(formula: Formula) -> list[Use]:
+    """List the variables of the parametric terms."""
+    return [Use(node, "term") for term in formula.terms for node in term]
+
+
+def check_env(env: Any) -> dict[str, Any]:
+    """Return the user's `env` as a dict."""
+    if env is not None and not isinstance(env, Mapping):
+        raise FormulaError(f"`env` must be a dict of names and values, not {type(env).__name__}")
+    return dict(env or {})
+
+
+def build_frame(
+    formula: Formula,
+    table: Table,
+    uses: Sequence[Use],
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    env: Mapping[str, Any] | None = None,
+    keep: Array | None = None,
+) -> ModelFrame:
+    """Evaluate a model's variables on the rows that have them all and a positive weight.
+
+    Rows are dropped before anything is evaluated, so that dropped rows influence nothing. `keep` can
+    rule out further rows.
+    """
+    env = check_env(env)
+    by_key = {use.key: use for use in uses}
+    nodes = [formula.response, *(use.node for use in by_key.values()), *formula.offsets]
+    for name in _names(formula.removed):
+        if name.name not in table and name.name not in env:
+            raise _unknown_column(name, table)
+    columns, complete = _read_columns(table, nodes, table, env)
+    prior, extra = _argument(table, weights, "weights"), _argument(table, offset, "offset")
+    for values in (prior, extra):
+        complete &= ~np.isnan(values) if values is not None else True
+    used = (
+        complete
+        & (True if keep is None else keep)
+        & (True if prior is None else _positive(prior, table, weights))
+    )
+    if not used.any():
+        raise DataError(_why_no_rows(table, columns, complete))
+
+    called = {node.function.name for root in nodes for node in root.walk() if isinstance(node, Call)}
+    mentioned = called | {name.name for name in _names(nodes) if name.name not in columns}
+    env = {
+        name: value if callable(value) else np.copy(value) for name, value in env.items() if name in mentioned
+    }
+    evaluator = _evaluator(table, columns, used, env, {})
+    response = _evaluate_column(evaluator, formula.response)
+    variables, notes = {}, list(formula.notes)
+    for key, (node, role) in by_key.items():
+        column = _evaluate_column(evaluator, node)
+        with node.blamed(evaluator.index):
+            variables[key] = column = cast(column, node, role)
+        if isinstance(column, Factor):
+            _check_levels(column, node)
+            notes += lookalike_levels(column, node)
+    recipe = Recipe(
+        by_key,
+        {key: column.levels for key, column in variables.items() if isinstance(column, Factor)},
+        formula.offsets,
+        offset if isinstance(offset, str) else offset is not None,
+        {name: column.unit if isinstance(column, Numeric) else None for name, column in columns.items()},
+        table.zones,
+        env,
+        {label: state for label, state in evaluator.states.items() if state},
+    )
+    rows = Rows(variables, _offset(evaluator, formula.offsets, None if extra is None else extra[used]))
+    prior = np.ones(len(rows)) if prior is None else prior[used]
+    missing = len(table) - int(complete.sum())
+    return ModelFrame(
+        rows, response, prior, evaluator.index, used, missing, recipe, list(dict.fromkeys(notes))
+    )
+
+
+def _names(nodes: Iterable[Node]) -> list[Name]:
+    return [node for root in nodes for node in root.walk() if isinstance(node, Name)]
+
+
+def _unknown_column(name: Name, table: Table) -> FormulaError:
+    advice = suggest(name.name, table.names)
+    if name.name in table.index.names:
+        advice = " It is in the index; use data.reset_index()."
+    elif any(name.name in column.replace("\t", ";").split(";") for column in table.names):
+        advice = " The file seems to have been read with the wrong separator; try sep=';' or sep='\\t'."
+    return name.error(
+        f"no column named {name.name!r}.{advice or f' The columns are {listing(table.names, 8)}.'}"
+    )
+
+
+def _read_columns(
+    table: Table, nodes: Sequence[Node], wanted: Any, env: Any
+) -> tuple[dict[str, Column], Array]:
+    """Read the columns that `nodes` name, and mark the rows that have them all.
+
+    A name is a column if it is in `wanted`. A column whose gaps the formula handles itself, through
+    ``is.na``, rules out no row.
+    """
+    columns, complete = {}, np.ones(len(table), dtype=bool)
+    for root in nodes:
+        tests = [node for node in root.walk() if isinstance(node, Call) and node.function.name == "is.na"]
+        tested = {name.name for name in _names(tests)}
+        for name in _names([root]):
+            if name.name in wanted and name.name in table:
+                columns[name.name] = column = table.column(name.name)
+                complete &= True if name.name in tested else ~column.missing
+            elif name.name in wanted or (
+                wanted is table and name.name not in env and not _is_constant(name, root)
+            ):
+                raise _unknown_column(name, table)
+    return columns, complete
+
+
+def _is_constant(name: Name, root: Node) -> bool:
+    return name.name in NAMED_CONSTANTS and name is not root
+
+
+def _argument(table: Table, given: Any, argument: str) -> Array | None:
+    """Read `weights` or `offset`: a column name, a number, or a value per row."""
+    if given is None:
+        return None
+    if isinstance(given, str) and given not in table:
+        raise FormulaError(f"no column named {given!r} for `{argument}`.{suggest(given, table.names)}")
+    if isinstance(given, str):
+        column = table.column(given)
+    else:
+        column = table.per_row(np.full(len(table), given) if np.isscalar(given) else given, argument)
+    try:
+        values = as_numeric(column).values
+        if np.isinf(values).any():
+            raise UnsuitableData("the value is infinite", int(np.isinf(values).argmax()))
+    except UnsuitableData as problem:
+        raise DataError(f"{_describe(given, argument, table, problem.row or 0)}: {problem}") from None
+    return values
+
+
+def _describe(given: Any, argument: str, table: Table, row: int) -> str:
+    column = f" (column {given!r})" if isinstance(given, str) else ""
+    return f"`{argument}`{column}, row {table.index[row : row + 1].tolist()[0]!r}"
+
+
+def _positive(weights: Array, table: Table, given: Any) -> Array:
+    if (weights < 0).any():
+        row = int((weights < 0).argmax())
+        raise DataError(
+            f"{_describe(given, 'weights', table, row)}: {weights[row]:g} is negative; weights cannot be"
+        )
+    return weights > 0
+
+
+def _why_no_rows(table: Table, columns: dict[str, Column], complete: Array) -> str:
+    if not len(table):
+        return "no usable rows: the data is empty"
+    if complete.any():
+        return "no usable rows: every row has weight zero"
+    gaps = sorted(((int(column.missing.sum()), name) for name, column in columns.items()), reverse=True)
+    worst = ", ".join(f"{name!r} lacks {count:,}" for count, name in gaps[:5] if count)
+    return f"no usable rows: each of the {len(table):,} has a missing value ({worst or 'in the weights or offset'})"
+
+
+def _evaluator(
+    table: Table, columns: dict[str, Column], rows: Array, env: Mapping[str, Any], states: dict[str, State]
+) -> Evaluator:
+    if rows.all():
+        return Evaluator(columns, table.index, env, states)
+    return Evaluator(
+        {name: column.take(rows) for name, column in columns.items()}, table.index[rows], env, states
+    )
+
+
+def _evaluate_column(evaluator: Evaluator, node: Node) -> Column:
+    value = evaluator.evaluate(node)
+    with node.blamed(evaluator.index):
+        return _finite(arguments.column(value))
+
+
+def _finite(column: Column) -> Column:
+    bad = column.missing if isinstance(column, Factor) else ~np.isfinite(column.values)
+    if bad.any():
+        place = np.unravel_index(bad.argmax(), bad.shape)
+        what = "missing" if isinstance(column, Factor) else f"{column.values[place]}"
+        count = int(bad.reshape(len(bad), -1).any(axis=1).sum())
+        raise UnsuitableData(
+            f"the value is {what} ({count:,} such row{'s' * (count > 1)}). "
+            "Remove those rows or change the expression.",
+            int(place[0]),
+        )
+    return column
+
+
+def _offset(evaluator: Evaluator, nodes: Sequence[Node], extra: Array | None) -> Array:
+    total = np.zeros(len(evaluator.index)) if extra is None else extra
+    for node in nodes:
+        value = evaluator.evaluate(node)
+        with node.blamed(evaluator.index):
+            constant = not arguments.is_column(value)
+            total = total + (
+                arguments.number(value, "a constant offset") if constant else arguments.vector(_finite(value))
+            )
+    return total
+
+
+def _check_levels(factor: Factor, node: Node) -> None:
+    if len(factor.levels) < 2:
+        raise node.data_error(
+            f"{node.label} has the single level {factor.levels[0]!r} in the rows used, so it has no effect "
+            "to estimate. Remove it from the formula."
+        )

@@ -1,0 +1,244 @@
+"""The table of functions that a formula may call. Nothing outside it, or `env`, is ever run.
+
+A function's Python signature is its R signature, with underscores for dots. One that depends on the
+data takes a keyword `state`, fills it on the training rows and reads it when predicting.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gamformula.errors import Unsuitable, UnsuitableData
+from gamformula.formula import arguments, factors
+from gamformula.formula.arguments import State, is_column, is_text
+from gamformula.formula.operators import checked_length, elementwise
+from gamformula.formula.values import (
+    Factor,
+    Numeric,
+    Value,
+    as_factor,
+    as_numeric,
+    from_labels,
+    logical,
+)
+from gamformula.linalg import Array
+
+
+def _mathematical(function: Callable[[Array], Array]) -> Callable[..., Value]:
+    return lambda x: elementwise(function, x)
+
+
+def _extreme(function: Callable[[Array, Array], Array]) -> Callable[..., Value]:
+    return lambda x, *others: elementwise(lambda *arrays: reduce(function, arrays), x, *others)
+
+
+def _observed(x: Value) -> Array:
+    values = arguments.vector(x) if is_column(x) else arguments.numbers(x, "x")
+    if not (values := values[~np.isnan(values)]).size:
+        raise Unsuitable("there are no values to summarise")
+    return values
+
+
+def _statistic(function: Callable[[Array], Any]) -> Callable[..., Value]:
+    def statistic(x: Value, *, na_rm: Value = True, state: State) -> Array:
+        if "value" not in state:
+            state["value"] = np.asarray(function(_observed(x)), dtype=float)
+        return state["value"]
+
+    return statistic
+
+
+def _variance(values: Array) -> float:
+    return float(np.sum((values - values.mean()) ** 2) / np.float64(len(values) - 1))
+
+
+def _quantile(x: Value, probs: Value = None, *, na_rm: Value = True, state: State) -> Array:
+    if "value" not in state:
+        shares = np.linspace(0, 1, 5) if probs is None else arguments.finite(probs, "probs")
+        if ((shares < 0) | (shares > 1)).any():
+            raise Unsuitable("probs must lie between 0 and 1")
+        state["value"] = np.quantile(_observed(x), shares)
+    return state["value"]
+
+
+def _scale(x: Value, center: Value = True, scale: Value = True, *, state: State) -> Numeric:
+    values = arguments.vector(x)
+
+    def given(value: Value, name: str, learned: float, neutral: float) -> float:
+        if np.asarray(value).dtype != bool:
+            return arguments.number(value, name)
+        return learned if arguments.flag(value, name) else neutral
+
+    if not state:
+        seen = _observed(x)
+        state["center"] = given(center, "center", float(seen.mean()), 0.0)
+        spread = np.sqrt(np.sum((seen - state["center"]) ** 2) / max(len(seen) - 1, 1))
+        state["scale"] = given(scale, "scale", float(spread), 1.0)
+        if state["scale"] == 0:
+            raise UnsuitableData("a constant column cannot be scaled")
+    return Numeric((values - state["center"]) / state["scale"])
+
+
+def _log(x: Value, base: Value = None) -> Value:
+    return (
+        elementwise(np.log, x) if base is None else elementwise(lambda a, b: np.log(a) / np.log(b), x, base)
+    )
+
+
+def _round(x: Value, digits: Value = 0) -> Value:
+    places = min(arguments.integer(digits, "digits", -300), 300)
+    return elementwise(lambda values: np.round(values, places), x)
+
+
+def _combine(*parts: Value) -> Value:
+    parts = tuple(part for part in parts if part is not None)
+    if not all(isinstance(part, np.ndarray) for part in parts):
+        raise Unsuitable("c() joins constants. To put columns side by side, use cbind().")
+    checked_length(sum(part.size for part in parts))
+    if any(map(is_text, parts)):
+        return np.array([label for part in parts for label in arguments.labels(part, "each part")])
+    return np.concatenate([part.reshape(-1) for part in parts]) if parts else None
+
+
+def _seq(
+    from_: Value, to: Value = None, by: Value = None, length_out: Value = None, length: Value = None
+) -> Array:
+    first = arguments.number(from_, "from")
+    count = length if length_out is None else length_out
+    if count is not None:
+        steps = np.arange(checked_length(arguments.integer(count, "length.out")))
+        if to is None:
+            return first + steps * (1.0 if by is None else arguments.number(by, "by"))
+        return np.linspace(first, arguments.number(to, "to"), len(steps))
+    first, last = (1.0, first) if to is None else (first, arguments.number(to, "to"))
+    step = np.copysign(1, last - first) if by is None else np.float64(arguments.number(by, "by"))
+    return first + step * np.arange(checked_length((last - first) / step + 1 + 1e-10))
+
+
+def _rep(x: Value, times: Value = 1, each: Value = 1) -> Array:
+    if not isinstance(x, np.ndarray):
+        raise Unsuitable("rep() repeats constants")
+    count, run = arguments.integer(times, "times"), arguments.integer(each, "each")
+    checked_length(float(x.size) * count * run)
+    return np.tile(np.repeat(x, run), count)
+
+
+def _cbind(*x: Value, names: list[str]) -> Numeric:
+    lengths = [len(value.missing) for value in x if is_column(value)]
+    if not lengths:
+        raise Unsuitable("cbind() needs at least one column of the data")
+    parts = [
+        arguments.vector(value)
+        if is_column(value)
+        else np.full(lengths[0], arguments.number(value, "a constant"))
+        for value in x
+    ]
+    return Numeric(np.column_stack(parts), tuple(name or str(at + 1) for at, name in enumerate(names)))
+
+
+def _ifelse(test: Value, yes: Value, no: Value) -> Value:
+    condition = arguments.vector(test)
+
+    def is_label(value: Value) -> bool:
+        return is_text(value) or (isinstance(value, Factor) and value.kind != "logical")
+
+    if not (is_text(yes) or is_text(no) or (is_label(yes) and is_label(no))):
+        return elementwise(
+            lambda t, a, b: np.where(np.isnan(t), np.nan, np.where(t != 0, a, b)), test, yes, no
+        )
+    first, second = (
+        as_factor(value)
+        if is_column(value)
+        else Factor(np.zeros(1, np.intp), (*arguments.labels(value, "a label"), ""))
+        for value in (yes, no)
+    )
+    codes = np.where(
+        condition != 0, first.codes, np.where(second.missing, -1, second.codes + len(first.levels))
+    )
+    return from_labels(
+        np.where(np.isnan(condition), -1, codes), first.levels + second.levels, "text", sort=True
+    )
+
+
+def _offset(x: Value) -> Value:
+    return as_numeric(x) if is_column(x) else x
+
+
+_MATHEMATICAL: dict[str, Callable[[Array], Array]] = {
+    **{name: getattr(np, name) for name in ("abs", "sqrt", "exp", "expm1", "log1p", "log2", "log10")},
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: getattr(np, name) for name in ("floor", "trunc", "sign")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    "ceiling": np.ceil,
+    "gamma": special.gamma,
+    "lgamma": special.gammaln,
+    "plogis": special.expit,
+    "qlogis": special.logit,
+    "pnorm": special.ndtr,
+    "qnorm": special.ndtri,
+}
+_STATISTICS: dict[str, Callable[[Array], Any]] = {
+    **{name: getattr(np, name) for name in ("mean", "median", "min", "max", "sum")},
+    "var": _variance,
+    "sd": lambda values: np.sqrt(_variance(values)),
+    "range": lambda values: [values.min(), values.max()],
+}
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    **{name: _mathematical(function) for name, function in _MATHEMATICAL.items()},
+    **{name: _statistic(function) for name, function in _STATISTICS.items()},
+    "I": lambda x: x,
+    "offset": _offset,
+    "log": _log,
+    "round": _round,
+    "atan2": lambda y, x: elementwise(np.arctan2, y, x),
+    "pmin": _extreme(np.minimum),
+    "pmax": _extreme(np.maximum),
+    "ifelse": _ifelse,
+    "is.na": lambda x: logical(arguments.column(x).missing),
+    "quantile": _quantile,
+    "scale": _scale,
+    "c": _combine,
+    "seq": _seq,
+    "rep": _rep,
+    "cbind": _cbind,
+    "factor": factors.factor,
+    "as.factor": lambda x: factors.factor(x, state={}),
+    "C": lambda x: factors.factor(x, state={}),
+    "ordered": factors.ordered,
+    "as.ordered": lambda x: factors.ordered(x, state={}),
+    "relevel": factors.relevel,
+    "interaction": factors.interaction,
+    "as.numeric": factors.to_number,
+    "as.integer": lambda x, *, state: elementwise(np.trunc, factors.to_number(x, state=state)),
+    "as.character": factors.to_text,
+}
+
+_NUMPY_NAMES = {
+    **{
+        name: name
+        for name in (*_MATHEMATICAL, "log", "round", "mean", "median", "min", "max", "sum")
+        if hasattr(np, name)
+    },
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
+    "ceil": "ceiling",
+    "minimum": "pmin",
+    "maximum": "pmax",
+    "where": "ifelse",
+}
+FUNCTIONS |= {f"np.{name}": FUNCTIONS[same] for name, same in _NUMPY_NAMES.items()}
+# NumPy's second positional argument is never a base.
+FUNCTIONS["np.log"] = _mathematical(np.log)
+
+NAMED_CONSTANTS = {
+    "pi": np.pi,
+    "np.pi": np.pi,
+    "Inf": np.inf,
+    "np.inf": np.inf,
+    "NA": np.nan,
+    "T": True,
+    "F": False,
+}

@@ -1,0 +1,183 @@
+"""Read the user's table, whatever its library and column types, without changing it."""
+
+import datetime
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError, listing
+from gamformula.formula.values import Column, Numeric, from_labels, level_label, logical
+from gamformula.linalg import Array
+
+_DAY = pd.Timedelta(days=1)
+_NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+
+
+class Table:
+    """The columns of a pandas, polars or Arrow table, or of a dict of arrays.
+
+    Parameters
+    ----------
+    data : table or dict
+    zones : dict, optional
+        For each column of times, the zone in which to read values that carry none.
+    """
+
+    def __init__(self, data: Any, zones: Mapping[str, str] | None = None) -> None:
+        self._frame = _to_pandas(data)
+        self.index: pd.Index = self._frame.index
+        self.zones = dict(zones or {})
+        self._places: dict[str, list[int]] = {}
+        for place, name in enumerate(self._frame.columns):
+            self._places.setdefault(str(name), []).append(place)
+        self._columns: dict[str, Column] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._places)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def column(self, name: str) -> Column:
+        """Return a private copy of a column, as numbers or as a factor."""
+        if name not in self._columns:
+            place, *others = self._places[name]
+            if others:
+                raise DataError(f"the data has {1 + len(others)} columns named {name!r}. Rename all but one.")
+            self._columns[name] = self._read(self._frame[self._frame.columns[place]], name)
+        return self._columns[name]
+
+    def per_row(self, given: Any, argument: str) -> Column:
+        """Read an argument that gives a value for each row, by position."""
+        if np.ndim(given) != 1 or len(given) != len(self):
+            raise DataError(
+                f"`{argument}` must be a column name, or one value for each of the {len(self):,} rows; "
+                f"it has shape {np.shape(given)}"
+            )
+        if isinstance(given, pd.Series) and not given.index.equals(self.index):
+            same_labels = given.index.is_unique and given.index.isin(self.index).all()
+            if same_labels and self.index.is_unique and not isinstance(given.index, pd.RangeIndex):
+                raise DataError(
+                    f"`{argument}` has the data's index in another order, but rows go by position. "
+                    "Reindex it like the data, or pass its .to_numpy() if the order is right."
+                )
+        return self._read(given if isinstance(given, pd.Series) else pd.Series(np.asarray(given)), argument)
+
+    def _read(self, series: pd.Series, name: str) -> Column:
+        dtype = series.dtype
+        if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+            return _numbers(series.to_numpy())
+        if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+            series = series.array.__arrow_array__().to_pandas()
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            labels = [level_label(value) for value in series.cat.categories]
+            return from_labels(series.cat.codes.to_numpy(np.intp), labels, "category")
+        kind = pd.api.types.infer_dtype(series, skipna=True)
+        if kind in ("mixed", "mixed-integer", "unknown-array") or series.dtype.kind in "Mm":
+            kind = {"M": "datetime", "m": "timedelta"}.get(series.dtype.kind) or _kind_of_values(series)
+        if kind in _NUMBER_TYPES:
+            return _boxed_numbers(series, kind == "integer")
+        if kind == "boolean":
+            return logical(series.to_numpy(dtype=bool, na_value=False), series.isna().to_numpy())
+        if kind in ("datetime64", "datetime", "date", "period"):
+            return Numeric(self._days(series, name), unit="time")
+        if kind in ("timedelta64", "timedelta"):
+            return Numeric(_floats(pd.to_timedelta(series) / _DAY), unit="duration")
+        if kind == "time":
+            return Numeric(
+                _floats(pd.to_timedelta(series.map(str, na_action="ignore")) / _DAY), unit="duration"
+            )
+        if kind in ("complex", "nested"):
+            raise DataError(f"column {name!r} holds {kind} values, which a model cannot use")
+        codes, distinct = pd.factorize(series)
+        return from_labels(codes, [level_label(value) for value in distinct], "text", sort=True)
+
+    def _days(self, series: pd.Series, name: str) -> Array:
+        if isinstance(series.dtype, pd.PeriodDtype):
+            series = series.dt.to_timestamp()
+        elif isinstance(series.dtype, pd.ArrowDtype):
+            series = series.array.__arrow_array__().to_pandas(date_as_object=False)
+        elif series.dtype == object:  # objects may each carry a zone of their own
+            series = pd.to_datetime(series, utc=any(getattr(value, "tzinfo", None) for value in series))
+        times = pd.DatetimeIndex(series)
+        zone = self.zones.setdefault(name, str(times.tz or "UTC"))
+        if times.tz is None and zone != "UTC":
+            raise DataError(
+                f"column {name!r} has no time zone, but the model was fitted to times in {zone}. "
+                "Give it one with .dt.tz_localize()."
+            )
+        instants = (times.tz_convert(None) if times.tz else times).to_numpy()
+        days = instants.astype("datetime64[D]")
+        return days.astype(np.int64) + (instants - days) / np.timedelta64(1, "D")
+
+
+def _to_pandas(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, pd.Series):  # one row, as from frame.iloc[0]
+        return pd.DataFrame([data.to_dict()], index=[data.name])
+    if isinstance(data, Mapping):
+        return _from_dict(data)
+    frame = narwhals.from_native(data, eager_only=True, pass_through=True)
+    if not isinstance(frame, narwhals.DataFrame):
+        raise DataError(
+            "the data must be a pandas or polars DataFrame, an Arrow table or a dict of arrays, "
+            f"not {type(data).__name__}"
+        )
+    return pd.DataFrame({name: _from_narwhals(frame[name]) for name in frame.columns})
+
+
+def _from_narwhals(series: Any) -> Any:
+    """Convert column by column, since polars needs pyarrow to convert a whole table."""
+    if series.dtype == narwhals.Enum:
+        return pd.Categorical(series.to_list(), categories=list(series.dtype.categories))
+    if getattr(series.dtype, "time_zone", None):
+        instants = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.DatetimeIndex(instants, tz="UTC").tz_convert(series.dtype.time_zone)
+    if series.dtype == narwhals.Categorical and series.implementation.is_pyarrow():
+        return series.to_native().to_pandas()
+    plain = series.dtype.is_numeric() or series.dtype.is_temporal()
+    return series.to_numpy() if plain else pd.Series(series.to_list(), dtype=object)
+
+
+def _from_dict(data: Mapping[Any, Any]) -> pd.DataFrame:
+    columns = {name: getattr(values, "array", values) for name, values in data.items()}  # Series: no aligning
+    for name, values in columns.items():
+        if getattr(values, "ndim", 1) > 1:
+            raise DataError(f"column {name!r} has shape {values.shape}; each column must be one-dimensional")
+    lengths = {name: len(values) for name, values in columns.items() if pd.api.types.is_list_like(values)}
+    if len(set(lengths.values())) > 1:
+        raise DataError(f"the columns differ in length: {listing(list(lengths.items()))}")
+    return pd.DataFrame(columns, index=range(max(lengths.values(), default=1)))
+
+
+def _kind_of_values(series: pd.Series) -> str:
+    values = series.dropna().tolist()
+    if any(pd.api.types.is_list_like(value) for value in values):
+        return "nested"
+    if all(isinstance(value, datetime.date) for value in values):
+        return "datetime" if values else "empty"
+    return "floating" if all(pd.api.types.is_number(value) for value in values) else "text"
+
+
+def _floats(series: pd.Series) -> Array:
+    return series.to_numpy(dtype=float, na_value=np.nan, copy=True)
+
+
+def _numbers(raw: Array) -> Numeric:
+    values = raw.astype(float)
+    rounded = raw.dtype.kind in "iu" and np.abs(values).max(initial=0) >= 2**53
+    return Numeric(values, integers=raw.copy() if rounded else None)
+
+
+def _boxed_numbers(series: pd.Series, integer: bool) -> Numeric:
+    values = _floats(series)
+    rounded = integer and bool((np.abs(values) >= 2**53).any())
+    return Numeric(values, integers=series.to_numpy(dtype=object, na_value=0) if rounded else None)

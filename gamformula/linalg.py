@@ -1,0 +1,105 @@
+"""Small dense linear algebra that several layers share."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+from threadpoolctl import ThreadpoolController
+
+from gamformula.errors import DataError
+
+# NumPy's stubs cannot follow shapes, so `Any` admits the scalars that its reductions might return.
+Array = NDArray[Any] | Any
+EPSILON = float(np.finfo(float).eps)
+
+
+class NotPositiveDefinite(ArithmeticError):
+    """A Cholesky factorisation failed."""
+
+
+class Cholesky:
+    """The factorisation ``matrix = lower @ lower.T``."""
+
+    def __init__(self, matrix: Array) -> None:
+        self.lower, failed = lapack.dpotrf(matrix, lower=True) if matrix.size else (matrix, 0)
+        self.log_determinant = 0.0 if failed else 2 * float(np.log(self.lower.diagonal()).sum())
+        if failed or not np.isfinite(self.log_determinant):
+            raise NotPositiveDefinite
+
+    def solve(self, right: Array) -> Array:
+        return lapack.dpotrs(self.lower, right, lower=True)[0] if right.size else right
+
+    def inverse(self) -> Array:
+        if not self.lower.size:
+            return self.lower
+        half = lapack.dpotri(self.lower, lower=True)[0]
+        whole = half + half.T
+        whole.flat[:: len(whole) + 1] /= 2
+        return whole
+
+
+def triangular_inverse(upper: Array) -> Array:
+    """Invert an upper triangular matrix."""
+    return lapack.dtrtri(upper)[0] if upper.size else upper
+
+
+def symmetric_root(matrix: Array, tolerance: float = 0.0) -> Array:
+    """Return R with ``R.T @ R`` the positive part of `matrix`, less eigenvalues relatively below `tolerance`."""
+    values, vectors = np.linalg.eigh(matrix)
+    keep = values > tolerance * values.max(initial=0)
+    return (vectors[:, keep] * np.sqrt(values[keep])).T
+
+
+def orthogonal_complement(columns: Array) -> Array:
+    """Return an orthonormal basis for the vectors orthogonal to the given, independent, columns."""
+    return np.linalg.qr(columns, mode="complete")[0][:, columns.shape[1] :]
+
+
+def row_kronecker(blocks: Sequence[Array]) -> Array:
+    """Take the Kronecker product of each row of the blocks; the last block varies fastest."""
+    product = blocks[0].T
+    for block in blocks[1:]:
+        product = (product[:, None, :] * block.T[None, :, :]).reshape(
+            len(product) * block.shape[1], len(block)
+        )
+    return product.T
+
+
+def check_memory(floats: float, what: str) -> None:
+    """Refuse, before allocating, work that needs more numbers than this process can hold."""
+    limit = psutil.virtual_memory().total
+    if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        limit = min(limit, cap)
+    if 8 * floats > limit:
+        raise DataError(
+            f"{what} would need about {8 * floats / 1e9:,.1f} GB of memory; the limit here is "
+            f"{limit / 1e9:,.1f} GB. Use fewer levels, terms or basis functions."
+        )
+
+
+_blas = cache(ThreadpoolController)
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread until the last concurrent caller leaves.
+
+    NumPy and SciPy each bring a BLAS whose idle threads spin. On small matrices the two pools fight
+    for the cores, which costs far more than the threads gain.
+    """
+    with _blas_lock:
+        _blas_limits.append(None if _blas_limits else _blas().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if (limit := _blas_limits.pop()) is not None:
+                limit.restore_original_limits()

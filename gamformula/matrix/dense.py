@@ -1,0 +1,63 @@
+"""Columns stored in full."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gamformula.linalg import Array
+from gamformula.matrix.base import Matrix
+
+_CACHE_FLOATS = 2**16  # temporaries of this size stay in a core's cache
+
+
+@dataclass(frozen=True)
+class Dense(Matrix):
+    """A plain array. Column-major order is fastest."""
+
+    values: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    def _runs(self) -> list[slice]:
+        rows, columns = self.shape
+        step = max(_CACHE_FLOATS // max(columns, 1), 1024)
+        return [slice(at, at + step) for at in range(0, rows, step)]
+
+    def matvec(self, coefficients: Array) -> Array:
+        return self.values @ coefficients
+
+    def rmatvec(self, values: Array) -> Array:
+        return values @ self.values
+
+    def gram(self, weights: Array, other: Matrix) -> Array:
+        if other is not self:
+            return other.premultiply(self.values.T * weights)
+        roots, total = np.sqrt(np.maximum(weights, 0)), np.zeros((self.shape[1],) * 2)
+        for run in self._runs():
+            scaled = self.values[run].T * roots[run]
+            total += scaled @ scaled.T  # NumPy sends this to syrk, at half the cost of a general product
+        if (negative := weights < 0).any():
+            scaled = self.values[negative].T * np.sqrt(-weights[negative])
+            total -= scaled @ scaled.T
+        return total
+
+    def row_quadratic(self, middle: Array, other: Matrix) -> Array:
+        if other is not self:
+            return other.row_dot(self.values @ middle)
+        result = np.empty(self.shape[0])
+        for run in self._runs():
+            columns = self.values[run].T
+            np.einsum("ji,ji->i", middle @ columns, columns, out=result[run])
+        return result
+
+    def premultiply(self, left: Any) -> Array:
+        return left @ self.values
+
+    def row_dot(self, table: Array, rows: Array | None = None) -> Array:
+        return np.einsum("ij,ij->i", self.values, table if rows is None else table[rows])
+
+    def toarray(self) -> Array:
+        return self.values
