@@ -61,6 +61,29 @@ def orthogonal_complement(columns: Array) -> Array:
     return np.linalg.qr(columns, mode="complete")[0][:, columns.shape[1] :]
 
 
+def independent_columns(gram: Array, tolerance: float) -> Array:
+    """Mark each column that those before it leave more than a `tolerance` share of its square unexplained."""
+    independent, floors = np.zeros(len(gram), dtype=bool), tolerance * gram.diagonal()
+    places = np.arange(len(gram))
+    while (alive := gram.diagonal() > floors[places]).any():
+        places, gram = places[alive], gram[np.ix_(alive, alive)]
+        lower, failed = lapack.dpotrf(gram, lower=True)
+        good = (
+            lower.diagonal()[: failed - 1 if failed else None] ** 2
+            > floors[places][: failed - 1 if failed else None]
+        )
+        count = int(np.append(good, False).argmin())
+        independent[places[:count]] = True
+        if count + 1 >= len(places):
+            break
+        rest = slice(count + 1, None)
+        places, gram = (
+            places[rest],
+            gram[rest, rest] - gram[rest, :count] @ Cholesky(gram[:count, :count]).solve(gram[:count, rest]),
+        )
+    return independent
+
+
 def row_kronecker(blocks: Sequence[Array]) -> Array:
     """Take the Kronecker product of each row of the blocks; the last block varies fastest."""
     product = blocks[0].T
@@ -89,16 +112,17 @@ _blas_limits: list[Any] = []
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread until the last concurrent caller leaves.
+def numerics() -> Iterator[None]:
+    """Silence NumPy's warnings, and hold BLAS to one thread until the last concurrent caller leaves.
 
     NumPy and SciPy each bring a BLAS whose idle threads spin. On small matrices the two pools fight
-    for the cores, which costs far more than the threads gain.
+    for the cores, which costs far more than the threads gain. Large work is threaded over rows instead.
     """
     with _blas_lock:
         _blas_limits.append(None if _blas_limits else _blas().limit(limits=1, user_api="blas"))
     try:
-        yield
+        with np.errstate(all="ignore"):
+            yield
     finally:
         with _blas_lock:
             if (limit := _blas_limits.pop()) is not None:

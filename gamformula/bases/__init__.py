@@ -18,4 +18,4 @@ BASES: dict[str, type[Basis]] = {
     "re": Levels,
 }
 
-__all__ = ["BASES", "Basis", "Covariates", "Options"]
+__all__ = ["BASES", "Basis", "Covariates", "Levels", "Options", "ThinPlate"]

@@ -171,6 +171,10 @@ class Basis(ABC):
             np.linalg.matrix_rank(stacked / np.linalg.norm(stacked, axis=1, keepdims=True))
         )
 
+    def extrapolates(self, covariates: int) -> list[bool]:
+        """Say for each covariate whether it has values beyond the data, as a cycle or a factor has not."""
+        return [not (self.cyclic or self.categorical)] * covariates
+
     def functions(self, x: Array, derivative: int = 0) -> Array:
         """Return the functions that the coefficients multiply."""
         columns = self.evaluate(x, derivative)

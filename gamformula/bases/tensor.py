@@ -49,6 +49,10 @@ class TensorProduct(Basis):
             dimensions=tuple(dimensions),
         )
 
+    def extrapolates(self, covariates: int) -> list[bool]:
+        pairs = zip(self.margins, self.dimensions, strict=True)
+        return [flag for margin, dimension in pairs for flag in margin.extrapolates(dimension)]
+
     def evaluate(self, x: Array, derivative: int = 0) -> Array:
         parts = np.split(x, np.cumsum(self.dimensions)[:-1], axis=1)
         orders = [derivative, *[0] * (len(parts) - 1)]

@@ -97,7 +97,8 @@ class ThinPlate(Basis):
         else:
             on_data = basis.functions(spread_sample(covariates.points, MAX_KNOTS))
         counts = covariates.counts if len(on_data) == len(covariates.counts) else None
-        basis = basis._rescaled(np.average(on_data**2, axis=0, weights=counts) ** -0.5)
+        signs = np.append(np.copysign(1, on_data[0, : k - free]), np.ones(free))  # LAPACK's are arbitrary
+        basis = basis._rescaled(signs * np.average(on_data**2, axis=0, weights=counts) ** -0.5)
         return basis._without_polynomials(covariates) if options.order(1, 1) == 0 else basis
 
     def _rescaled(self, factors: Array) -> Self:

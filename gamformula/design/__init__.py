@@ -1,1 +1,1 @@
-"""."""
+"""From terms and variables to model matrices, constraints and penalties."""

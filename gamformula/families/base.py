@@ -90,6 +90,10 @@ class Family(ABC):
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         """Simulate a response."""
 
+    def doubt(self, response: Response) -> str | None:
+        """Say what is suspect about a response that can nevertheless be fitted, to follow its name."""
+        return None
+
     def deviance(self, response: Response, eta: Array) -> Array:
         """Return each row's deviance."""
         return self.derivatives(response, eta).deviance

@@ -27,22 +27,22 @@ class Binomial(ExponentialFamily):
             )
         if y.ndim == 1:
             require((y >= 0) & (y <= 1), y, f"the {self.name} family needs values from 0 to 1")
-            if self.scale is not None:
-                require(
-                    (y == 0)
-                    | (y == 1)
-                    | (np.abs(y * weights - np.round(y * weights)) <= 1e-3 + 5e-3 * (weights - 1)),
-                    y,
-                    'a proportion needs its number of trials as `weights` (or family="quasibinomial")',
-                )
             return Response(y, weights)
         if y.shape[1] != 2:
             raise UnsuitableData("the response must be cbind(successes, failures)")
         require(y >= 0, y, "successes and failures cannot be negative")
-        if self.scale is not None:
-            require(is_integral(y), y, 'successes and failures must be whole (or use family="quasibinomial")')
         trials = y.sum(axis=1)
         return Response(y[:, 0] / np.where(trials > 0, trials, 1), weights * trials, trials)
+
+    def doubt(self, response: Response) -> str | None:
+        y, trials = response.y, response.weights if response.trials is None else response.trials
+        whole = (y == 0) | (y == 1) | is_integral(y * trials)
+        if self.scale is None or whole.all():
+            return None
+        return (
+            f"has proportions that are not whole successes out of their trials, such as {y[whole.argmin()]:g}. "
+            'Pass the numbers of trials as `weights`, or use family="quasibinomial".'
+        )
 
     def start(self, response: Response, mean: float) -> Array:
         trust = np.clip((response.weights - 1) / (response.weights + 1), 0, 0.9)

@@ -136,10 +136,16 @@ class Poisson(ExponentialFamily):
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
         response = super().check(y, weights, levels)
         require(y >= 0, y, f"the {self.name} family needs counts of zero or more")
-        if self.scale is not None:
-            counts = is_integral(y) | is_integral(y * weights)  # a rate, weighted by its exposure
-            require(counts, y, 'the poisson family needs whole counts (family="quasipoisson" does not)')
         return response
+
+    def doubt(self, response: Response) -> str | None:
+        y = response.y
+        counts = is_integral(y) | is_integral(y * response.weights)  # a rate, weighted by its exposure
+        if self.scale is None or counts.all():
+            return None
+        return (
+            f'has values that are not counts, such as {y[counts.argmin()]:g}. Consider family="quasipoisson".'
+        )
 
     def start(self, response: Response, mean: float) -> Array:
         y, least = response.y, min(mean, 1.0) if self.scale else mean / 10
@@ -154,7 +160,7 @@ class Poisson(ExponentialFamily):
 
     def saturated_constant(self, response: Response) -> float:
         y, weights = response.y, response.weights
-        if not is_integral(y).all():
+        if not is_integral(y).all() and is_integral(y * weights).all():
             y, weights = y * weights, 1.0
         return float(np.sum(weights * (special.xlogy(y, y) - y - special.gammaln(y + 1))))
 
@@ -254,9 +260,8 @@ class InverseGaussian(_Positive):
         return float(np.sum(np.log(response.weights / (2 * np.pi)) - 3 * np.log(response.y)) / 2)
 
     def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
-        weights = response.weights
-        spread = self.deviance(response, eta).sum() / weights.sum()
-        return float(-weights @ (1 + np.log(2 * np.pi * spread) + 3 * np.log(response.y)) / 2)
+        peak = -np.log(2 * np.pi * scale * response.y**3) / 2
+        return float(response.weights @ peak - self.deviance(response, eta).sum() / (2 * scale))
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         return rng.wald(self.mean(eta), weights / scale)

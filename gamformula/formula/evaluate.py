@@ -102,6 +102,9 @@ class Evaluator:
         keywords: dict[str, Any] = {}
         for key, value in named.items():
             spelled = [name for name in known if name.casefold() == key.name.replace("_", ".").casefold()]
+            if "named" in signature.parameters:
+                keywords[key.name] = value
+                continue
             if not spelled:
                 raise key.error(
                     f"{node.function.name}() has no argument {key.name!r}.{suggest(key.name, known)} "

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import DataError, FormulaError, UnsuitableData, listing, suggest
+from gamformula.errors import DataError, FormulaError, UnsuitableData, listing, suggest, warn
 from gamformula.formula import arguments
 from gamformula.formula.arguments import State
 from gamformula.formula.evaluate import Evaluator
@@ -88,8 +88,8 @@ class Recipe:
     levels : dict
         The training levels of those that are factors.
     offsets : tuple of Node
-    offset_argument : str or bool
-        The column that `offset=` named; True if it was an array; else False.
+    offset_argument, weights_argument : str or bool
+        The column that the argument named; True if it was an array; else False.
     units : dict
         For each column used, "time", "duration" or None.
     zones : dict
@@ -104,6 +104,7 @@ class Recipe:
     levels: dict[str, tuple[str, ...]]
     offsets: tuple[Node, ...]
     offset_argument: str | bool
+    weights_argument: str | bool
     units: dict[str, str | None]
     zones: dict[str, str]
     env: dict[str, Any]
@@ -145,6 +146,19 @@ class Recipe:
         variables = {use.key: self._variable(evaluator, use, notes) for use in uses}
         total = _offset(evaluator, offset_nodes, None if extra is None else extra[complete])
         return NewRows(Rows(variables, total), table.index, complete, notes)
+
+    def new_weights(self, data: Any, weights: Any) -> Array:
+        """Return prior weights for new rows: as given, else from the column that the fit used, else one."""
+        table = Table(pd.DataFrame(index=data) if isinstance(data, pd.Index) else data)
+        if weights is None and isinstance(self.weights_argument, str) and self.weights_argument in table:
+            weights = self.weights_argument
+        if weights is None and self.weights_argument:
+            warn(
+                "the model was fitted with weights, so new rows are taken to have weight 1. Pass weights= for others."
+            )
+        values = _argument(table, 1.0 if weights is None else weights, "weights")
+        _positive(values, table, weights)
+        return values
 
     def _check_unit(self, name: str, column: Column) -> None:
         unit = column.unit if isinstance(column, Numeric) else None
@@ -269,6 +283,7 @@ def build_frame(
         {key: column.levels for key, column in variables.items() if isinstance(column, Factor)},
         formula.offsets,
         offset if isinstance(offset, str) else offset is not None,
+        weights if isinstance(weights, str) else weights is not None,
         {name: column.unit if isinstance(column, Numeric) else None for name, column in columns.items()},
         table.zones,
         env,

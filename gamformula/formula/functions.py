@@ -103,6 +103,12 @@ def _combine(*parts: Value) -> Value:
     return np.concatenate([part.reshape(-1) for part in parts]) if parts else None
 
 
+def _list(*items: Value, **named: Value) -> Value:
+    if items and named:
+        raise Unsuitable("name all of a list's entries, or none")
+    return named or list(items)
+
+
 def _seq(
     from_: Value, to: Value = None, by: Value = None, length_out: Value = None, length: Value = None
 ) -> Array:
@@ -202,6 +208,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "quantile": _quantile,
     "scale": _scale,
     "c": _combine,
+    "list": _list,
     "seq": _seq,
     "rep": _rep,
     "cbind": _cbind,

@@ -59,6 +59,12 @@ class LowRank:
             self.blocks @ other.blocks, left, np.hstack([other.right, other.transposed @ self.right])
         )
 
+    def compressed(self) -> "LowRank":
+        """Return the same matrix with a rank no greater than its size."""
+        if self.left.shape[1] <= self.size:
+            return self
+        return LowRank(self.blocks, self.left @ self.right.T, np.eye(self.size))
+
     def diagonal_blocks(self) -> Array:
         shape = (*self.blocks.shape[:2], self.left.shape[1])
         return self.blocks + np.einsum("lar,lbr->lab", self.left.reshape(shape), self.right.reshape(shape))

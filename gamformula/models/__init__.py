@@ -1,1 +1,1 @@
-"""."""
+"""The fitting functions that users call, and their results."""

@@ -1,1 +1,1 @@
-"""."""
+"""Turn tables into text for people."""

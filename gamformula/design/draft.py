@@ -1,0 +1,149 @@
+"""Smooth terms before identifiability is settled: centred, with scaled penalties."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gamformula.bases.tensor import TensorProduct
+from gamformula.design.columns import Moments
+from gamformula.design.coordinates import Coordinates, diagonalise, split_null_space
+from gamformula.design.layout import Layout
+from gamformula.design.smooth import RandomColumns, SmoothColumns
+from gamformula.design.spec import SmoothSpec
+from gamformula.design.terms import Term
+from gamformula.linalg import Array, orthogonal_complement
+
+
+@dataclass(frozen=True)
+class Draft:
+    """One smooth term.
+
+    Attributes
+    ----------
+    from_public : ndarray or int
+        As for `Term`.
+    roots : tuple of ndarray
+        The roots of its penalties. For a random effect, the one root is a multiple of the identity.
+    parameters : tuple of str
+        The name of each penalty's smoothing parameter.
+    dropped : tuple of int
+        Public coefficients that are held at zero.
+    allowed : ndarray, optional
+        A basis for the public coefficients that the data can identify, if that is not all of them.
+    """
+
+    label: str
+    source: int
+    spec: SmoothSpec
+    from_public: Array | int
+    roots: tuple[Array, ...]
+    parameters: tuple[str, ...]
+    dropped: tuple[int, ...] = ()
+    allowed: Array | None = None
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        if isinstance(self.from_public, int):
+            return Coordinates(self.from_public, 0, np.full((1, self.from_public), self.roots[0] ** 2))
+        if self.allowed is None:
+            return diagonalise(self.roots, self.from_public)
+        found = diagonalise([root @ self.allowed for root in self.roots], self.from_public @ self.allowed)
+        return replace(found, to_public=self.allowed @ found.to_public)
+
+    def term(self) -> Term:
+        to_public = self.coordinates.to_public
+        size = to_public if isinstance(to_public, int) else len(to_public)
+        return Term(
+            self.label,
+            self.source,
+            tuple(f"{self.label}.{number + 1}" for number in range(size)),
+            np.isin(np.arange(size), self.dropped),
+            self.from_public,
+            size if isinstance(to_public, int) else self.from_public @ to_public,
+            to_public,
+            self.coordinates.free,
+        )
+
+    def without(self, parameters: Sequence[str]) -> "Draft":
+        """Remove the penalties whose smoothing parameters are zero."""
+        kept = [at for at, name in enumerate(self.parameters) if name not in parameters]
+        if len(kept) == len(self.parameters):
+            return self
+        if isinstance(self.from_public, int):
+            raise self.spec.node.error("a random effect cannot have sp=0. For fixed effects, use factor().")
+        return replace(
+            self,
+            roots=tuple(self.roots[at] for at in kept),
+            parameters=tuple(self.parameters[at] for at in kept),
+        )
+
+
+def draft_smooths(
+    layout: Layout,
+    specs: Mapping[int, SmoothSpec],
+    moments: Mapping[int, Moments],
+    constant: set[str],
+    select: bool,
+) -> tuple[list[Draft], dict[str, float]]:
+    """Draft every smooth term, and name the smoothing parameters with their given values or NaN.
+
+    `specs` and `moments` go by source. `constant` holds the keys of `by` variables that do not vary.
+    """
+    drafts: list[Draft] = []
+    sp: dict[str, float] = {}
+    shared: dict[str, tuple[str, ...]] = {}
+    for at, spec in specs.items():
+        source = layout.sources[at]
+        linked = [other for other in specs if spec.id is not None and specs[other].id == spec.id] or [at]
+        norm = max(moments[other].norm for other in linked) or 1.0
+        if isinstance(source, RandomColumns):
+            from_public, roots = source.cells, [np.float64(norm)]
+        else:
+            assert isinstance(source, SmoothColumns)
+            varying_by = source.by and not source.by.levels and source.by.key not in constant
+            from_public, roots = _centred(
+                source, spec, None if varying_by else moments[at].sums, norm, select
+            )
+        for label in source.labels:
+            names = tuple(label + (str(number + 1) if len(roots) > 1 else "") for number in range(len(roots)))
+            names = names if spec.id is None else shared.setdefault(spec.id, names)
+            if len(names) != len(roots):
+                raise spec.node.error("smooths that share an id must have the same number of penalties")
+            _record_given(sp, names, spec)
+            drafts.append(Draft(label, at, spec, from_public, tuple(roots), names))
+    return drafts, sp
+
+
+def _centred(
+    source: SmoothColumns, spec: SmoothSpec, sums: Array | None, norm: float, select: bool
+) -> tuple[Array, list[Array]]:
+    basis = source.basis
+    from_public = np.eye(basis.size) if basis.coordinates is None else basis.coordinates
+    margins = basis.margins if isinstance(basis, TensorProduct) else (basis,)
+    fixed = [margin.fixed for margin, own in zip(spec.margins, margins, strict=True) for _ in own.roots]
+    # R scales each penalty to be comparable with XᵀX; doing the same makes `sp` mean what it does there.
+    roots = [
+        root * norm / np.sqrt(np.linalg.norm(root.T @ root, 1))
+        for root, skip in zip(basis.roots, fixed, strict=True)
+        if not skip
+    ]
+    if sums is not None and not basis.centred:
+        allowed = orthogonal_complement((sums @ from_public)[:, None])
+        from_public, roots = from_public @ allowed, [root @ allowed for root in roots]
+    if select and roots and (null := split_null_space(roots, from_public.shape[1])[0]).size:
+        roots.append(null.T)
+    return from_public, roots
+
+
+def _record_given(sp: dict[str, float], names: tuple[str, ...], spec: SmoothSpec) -> None:
+    if spec.sp is not None and len(spec.sp) != len(names):
+        raise spec.node.error(
+            f"sp has {len(spec.sp)} values, but this smooth has {len(names)} smoothing parameters"
+        )
+    for name, value in zip(names, spec.sp or [-1] * len(names), strict=True):
+        before = sp.setdefault(name, np.nan)
+        if value >= 0 and not np.isnan(before) and before != value:
+            raise spec.node.error("smooths that share an id cannot have different values of sp")
+        sp[name] = value if value >= 0 else before

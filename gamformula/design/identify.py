@@ -1,0 +1,165 @@
+"""Find and remove what the data cannot identify.
+
+A penalty identifies every direction that it touches, so only unpenalised functions can be aliased.
+Of a dependent set, the latest goes, in this order: the intercept and factors, smooths of few
+covariates, smooths of many, numeric parametric terms. Without smooths the order is the formula's.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from gamformula.design.draft import Draft
+from gamformula.design.layout import Layout
+from gamformula.design.parametric import ParametricColumns
+from gamformula.design.terms import Term
+from gamformula.errors import listing
+from gamformula.linalg import Array, Cholesky, independent_columns, orthogonal_complement, triangular_inverse
+
+_TOLERANCE = 1e-11  # on the unexplained share of a squared column
+
+
+@dataclass(frozen=True)
+class Identified:
+    """One linear predictor's terms, with the aliases removed."""
+
+    parametric: Term
+    drafts: list[Draft]
+    aliases: Array
+    notes: list[str]
+
+
+def identify(
+    layout: Layout, at: int, drafts: Sequence[Draft], information: Array, gram: Callable[[], Array]
+) -> Identified:
+    """Settle the terms of the linear predictor whose parametric columns are source `at`.
+
+    `information` is XᵀWX over the head at any positive weights. Extreme weights can mimic aliasing,
+    so what it suggests is confirmed on the unweighted `gram`.
+    """
+    source = layout.sources[at]
+    assert isinstance(source, ParametricColumns)
+    own = np.arange(source.width) + layout.starts[at]
+    aliased = np.zeros(source.width, dtype=bool)
+    aliased[source.dense_places] = source.aliased
+    aliases = [np.eye(1, layout.head, place)[0] for place in own[aliased]]
+    drafts, notes = list(drafts), []
+
+    ranked = sorted(range(len(drafts)), key=lambda which: len(drafts[which].spec.covariates))
+    owners = np.array([which for which in ranked for _ in range(drafts[which].coordinates.free)], dtype=int)
+    nulls = np.hstack(
+        [np.zeros((layout.head, 0)), *(_null_columns(layout, drafts[which]) for which in ranked)]
+    )
+    across = information[own[~aliased]] @ nulls
+    quick = np.block(
+        [
+            [information[np.ix_(own[~aliased], own[~aliased])], across],
+            [across.T, nulls.T @ information @ nulls],
+        ]
+    )
+    if not independent_columns(quick, _TOLERANCE).all():
+        early = np.array(
+            [not drafts or term.categorical or not term.parts for term in source.terms for _ in term.names],
+            bool,
+        )
+        order = np.append(np.flatnonzero(early & ~aliased), np.flatnonzero(~early & ~aliased))
+        split = int((early & ~aliased).sum())
+        columns = np.zeros((layout.head, len(order)))
+        columns[own] = np.linalg.qr(source.from_public()[:, order])[0]
+        columns = np.hstack([columns[:, :split], nulls, columns[:, split:]])
+        products = gram()
+        relations = _relations(columns.T @ products @ columns)
+        dependent = np.array([np.flatnonzero(relation)[-1] for relation in relations], dtype=int)
+        smooth = (dependent >= split) & (dependent < split + len(owners))
+        aliased[order[np.where(dependent < split, dependent, dependent - len(owners))[~smooth]]] = True
+        aliases += list(relations @ columns.T)
+        for which in np.unique(owners[dependent[smooth] - split]):
+            mine = split + np.flatnonzero(owners == which)
+            lost = relations[np.isin(dependent, mine)][:, mine]
+            drafts[which] = _restricted(layout, drafts[which], drafts, lost, products, notes)
+    names = tuple(name for term in source.terms for name in term.names)
+    if aliased.any():
+        dropped = [name for name, gone in zip(names, aliased, strict=True) if gone]
+        notes.append(
+            f"{listing(dropped)} cannot be told apart from the other terms, and {'was' if len(dropped) == 1 else 'were'} "
+            "dropped. Each dropped coefficient is NaN; fitted values are unaffected."
+        )
+    aliases_array = np.array(aliases).reshape(len(aliases), layout.head).T
+    return Identified(_parametric_term(source, at, names, aliased), drafts, aliases_array, notes)
+
+
+def _place(layout: Layout, draft: Draft) -> slice:
+    assert not isinstance(draft.from_public, int)
+    width = len(draft.from_public)
+    start = layout.starts[draft.source] + width * layout.sources[draft.source].labels.index(draft.label)
+    return slice(start, start + width)
+
+
+def _null_columns(layout: Layout, draft: Draft) -> Array:
+    columns = np.zeros((layout.head, draft.coordinates.free))
+    if columns.size:
+        columns[_place(layout, draft)] = (
+            draft.from_public @ draft.coordinates.to_public[:, : draft.coordinates.free]
+        )
+    return columns
+
+
+def _relations(gram: Array) -> Array:
+    """Return, for each dependent column, the combination of it and earlier columns that vanishes."""
+    independent = independent_columns(gram, _TOLERANCE)
+    kept, dependent = np.flatnonzero(independent), np.flatnonzero(~independent)
+    relations = np.zeros((len(dependent), len(gram)))
+    relations[:, kept] = -Cholesky(gram[np.ix_(kept, kept)]).solve(gram[np.ix_(kept, dependent)]).T
+    relations[np.arange(len(gram)) > dependent[:, None]] = 0
+    relations[np.arange(len(dependent)), dependent] = 1
+    return relations
+
+
+def _restricted(
+    layout: Layout, draft: Draft, others: Sequence[Draft], lost: Array, gram: Array, notes: list[str]
+) -> Draft:
+    """Remove some directions, given as rows in its null space, from a smooth."""
+    assert not isinstance(draft.from_public, int)
+    directions = np.linalg.qr(draft.coordinates.to_public[:, : lost.shape[1]] @ lost.T)[0]
+    axes = np.flatnonzero(np.sum(directions**2, axis=1) > 1 - 1e-8)
+    aligned = len(axes) == len(lost)
+    if aligned:  # as with a thin plate's linear part, they are coefficients of their own
+        allowed = np.delete(np.eye(len(directions)), axes, axis=1)
+    else:  # make the term orthogonal to them over the data, so that the earlier terms keep their meaning
+        place = _place(layout, draft)
+        metric = draft.from_public.T @ gram[place, place] @ draft.from_public
+        allowed = orthogonal_complement(metric @ directions + 1e-9 * (metric.trace() or 1) * directions)
+    if any(_is_nested(other, draft) for other in others):
+        return replace(
+            draft, from_public=draft.from_public @ allowed, roots=tuple(r @ allowed for r in draft.roots)
+        )
+    what = (
+        listing([f"{draft.label}.{axis + 1}" for axis in axes])
+        if aligned
+        else f"{len(lost)} of its dimensions"
+    )
+    notes.append(
+        f"the unpenalised part of {draft.label} cannot be told apart from the other terms, so {what} "
+        f"{'was' if len(lost) == 1 else 'were'} dropped. Fitted values are unaffected."
+    )
+    return replace(draft, dropped=tuple(axes.tolist()) if aligned else (), allowed=allowed)
+
+
+def _is_nested(inner: Draft, outer: Draft) -> bool:
+    """Whether two smooths overlap by design, as s(x) and te(x, z) do, so that R constrains them silently."""
+    ours, theirs = ({use.node.label for use in draft.spec.covariates} for draft in (inner, outer))
+    same_by = inner.label.partition("):")[2] == outer.label.partition("):")[2]
+    return same_by and bool(ours & theirs) and ours != theirs
+
+
+def _parametric_term(source: ParametricColumns, at: int, names: tuple[str, ...], aliased: Array) -> Term:
+    from_public = source.from_public()
+    to_columns: Array | int = source.width
+    triangle = from_public
+    if aliased.any():
+        to_columns, triangle = linalg.qr(from_public[:, ~aliased], mode="economic")
+    to_public = np.zeros((source.width, len(triangle)))
+    to_public[~aliased] = triangular_inverse(triangle)
+    return Term(f"parametric {at}", at, names, aliased, from_public, to_columns, to_public, len(triangle))

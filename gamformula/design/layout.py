@@ -1,0 +1,113 @@
+"""Where each source's columns stand, and how the model matrix is built from rows."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gamformula.design.columns import Columns, Moments
+from gamformula.design.parametric import ParametricColumns
+from gamformula.design.smooth import RandomColumns, SmoothColumns
+from gamformula.formula.frame import Rows
+from gamformula.linalg import check_memory
+from gamformula.matrix import Blocks
+
+_SMALLEST_TAIL = 150  # below this many levels, dense algebra is as fast
+_SHARD_ROWS = 2**14
+_SQUARE_COPIES = 12  # how many head-sized matrices a fit holds at once
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The sources of a model's columns, in the formula's order.
+
+    Attributes
+    ----------
+    sources : tuple of Columns
+    predictors : tuple of int
+        The linear predictor that each belongs to.
+    tail : int or None
+        The source, if any, whose columns go last and are eliminated by structure (see `Bordered`).
+    """
+
+    sources: tuple[Columns, ...]
+    predictors: tuple[int, ...]
+    tail: int | None
+
+    @classmethod
+    def of(cls, sources: Sequence[Columns], predictors: Sequence[int]) -> Self:
+        """Lay sources out, with the largest random effect as the tail."""
+        levels = [s.width if isinstance(s, RandomColumns) and len(s.labels) == 1 else 0 for s in sources]
+        layout = cls(
+            tuple(sources),
+            tuple(predictors),
+            int(np.argmax(levels)) if max(levels) >= _SMALLEST_TAIL else None,
+        )
+        check_size(layout.head, layout.size)
+        return layout
+
+    @cached_property
+    def order(self) -> list[int]:
+        """The sources in the order of their columns."""
+        return sorted(range(len(self.sources)), key=lambda at: at == self.tail)
+
+    @cached_property
+    def starts(self) -> dict[int, int]:
+        ends = np.cumsum([self.sources[at].width for at in self.order]).tolist()
+        return {at: end - self.sources[at].width for at, end in zip(self.order, ends, strict=True)}
+
+    @cached_property
+    def size(self) -> int:
+        return sum(source.width for source in self.sources)
+
+    @property
+    def head(self) -> int:
+        return self.size if self.tail is None else self.starts[self.tail]
+
+    @property
+    def dense_width(self) -> int:
+        """About how many numbers the model matrix stores for each row."""
+        return sum(
+            s.basis.width for s in self.sources if isinstance(s, SmoothColumns) and not s.repeats
+        ) + sum(len(s.centre) for s in self.sources if isinstance(s, ParametricColumns))
+
+    @cached_property
+    def labels(self) -> frozenset[str]:
+        return frozenset(label for source in self.sources for label in source.labels)
+
+    def needs(self, wanted: Collection[str]) -> list[str]:
+        """Return the keys of the variables that the wanted terms use."""
+        return list(dict.fromkeys(key for _, source in self._serving(wanted) for key in source.needs(wanted)))
+
+    def _serving(self, wanted: Collection[str]) -> list[tuple[int, Columns]]:
+        return [(at, s) for at, s in enumerate(self.sources) if any(label in wanted for label in s.labels)]
+
+    def runs(self, rows: int) -> list[slice]:
+        """Split rows into shards, each large enough to outweigh the coefficient-sized result that it returns."""
+        return split_rows(rows, max(_SHARD_ROWS, 4 * self.size))
+
+    def matrices(
+        self, rows: Rows, wanted: Collection[str] | None = None, measure: bool = False
+    ) -> tuple[tuple[Blocks, ...], dict[int, Moments]]:
+        """Return a model matrix per linear predictor, zero for unwanted terms, and each source's moments."""
+        wanted = self.labels if wanted is None else wanted
+        parts: list[list] = [[] for _ in range(max(self.predictors) + 1)]
+        moments = {}
+        for at, source in self._serving(wanted):
+            own, moments[at] = source.parts(rows, wanted, measure)
+            parts[self.predictors[at]] += [(self.starts[at] + places, matrix) for places, matrix in own]
+        tail_shape = None if self.tail is None else (self.size - self.head, 1)
+        return tuple(Blocks.of(len(rows), own, self.head, tail_shape) for own in parts), moments
+
+
+def split_rows(rows: int, most: int = _SHARD_ROWS) -> list[slice]:
+    """Split rows into equal runs of at most the given length."""
+    edges = np.linspace(0, rows, max(-(-rows // most), 1) + 1).astype(int).tolist()
+    return list(map(slice, edges[:-1], edges[1:]))
+
+
+def check_size(head: int, size: int) -> None:
+    """Refuse a model whose coefficient-sized matrices would not fit in memory."""
+    check_memory(_SQUARE_COPIES * float(head + 4) * size, f"a model with {size:,} coefficients")

@@ -1,0 +1,184 @@
+"""Learn the bases of a model's smooths from summaries of their covariates."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from gamformula.bases import Basis, Covariates, Options
+from gamformula.bases.tensor import TensorProduct, as_margin
+from gamformula.design.cautions import check_spread, lacks_main_effect, mismatched_scales
+from gamformula.design.period import find_period
+from gamformula.design.smooth import By, RandomColumns, SmoothColumns, points
+from gamformula.design.spec import MarginSpec, SmoothSpec
+from gamformula.errors import DataError, FormulaError, Unsuitable, listing, suggest
+from gamformula.formula import arguments
+from gamformula.formula.frame import Rows, Use
+from gamformula.formula.syntax import Name, format_number
+from gamformula.formula.table import Table
+from gamformula.formula.terms import Formula
+from gamformula.formula.values import Factor
+from gamformula.linalg import Array
+
+
+def read_knots(knots: Any, specs: Sequence[SmoothSpec]) -> dict[str, Array]:
+    """Return the user's knots by variable key, refusing any that no smooth would use."""
+    if knots is None:
+        return {}
+    if not hasattr(knots, "items"):
+        raise FormulaError("`knots` must map variable names to values, as in knots={'hour': [0, 24]}")
+    uses = [use for spec in specs for use in spec.covariates if use.role == "number"]
+    keys = {use.node.name if isinstance(use.node, Name) else use.node.label: use.key for use in uses}
+    found = {}
+    for name, values in knots.items():
+        key = keys.get(name) or next(
+            (keys[k] for k in keys if k.replace(" ", "") == str(name).replace(" ", "")), None
+        )
+        if key is None:
+            raise FormulaError(
+                f"`knots` names {name!r}, which is not a covariate of any smooth.{suggest(name, keys)} "
+                f"The covariates are {listing(list(keys))}."
+            )
+        try:
+            found[key] = arguments.vector(Table({name: values}).column(str(name)))
+        except Unsuitable as problem:
+            raise DataError(f"the knots for {name!r}: {problem}") from None
+        if not (len(found[key]) and np.isfinite(found[key]).all()):
+            raise DataError(f"the knots for {name!r} must be finite numbers, with none missing")
+    return found
+
+
+class Learner:
+    """Turns smooth specifications into frozen column sources.
+
+    Attributes
+    ----------
+    notes : list of str
+        Warnings.
+    remarks : list of str
+        Choices that the summary should show.
+    """
+
+    def __init__(self, specs: Sequence[SmoothSpec], rows: Rows, knots: Mapping[str, Array]) -> None:
+        self.specs, self.rows, self.knots = specs, rows, knots
+        self.notes: list[str] = []
+        self.remarks: list[str] = []
+        self._summaries: dict[tuple[str, ...], Covariates] = {}
+        self._labels: set[str] = set()
+
+    def columns(self, spec: SmoothSpec, formula: Formula, prefix: str = "") -> SmoothColumns | RandomColumns:
+        """Learn one smooth. `prefix` marks a linear predictor after the first, as in ``s.1(x)``."""
+        by, labels = self._by(spec, spec.label.replace("(", f"{prefix}(", 1))
+        if by and by.levels:
+            self.notes += lacks_main_effect(spec, formula, self.specs)
+        keys = tuple(use.key for use in spec.covariates)
+        with spec.node.blamed():
+            if spec.random:
+                sizes = tuple(len(self._levels(use)) for use in spec.covariates)
+                if len(sizes) > 1 and not any(sizes):
+                    name = spec.covariates[-1].node.label
+                    raise spec.node.data_error(
+                        f"none of these variables is a factor. Say which gives the groups, as in factor({name})."
+                    )
+                return RandomColumns(labels, keys, sizes, by)
+            summaries = [self._summary(margin.uses) for margin in spec.margins]
+            ranges = np.hstack([[s.points.min(axis=0), s.points.max(axis=0)] for s in summaries])
+            repeats = 3 * np.prod([float(len(s.points)) for s in summaries]) <= len(self.rows)
+            return SmoothColumns(labels, keys, self._basis(spec), by, ranges, bool(repeats))
+
+    def _levels(self, use: Use) -> tuple[str, ...]:
+        column = self.rows.variables[use.key]
+        return column.levels if isinstance(column, Factor) else ()
+
+    def _by(self, spec: SmoothSpec, label: str) -> tuple[By | None, tuple[str, ...]]:
+        by, suffixes = None, [""]
+        if spec.by:
+            column = self.rows.variables[spec.by.key]
+            by = By(spec.by.key)
+            if isinstance(column, Factor):
+                by = By(spec.by.key, len(column.levels), int(column.kind == "ordered"))
+                suffixes = list(column.levels[by.skipped :])
+        labels = []
+        for suffix in suffixes:
+            unique, copy = label + suffix, 1
+            while unique in self._labels:
+                unique = f"{label}{suffix}[{(copy := copy + 1)}]"
+            self._labels.add(unique)
+            labels.append(unique)
+        return by, tuple(labels)
+
+    def _summary(self, uses: Sequence[Use]) -> Covariates:
+        keys = tuple(use.key for use in uses)
+        if keys not in self._summaries:
+            self._summaries[keys] = Covariates.of(points(self.rows, keys), self._levels(uses[0]))
+        return self._summaries[keys]
+
+    def _basis(self, spec: SmoothSpec) -> Basis:
+        """Smooths that share an `id` get one basis: the first one's, learned on all their covariates."""
+        linked = [other for other in self.specs if spec.id is not None and other.id == spec.id] or [spec]
+        _check_linked(spec, linked[0])
+        margins = []
+        for at, margin in enumerate(linked[0].margins):
+            distinct = {
+                tuple(use.key for use in other.margins[at].uses): other.margins[at].uses for other in linked
+            }
+            covariates = reduce(Covariates.merge, map(self._summary, distinct.values()))
+            basis = self._margin(spec, replace(margin, uses=spec.margins[at].uses), covariates)
+            margins.append(
+                as_margin(basis, covariates, margin.centred, spec.as_values) if spec.tensor else basis
+            )
+        if not spec.tensor:
+            return margins[0]
+        centred = spec.function == "ti" or all(margin.centred for margin in margins)
+        return TensorProduct.of(margins, [len(margin.uses) for margin in spec.margins], centred)
+
+    def _margin(self, spec: SmoothSpec, margin: MarginSpec, covariates: Covariates) -> Basis:
+        knots = self._knots(margin)
+        period = find_period(covariates.line(), margin.period, knots) if margin.basis.cyclic else None
+        for use in margin.uses if not (margin.basis.categorical or margin.period) else ():
+            self.notes += check_spread(spec, use, self._summary([use]), margin.basis.even_knots)
+        if margin.basis.isotropic:
+            self.notes += mismatched_scales(spec, margin, covariates)
+        options = Options(margin.k, margin.m, knots, period, margin.xt, spec.tensor)
+        basis = margin.basis.learn(covariates, options)
+        where = spec.label + (
+            f", margin {','.join(use.node.label for use in margin.uses)}" if spec.tensor else ""
+        )
+        if margin.k is not None and basis.k > margin.k and not basis.categorical:
+            self.notes.append(
+                f"{where}: k={margin.k} is too small for this basis, and was raised to {basis.k}."
+            )
+        elif (
+            margin.k is None and knots is None and basis.k >= len(covariates.points) and not basis.categorical
+        ):
+            self.remarks.append(
+                f"{where}: k = {basis.k}, as there are {len(covariates.points)} distinct values"
+            )
+        if period:
+            length, start, end = (format_number(float(f"{v:.7g}")) for v in (period[1] - period[0], *period))
+            self.remarks.append(f"{where}: period {length}, from {start} to {end}")
+        return basis
+
+    def _knots(self, margin: MarginSpec) -> Array | None:
+        given = [self.knots.get(use.key) for use in margin.uses]
+        if all(values is None for values in given):
+            return None
+        if any(values is None for values in given) or len({len(values) for values in given}) > 1:
+            raise Unsuitable(
+                "`knots` must give the same number of values for each of this basis's covariates"
+            )
+        return np.column_stack(given)
+
+
+def _check_linked(spec: SmoothSpec, first: SmoothSpec) -> None:
+    def differs(ours: MarginSpec, theirs: MarginSpec) -> bool:
+        settings = [(ours.k, theirs.k), (ours.m, theirs.m), (ours.period, theirs.period)]
+        unlike = ours.basis is not theirs.basis or len(ours.uses) != len(theirs.uses)
+        return unlike or any(a and a != b for a, b in settings)
+
+    if len(spec.margins) != len(first.margins) or any(map(differs, spec.margins, first.margins)):
+        raise Unsuitable(
+            f"smooths that share an id share one basis, but this differs from {first.node.label}"
+        )

@@ -1,0 +1,138 @@
+"""The parametric columns, orthogonalised so that forming cross-products loses no accuracy."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from gamformula.design.columns import Moments
+from gamformula.formula.coding import INTERCEPT, CodedTerm, dense_matrix
+from gamformula.formula.frame import Rows
+from gamformula.linalg import Array, triangular_inverse
+from gamformula.matrix import Dense, Indexed, Matrix
+
+_WIDEST_DENSE_FACTOR = 24
+# A column is aliased if what the earlier ones leave of it is rounding error in its values, or, for
+# a variable on its own, a negligible part of its spread (a total that a file stored to ten digits).
+_ROUNDING, _NEGLIGIBLE = 1e-12, 1e-8
+
+
+@dataclass(frozen=True)
+class ParametricColumns:
+    """The coded terms X. Wide factors are served as they are, and the rest as ``(X - centre) @ inv(triangle)``.
+
+    Attributes
+    ----------
+    terms : tuple of CodedTerm
+    centre : ndarray
+        Zero without an intercept.
+    triangle : ndarray
+        Upper triangular, so that every leading set of columns keeps its span.
+    aliased : ndarray of bool
+        The dense columns that those before them determine. Such a column is served as its residual.
+    """
+
+    terms: tuple[CodedTerm, ...]
+    centre: Array
+    triangle: Array
+    aliased: Array
+
+    @classmethod
+    def learn(cls, terms: Sequence[CodedTerm], chunks: Sequence[Rows]) -> Self:
+        """Factorise the dense columns, a chunk of rows at a time."""
+        dense = [term for term in terms if not _is_wide(term)]
+        width = sum(len(term.names) for term in dense)
+        centre, triangle, count = np.zeros(width), np.zeros((0, width)), sum(map(len, chunks))
+        sums = np.zeros(width)
+        for chunk in chunks if width else ():
+            matrix = dense_matrix(dense, chunk)
+            if chunk is chunks[0] and dense[0].label == INTERCEPT:
+                centre[1:] = matrix[:, 1:].mean(axis=0)
+            matrix -= centre
+            sums += matrix.sum(axis=0)
+            triangle = _triangle(np.vstack([triangle, _triangle(matrix)]))
+        triangle, means = triangle / np.sqrt(count), sums / count
+        spread = np.sqrt(np.maximum(np.sum(triangle**2, axis=0) - means**2, 0))
+        single = np.array(
+            [len(term.parts) == 1 and len(term.names) == 1 for term in dense for _ in term.names], bool
+        )
+        # Powers of a year are far closer to collinear than that, yet exact; only a plain column is forgiven.
+        plain = np.array(["(" not in term.label for term in dense for _ in term.names], bool)
+        size = np.hypot(spread, means + centre)
+        floors = np.maximum(_ROUNDING * size, _NEGLIGIBLE * spread * (single & plain))
+        return cls(tuple(terms), centre, *_reveal_rank(triangle, floors, np.where(size > 0, size, 1)))
+
+    @property
+    def width(self) -> int:
+        return sum(len(term.names) for term in self.terms)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(term.label for term in self.terms)
+
+    @cached_property
+    def places(self) -> list[Array]:
+        """Each term's column numbers."""
+        ends = np.cumsum([len(term.names) for term in self.terms], dtype=int)
+        return [np.arange(end - len(term.names), end) for term, end in zip(self.terms, ends, strict=True)]
+
+    @cached_property
+    def dense_places(self) -> Array:
+        return np.flatnonzero([not _is_wide(term) for term in self.terms for _ in term.names])
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return triangular_inverse(self.triangle)
+
+    def from_public(self) -> Array:
+        """Return the upper triangular M for which the coded columns are the served ones times M."""
+        result, dense = np.eye(self.width), self.triangle.copy()
+        dense[:1] += dense[:1, :1] * self.centre
+        result[np.ix_(self.dense_places, self.dense_places)] = dense
+        return result
+
+    def needs(self, wanted: Collection[str]) -> list[str]:
+        return [part.key for term in self.terms if term.label in wanted for part in term.parts]
+
+    def parts(
+        self, rows: Rows, wanted: Collection[str], measure: bool
+    ) -> tuple[list[tuple[Array, Matrix]], Moments]:
+        parts: list[tuple[Array, Matrix]] = []
+        dense, at = np.zeros((len(rows), len(self.centre)), order="F"), 0
+        for term, places in zip(self.terms, self.places, strict=True):
+            if not _is_wide(term):
+                dense[:, at : (at := at + len(places))] = term.matrix(rows) if term.label in wanted else 0
+            elif term.label in wanted:
+                table = term.table()
+                parts.append((places, Indexed(term.cells(rows), table.shape[0], table)))
+        if INTERCEPT in wanted:
+            dense -= self.centre
+        return [*parts, (self.dense_places, Dense((self._inverse.T @ dense.T).T))], Moments()
+
+
+def _is_wide(term: CodedTerm) -> bool:
+    return term.categorical and len(term.names) > _WIDEST_DENSE_FACTOR
+
+
+def _triangle(matrix: Array) -> Array:
+    return np.triu(lapack.dgeqrf(matrix, lwork=64 * matrix.shape[1], overwrite_a=True)[0][: matrix.shape[1]])
+
+
+def _reveal_rank(triangle: Array, floors: Array, sizes: Array) -> tuple[Array, Array]:
+    """Redo a QR factorisation in order, passing over each column whose residual is below its floor."""
+    width = len(floors)
+    aliased = np.zeros(width, dtype=bool)
+    if len(triangle) == width and (np.abs(triangle.diagonal()) > floors).all():
+        return triangle * np.sign(triangle.diagonal())[:, None], aliased
+    directions, result = np.zeros((width, len(triangle))), np.zeros((width, width))
+    for j, column in enumerate(triangle.T):
+        for _ in range(2):  # the second sweep removes the first one's rounding error
+            shares = directions[:j] @ column
+            result[:j, j], column = result[:j, j] + shares, column - shares @ directions[:j]
+        aliased[j] = (length := np.linalg.norm(column)) <= floors[j]
+        result[j, j] = sizes[j] if aliased[j] else length
+        directions[j] = 0 if aliased[j] else column / length
+    return result, aliased

@@ -1,0 +1,153 @@
+"""The columns of a smooth or a random effect, with any `by` variable."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gamformula.bases import Basis
+from gamformula.design.columns import Moments
+from gamformula.formula.frame import Rows
+from gamformula.formula.values import Factor
+from gamformula.linalg import Array
+from gamformula.matrix import Dense, Indexed, Matrix
+
+_LONGEST_TABLE = 512  # pairs of indexed parts cost the product of their table lengths
+_WIDEST_DENSE_BY = 64
+
+
+@dataclass(frozen=True)
+class By:
+    """A `by` variable. `levels` is zero if it is numeric; an ordered factor skips its first level."""
+
+    key: str
+    levels: int = 0
+    skipped: int = 0
+
+
+@dataclass(frozen=True)
+class SmoothColumns:
+    """A basis evaluated at some variables: one copy, or one for each level of a factor.
+
+    Attributes
+    ----------
+    labels : tuple of str
+        A term for each copy.
+    keys : tuple of str
+    basis : Basis
+    by : By, optional
+    ranges : ndarray, shape (2, covariates)
+        The smallest and largest training values.
+    repeats : bool
+        Whether points recur enough to be worth evaluating once each.
+    """
+
+    labels: tuple[str, ...]
+    keys: tuple[str, ...]
+    basis: Basis
+    by: By | None
+    ranges: Array
+    repeats: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.labels) * self.basis.width
+
+    def needs(self, wanted: Collection[str]) -> list[str]:
+        return [*self.keys, *([self.by.key] if self.by else [])]
+
+    def parts(
+        self, rows: Rows, wanted: Collection[str], measure: bool
+    ) -> tuple[list[tuple[Array, Matrix]], Moments]:
+        x, index = points(rows, self.keys), None
+        if self.repeats:
+            x, index = _distinct(x)
+        table, moments = self.basis.evaluate(x), Moments()
+        if measure:
+            functions = table if self.basis.coordinates is None else table @ self.basis.coordinates
+            counts = np.ones(len(x)) if index is None else np.bincount(index)
+            moments = Moments(counts @ table, float((np.abs(functions) @ np.ones(self.basis.size)).max()))
+        return [(np.arange(self.width), self._multiplied(table, index, rows, wanted))], moments
+
+    def _multiplied(self, table: Array, index: Array | None, rows: Rows, wanted: Collection[str]) -> Matrix:
+        by = self.by
+        scale = rows.numbers(by.key)[:, None] if by and not by.levels else None
+        if index is not None and len(table) <= _LONGEST_TABLE and not (by and by.levels):
+            return Indexed(index, len(table), table, scale)
+        values = table if index is None else table[index]
+        if not (by and by.levels):
+            return Dense(values if scale is None else values * scale)
+        chosen = sparse.diags_array(
+            [[float(label in wanted) for label in self.labels]],
+            offsets=[-by.skipped],
+            shape=(by.levels, len(self.labels)),
+        )
+        matrix = Indexed(rows.codes(by.key), by.levels, chosen.tocsr(), values)
+        return Dense(matrix.toarray()) if self.width <= _WIDEST_DENSE_BY else matrix
+
+
+@dataclass(frozen=True)
+class RandomColumns:
+    """An indicator for each combination of some factors' levels, times any numeric variables.
+
+    Attributes
+    ----------
+    labels, keys, by
+        As for `SmoothColumns`.
+    sizes : tuple of int
+        The number of levels of each variable; zero if it is numeric.
+    """
+
+    labels: tuple[str, ...]
+    keys: tuple[str, ...]
+    sizes: tuple[int, ...]
+    by: By | None
+
+    @property
+    def cells(self) -> int:
+        return math.prod(size for size in self.sizes if size)
+
+    @property
+    def width(self) -> int:
+        return len(self.labels) * self.cells
+
+    def needs(self, wanted: Collection[str]) -> list[str]:
+        return [*self.keys, *([self.by.key] if self.by else [])]
+
+    def parts(
+        self, rows: Rows, wanted: Collection[str], measure: bool
+    ) -> tuple[list[tuple[Array, Matrix]], Moments]:
+        index, stride, scale = np.zeros(len(rows), dtype=np.intp), 1, np.ones(len(rows))
+        for key, size in zip(self.keys, self.sizes, strict=True):
+            if size:
+                index, stride = index + stride * np.maximum(rows.codes(key), 0), stride * size
+            scale = scale * (rows.codes(key) >= 0 if size else rows.numbers(key))
+        moments = Moments(norm=float(np.abs(scale).max(initial=0)))
+        if self.by and self.by.levels:
+            copy = rows.codes(self.by.key) - self.by.skipped
+            index += stride * np.maximum(copy, 0)
+            scale *= np.array([*(label in wanted for label in self.labels), False])[copy]
+        elif self.by:
+            scale *= rows.numbers(self.by.key)
+        factors = None if (scale == 1).all() else scale[:, None]
+        return [(np.arange(self.width), Indexed(index, self.width, factors=factors))], moments
+
+
+def points(rows: Rows, keys: Collection[str]) -> Array:
+    """Return some variables as the columns of an array. A factor gives its codes."""
+    columns = [rows.variables[key] for key in keys]
+    return np.array([c.codes if isinstance(c, Factor) else c.values for c in columns], dtype=float).T
+
+
+def _distinct(x: Array) -> tuple[Array, Array]:
+    """Return the distinct rows of `x`, and each row's place among them."""
+    index, values = pd.factorize(x[:, 0])
+    for column in x.T[1:]:
+        codes, others = pd.factorize(column)
+        index, values = pd.factorize(index * len(others) + codes)
+    representative = np.empty(len(values), dtype=np.intp)
+    representative[index] = np.arange(len(x))
+    return x[representative], index

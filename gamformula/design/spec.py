@@ -1,0 +1,281 @@
+"""Read the arguments of s(), cc(), te() and ti()."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gamformula.bases import BASES, Basis, Levels, ThinPlate
+from gamformula.errors import Unsuitable, listing, suggest
+from gamformula.formula import arguments
+from gamformula.formula.evaluate import Evaluator
+from gamformula.formula.frame import Use
+from gamformula.formula.roles import Role
+from gamformula.formula.syntax import Call, Literal, Name, Node
+from gamformula.formula.values import Value
+
+Setting = TypeVar("Setting")
+
+_COMMON = ("k", "bs", "m", "by", "fx", "sp", "id", "xt", "period")
+_ARGUMENTS = {"s": _COMMON, "cc": _COMMON, "te": (*_COMMON, "d", "np"), "ti": (*_COMMON, "d", "np", "mc")}
+_ADVICE = {
+    "df": "Set the basis size with k=; add fx=TRUE for exactly k - 1 degrees of freedom.",
+    "knots": "Knots are an argument of gam: knots={'x': [...]}.",
+    "d": "It belongs to te() and ti().",
+    "pc": "mgcv's point constraints are not supported; smooths sum to zero over the data.",
+}
+_NEAREST_BASIS = {
+    "ds": "tp",
+    "gp": "tp",
+    "sos": "tp",
+    "so": "tp",
+    "ad": "ps",
+    "mrf": "re",
+    "fs": "re",
+    "sz": "re",
+}
+
+
+@dataclass(frozen=True)
+class MarginSpec:
+    """One basis, and the variables that it takes. An s() term has a single margin."""
+
+    uses: tuple[Use, ...]
+    basis: type[Basis]
+    k: int | None
+    m: tuple[float, ...]
+    period: tuple[float, ...]
+    xt: Mapping[str, Any]
+    fixed: bool
+    centred: bool
+
+
+@dataclass(frozen=True)
+class SmoothSpec:
+    """A smooth term as written. `as_values` is mgcv's `np`; a negative entry of `sp` is to be estimated."""
+
+    node: Call
+    margins: tuple[MarginSpec, ...]
+    by: Use | None
+    sp: tuple[float, ...] | None
+    id: str | None
+    as_values: bool
+
+    @property
+    def function(self) -> str:
+        return self.node.function.name
+
+    @property
+    def tensor(self) -> bool:
+        return self.function in ("te", "ti")
+
+    @property
+    def random(self) -> bool:
+        return not self.tensor and self.margins[0].basis is Levels
+
+    @property
+    def covariates(self) -> list[Use]:
+        return [use for margin in self.margins for use in margin.uses]
+
+    @property
+    def uses(self) -> list[Use]:
+        return self.covariates + ([self.by] if self.by else [])
+
+    @property
+    def label(self) -> str:
+        """R's name for the term, before any level of `by`."""
+        by = f":{self.by.node.label}" if self.by else ""
+        return f"{self.function}({','.join(use.node.label for use in self.covariates)}){by}"
+
+
+def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
+    """Interpret a call to one of the smooth functions."""
+    function, variables = node.function.name, node.positional
+    if function not in _ARGUMENTS:
+        raise node.function.error(f"{function}() is not supported. The nearest is te().")
+    _check_variables(node)
+    settings = _Settings(node, env)
+    tensor = function in ("te", "ti")
+    dimensions = settings.read(
+        "d", _dimensions(len(variables)), [1] * len(variables) if tensor else [len(variables)]
+    )
+    count = len(dimensions)
+    bases = settings.each("bs", _basis, count, BASES[{"s": "tp", "cc": "cc"}.get(function, "cr")])
+    if function == "cc" and not bases[0].cyclic:
+        raise settings.nodes["bs"].error('cc() takes bs="cc" or bs="cp". For other bases, use s().')
+    if tensor:  # as in mgcv, a cubic margin of several covariates means a thin plate
+        bases = [
+            ThinPlate if d > 1 and b is BASES["cr"] else b for b, d in zip(bases, dimensions, strict=True)
+        ]
+    orders = settings.each("m", _orders, count, (), split=tensor)
+    periods = settings.each("period", _period, count, (), split=count > 1)
+    if any(periods) and not any(basis.cyclic for basis in bases):
+        raise settings.nodes["period"].error('a period needs a cyclic basis: use cc(), or bs="cc"')
+    sizes, extras = settings.each("k", _size, count, None), settings.each("xt", _extras, count, {})
+    fixed, centred = (
+        settings.each("fx", arguments.flag, count, False),
+        settings.each("mc", arguments.flag, count, function == "ti"),
+    )
+    margins, at = [], 0
+    for i, (basis, dimension) in enumerate(zip(bases, dimensions, strict=True)):
+        role: Role = "number" if not basis.categorical else "group" if dimension == 1 else "random"
+        uses = tuple(Use(variable, role) for variable in variables[at : at + dimension])
+        at += dimension
+        margins.append(
+            MarginSpec(uses, basis, sizes[i], orders[i], periods[i], extras[i], fixed[i], centred[i])
+        )
+    by = settings.nodes.get("by")
+    spec = SmoothSpec(
+        node,
+        tuple(margins),
+        None if by is None or by.label in ("NA", "NULL") else Use(by, "by"),
+        settings.read("sp", _smoothing_parameters, None),
+        settings.identifier(),
+        settings.read("np", arguments.flag, True),
+    )
+    _check_relevance(spec, settings)
+    return spec
+
+
+def _check_variables(node: Call) -> None:
+    if not node.positional:
+        raise node.error(f"{node.function.name}() needs at least one variable")
+    seen = set()
+    for variable in node.positional:
+        if isinstance(variable, Literal):
+            advice = f"For the basis size, write k={variable.label}."
+            if isinstance(variable.value, str):
+                advice = f"Write a column's name without quotes, or a basis as bs={variable.label}."
+            raise variable.error(f"a smooth's unnamed arguments are its variables. {advice}")
+        if variable.label in seen:
+            raise variable.error(f"{variable.label} is in this smooth twice")
+        seen.add(variable.label)
+
+
+def _check_relevance(spec: SmoothSpec, settings: "_Settings") -> None:
+    """Refuse arguments that would otherwise be ignored."""
+    known = [name for margin in spec.margins for name in margin.basis.extras]
+    for name in (name for margin in spec.margins for name in margin.xt if name not in known):
+        takes = f"It takes {listing(known)}." if known else "It takes none."
+        raise settings.nodes["xt"].error(
+            f"this basis has no xt setting {name!r}.{suggest(name, known)} {takes}"
+        )
+    if spec.random and (spec.margins[0].fixed or spec.margins[0].m or (spec.sp and 0 in spec.sp)):
+        raise spec.node.error(
+            "a random effect takes no m, and is always penalised. For fixed effects, use factor()."
+        )
+    if spec.sp is not None and all(margin.fixed for margin in spec.margins):
+        raise settings.nodes["sp"].error("a smooth with fx=TRUE has no smoothing parameter")
+
+
+class _Settings:
+    """The named arguments of a smooth, evaluated as constants."""
+
+    def __init__(self, node: Call, env: Mapping[str, Any]) -> None:
+        allowed = _ARGUMENTS[node.function.name]
+        for key in node.named:
+            if key.name not in allowed:
+                advice = _ADVICE.get(key.name, f"It takes {listing(allowed, len(allowed))}.")
+                raise key.error(
+                    f"{node.function.name}() has no argument {key.name!r}.{suggest(key.name, allowed)} {advice}"
+                )
+        self.nodes: dict[str, Node] = {key.name: value for key, value in node.named.items()}
+        self.evaluator = Evaluator({}, pd.RangeIndex(0), env, {})
+
+    def read(self, name: str, convert: Callable[[Value, str], Setting], default: Setting) -> Setting:
+        value = self.evaluator.evaluate(self.nodes[name]) if name in self.nodes else None
+        if value is None:
+            return default
+        try:
+            return convert(value, name)
+        except Unsuitable as problem:
+            raise self.nodes[name].error(str(problem)) from None
+
+    def each(
+        self,
+        name: str,
+        convert: Callable[[Value, str], Setting],
+        count: int,
+        default: Setting,
+        split: bool = True,
+    ) -> list[Setting]:
+        """Read a setting that is given once for all margins, or once for each."""
+
+        def convert_each(value: Value, name: str) -> list[Setting]:
+            if isinstance(value, np.ndarray) and split:
+                value = [np.asarray(entry) for entry in value.reshape(-1)]
+            entries = value if isinstance(value, list) else [value]
+            if len(entries) not in (1, count):
+                raise Unsuitable(
+                    f"{name} has {len(entries)} entries, but the smooth has {count} margin{'s' * (count > 1)}"
+                )
+            return [default if entry is None else convert(entry, name) for entry in entries] * (
+                count // len(entries)
+            )
+
+        return self.read(name, convert_each, [default] * count)
+
+    def identifier(self) -> str | None:
+        node = self.nodes.get("id")
+        if isinstance(node, Name) and node.name not in self.evaluator.env:
+            raise node.error(f'id is a label that smooths share, such as id=1 or id="{node.name}"')
+        return self.read("id", lambda value, name: ",".join(arguments.labels(value, name)), None)
+
+
+def _dimensions(variables: int) -> Callable[[Value, str], list[int]]:
+    def convert(value: Value, name: str) -> list[int]:
+        dimensions = [arguments.integer(entry, name) for entry in arguments.numbers(value, name)]
+        if sum(dimensions) != variables:
+            raise Unsuitable(f"d must add up to the number of variables, {variables}")
+        return dimensions
+
+    return convert
+
+
+def _basis(value: Value, name: str) -> type[Basis]:
+    if not arguments.is_text(value):
+        raise Unsuitable('bs must be a name in quotes, such as bs="cr"')
+    if (code := value.item()) in _NEAREST_BASIS:
+        raise Unsuitable(
+            f'mgcv\'s basis "{code}" is not supported. The nearest is bs="{_NEAREST_BASIS[code]}".'
+        )
+    if code not in BASES:
+        raise Unsuitable(
+            f"unknown basis {code!r}.{suggest(code, BASES)} The bases are {listing(list(BASES), 99)}."
+        )
+    return BASES[code]
+
+
+def _size(value: Value, name: str) -> int | None:
+    given = arguments.numbers(value, name)
+    return (
+        None if len(given) == 1 and (np.isnan(given[0]) or given[0] == -1) else arguments.integer(value, name)
+    )
+
+
+def _orders(value: Value, name: str) -> tuple[float, ...]:
+    orders = arguments.numbers(value, name)
+    return () if np.isnan(orders).all() else tuple(orders.tolist())
+
+
+def _period(value: Value, name: str) -> tuple[float, ...]:
+    given = arguments.numbers(value, name)
+    if np.isnan(given).all():
+        return ()
+    if len(given) > 2 or not 0 < np.diff(np.append(0, given))[-1] < np.inf:
+        raise Unsuitable("period must be a positive length, or c(start, end)")
+    return tuple(given.tolist())
+
+
+def _extras(value: Value, name: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise Unsuitable("xt must be a list of named settings, such as xt=list(max.knots=3000)")
+    if "max.knots" in value:
+        return {**value, "max.knots": arguments.integer(value["max.knots"], "max.knots")}
+    return value
+
+
+def _smoothing_parameters(value: Value, name: str) -> tuple[float, ...]:
+    return tuple(arguments.finite(value, name).tolist())

@@ -1,0 +1,148 @@
+"""A model's terms, with their constraints applied and their coefficients placed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gamformula.design.layout import Layout
+from gamformula.design.parametric import ParametricColumns
+from gamformula.design.smooth import RandomColumns
+from gamformula.fit.penalty import Penalty
+from gamformula.linalg import Array
+from gamformula.matrix import Transform
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One smooth, or all the parametric columns of one linear predictor.
+
+    Coefficients have three forms. The *public* ones are R's. The *columns'* ones multiply what the
+    source evaluates. The *internal* ones, which the fit works in, are free of constraints and aliases.
+    In the maps between them, an integer stands for the identity of that size.
+
+    Attributes
+    ----------
+    label : str
+    source : int
+        Its place among the layout's sources.
+    names : tuple of str
+        The public coefficients' names.
+    aliased : ndarray of bool
+        The public coefficients that could not be estimated.
+    from_public, to_columns, to_public : ndarray or int
+        Maps from public to columns, from internal to columns, and from internal to public.
+    free : int
+        How many internal coefficients, at the start, are unpenalised.
+    """
+
+    label: str
+    source: int
+    names: tuple[str, ...]
+    aliased: Array
+    from_public: Array | int
+    to_columns: Array | int
+    to_public: Array | int
+    free: int
+
+
+@dataclass(frozen=True)
+class Design:
+    """Everything about a model that does not depend on the response.
+
+    Attributes
+    ----------
+    layout : Layout
+    terms : tuple of Term
+        In the order of the layout's columns.
+    penalty : Penalty
+    sp : dict
+        Each smoothing parameter by name: its given value, or NaN if it is estimated.
+    aliases : ndarray, shape (columns, dropped)
+        Combinations of the columns that are zero on the training rows. Where one is not, a prediction
+        depends on what was dropped.
+    log_volume : float
+        The log determinant of the map from internal to public unpenalised coefficients. REML's flat
+        prior is on the public ones.
+    """
+
+    layout: Layout
+    terms: tuple[Term, ...]
+    penalty: Penalty
+    sp: dict[str, float]
+    aliases: Array
+    log_volume: float
+
+    @cached_property
+    def to_columns(self) -> Transform:
+        return column_transform(self.layout, self.terms)
+
+    @cached_property
+    def to_public(self) -> Transform:
+        return Transform(tuple(term.to_public for term in self.terms if term.source != self.layout.tail))
+
+    @cached_property
+    def _spans(self) -> dict[str, tuple[slice, slice, slice]]:
+        columns = Transform(tuple(term.to_columns for term in self.terms)).spans
+        public = Transform(tuple(term.to_public for term in self.terms)).spans
+        return {
+            t.label: (own[1], own[0], shown[0])
+            for t, own, shown in zip(self.terms, columns, public, strict=True)
+        }
+
+    def internal(self, term: Term) -> slice:
+        """Return the places of a term's internal coefficients."""
+        return self._spans[term.label][0]
+
+    def columns(self, term: Term) -> slice:
+        """Return the places of a term's columns."""
+        return self._spans[term.label][1]
+
+    def public(self, term: Term) -> slice:
+        """Return the places of a term's coefficients in the result of `to_public`."""
+        return self._spans[term.label][2]
+
+    @cached_property
+    def parametric(self) -> list[Term]:
+        return [
+            term for term in self.terms if isinstance(self.layout.sources[term.source], ParametricColumns)
+        ]
+
+    @cached_property
+    def smooths(self) -> list[Term]:
+        """The smooth terms, in the formula's order."""
+        sources = self.layout.sources
+        smooths = (term for term in self.terms if not isinstance(sources[term.source], ParametricColumns))
+        return sorted(smooths, key=lambda term: term.source)
+
+    def is_random(self, term: Term) -> bool:
+        return isinstance(self.layout.sources[term.source], RandomColumns)
+
+    @cached_property
+    def shown(self) -> Array:
+        """The public coefficients' places, in the order in which R lists them."""
+        places = np.arange(sum(len(term.names) for term in self.terms))
+        return np.concatenate(
+            [places[self.public(t)] for t in sorted(self.terms, key=lambda term: term.source)]
+        )
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The public coefficients' names, in that order."""
+        return [name for term in sorted(self.terms, key=lambda term: term.source) for name in term.names]
+
+    @cached_property
+    def aliased(self) -> Array:
+        """Which of those could not be estimated."""
+        return np.concatenate([term.aliased for term in self.terms])[self.shown]
+
+
+def column_transform(layout: Layout, terms: Sequence[Term]) -> Transform:
+    """Return the map from all internal coefficients to those of the columns."""
+    return Transform(tuple(term.to_columns for term in terms if term.source != layout.tail))
+
+
+def as_array(block: Array | int) -> Array:
+    """Spell out a map that may be given as the size of an identity."""
+    return np.eye(block) if isinstance(block, int) else block

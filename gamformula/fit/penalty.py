@@ -1,0 +1,163 @@
+"""The total penalty as a function of the log smoothing parameters.
+
+Every penalty is a weighted sum of squares along *directions*. Nearly always the design makes the
+directions the coefficients themselves, so the penalty is diagonal and stays exact however far the
+smoothing parameters spread. Penalties that cannot be diagonalised together get extra directions.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from gamformula.linalg import Array
+from gamformula.matrix import Bordered
+
+
+class Taylor(NamedTuple):
+    """A function of the log smoothing parameters, to second order."""
+
+    value: float
+    gradient: Array
+    hessian: Array
+
+    def plus(self, other: "Taylor", factor: float = 1.0) -> "Taylor":
+        return Taylor(*(a + factor * b for a, b in zip(self, other, strict=True)))
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """All of a model's penalties.
+
+    Attributes
+    ----------
+    weights : ndarray, shape (parameters, directions)
+        What each free smoothing parameter multiplies. The coefficients come first, then `extra`.
+    fixed : ndarray, shape (directions,)
+        The part whose smoothing parameters are given.
+    extra : ndarray, shape (extra directions, head)
+    coupled : tuple of (slice, slice)
+        For each term with extra directions, its rows and columns in `extra`.
+    """
+
+    weights: Array
+    fixed: Array
+    extra: Array
+    coupled: tuple[tuple[slice, slice], ...] = ()
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return len(self.fixed) - len(self.extra)
+
+    @cached_property
+    def diagonal_part(self) -> Array:
+        """The coefficients that are penalised as directions of their own."""
+        return np.flatnonzero((self.weights.sum(axis=0) + self.fixed)[: self.size])
+
+    @cached_property
+    def penalised(self) -> Array:
+        """Whether each coefficient is penalised. The others span the penalty's null space."""
+        mask = np.zeros(self.size, dtype=bool)
+        mask[self.diagonal_part] = True
+        for _, columns in self.coupled:
+            mask[columns] = True
+        return mask
+
+    def along(self, vectors: Array) -> Array:
+        """Return the components of coefficient vectors along the directions."""
+        return (
+            np.concatenate([vectors, self.extra @ vectors[: self.extra.shape[1]]])
+            if self.coupled
+            else vectors
+        )
+
+    def combine(self, components: Array) -> Array:
+        """Apply the transpose of `along`."""
+        if not self.coupled:
+            return components
+        vectors = components[: self.size].copy()
+        vectors[: self.extra.shape[1]] += self.extra.T @ components[self.size :]
+        return vectors
+
+    def diagonal_of(self, matrix: Bordered) -> Array:
+        """Return the quadratic form of a matrix in each direction."""
+        if not self.coupled:
+            return matrix.diagonal()
+        return np.append(matrix.diagonal(), np.einsum("ij,ij->i", self.extra @ matrix.head, self.extra))
+
+    def at(self, log_sp: Array) -> "Strength":
+        return Strength(self, np.exp(log_sp)[:, None] * self.weights)
+
+
+class Strength:
+    """The penalty S = Σ S_j at given smoothing parameters, each S_j including its parameter."""
+
+    def __init__(self, penalty: Penalty, parts: Array) -> None:
+        self.penalty, self.parts = penalty, parts
+        self.total = parts.sum(axis=0) + penalty.fixed
+        self.diagonal = self.total[: penalty.size]
+        self.dense = (
+            (penalty.extra.T * self.total[penalty.size :]) @ penalty.extra if penalty.coupled else None
+        )
+
+    def __matmul__(self, coefficients: Array) -> Array:
+        return self.penalty.combine(self.total * self.penalty.along(coefficients))
+
+    def roughness(self, coefficients: Array) -> float:
+        """Return βᵀSβ."""
+        return float(self.total @ self.penalty.along(coefficients) ** 2)
+
+    def added_to(self, information: Bordered) -> Bordered:
+        return information.plus(self.diagonal, self.dense)
+
+    def between(self, matrix: Bordered) -> Bordered:
+        """Return ``matrix @ S @ matrix``."""
+        return matrix.sandwich(self.diagonal, self.dense)
+
+    def pulls(self, coefficients: Array) -> Array:
+        """Return each S_j β as a column."""
+        return self.penalty.combine((self.parts * self.penalty.along(coefficients)).T)
+
+    def traces(self, matrix: Bordered) -> Array:
+        """Return each ``trace(matrix @ S_j)``."""
+        return self.parts @ self.penalty.diagonal_of(matrix)
+
+    def pair_traces(self, first: Bordered, second: Bordered) -> Array:
+        """Return each ``trace(first @ S_j @ second @ S_k)``."""
+        penalty, head = self.penalty, len(first.head)
+        top = np.delete(self.parts, np.s_[head : penalty.size], axis=1) if first.tail else self.parts
+
+        def widened(rows: Array) -> Array:
+            return np.hstack([rows, rows @ penalty.extra.T]) if penalty.coupled else rows
+
+        traces = top @ (widened(widened(first.head).T) * widened(widened(second.head).T)) @ top.T
+        if first.tail and second.tail:
+            bottom = self.parts[:, head : penalty.size]
+            across = bottom @ (widened(first.side) * widened(second.side)) @ top.T
+            traces += across + across.T
+            for j in np.flatnonzero(bottom.any(axis=1)):
+                traces[j] += bottom @ (first.tail * bottom[j]).product_diagonal(second.tail)
+        return traces
+
+    def log_determinant(self) -> Taylor:
+        """Return the log of the product of S's positive eigenvalues."""
+        penalty = self.penalty
+        totals = self.total[penalty.diagonal_part]
+        shares = self.parts[:, penalty.diagonal_part] / totals
+        value, gradient, pairs = np.log(totals).sum(), shares.sum(axis=1), shares @ shares.T
+        for rows, columns in penalty.coupled:
+            # Pivoted QR of rows sorted by size keeps small penalties accurate beside huge ones.
+            totals, parts = self.total[penalty.size :][rows], self.parts[:, penalty.size :][:, rows]
+            stacked = np.sqrt(totals)[:, None] * penalty.extra[rows, columns]
+            order = np.argsort(-np.abs(stacked).max(axis=1))
+            q, r, _ = linalg.qr(stacked[order], mode="economic", pivoting=True, check_finite=False)
+            shares, projector = (parts / totals)[:, order], q @ q.T
+            value += 2 * np.log(np.abs(r.diagonal())).sum()
+            gradient, pairs = (
+                gradient + shares @ projector.diagonal(),
+                pairs + shares @ projector**2 @ shares.T,
+            )
+        return Taylor(value, gradient, np.diag(gradient) - pairs)

@@ -1,0 +1,93 @@
+"""Penalised iteratively reweighted least squares: Newton's method on the coefficients."""
+
+import numpy as np
+
+from gamformula.errors import DataError
+from gamformula.fit.penalty import Strength
+from gamformula.fit.problem import Problem, Quadratic
+from gamformula.fit.solution import Solution
+from gamformula.linalg import EPSILON, Array, NotPositiveDefinite
+
+MAX_STEPS = 100
+_MAX_HALVINGS = 40
+
+
+def first_model(problem: Problem, start: Quadratic, strength: Strength) -> Quadratic:
+    """Step from the family's starting values to coefficients at which the deviance is finite."""
+    model = problem.quadratic(damped(start, strength).coefficients)
+    if np.isfinite(model.deviance):
+        return model
+    model = problem.quadratic(damped(problem.flat_start(len(start.score)), strength).coefficients)
+    if np.isfinite(model.deviance):
+        return model
+    raise DataError(
+        f"no coefficients were found that keep the {problem.family.name} mean in range with the "
+        f"{problem.family.link.name} link. Add an intercept, check that any offset is on the scale of the "
+        "link, or use the log link."
+    )
+
+
+def unsettled(problem: Problem, solution: Solution, lever: Array | None) -> float:
+    """Measure how far the model is from the penalised optimum, in units of log-likelihood.
+
+    `lever` is the gradient of the criterion's own dependence on the weights. It notices a coefficient
+    that is still running off although the deviance has stopped changing.
+    """
+    model = solution.model
+    scale = problem.family.scale or solution.deviance / problem.totals.rows
+    remaining = max(solution.decrement - model.resolution, 0) / scale
+    return remaining + (0 if lever is None else float(lever @ solution.step) ** 2)
+
+
+def settle(
+    problem: Problem, model: Quadratic, strength: Strength, tolerance: float, lever: Array | None = None
+) -> tuple[Quadratic, bool]:
+    """Iterate until `unsettled` is within the tolerance. Return the last model, and whether it was."""
+    for _ in range(MAX_STEPS):
+        try:
+            solution = Solution(model, strength)
+            if unsettled(problem, solution, lever) <= tolerance:
+                return model, True
+        except NotPositiveDefinite:
+            solution = damped(problem.quadratic(model.coefficients, expected=True), strength)
+        better = _line_search(problem, model, solution)
+        if better is None:
+            return model, False
+        model = better
+    return model, False
+
+
+def penalised_deviance(model: Quadratic, strength: Strength) -> float:
+    """Return the objective of PIRLS at the model's own coefficients."""
+    return model.deviance + strength.roughness(model.coefficients)
+
+
+def damped(model: Quadratic, strength: Strength) -> Solution:
+    """Solve, inflating the information's diagonal as little as makes that possible."""
+    trial = model
+    for damping in 10.0 ** np.arange(-14, 5, 2):
+        try:
+            return Solution(trial, strength)
+        except NotPositiveDefinite:
+            diagonal = np.abs(model.information.diagonal())
+            information = model.information.plus(damping * (diagonal + EPSILON * diagonal.max()))
+            trial = Quadratic(model.coefficients, model.deviance, model.score, information)
+    raise DataError(
+        "the numbers in the data are too large or too small to fit; rescale the response or the weights"
+    )
+
+
+def _line_search(problem: Problem, model: Quadratic, solution: Solution) -> Quadratic | None:
+    strength, step = solution.strength, solution.step
+    current = penalised_deviance(model, strength)
+    # A promise below the rounding error of the deviance cannot be checked, only trusted.
+    rounding = 1e-12 * abs(current) + np.sqrt(abs(current) * model.resolution) + model.resolution
+    trial = problem.quadratic(solution.coefficients)
+    if penalised_deviance(trial, strength) <= current + rounding:
+        return trial
+    for _ in range(_MAX_HALVINGS):
+        step = step / 2
+        coefficients = model.coefficients + step
+        if problem.deviance(coefficients) + strength.roughness(coefficients) < current:
+            return problem.quadratic(coefficients)
+    return None

@@ -1,0 +1,119 @@
+"""The Gaussian approximation to the coefficients' posterior, and the degrees of freedom that it implies."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from gamformula.design.terms import Design
+from gamformula.fit.penalty import Penalty, Strength
+from gamformula.linalg import Array, triangular_inverse
+from gamformula.matrix import Bordered, Factorisation, LowRank, Transform
+
+# The second-order correction is a linearisation, which a log smoothing parameter of unbounded variance
+# would ruin. A weak prior precision tames it; this value reproduces mgcv's AIC.
+_PRIOR_PRECISION = 0.1
+_STEP = 1e-3
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The fit in internal coefficients.
+
+    Attributes
+    ----------
+    coefficients : ndarray
+    information : Bordered
+        XᵀWX at the Fisher weights, without the scale.
+    penalty : Penalty
+    log_sp : ndarray
+    scale : float
+    """
+
+    coefficients: Array
+    information: Bordered
+    penalty: Penalty
+    log_sp: Array
+    scale: float
+
+    @cached_property
+    def strength(self) -> Strength:
+        return self.penalty.at(self.log_sp)
+
+    @cached_property
+    def inverse(self) -> Bordered:
+        """(XᵀWX + S)⁻¹."""
+        return Factorisation(self.strength.added_to(self.information)).inverse()
+
+    @cached_property
+    def covariance(self) -> Bordered:
+        return self.inverse * self.scale
+
+    @cached_property
+    def edf(self) -> Array:
+        """The diagonal of F = (XᵀWX + S)⁻¹XᵀWX, which is I less the inverse times S."""
+        return 1 - self._times_penalty(self.inverse)
+
+    @cached_property
+    def reference_df(self) -> Array:
+        """The diagonal of 2F − F², which is I − (I − F)²."""
+        return 1 - self._times_penalty(self.strength.between(self.inverse))
+
+    def _times_penalty(self, matrix: Bordered) -> Array:
+        """Return the diagonal of ``matrix @ S``."""
+        diagonal, dense = matrix.diagonal() * self.strength.diagonal, self.strength.dense
+        if dense is not None:
+            diagonal[: len(dense)] += np.einsum("ij,ij->i", matrix.head, dense)
+        return diagonal
+
+
+def corrected_covariance(posterior: Posterior, design: Design, slopes: Array, hessian: Array) -> Bordered:
+    """Widen the covariance for uncertainty in the smoothing parameters (Wood, Pya and Säfken 2016).
+
+    `slopes` holds the derivatives of the coefficients in the log smoothing parameters, and `hessian`
+    the criterion's second derivatives.
+    """
+    values, vectors = np.linalg.eigh(hessian)
+    curved = values > 1e-10
+    factors = [slopes @ vectors[:, curved] / np.sqrt(values[curved])]
+    shown, blocks = _public_axes(design), 0.0
+    for value, direction in zip(np.maximum(values, 0), vectors.T, strict=True):
+        size = np.sqrt(posterior.scale / (value + _PRIOR_PRECISION)) / (2 * _STEP)
+        up, down = (_root(posterior, shown, posterior.log_sp + step * direction) for step in (_STEP, -_STEP))
+        factors.append(size * (up[0] - down[0]))
+        change = size * (up[1] - down[1])
+        blocks = blocks + change.transpose(0, 2, 1) @ change
+    covariance, factor = posterior.covariance, np.hstack(factors)
+    top, bottom = np.split(factor, [len(covariance.head)])
+    tail = LowRank(blocks + 0 * covariance.tail.blocks, bottom, bottom) if covariance.tail else None
+    return covariance + Bordered(top @ top.T, bottom @ top.T, tail)
+
+
+def _public_axes(design: Design) -> Transform:
+    """Map to R's coefficients. The parametric block's map is triangular, so it can be left out."""
+    blocks: list[Array | int] = []
+    for term in design.terms[: None if design.layout.tail is None else -1]:
+        if term in design.parametric:
+            blocks.append(term.free)
+        else:
+            blocks.append(
+                term.to_public if isinstance(term.to_public, int) else term.to_public[~term.aliased]
+            )
+    return Transform(tuple(blocks))
+
+
+def _root(posterior: Posterior, shown: Transform, log_sp: Array) -> tuple[Array, Array]:
+    """Return a root of the inverse Hessian: the columns that involve the head, and the tail's own blocks.
+
+    The correction depends on which root is differentiated. This one is upper triangular in the
+    coefficients that `shown` maps to.
+    """
+    factor = Factorisation(posterior.penalty.at(log_sp).added_to(posterior.information))
+    root = triangular_inverse(factor.schur.lower.T)
+    if root.size:
+        triangle, rotation = linalg.rq(shown @ root, mode="economic", check_finite=False)
+        root = root @ rotation.T * np.sign(triangle[-len(root) :].diagonal())
+    if not factor.tail_inverse:
+        return root, np.zeros((0, 0, 0))
+    return np.vstack([root, -factor.regression @ root]), factor.tail_root

@@ -1,0 +1,79 @@
+"""Linear predictors and their variances, a shard of rows at a time."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from gamformula.design.layout import Layout
+from gamformula.design.smooth import SmoothColumns, points
+from gamformula.design.terms import Design, as_array
+from gamformula.fit.shards import threaded_map
+from gamformula.formula.frame import Rows
+from gamformula.linalg import Array, check_memory
+from gamformula.matrix import Bordered
+
+_WELL_OUTSIDE = 0.1  # as a share of the training range
+_ESTIMABLE = 1e-4
+
+
+def linear_predictors(
+    layout: Layout,
+    rows: Rows,
+    columns: Array,
+    covariance: Bordered | None = None,
+    wanted: Collection[str] | None = None,
+) -> tuple[Array, Array]:
+    """Return the wanted terms' sum and its standard error, each of shape (n, K), without offsets.
+
+    `columns` and `covariance` are in the layout's own columns. Without a covariance the errors are empty.
+    """
+    shape = (len(rows), max(layout.predictors) + 1)
+    values, errors = np.zeros(shape), np.zeros(shape if covariance else 0)
+    middle = covariance.on_pattern() if covariance else None
+
+    def fill(run: slice) -> None:
+        for k, matrix in enumerate(layout.matrices(rows.take(run), wanted)[0]):
+            values[run, k] = matrix.matvec(columns)
+            if middle:
+                errors[run, k] = np.sqrt(np.maximum(matrix.row_quadratic(middle, matrix), 0))
+
+    list(threaded_map(fill, layout.runs(len(rows)) if len(rows) else []))
+    return values, errors
+
+
+def prediction_matrix(design: Design, rows: Rows, wanted: Collection[str]) -> Array:
+    """Return the matrix that turns the public coefficients into linear predictors."""
+    layout = design.layout
+    check_memory(3.0 * len(rows) * layout.size, f"a prediction matrix of {len(rows):,} by {layout.size:,}")
+    columns = sum(matrix.toarray() for matrix in layout.matrices(rows, wanted)[0])
+    blocks = [
+        columns[:, design.columns(term)]
+        if design.is_random(term)
+        else columns[:, design.columns(term)] @ as_array(term.from_public)
+        for term in design.terms
+    ]
+    return np.hstack(blocks)[:, design.shown]
+
+
+def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> list[str]:
+    """Warn of rows that lie well outside the training data, or that depend on a dropped coefficient."""
+    layout, notes = design.layout, []
+    for source in layout.sources if len(rows) else ():
+        if isinstance(source, SmoothColumns) and any(label in wanted for label in source.labels):
+            x, (low, high) = points(rows, source.keys), source.ranges
+            outside = np.maximum(low - x, x - high) / (high - low) > _WELL_OUTSIDE
+            for at in np.flatnonzero(outside.any(axis=0) & source.basis.extrapolates(len(source.keys))):
+                notes.append(
+                    f"{source.keys[at].partition(':')[2]} has values such as {x[outside[:, at], at][0]:g}, well outside "
+                    f"its training range of {low[at]:g} to {high[at]:g}. The smooth is extrapolated there."
+                )
+    if design.aliases.size and layout.labels <= set(wanted):
+        # One generic combination of the aliases vanishes only where all of them do.
+        mixture = design.aliases @ np.sqrt(np.arange(2, design.aliases.shape[1] + 2))
+        gaps = linear_predictors(layout, rows, np.append(mixture, np.zeros(layout.size - layout.head)))[0]
+        if count := int((np.abs(gaps) > _ESTIMABLE).any(axis=1).sum()):
+            notes.append(
+                f"{count:,} of the rows break a pattern that held in all the training data, such as a combination "
+                "of levels never occurring. Their predictions depend on a dropped coefficient, and are arbitrary."
+            )
+    return list(dict.fromkeys(notes))

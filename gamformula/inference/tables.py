@@ -1,0 +1,71 @@
+"""The tables of a summary."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from gamformula.design.parametric import ParametricColumns
+from gamformula.design.terms import Design, as_array
+from gamformula.inference.posterior import Posterior
+from gamformula.inference.significance import Test, smooth_test, wald_test
+
+
+def parametric_table(posterior: Posterior, design: Design, residual_df: float) -> pd.DataFrame:
+    """Tabulate the parametric coefficients. `residual_df` is infinite if the scale is known."""
+    estimates, errors = [], []
+    for term in design.parametric:
+        own, to_public = design.internal(term), as_array(term.to_public)
+        variances = np.einsum("ij,ij->i", to_public @ posterior.covariance.head[own, own], to_public)
+        estimates.append(np.where(term.aliased, np.nan, to_public @ posterior.coefficients[own]))
+        errors.append(np.where(term.aliased, np.nan, np.sqrt(variances)))
+    estimate, error = np.concatenate(estimates), np.concatenate(errors)
+    statistic = estimate / error
+    tail = (
+        special.ndtr(-np.abs(statistic))
+        if np.isinf(residual_df)
+        else special.stdtr(residual_df, -np.abs(statistic))
+    )
+    return pd.DataFrame(
+        np.column_stack([estimate, error, statistic, 2 * tail]),
+        index=[name for term in design.parametric for name in term.names],
+        columns=["estimate", "std_error", "statistic", "p_value"],
+    )
+
+
+def term_table(posterior: Posterior, design: Design, residual_df: float) -> pd.DataFrame:
+    """Tabulate a Wald test of each parametric term but the intercept."""
+    rows = {}
+    for block in design.parametric:
+        source, own = design.layout.sources[block.source], design.internal(block)
+        assert isinstance(source, ParametricColumns)
+        coefficients, covariance = posterior.coefficients[own], posterior.covariance.head[own, own]
+        for term, places in zip(source.terms, source.places, strict=True):
+            if term.parts:
+                hypothesis = as_array(block.to_public)[places[~block.aliased[places]]]
+                test = wald_test(hypothesis, coefficients, covariance, residual_df)
+                rows[term.label] = (test.df, shown_statistic(test, residual_df), test.p_value)
+    return table(rows, ["df", "statistic", "p_value"])
+
+
+def smooth_table(posterior: Posterior, design: Design, residual_df: float) -> pd.DataFrame:
+    """Tabulate each smooth's degrees of freedom and test."""
+    rows = {}
+    for term in design.smooths:
+        test, edf = (
+            smooth_test(posterior, design, term, residual_df),
+            posterior.edf[design.internal(term)].sum(),
+        )
+        rows[term.label] = (edf, test.df, shown_statistic(test, residual_df), test.p_value)
+    return table(rows, ["edf", "ref_df", "statistic", "p_value"])
+
+
+def shown_statistic(test: Test, residual_df: float) -> float:
+    """Return χ² if the scale is known, and F if it was estimated."""
+    return test.statistic if np.isinf(residual_df) or not test.df else test.statistic / test.df
+
+
+def table(rows: dict[str, tuple[float, ...]], columns: list[str]) -> pd.DataFrame:
+    """Make a table of numbers from its rows by label."""
+    return pd.DataFrame(
+        np.array(list(rows.values()), dtype=float).reshape(-1, len(columns)), list(rows), columns
+    )

@@ -1,0 +1,118 @@
+"""Analysis of deviance, within one model or between several."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from gamformula.design.parametric import ParametricColumns
+from gamformula.design.terms import as_array
+from gamformula.errors import DataError, FormulaError
+from gamformula.fit.problem import Problem
+from gamformula.inference.significance import chi_squared_test
+from gamformula.inference.statistics import unpenalised_fit
+from gamformula.inference.tables import shown_statistic, table
+from gamformula.linalg import Array, Cholesky, numerics
+from gamformula.matrix import Transform
+from gamformula.models.result import Fit
+
+_COLUMNS = ["df", "deviance", "statistic", "p_value"]
+
+
+@numerics()
+def anova(fit: Fit, *others: Fit) -> pd.DataFrame:
+    """Test a model's terms, or compare nested models.
+
+    Parameters
+    ----------
+    fit : Fit
+        Alone, an `lm` or `glm` has its terms added in order, and a `gam` has each term tested given
+        all the others.
+    *others : Fit
+        Each is compared with the one before it. All must have the same response, rows and family.
+
+    Returns
+    -------
+    DataFrame
+        Columns `df`, `deviance`, `statistic` and `p_value`. The statistic is F if the scale is
+        estimated, and chi-squared if it is known. A comparison has a row per model, and also
+        `residual_df` and `residual_deviance`.
+    """
+    for each in (fit, *others):
+        if not isinstance(each, Fit):
+            raise FormulaError(f"anova takes the results of gam, lm or glm, not {type(each).__name__}")
+    if others:
+        return _compare([fit, *others])
+    if fit._model.kind != "gam":
+        return _sequential(fit)
+    summary = fit.summary()
+    parts = [summary.terms, summary.smooths.rename(columns={"ref_df": "df"})]
+    return pd.concat([part for part in parts if len(part)] or parts[:1]).reindex(columns=_COLUMNS)
+
+
+def _row(df: float, deviance: float, scale: float, residual_df: float) -> tuple[float, ...]:
+    """Test a fall in deviance. It may come with a fall in df if the larger model is listed first."""
+    if abs(df) < 1e-6 or deviance * df < 0:
+        return df, deviance, np.nan, np.nan
+    test = chi_squared_test(abs(deviance) / np.float64(scale), abs(df), residual_df)
+    return df, deviance, shown_statistic(test, residual_df), test.p_value
+
+
+def _sequential(fit: Fit) -> pd.DataFrame:
+    model = fit._model
+    source, block, stats = model.design.layout.sources[0], model.design.terms[0], model.statistics
+    assert isinstance(source, ParametricColumns)
+    ends = np.cumsum([0, *(int((~block.aliased[places]).sum()) for places in source.places)])
+    deviances = _leading_deviances(fit, ends)
+    rows = {
+        term.label: _row(
+            ends[at + 1] - ends[at], deviances[at] - deviances[at + 1], stats.scale, stats.test_df
+        )
+        for at, term in enumerate(source.terms)
+        if term.parts
+    }
+    return table(rows | {"Residuals": (stats.residual_df, stats.deviance, np.nan, np.nan)}, _COLUMNS)
+
+
+def _leading_deviances(fit: Fit, sizes: Array) -> Array:
+    """Return the deviance of the models made of the first so many coefficients, which keep the formula's order."""
+    model, posterior = fit._model, fit._model.posterior
+    if model.family.linear:
+        effects = Cholesky(posterior.information.head).lower.T @ posterior.coefficients
+        return fit.deviance + np.append(np.cumsum(effects[::-1] ** 2)[::-1], 0)[sizes]
+    full, to_columns = fit._training.problem(model), as_array(model.design.terms[0].to_columns)
+    deviances = [model.statistics.null_deviance]
+    for size in sizes[1:-1]:
+        problem = Problem(full.shards, model.family, Transform((to_columns[:, :size],)), full.totals)
+        deviances.append(problem.deviance(unpenalised_fit(problem, size)))
+    return np.array([*deviances, fit.deviance])
+
+
+def _compare(fits: Sequence[Fit]) -> pd.DataFrame:
+    first = fits[0]
+    for other in fits[1:]:
+        if other.nobs != first.nobs:
+            raise DataError(
+                f"the models were fitted to different rows: {first.nobs:,} for {first.formula}, and "
+                f"{other.nobs:,} for {other.formula}. Drop the rows with missing values before fitting."
+            )
+        digests = [fit._model.statistics.response_digest for fit in (first, other)]
+        if not np.allclose(*digests, rtol=1e-9, atol=1e-9 * digests[0][1]):
+            raise DataError(f"{first.formula} and {other.formula} have different responses, rows or weights")
+        if other.family.name != first.family.name:
+            raise DataError(
+                f"the {first.family.name} and {other.family.name} families' deviances cannot be compared"
+            )
+    # As in mgcv, a smooth is charged its reference df, plus the cost of having chosen its smoothness.
+    df = np.array([f.nobs - f._model.posterior.reference_df.sum() - (f._corrected_edf - f.edf) for f in fits])
+    deviance = np.array([fit.deviance for fit in fits])
+    largest = fits[int(df.argmin())]._model.statistics
+    residual_df = np.inf if largest.scale_known else df.min()
+    steps = [
+        _row(*change, largest.scale, residual_df)
+        for change in zip(-np.diff(df), -np.diff(deviance), strict=True)
+    ]
+    result = pd.DataFrame(
+        [(np.nan,) * 4, *steps], pd.Index([fit.formula for fit in fits], name="model"), _COLUMNS
+    )
+    return result.assign(residual_df=df, residual_deviance=deviance)

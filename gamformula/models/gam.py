@@ -1,0 +1,155 @@
+"""gam, lm and glm: three doors to one engine."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gamformula.errors import FormulaError, choose, warn
+from gamformula.families import Family, Gaussian, resolve_family
+from gamformula.linalg import numerics
+from gamformula.models.engine import Settings, fit_model
+from gamformula.models.prepare import prepare
+from gamformula.models.result import Fit
+
+_METHODS = {"REML": "REML", "fREML": "REML", "ML": "ML", "GCV": "GCV", "GCV.Cp": "GCV"}
+
+
+def gam(
+    formula: str,
+    data: Any,
+    family: str | Family = "gaussian",
+    *,
+    link: str | None = None,
+    method: str = "REML",
+    weights: Any = None,
+    offset: Any = None,
+    knots: Any = None,
+    select: bool = False,
+    gamma: float = 1.0,
+    sp: Any = None,
+    scale: float = 0.0,
+    env: Mapping[str, Any] | None = None,
+) -> Fit:
+    """Fit a generalized additive model.
+
+    Parameters
+    ----------
+    formula : str
+        As for mgcv, such as ``"y ~ s(age, k=10) + cc(hour) + te(lon, lat) + factor(edu)"``.
+    data : table
+        A pandas or polars DataFrame, an Arrow table or a dict of arrays. Rows that lack a used value
+        are dropped.
+    family : str or Family, default "gaussian"
+        R's name, in any letter case, or an object from `gamformula.families`.
+    link : str, optional
+        R's name for the link. The default is the family's.
+    method : {"REML", "ML", "GCV"}
+        How smoothness is chosen. "GCV", also spelled "GCV.Cp", means UBRE if the scale is known.
+    weights : str or array, optional
+        Prior weights. Rows of weight zero count as absent.
+    offset : str or array, optional
+        Added to the linear predictor, as are any ``offset()`` terms.
+    knots : dict or DataFrame, optional
+        Knots by covariate. For a cyclic smooth, two values give the ends of the cycle.
+    select : bool, default False
+        Penalise the smooths' straight-line parts too, so that a term can vanish.
+    gamma : float, default 1
+        Above 1, gives smoother fits, as if there were that many times fewer rows.
+    sp : sequence or dict, optional
+        Smoothing parameters to hold fixed, in the order or by the names of ``fit.sp``. A negative
+        one is estimated.
+    scale : float, default 0
+        If positive, the known scale. If negative, estimate it. If zero, as the family has it.
+    env : dict, optional
+        Constants and functions that the formula may use.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    FormulaError
+        If the formula or an argument cannot be understood.
+    DataError
+        If the data does not suit the model.
+
+    Examples
+    --------
+    >>> import gamformula as gf
+    >>> fit = gf.gam("y ~ s(age) + cc(hour) + factor(edu)", gf.datasets.example())
+    >>> list(fit.summary().smooths.index)
+    ['s(age)', 'cc(hour)']
+    """
+    chosen = resolve_family(family, link)
+    scale, gamma = _finite(scale or 0.0, "scale"), _finite(gamma, "gamma")
+    if gamma <= 0:
+        raise FormulaError(f"gamma must be positive, not {gamma:g}")
+    if not isinstance(select, bool | np.bool_ | int):
+        raise FormulaError(f"select must be True or False, not {select!r}")
+    known = chosen.scale if scale == 0 else scale if scale > 0 else None
+    settings = Settings("gam", _METHODS[choose("method", method, _METHODS)], known, gamma, bool(select), sp)
+    return _fit(formula, data, chosen, settings, knots=knots, weights=weights, offset=offset, env=env)
+
+
+def lm(
+    formula: str, data: Any, *, weights: Any = None, offset: Any = None, env: Mapping[str, Any] | None = None
+) -> Fit:
+    """Fit a linear model by least squares.
+
+    Parameters
+    ----------
+    formula, data, weights, offset, env
+        As for `gam`, without smooths.
+
+    Returns
+    -------
+    Fit
+        Its summary is that of R's ``lm``.
+    """
+    return _fit(
+        formula, data, Gaussian(), Settings("lm"), knots=None, weights=weights, offset=offset, env=env
+    )
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: str | Family = "gaussian",
+    *,
+    link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    env: Mapping[str, Any] | None = None,
+) -> Fit:
+    """Fit a generalized linear model.
+
+    Parameters
+    ----------
+    formula, data, family, link, weights, offset, env
+        As for `gam`, without smooths.
+
+    Returns
+    -------
+    Fit
+        Its summary is that of R's ``glm``.
+    """
+    chosen = resolve_family(family, link)
+    settings = Settings("glm", scale=chosen.scale)
+    return _fit(formula, data, chosen, settings, knots=None, weights=weights, offset=offset, env=env)
+
+
+def _fit(formula: str, data: Any, family: Family, settings: Settings, **arguments: Any) -> Fit:
+    with numerics():
+        prepared = prepare(formula, data, family, smooths=settings.kind == "gam", **arguments)
+        fit = Fit(*fit_model(prepared, family, settings))
+    for message in fit.warnings:
+        warn(message)
+    return fit
+
+
+def _finite(value: Any, name: str) -> float:
+    if not isinstance(value, int | float | np.number) or not np.isfinite(value):
+        raise FormulaError(f"{name} must be a number, not {value!r}")
+    return float(value)

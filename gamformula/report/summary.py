@@ -1,0 +1,138 @@
+"""The summaries of gam, lm and glm, laid out as R's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gamformula.inference.significance import chi_squared_test
+from gamformula.inference.statistics import Statistics
+from gamformula.report.document import Block, Grid, Paragraph, Report, footnotes
+from gamformula.report.numbers import aligned, fixed, p_value, significant
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary(Report):
+    """The summary of a fitted model. Print it, or use its tables.
+
+    Attributes
+    ----------
+    parametric : DataFrame
+        A row per parametric coefficient: `estimate`, `std_error`, `statistic` (t or z), `p_value`.
+    terms : DataFrame
+        A Wald test per parametric term: `df`, `statistic` (F or chi-squared), `p_value`.
+    smooths : DataFrame
+        A row per smooth: `edf`, `ref_df`, `statistic` (F or chi-squared), `p_value`.
+    r_squared_adj : float
+    deviance_explained : float
+        As a proportion. For `lm` this is R².
+    warnings : tuple of str
+        The warnings that the fit gave.
+    """
+
+    kind: str
+    formula: str
+    family: str
+    link: str
+    parametric: pd.DataFrame
+    terms: pd.DataFrame
+    smooths: pd.DataFrame
+    statistics: Statistics
+    remarks: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def r_squared_adj(self) -> float:
+        return self.statistics.r_squared_adj
+
+    @property
+    def deviance_explained(self) -> float:
+        return self.statistics.deviance_explained
+
+    def blocks(self) -> list[Block]:
+        body = {"gam": self._gam, "lm": self._lm, "glm": self._glm}[self.kind]()
+        return body + footnotes(self.statistics.missing, self.remarks, self.warnings)
+
+    def _coefficients(self, title: str) -> Grid:
+        table, letter = self.parametric, "z" if self.statistics.scale_known else "t"
+        estimate, error, statistic, p_values = table.to_numpy().T
+        cells = aligned(np.append(estimate, error))
+        columns = {
+            "Estimate": cells[: len(table)],
+            "Std. Error": cells[len(table) :],
+            f"{letter} value": fixed(statistic),
+        }
+        return Grid(title, list(table.index), columns, (f"Pr(>|{letter}|)", p_values))
+
+    def _gam(self) -> list[Block]:
+        stats = self.statistics
+        blocks: list[Block] = [
+            Paragraph([f"Family: {self.family}", f"Link function: {self.link}"]),
+            Paragraph(["Formula:", self.formula]),
+        ]
+        if len(self.parametric):
+            blocks.append(self._coefficients("Parametric coefficients:"))
+        if len(self.smooths):
+            edf, ref_df, statistic, p_values = self.smooths.to_numpy().T
+            columns = {
+                "edf": fixed(edf),
+                "Ref.df": fixed(ref_df),
+                "Chi.sq" if stats.scale_known else "F": fixed(statistic),
+            }
+            title = "Approximate significance of smooth terms:"
+            blocks.append(Grid(title, list(self.smooths.index), columns, ("p-value", p_values)))
+        criterion = f"-{stats.method}" if stats.method in ("REML", "ML") else stats.method
+        quality = (
+            f"R-sq.(adj) = {significant(stats.r_squared_adj, 3):>6}   "
+            f"Deviance explained = {significant(100 * stats.deviance_explained, 3)}%"
+        )
+        sizes = f"{criterion} = {significant(stats.score, 5):>6}  Scale est. = {significant(stats.scale, 5):<8}  n = {stats.nobs}"
+        return [*blocks, Paragraph([quality, sizes])]
+
+    def _lm(self) -> list[Block]:
+        stats = self.statistics
+        names = ("Min", "1Q", "Median", "3Q", "Max")
+        quantiles = {
+            name: [significant(value)] for name, value in zip(names, stats.residual_quantiles, strict=True)
+        }
+        lines = [
+            f"Residual standard error: {significant(np.sqrt(stats.scale))} on {stats.residual_df:.0f} degrees of freedom",
+            f"Multiple R-squared: {significant(stats.deviance_explained)},  "
+            f"Adjusted R-squared: {significant(stats.r_squared_adj)}",
+        ]
+        if (df := round(stats.null_df - stats.residual_df)) > 0 and stats.scale > 0:
+            test = chi_squared_test(
+                (stats.null_deviance - stats.deviance) / stats.scale, df, stats.residual_df
+            )
+            lines.append(
+                f"F-statistic: {significant(test.statistic / df)} on {df} and {stats.residual_df:.0f} DF,  "
+                f"p-value: {p_value(test.p_value)}"
+            )
+        call = Paragraph(["Call:", f"lm(formula = {self.formula})"])
+        return [
+            call,
+            Grid("Residuals:", [""], quantiles),
+            self._coefficients("Coefficients:"),
+            Paragraph(lines),
+        ]
+
+    def _glm(self) -> list[Block]:
+        stats = self.statistics
+        null, residual = significant(stats.null_deviance, 5), significant(stats.deviance, 5)
+        width = max(len(null), len(residual))
+        return [
+            Paragraph(
+                ["Call:", f'glm(formula = {self.formula}, family = {self.family}(link = "{self.link}"))']
+            ),
+            self._coefficients("Coefficients:"),
+            Paragraph(
+                [f"(Dispersion parameter for {self.family} family taken to be {significant(stats.scale, 7)})"]
+            ),
+            Paragraph(
+                [
+                    f"    Null deviance: {null:>{width}}  on {stats.null_df}  degrees of freedom",
+                    f"Residual deviance: {residual:>{width}}  on {stats.residual_df:.0f}  degrees of freedom",
+                    f"AIC: {significant(2 * (stats.edf + (not stats.scale_known) - stats.loglik), 5)}",
+                ]
+            ),
+        ]
