@@ -27,7 +27,8 @@ class Cholesky:
     """The factorisation ``matrix = lower @ lower.T``."""
 
     def __init__(self, matrix: Array) -> None:
-        self.lower, failed = lapack.dpotrf(matrix, lower=True) if matrix.size else (matrix, 0)
+        lower, failed = lapack.dpotrf(matrix, lower=True) if matrix.size else (matrix, 0)
+        self.lower: Array = lower
         self.log_determinant = 0.0 if failed else 2 * float(np.log(self.lower.diagonal()).sum())
         if failed or not np.isfinite(self.log_determinant):
             raise NotPositiveDefinite

@@ -107,7 +107,8 @@ def _even_knots(values: Array, options: Options, degree: int) -> Array:
         covered = (knots[degree], knots[k])
     if values[0] < covered[0] or values[-1] > covered[1]:
         raise UnsuitableData(
-            f"the knots cover {covered[0]:g} to {covered[1]:g}, but the data runs from {values[0]:g} to {values[-1]:g}"
+            f"the knots cover {covered[0]:g} to {covered[1]:g}, but the data runs from "
+            f"{values[0]:g} to {values[-1]:g}"
         )
     return knots
 

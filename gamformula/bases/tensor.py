@@ -56,7 +56,10 @@ class TensorProduct(Basis):
     def evaluate(self, x: Array, derivative: int = 0) -> Array:
         parts = np.split(x, np.cumsum(self.dimensions)[:-1], axis=1)
         orders = [derivative, *[0] * (len(parts) - 1)]
-        columns = [margin.evaluate(*pair) for margin, *pair in zip(self.margins, parts, orders, strict=True)]
+        columns = [
+            margin.evaluate(part, order)
+            for margin, part, order in zip(self.margins, parts, orders, strict=True)
+        ]
         return row_kronecker([np.asfortranarray(block) for block in columns])
 
 

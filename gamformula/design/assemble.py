@@ -25,7 +25,8 @@ def assemble(
 ) -> tuple[Design, list[str]]:
     """Return the design and any warnings. `information` and `gram` are as for `identify`."""
     zero = [name for name, value in sp.items() if value == 0]
-    terms, settled, aliases, notes = [], {}, [], []
+    terms, aliases, notes = [], [], []
+    settled: dict[str, Draft] = {}
     for at, source in enumerate(layout.sources):
         if isinstance(source, ParametricColumns):
             own = [
@@ -60,7 +61,8 @@ def apply_sp_argument(sp: dict[str, float], given: Any) -> dict[str, float]:
         raise FormulaError(f"`sp` must be numbers, not {given!r}") from None
     if len(values) != len(sp) or not np.isfinite(values).all():
         raise FormulaError(
-            f"`sp` needs {len(sp)} finite values, for {listing(list(sp), 10)}; it has {listing(values.tolist())}"
+            f"`sp` needs {len(sp)} finite values, for {listing(list(sp), 10)}; it has "
+            f"{listing(values.tolist())}"
         )
     # As in R, a value inside the formula takes precedence.
     return {
@@ -72,7 +74,7 @@ def apply_sp_argument(sp: dict[str, float], given: Any) -> dict[str, float]:
 def _log_volume(term: Term, smooth: bool) -> float:
     if not term.free or isinstance(term.to_public, int):
         return 0.0
-    triangle = (
+    triangle: Array = (
         np.linalg.qr(term.to_public[:, : term.free], mode="r") if smooth else term.to_public[~term.aliased]
     )
     return float(np.log(np.abs(triangle.diagonal())).sum())

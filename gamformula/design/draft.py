@@ -97,15 +97,16 @@ def draft_smooths(
     for at, spec in specs.items():
         source = layout.sources[at]
         linked = [other for other in specs if spec.id is not None and specs[other].id == spec.id] or [at]
-        norm = max(moments[other].norm for other in linked) or 1.0
+        pooled = sum((moments[other] for other in linked), Moments())
+        norm = pooled.norm or 1.0
+        from_public: Array | int
+        roots: list[Array]
         if isinstance(source, RandomColumns):
             from_public, roots = source.cells, [np.float64(norm)]
         else:
             assert isinstance(source, SmoothColumns)
             varying_by = source.by and not source.by.levels and source.by.key not in constant
-            from_public, roots = _centred(
-                source, spec, None if varying_by else moments[at].sums, norm, select
-            )
+            from_public, roots = _centred(source, spec, None if varying_by else pooled.sums, norm, select)
         for label in source.labels:
             names = tuple(label + (str(number + 1) if len(roots) > 1 else "") for number in range(len(roots)))
             names = names if spec.id is None else shared.setdefault(spec.id, names)

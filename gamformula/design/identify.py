@@ -45,7 +45,8 @@ def identify(
     aliased = np.zeros(source.width, dtype=bool)
     aliased[source.dense_places] = source.aliased
     aliases = [np.eye(1, layout.head, place)[0] for place in own[aliased]]
-    drafts, notes = list(drafts), []
+    drafts = list(drafts)
+    notes: list[str] = []
 
     ranked = sorted(range(len(drafts)), key=lambda which: len(drafts[which].spec.covariates))
     owners = np.array([which for which in ranked for _ in range(drafts[which].coordinates.free)], dtype=int)
@@ -83,7 +84,8 @@ def identify(
     if aliased.any():
         dropped = [name for name, gone in zip(names, aliased, strict=True) if gone]
         notes.append(
-            f"{listing(dropped)} cannot be told apart from the other terms, and {'was' if len(dropped) == 1 else 'were'} "
+            f"{listing(dropped)} cannot be told apart from the other terms, and "
+            f"{'was' if len(dropped) == 1 else 'were'} "
             "dropped. Each dropped coefficient is NaN; fitted values are unaffected."
         )
     aliases_array = np.array(aliases).reshape(len(aliases), layout.head).T

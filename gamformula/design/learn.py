@@ -80,7 +80,8 @@ class Learner:
                 if len(sizes) > 1 and not any(sizes):
                     name = spec.covariates[-1].node.label
                     raise spec.node.data_error(
-                        f"none of these variables is a factor. Say which gives the groups, as in factor({name})."
+                        "none of these variables is a factor. Say which gives the groups, as in "
+                        f"factor({name})."
                     )
                 return RandomColumns(labels, keys, sizes, by)
             summaries = [self._summary(margin.uses) for margin in spec.margins]
@@ -131,7 +132,7 @@ class Learner:
             )
         if not spec.tensor:
             return margins[0]
-        centred = spec.function == "ti" or all(margin.centred for margin in margins)
+        centred = spec.function == "ti" or any(margin.centred for margin in margins)
         return TensorProduct.of(margins, [len(margin.uses) for margin in spec.margins], centred)
 
     def _margin(self, spec: SmoothSpec, margin: MarginSpec, covariates: Covariates) -> Basis:
@@ -162,13 +163,11 @@ class Learner:
         return basis
 
     def _knots(self, margin: MarginSpec) -> Array | None:
-        given = [self.knots.get(use.key) for use in margin.uses]
-        if all(values is None for values in given):
+        given = [self.knots[use.key] for use in margin.uses if use.key in self.knots]
+        if not given:
             return None
-        if any(values is None for values in given) or len({len(values) for values in given}) > 1:
-            raise Unsuitable(
-                "`knots` must give the same number of values for each of this basis's covariates"
-            )
+        if len(given) < len(margin.uses) or len({len(values) for values in given}) > 1:
+            raise Unsuitable("`knots` must give equally many values for each of this basis's covariates")
         return np.column_stack(given)
 
 

@@ -179,7 +179,8 @@ class _Settings:
             if key.name not in allowed:
                 advice = _ADVICE.get(key.name, f"It takes {listing(allowed, len(allowed))}.")
                 raise key.error(
-                    f"{node.function.name}() has no argument {key.name!r}.{suggest(key.name, allowed)} {advice}"
+                    f"{node.function.name}() has no argument "
+                    f"{key.name!r}.{suggest(key.name, allowed)} {advice}"
                 )
         self.nodes: dict[str, Node] = {key.name: value for key, value in node.named.items()}
         self.evaluator = Evaluator({}, pd.RangeIndex(0), env, {})
@@ -198,7 +199,7 @@ class _Settings:
         name: str,
         convert: Callable[[Value, str], Setting],
         count: int,
-        default: Setting,
+        default: Any,
         split: bool = True,
     ) -> list[Setting]:
         """Read a setting that is given once for all margins, or once for each."""

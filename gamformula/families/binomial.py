@@ -22,7 +22,8 @@ class Binomial(ExponentialFamily):
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
         if len(levels) > 2:
             raise UnsuitableData(
-                f"the {self.name} family needs two outcomes, but there are {len(levels):,}: {listing(levels)}. "
+                f"the {self.name} family needs two outcomes, but there are {len(levels):,}: "
+                f"{listing(levels)}. "
                 f'Say which is success, as in I(y == "{levels[-1]}").'
             )
         if y.ndim == 1:
@@ -40,7 +41,8 @@ class Binomial(ExponentialFamily):
         if self.scale is None or whole.all():
             return None
         return (
-            f"has proportions that are not whole successes out of their trials, such as {y[whole.argmin()]:g}. "
+            "has proportions that are not whole successes out of their trials, such as "
+            f"{y[whole.argmin()]:g}. "
             'Pass the numbers of trials as `weights`, or use family="quasibinomial".'
         )
 

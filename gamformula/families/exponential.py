@@ -120,9 +120,8 @@ class Gaussian(ExponentialFamily):
         return float(np.log(response.weights / (2 * np.pi)).sum() / 2)
 
     def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
-        rows = len(response.y)
-        variance = self.deviance(response, eta).sum() / rows
-        return float(self.saturated_constant(response) - rows * (np.log(variance) + 1) / 2)
+        peak = self.saturated_constant(response) - len(response.y) * np.log(scale) / 2
+        return float(peak - (self.deviance(response, eta).sum() / (2 * scale) if scale else 0))
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         return rng.normal(self.mean(eta), np.sqrt(scale / weights))
@@ -260,8 +259,8 @@ class InverseGaussian(_Positive):
         return float(np.sum(np.log(response.weights / (2 * np.pi)) - 3 * np.log(response.y)) / 2)
 
     def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
-        peak = -np.log(2 * np.pi * scale * response.y**3) / 2
-        return float(response.weights @ peak - self.deviance(response, eta).sum() / (2 * scale))
+        # R takes the deviance to be what the scale leads it to expect.
+        return float(-response.weights @ (1 + np.log(2 * np.pi * scale) + 3 * np.log(response.y)) / 2)
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         return rng.wald(self.mean(eta), weights / scale)

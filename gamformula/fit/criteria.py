@@ -200,7 +200,7 @@ class PredictionError(Criterion):
         return rows * (np.log(deviance / rows) / 2 - np.log1p(-self.gamma * edf / rows))
 
     def trade_off(self, misfit: float, complexity: float) -> Taylor:
-        value, rows = self._value(misfit, complexity), self.totals.rows
+        value, rows = float(self._value(misfit, complexity)), self.totals.rows
         if self.scale is not None:
             return Taylor(value, np.array([1 / (2 * self.scale), self.gamma]), np.zeros((2, 2)))
         rates = np.array([1 / misfit, self.gamma / np.float64(rows - self.gamma * complexity)])

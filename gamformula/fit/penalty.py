@@ -24,7 +24,11 @@ class Taylor(NamedTuple):
     hessian: Array
 
     def plus(self, other: "Taylor", factor: float = 1.0) -> "Taylor":
-        return Taylor(*(a + factor * b for a, b in zip(self, other, strict=True)))
+        return Taylor(
+            self.value + factor * other.value,
+            self.gradient + factor * other.gradient,
+            self.hessian + factor * other.hessian,
+        )
 
 
 @dataclass(frozen=True)

@@ -197,7 +197,7 @@ def _curvature_gradient(
 ) -> Array:
     matrices = shard.matrices
     gradient = family.information_gradient(shard.response, shard.predictors(columns), expected)
-    by_row = sum(
+    by_row: Array = sum(
         (1 + (j != k)) * matrices[k].row_quadratic(middle, matrices[j])[:, None] * gradient[:, k, j]
         for k, j in combinations_with_replacement(range(len(matrices)), 2)
     )

@@ -107,7 +107,8 @@ def code_terms(formula: Formula, variables: Mapping[str, Column]) -> tuple[Coded
             containing.setdefault(node.label, set()).add(number)
         if (total := total + math.prod(part.width for part in parts)) > MAX_COLUMNS:
             raise term[0].data_error(
-                f"with {term_label(term)} the model has {total:,} parametric columns; the limit is {MAX_COLUMNS:,}"
+                f"with {term_label(term)} the model has {total:,} parametric columns; the limit is "
+                f"{MAX_COLUMNS:,}"
             )
         pieces = [_names(*triple) for triple in zip(term, parts, columns, strict=True)]
         names = tuple(":".join(combination[::-1]) for combination in product(*pieces[::-1]))

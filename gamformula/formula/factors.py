@@ -74,7 +74,8 @@ def relevel(x: Value, ref: Value, *, state: State) -> Factor:
             raise Unsuitable(f"there is no level {name!r} among {listing(levels)}.{suggest(name, levels)}")
     elif (at := arguments.integer(ref, "ref") - 1) >= len(levels):
         raise Unsuitable(
-            f'ref={at + 1} is a position, and there are {len(levels)} levels. For a name, write ref="{at + 1}".'
+            f"ref={at + 1} is a position, and there are {len(levels)} levels. For a name, write "
+            f'ref="{at + 1}".'
         )
     state["reference"] = levels[at]
     return replace(column.recode([levels[at], *levels[:at], *levels[at + 1 :]]), kind="factor")

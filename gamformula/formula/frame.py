@@ -154,7 +154,8 @@ class Recipe:
             weights = self.weights_argument
         if weights is None and self.weights_argument:
             warn(
-                "the model was fitted with weights, so new rows are taken to have weight 1. Pass weights= for others."
+                "the model was fitted with weights, so new rows are taken to have weight 1. Pass "
+                "weights= for others."
             )
         values = _argument(table, 1.0 if weights is None else weights, "weights")
         _positive(values, table, weights)

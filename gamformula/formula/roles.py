@@ -54,7 +54,8 @@ def _refuse_codes(column: Numeric, node: Name) -> None:
     if 3 <= (count := len(np.unique(column.values))) <= _MOST_CODES:
         raise node.data_error(
             f"{node.label} holds {count} distinct whole numbers, which may be groups or amounts. Write "
-            f"by=factor({node.label}) for a smooth per group, or by=as.numeric({node.label}) to multiply the smooth."
+            f"by=factor({node.label}) for a smooth per group, or by=as.numeric({node.label}) to "
+            "multiply the smooth."
         )
 
 

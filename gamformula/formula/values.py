@@ -129,7 +129,7 @@ def match_levels(labels: Sequence[str], levels: Sequence[str]) -> Array:
         by_value: dict[object, int] = {}
         for at, value in enumerate(map(_level_value, levels)):
             by_value[value] = -1 if value in by_value else at
-        for at in np.flatnonzero(found < 0):
+        for at in np.flatnonzero(found < 0).tolist():
             found[at] = by_value.get(_level_value(labels[at]), -1)
     return found
 

@@ -1,15 +1,14 @@
 """Tail probabilities of weighted sums of chi-squared variables."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import optimize
 
 from gamformula.linalg import Array
 
-_STEP, _REACH = 0.125, 60.0
-_NODES = np.arange(0, _REACH, _STEP)
-_LEAN = 0.4  # how far the contour bends to the right for each unit that it climbs
-_PATH = _LEAN * (np.cosh(_NODES) - 1) + 1j * np.sinh(_NODES)
-_TANGENT = (_LEAN * np.sinh(_NODES) + 1j * np.cosh(_NODES)) * np.where(_NODES > 0, _STEP, _STEP / 2)
+_NEGLIGIBLE = 1e-12
+_AGREEMENT = 1e-4  # between one step and half of it; the finer sum is then good to about its square
 
 
 def upper_tail(
@@ -42,11 +41,35 @@ def upper_tail(
     saddle = optimize.brentq(slope, 0.1 / (df.sum() + 1), 0.5 * (1 - 1e-15), xtol=1e-14, rtol=1e-10)
     rates = 2 * weights / (1 - 2 * weights * saddle)
     width = (df @ rates**2 / 2 + saddle**-2) ** -0.5
-    # Many degrees of freedom make the integrand die out within a few widths.
-    count = int(np.clip(10 + 100 / df[np.abs(rates) * width > 1e-3].sum(initial=1e-9), 0, _REACH) / _STEP)
-    path = width * _PATH[:count]
-    with np.errstate(under="ignore"):
+
+    def integrand(nodes: Array, lean: float) -> Array:
+        """Evaluate on a hyperbola that bends right by `lean` for each unit that it climbs."""
+        path = width * (lean * (np.cosh(nodes) - 1) + 1j * np.sinh(nodes))
         exponent = -np.log1p(-np.outer(path, rates)) @ df / 2 - shift * path
-        integral = (np.exp(exponent) * width * _TANGENT[:count] / (saddle + path)).imag.sum() / np.pi
+        return np.exp(exponent) * width * (lean * np.sinh(nodes) + 1j * np.cosh(nodes)) / (saddle + path)
+
+    with np.errstate(all="ignore"):
         peak = np.exp(-df @ np.log1p(-2 * weights * saddle) / 2 - shift * saddle)
-    return float(np.clip(peak * integral, 0, 1))
+        return float(np.clip(peak * _integrate(integrand) / np.pi, 0, 1))
+
+
+def _integrate(integrand: Callable[[Array, float], Array]) -> float:
+    """Integrate the imaginary part over the positive line.
+
+    Leaning damps the oscillation, but too much of it brushes past a high-order branch point.
+    """
+    for lean in (0.4, 0.1, 0.025, 0.0):
+        sizes = np.abs(integrand(np.arange(0, 64, 1.0), lean))
+        reach = int(np.append(sizes < _NEGLIGIBLE * sizes[0], True).argmax())
+        step = 0.125
+        values = integrand(np.arange(0, reach, step), lean)
+        if np.abs(values).max() < 2 * sizes[0]:
+            break
+    coarse, fine = (
+        2 * step * (values[::2].sum() - values[0] / 2).imag,
+        step * (values.sum() - values[0] / 2).imag,
+    )
+    while abs(fine - coarse) > _AGREEMENT * abs(fine) and step > 1e-3:
+        coarse, fine = fine, (fine + step * integrand(np.arange(step / 2, reach, step), lean).imag.sum()) / 2
+        step /= 2
+    return float(fine)

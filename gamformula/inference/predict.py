@@ -45,7 +45,7 @@ def prediction_matrix(design: Design, rows: Rows, wanted: Collection[str]) -> Ar
     """Return the matrix that turns the public coefficients into linear predictors."""
     layout = design.layout
     check_memory(3.0 * len(rows) * layout.size, f"a prediction matrix of {len(rows):,} by {layout.size:,}")
-    columns = sum(matrix.toarray() for matrix in layout.matrices(rows, wanted)[0])
+    columns: Array = sum(matrix.toarray() for matrix in layout.matrices(rows, wanted)[0])
     blocks = [
         columns[:, design.columns(term)]
         if design.is_random(term)
@@ -64,7 +64,8 @@ def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> lis
             outside = np.maximum(low - x, x - high) / (high - low) > _WELL_OUTSIDE
             for at in np.flatnonzero(outside.any(axis=0) & source.basis.extrapolates(len(source.keys))):
                 notes.append(
-                    f"{source.keys[at].partition(':')[2]} has values such as {x[outside[:, at], at][0]:g}, well outside "
+                    f"{source.keys[at].partition(':')[2]} has values such as "
+                    f"{x[outside[:, at], at][0]:g}, well outside "
                     f"its training range of {low[at]:g} to {high[at]:g}. The smooth is extrapolated there."
                 )
     if design.aliases.size and layout.labels <= set(wanted):
@@ -73,7 +74,9 @@ def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> lis
         gaps = linear_predictors(layout, rows, np.append(mixture, np.zeros(layout.size - layout.head)))[0]
         if count := int((np.abs(gaps) > _ESTIMABLE).any(axis=1).sum()):
             notes.append(
-                f"{count:,} of the rows break a pattern that held in all the training data, such as a combination "
-                "of levels never occurring. Their predictions depend on a dropped coefficient, and are arbitrary."
+                f"{count:,} of the rows break a pattern that held in all the training data, such "
+                "as a combination "
+                "of levels never occurring. Their predictions depend on a dropped coefficient, "
+                "and are arbitrary."
             )
     return list(dict.fromkeys(notes))

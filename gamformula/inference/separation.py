@@ -49,7 +49,8 @@ def separation_notes(
                 notes.append(
                     f"separation: the level{'s' * several} {listing(levels)} of {term.label} "
                     f"{'have' if several else 'has'} {what}. The coefficients that compare "
-                    f"{'them' if several else 'it'} with other levels are infinite, so their printed estimates "
+                    f"{'them' if several else 'it'} with other levels are infinite, so their "
+                    "printed estimates "
                     "and tests mean nothing. The other terms are unaffected."
                 )
                 running &= ~pure[cells]
@@ -60,7 +61,8 @@ def separation_notes(
         )
         culprits = [label for label, move in zip(labels, moves, strict=True) if move > moves.max() / 20]
         notes.append(
-            f"separation: {listing(culprits)} predict{'s' * (len(culprits) == 1)} the response perfectly for some "
+            f"separation: {listing(culprits)} predict{'s' * (len(culprits) == 1)} the response "
+            "perfectly for some "
             "rows. The best coefficients are infinite, so the printed estimates and tests for "
             f"{'this term' if len(culprits) == 1 else 'these terms'} mean nothing. Simplify the model."
         )

@@ -101,7 +101,9 @@ def random_effect_test(posterior: Posterior, own: slice, random: list[slice], re
         precision = Cholesky(Factorisation(metric).inverse().head[own, own]).inverse()
         return _spectral_test(estimate, precision, sampling.head[own, own], posterior.scale, residual_df)
     assert metric.tail and sampling.tail
-    schur = LowRank(metric.tail.blocks, metric.side, -Cholesky(metric.head).solve(metric.side.T).T)
+    schur = metric.tail + LowRank(
+        0 * metric.tail.blocks, metric.side, -Cholesky(metric.head).solve(metric.side.T).T
+    )
     if schur.size <= _LARGEST_SPECTRUM:
         return _spectral_test(
             estimate, schur.toarray(), sampling.tail.toarray(), posterior.scale, residual_df
@@ -125,11 +127,12 @@ def _test_metric(posterior: Posterior, is_random: Array) -> Bordered:
         return hessian
     split, information = len(hessian.head), posterior.information
     variances = np.where(is_random, 1 / np.where(is_random, posterior.strength.diagonal, 1), 0)
-    if hessian.tail and not is_random[split:].any():  # that term would fill in the tail
-        return hessian
-    head = hessian.head + information.sandwich(variances).head
-    head[is_random[:split]] = head[:, is_random[:split]] = 0
-    return Bordered(head).plus(is_random[:split].astype(float))
+    metric = hessian + information.sandwich(variances)
+    kept = np.flatnonzero(~is_random[:split])
+    metric = (
+        (Bordered(metric.head) if is_random[split:].any() else metric).restricted(kept).padded(kept, split)
+    )
+    return metric.plus(is_random.astype(float))
 
 
 def _spectral_test(

@@ -1,5 +1,7 @@
 """The tables of a summary."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -64,7 +66,7 @@ def shown_statistic(test: Test, residual_df: float) -> float:
     return test.statistic if np.isinf(residual_df) or not test.df else test.statistic / test.df
 
 
-def table(rows: dict[str, tuple[float, ...]], columns: list[str]) -> pd.DataFrame:
+def table(rows: Mapping[str, tuple[float, ...]], columns: list[str]) -> pd.DataFrame:
     """Make a table of numbers from its rows by label."""
     return pd.DataFrame(
         np.array(list(rows.values()), dtype=float).reshape(-1, len(columns)), list(rows), columns

@@ -97,7 +97,7 @@ def _compare(fits: Sequence[Fit]) -> pd.DataFrame:
                 f"{other.nobs:,} for {other.formula}. Drop the rows with missing values before fitting."
             )
         digests = [fit._model.statistics.response_digest for fit in (first, other)]
-        if not np.allclose(*digests, rtol=1e-9, atol=1e-9 * digests[0][1]):
+        if not np.allclose(digests[0], digests[1], rtol=1e-9, atol=1e-9 * digests[0][1]):
             raise DataError(f"{first.formula} and {other.formula} have different responses, rows or weights")
         if other.family.name != first.family.name:
             raise DataError(

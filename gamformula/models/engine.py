@@ -13,7 +13,7 @@ from gamformula.design.draft import draft_smooths
 from gamformula.design.layout import Layout
 from gamformula.design.terms import Design
 from gamformula.errors import DataError
-from gamformula.families import ExponentialFamily, Family, Response
+from gamformula.families import ExponentialFamily, Family, Gaussian, Response
 from gamformula.fit import pirls
 from gamformula.fit.criteria import Criterion, Laplace, PredictionError
 from gamformula.fit.problem import Problem, Totals
@@ -151,7 +151,8 @@ def _criterion(problem: Problem, design: Design, settings: Settings) -> Criterio
         and free * settings.gamma >= problem.totals.rows
     ):
         raise DataError(
-            f"the model's {free} unpenalised coefficients use up all {problem.totals.rows} rows, which leaves "
+            f"the model's {free} unpenalised coefficients use up all {problem.totals.rows} rows, "
+            "which leaves "
             "nothing to choose smoothness by. Remove terms, or pass select=True."
         )
     return (
@@ -218,7 +219,7 @@ def _statistics(
         best.surrogate.criterion,
     )
     assert isinstance(family, ExponentialFamily)
-    edf, intercept = float(posterior.edf.sum()), prepared.formula.intercept
+    edf, intercept = float(posterior.edf.sum()), prepared.formula.intercept or settings.kind == "gam"
     null = statistics.null_deviance(family, response, prepared.frame.rows.offset[:, None], totals, intercept)
     if settings.kind == "gam":
         r_squared = statistics.adjusted_r_squared(response, family.mean(eta), totals, totals.rows - edf)
@@ -228,7 +229,9 @@ def _statistics(
         )
     # R's likelihoods use whichever estimate of the scale the fitting method produced.
     scale = posterior.scale if settings.kind == "gam" else deviance / response.weights.sum()
-    if settings.kind == "gam" and isinstance(criterion, Laplace):
+    if isinstance(family, Gaussian):
+        scale = settings.scale or deviance / totals.rows
+    elif settings.kind == "gam" and isinstance(criterion, Laplace):
         scale = criterion.best_scale(deviance + posterior.strength.roughness(posterior.coefficients) + 1e-300)
     quantiles = []
     if settings.kind == "lm":

@@ -84,7 +84,8 @@ def frame_with_response(
     if not response.weights.all():  # binomial rows of no trials count as absent, like any zero weight
         keep = frame.used.copy()
         keep[keep] = response.weights > 0
-        frame = build_frame(formula, table, uses, **(arguments | {"keep": keep}))
+        arguments["keep"] = keep
+        frame = build_frame(formula, table, uses, **arguments)
         response = _read_response(formula, frame, family)
     if response.y.min() == response.y.max() and not np.ptp(frame.rows.offset):
         column = frame.response

@@ -86,7 +86,8 @@ class Summary(Report):
             f"R-sq.(adj) = {significant(stats.r_squared_adj, 3):>6}   "
             f"Deviance explained = {significant(100 * stats.deviance_explained, 3)}%"
         )
-        sizes = f"{criterion} = {significant(stats.score, 5):>6}  Scale est. = {significant(stats.scale, 5):<8}  n = {stats.nobs}"
+        score, scale = significant(stats.score, 5), significant(stats.scale, 5)
+        sizes = f"{criterion} = {score:>6}  Scale est. = {scale:<8}  n = {stats.nobs}"
         return [*blocks, Paragraph([quality, sizes])]
 
     def _lm(self) -> list[Block]:
@@ -96,7 +97,8 @@ class Summary(Report):
             name: [significant(value)] for name, value in zip(names, stats.residual_quantiles, strict=True)
         }
         lines = [
-            f"Residual standard error: {significant(np.sqrt(stats.scale))} on {stats.residual_df:.0f} degrees of freedom",
+            f"Residual standard error: {significant(np.sqrt(stats.scale))} on "
+            f"{stats.residual_df:.0f} degrees of freedom",
             f"Multiple R-squared: {significant(stats.deviance_explained)},  "
             f"Adjusted R-squared: {significant(stats.r_squared_adj)}",
         ]
