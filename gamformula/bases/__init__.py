@@ -4,6 +4,7 @@ from gamformula.bases.base import Basis, Covariates, Options
 from gamformula.bases.bspline import BSpline, CyclicPSpline, PSpline
 from gamformula.bases.cubic import CubicSpline, CyclicCubicSpline, ShrinkageCubicSpline
 from gamformula.bases.levels import Levels
+from gamformula.bases.soap import SoapFilm
 from gamformula.bases.thin_plate import ShrinkageThinPlate, ThinPlate
 
 BASES: dict[str, type[Basis]] = {
@@ -16,6 +17,7 @@ BASES: dict[str, type[Basis]] = {
     "cp": CyclicPSpline,
     "bs": BSpline,
     "re": Levels,
+    "so": SoapFilm,
 }
 
 __all__ = ["BASES", "Basis", "Covariates", "Levels", "Options", "ThinPlate"]

@@ -96,6 +96,8 @@ class Options:
 
     def size(self, default: int, least: int, distinct: int, dimension: int = 1) -> int:
         """Settle the basis size. A default shrinks to fit the data; an explicit size must fit."""
+        if self.knots is not None and len(self.knots) == distinct < max(self.k or 0, least):
+            raise Unsuitable(f"this basis needs at least {max(self.k or 0, least)} knots, and `knots` gives {distinct}")
         if self.k is not None and self.k > distinct:
             raise UnsuitableData(f"k={self.k} is more than the {distinct} distinct values allow. Lower k.")
         if distinct < least:
@@ -124,6 +126,8 @@ class Basis(ABC):
         Whether the basis is identifiable beside an intercept without a sum-to-zero constraint.
     period : tuple of float, optional
         Where the cycle starts and ends, for a cyclic basis.
+    boundary : tuple of ndarray
+        The polygons that enclose a bounded basis's domain, each of shape (vertices, 2) and not closed.
     """
 
     k: int
@@ -131,12 +135,15 @@ class Basis(ABC):
     coordinates: Array | None = None
     centred: bool = False
     period: tuple[float, float] | None = None
+    boundary: tuple[Array, ...] = ()
 
     cyclic: ClassVar[bool] = False
+    bounded: ClassVar[bool] = False  # it needs polygons, which it is given as `xt["bnd"]`
     categorical: ClassVar[bool] = False  # its covariate is a factor
     isotropic: ClassVar[bool] = False  # it measures distance across its covariates
     values_at_knots: ClassVar[bool] = False  # a tensor product can use its coefficients as they are
     even_knots: ClassVar[bool] = False  # its resolution ignores where the data lies
+    plain_state: ClassVar[bool] = True  # so it can be saved
     extras: ClassVar[tuple[str, ...]] = ()  # the names that it accepts in `xt`
 
     @classmethod
@@ -174,6 +181,10 @@ class Basis(ABC):
     def extrapolates(self, covariates: int) -> list[bool]:
         """Say for each covariate whether it has values beyond the data, as a cycle or a factor has not."""
         return [not (self.cyclic or self.categorical)] * covariates
+
+    def outside(self, x: Array) -> Array:
+        """Mark the points, of shape (n, d), that are not in the domain. `evaluate` means nothing there."""
+        return np.zeros(len(x), dtype=bool)
 
     def functions(self, x: Array, derivative: int = 0) -> Array:
         """Return the functions that the coefficients multiply."""

@@ -53,6 +53,10 @@ class TensorProduct(Basis):
         pairs = zip(self.margins, self.dimensions, strict=True)
         return [flag for margin, dimension in pairs for flag in margin.extrapolates(dimension)]
 
+    def outside(self, x: Array) -> Array:
+        parts = np.split(x, np.cumsum(self.dimensions)[:-1], axis=1)
+        return np.any([m.outside(part) for m, part in zip(self.margins, parts, strict=True)], axis=0)
+
     def evaluate(self, x: Array, derivative: int = 0) -> Array:
         parts = np.split(x, np.cumsum(self.dimensions)[:-1], axis=1)
         orders = [derivative, *[0] * (len(parts) - 1)]
