@@ -12,9 +12,10 @@ import numpy as np
 from scipy import special
 
 from gamformula.errors import Unsuitable, UnsuitableData
-from gamformula.formula import arguments, factors
+from gamformula.formula import arguments, factors, polynomials, splines
 from gamformula.formula.arguments import State, is_column, is_text
 from gamformula.formula.operators import checked_length, elementwise
+from gamformula.formula.steps import cut
 from gamformula.formula.values import (
     Factor,
     Numeric,
@@ -207,6 +208,11 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "is.na": lambda x: logical(arguments.column(x).missing),
     "quantile": _quantile,
     "scale": _scale,
+    "poly": polynomials.poly,
+    "polym": polynomials.poly,
+    "bs": splines.bs,
+    "ns": splines.ns,
+    "cut": cut,
     "c": _combine,
     "list": _list,
     "seq": _seq,
@@ -221,6 +227,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "interaction": factors.interaction,
     "as.numeric": factors.to_number,
     "as.integer": lambda x, *, state: elementwise(np.trunc, factors.to_number(x, state=state)),
+    "as.logical": lambda x: elementwise(lambda values: values != 0, x),
+    "droplevels": lambda x: as_factor(arguments.column(x)),
     "as.character": factors.to_text,
 }
 
