@@ -1,0 +1,88 @@
+"""Properties that every basis must have. A new entry in BASES is picked up by itself."""
+
+import numpy as np
+import pytest
+from scipy import interpolate
+from support import close
+
+from gamformula.bases import BASES, Covariates, Options
+from gamformula.bases.eigen import leading_eigenpairs
+from gamformula.bases.tensor import TensorProduct
+
+CURVES = [code for code, basis in BASES.items() if not basis.categorical and code != "so"]
+
+
+def learned(code, x, **options):
+    period = (0.0, 1.0) if BASES[code].cyclic else None
+    return BASES[code].learn(Covariates.of(x), Options(period=period, **options))
+
+
+@pytest.fixture
+def x(rng):
+    return rng.uniform(size=(150, 1)) ** 2
+
+
+@pytest.mark.parametrize("code", CURVES)
+@pytest.mark.parametrize("order", [1, 2])
+def test_derivatives_match_finite_differences(code, order, x):
+    basis, at = learned(code, x), np.linspace(-0.213, 1.2, 40)[:, None]
+    difference = (basis.functions(at + 1e-6, order - 1) - basis.functions(at - 1e-6, order - 1)) / 2e-6
+    close(basis.functions(at, order), difference, 1e-4, 1e-5 * np.abs(difference).max())
+
+
+@pytest.mark.parametrize("code", CURVES)
+def test_row_order_does_not_matter(code, x):
+    a, b = learned(code, x), learned(code, x[::-1])
+    assert np.array_equal(a.functions(x), b.functions(x))
+
+
+@pytest.mark.parametrize("code", CURVES)
+def test_ends_are_straight_or_wrap_around(code, x):
+    basis = learned(code, x)
+    if basis.cyclic:
+        close(basis.functions(x + 3), basis.functions(x), atol=1e-9)
+        close(basis.functions(np.array([[0.0]]), 1), basis.functions(np.array([[1.0]]), 1), atol=1e-8)
+    else:
+        assert not basis.functions(np.array([[-1.0], [2.0]]), 2).any()
+
+
+@pytest.mark.parametrize(("code", "free"), [("tp", 2), ("cr", 2), ("bs", 2), ("cc", 1)])
+def test_penalty_is_the_integrated_squared_second_derivative(code, free, x):
+    basis = learned(code, x)
+    edges = np.linspace(*basis.pieces.breaks[[0, -1]] + getattr(basis, "centre", 0), 200_001)
+    bends = basis.functions((edges[1:, None] + edges[:-1, None]) / 2, 2)
+    penalty = basis.penalties[0]
+    close(bends.T @ bends * (edges[1] - edges[0]), penalty, 0, 1e-4 * np.abs(penalty).max())
+    assert basis.null_dimension == free
+
+
+@pytest.mark.parametrize(("code", "ends"), [("cr", "natural"), ("cc", "periodic")])
+def test_cubic_splines_interpolate_their_coefficients(code, ends, x, rng):
+    basis = learned(code, x)
+    heights = rng.normal(size=basis.size)
+    spline = interpolate.CubicSpline(basis.knots, np.resize(heights, len(basis.knots)), bc_type=ends)
+    close(basis.functions(x) @ heights, spline(x[:, 0]), atol=1e-9)
+
+
+def test_tensor_product_multiplies_its_margins(rng):
+    x = rng.uniform(size=(80, 2))
+    a, b = learned("cr", x[:, :1], k=4), learned("ps", x[:, 1:], k=5)
+    tensor = TensorProduct.of([a, b], [1, 1], centred=False)
+    close(tensor.functions(x)[7], np.kron(a.functions(x[:, :1])[7], b.functions(x[:, 1:])[7]), atol=1e-12)
+    assert tensor.null_dimension == 4
+
+
+def test_merged_summaries_equal_the_summary_of_all_rows(rng):
+    x = rng.integers(0, 5, (200, 2)).astype(float)
+    whole, merged = Covariates.of(x), Covariates.of(x[:70]).merge(Covariates.of(x[70:]))
+    assert np.array_equal(whole.points, merged.points)
+    assert np.array_equal(whole.counts, merged.counts)
+
+
+def test_eigensolver_finds_negative_and_repeated_eigenvalues(rng):
+    spectrum = np.repeat(np.arange(1, 201) ** -2.0 * np.resize([1, 1, -1], 200), 2)
+    axes = np.linalg.qr(rng.normal(size=(400, 400)))[0]
+    matrix = axes * spectrum @ axes.T
+    values, vectors = leading_eigenpairs(matrix.dot, 400, 20)
+    close(values, np.sort(spectrum[:20])[::-1], 1e-9)
+    close(matrix @ vectors, vectors * values, atol=1e-7)

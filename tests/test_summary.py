@@ -1,0 +1,75 @@
+"""The printed summaries. Their numbers are checked against R elsewhere."""
+
+import re
+
+import pytest
+
+import gamformula as gf
+from gamformula.report import numbers
+
+pytestmark = pytest.mark.tables
+
+
+def layout(summary):
+    """The lines, with each number as # and runs of spaces as one."""
+    text = re.sub(r"(?<![\w(])<?-?\d[\d.]*(e[+-]\d+)?", "#", str(summary))
+    return [
+        " ".join(line.split())
+        for line in text.splitlines()
+        if line and not line.startswith(("---", "Signif"))
+    ]
+
+
+def test_gam_summary_is_laid_out_as_mgcvs(data):
+    data.loc[0, "x"] = None
+    assert layout(gf.gam("y ~ h + s(x) + cc(hour)", data).summary()) == [
+        "Family: gaussian",
+        "Link function: identity",
+        "Formula:",
+        "y ~ h + s(x) + cc(hour)",
+        "Parametric coefficients:",
+        "Estimate Std. Error t value Pr(>|t|)",
+        "(Intercept) # # # # ***",
+        "hyes # # # #",
+        "Approximate significance of smooth terms:",
+        "edf Ref.df F p-value",
+        "s(x) # # # # ***",
+        "cc(hour) # # # # ***",
+        "R-sq.(adj) = # Deviance explained = #%",
+        "-REML = # Scale est. = # n = #",
+        "(1 observation deleted due to missingness)",
+        "cc(hour): period #, from # to #",
+    ]
+
+
+def test_a_known_scale_gives_z_and_chi_squared(data):
+    lines = layout(gf.gam("h ~ s(x)", data, "binomial", method="GCV").summary())
+    assert {
+        "Estimate Std. Error z value Pr(>|z|)",
+        "edf Ref.df Chi.sq p-value",
+        "UBRE = # Scale est. = # n = #",
+    } < {*lines}
+    assert lines[-1] == "Modelling the probability that h is 'yes'"
+
+
+def test_lm_and_glm_summaries_are_laid_out_as_rs(data):
+    lines = layout(gf.lm("y ~ x", data).summary())
+    assert lines[:5] == ["Call:", "lm(formula = y ~ x)", "Residuals:", "Min #Q Median #Q Max", "# # # # #"]
+    assert lines[-3:] == [
+        "Residual standard error: # on # degrees of freedom",
+        "Multiple R-squared: #, Adjusted R-squared: #",
+        "F-statistic: # on # and # DF, p-value: #",
+    ]
+    assert layout(gf.glm("count ~ x", data, "poisson").summary())[-4:] == [
+        "(Dispersion parameter for poisson family taken to be #)",
+        "Null deviance: # on # degrees of freedom",
+        "Residual deviance: # on # degrees of freedom",
+        "AIC: #",
+    ]
+
+
+def test_numbers_keep_their_digits_at_any_size():
+    assert numbers.aligned([12.3456, -0.04321]) == ["12.34560", "-0.04321"]
+    assert numbers.aligned([1e9, 2e-9, float("nan")]) == ["1.000e+09", "2.000e-09", "NA"]
+    assert list(map(numbers.p_value, [0.5, 0.00128, 3e-9, 0])) == ["0.500", "0.00128", "3.00e-09", "<2e-16"]
+    assert list(map(numbers.stars, [0.0009, 0.009, 0.049, 0.09, 0.1])) == ["***", "**", "*", ".", ""]
