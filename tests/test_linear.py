@@ -22,6 +22,8 @@ def test_model_matches_r(r, data):
     table = gf.anova(fit).drop("Residuals").dropna()
     assert list(table.index) == r["sequential"]["index"]
     close(table[["df", "deviance", "p_value"]], r["sequential"]["values"], 1e-5, 1e-7)
+    if "by_term" in r:
+        close(fit.predict(new.head(3), "terms", se=True), np.hstack(list(r["by_term"].values())), 1e-5, 1e-9)
     if "interval" in r:
         close(summary.r_squared_adj, r["r_squared_adj"])
         close(
@@ -56,9 +58,14 @@ def test_comparison_refuses_unlike_models(data):
     with pytest.raises(gf.DataError, match="different rows"):
         gf.anova(gf.lm("y ~ x", data), gf.lm("y ~ x + z", data.iloc[1:]))
     with pytest.raises(gf.DataError, match="different responses"):
-        gf.anova(gf.lm("size ~ x", data), gf.lm("log(size) ~ x + z", data))
+        gf.anova(gf.lm("scale(size) ~ x", data), gf.lm("scale(y) ~ x + z", data))
     with pytest.raises(gf.DataError, match="cannot be compared"):
         gf.anova(gf.lm("count ~ x", data), gf.glm("count ~ x + z", data, "poisson"))
+
+
+def test_comparison_finds_nothing_between_two_equal_fits(data):
+    data["line"] = data.x + gf.gam("u ~ s(x, fx=TRUE)", data).residuals()
+    assert gf.anova(gf.gam("line ~ x", data), gf.gam("line ~ s(x)", data))["p_value"].isna().all()
 
 
 def test_anova_of_one_gam_tests_each_term(data):

@@ -28,4 +28,4 @@ class Levels(Basis):
     def evaluate(self, x: Array, derivative: int = 0) -> Array:
         if derivative:
             raise Unsuitable("a factor has no derivative")
-        return (x[:, :1] == np.arange(self.k)).astype(float)
+        return (np.round(x[:, :1]) == np.arange(self.k)).astype(float)

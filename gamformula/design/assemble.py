@@ -49,10 +49,10 @@ def apply_sp_argument(sp: dict[str, float], given: Any) -> dict[str, float]:
     """Fix smoothing parameters as the `sp` argument asks: by position or by name; negative means free."""
     if given is None:
         return sp
-    if isinstance(given, Mapping):
-        for name in given.keys() - sp.keys():
+    if hasattr(given, "keys") and all(isinstance(name, str) for name in dict(given)):
+        if unknown := [name for name in dict(given) if name not in sp]:
             raise FormulaError(
-                f"no smoothing parameter named {name!r}.{suggest(name, sp)} They are {listing(list(sp))}."
+                f"no smoothing parameter named {unknown[0]!r}.{suggest(unknown[0], sp)} They are {listing(list(sp))}."
             )
         given = [given.get(name, -1) for name in sp]
     try:

@@ -1,15 +1,16 @@
 """Checks for smooths that can be fitted but would mislead."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from gamformula.bases import Covariates
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import UnsuitableData
-from gamformula.formula.frame import Use
-from gamformula.formula.syntax import Name, Node
+from gamformula.formula.frame import Rows, Use
 from gamformula.formula.terms import Formula
+from gamformula.formula.values import Column, Numeric, as_factor
+from gamformula.linalg import Array
 
 # How far a few values may lie from all the others, as a multiple of the others' range. Past the first
 # a thin plate kernel drowns the others in rounding error; past the second even knots all miss them.
@@ -54,18 +55,33 @@ def mismatched_scales(spec: SmoothSpec, margin: MarginSpec, covariates: Covariat
     ]
 
 
-def lacks_main_effect(spec: SmoothSpec, formula: Formula, specs: Sequence[SmoothSpec]) -> list[str]:
+def lacks_main_effect(
+    spec: SmoothSpec, formula: Formula, specs: Sequence[SmoothSpec], rows: Rows
+) -> list[str]:
     """Warn if centred smooths by a factor have nothing to carry the differences between its levels."""
     assert spec.by
-    carriers = [*formula.terms, *([use.node for use in other.covariates] for other in specs if other.random)]
-    if spec.random or any(_columns(term) == _columns([spec.by.node]) for term in carriers):
+    carriers = [[Use(node, "term") for node in term] for term in formula.terms]
+    carriers += [other.covariates for other in specs if other.random and not other.by]
+    levels = rows.codes(spec.by.key)
+    if spec.random or any(
+        _tells_apart([rows.variables[use.key] for use in uses], levels) for uses in carriers
+    ):
         return []
-    factor = spec.by.node.label
     return [
         f"{spec.node.label} is centred in each level, so it cannot fit differences between the levels' "
-        f"means. Add the term {factor} to the formula."
+        f"means. Add the term {spec.by.node.label} to the formula."
     ]
 
 
-def _columns(nodes: Iterable[Node]) -> set[str]:
-    return {node.name for root in nodes for node in root.walk() if isinstance(node, Name)}
+def _tells_apart(columns: Sequence[Column], levels: Array) -> bool:
+    """Whether a term of these variables can give each level a mean of its own."""
+    cells = np.zeros(len(levels), dtype=np.intp)
+    for column in columns:
+        if isinstance(column, Numeric):  # only a lone variable of two values acts as a factor
+            if len(columns) > 1 or column.values.ndim > 1 or len(np.unique(column.values)) > 2:
+                return False
+            column = as_factor(column)
+        cells = cells * len(column.levels) + column.codes
+    level_of = np.zeros(cells.max() + 1, dtype=levels.dtype)
+    level_of[cells] = levels
+    return bool((level_of[cells] == levels).all())

@@ -2,7 +2,8 @@
 
 A penalty identifies every direction that it touches, so only unpenalised functions can be aliased.
 Of a dependent set, the latest goes, in this order: the intercept and factors, smooths of few
-covariates, smooths of many, numeric parametric terms. Without smooths the order is the formula's.
+covariates, smooths of many, smooths with `by`, numeric parametric terms.
+Without smooths the order is the formula's.
 """
 
 from collections.abc import Callable, Sequence
@@ -48,7 +49,10 @@ def identify(
     drafts = list(drafts)
     notes: list[str] = []
 
-    ranked = sorted(range(len(drafts)), key=lambda which: len(drafts[which].spec.covariates))
+    ranked = sorted(
+        range(len(drafts)),
+        key=lambda which: (bool(drafts[which].spec.by), len(drafts[which].spec.covariates)),
+    )
     owners = np.array([which for which in ranked for _ in range(drafts[which].coordinates.free)], dtype=int)
     nulls = np.hstack(
         [np.zeros((layout.head, 0)), *(_null_columns(layout, drafts[which]) for which in ranked)]
@@ -144,7 +148,8 @@ def _restricted(
     )
     notes.append(
         f"the unpenalised part of {draft.label} cannot be told apart from the other terms, so {what} "
-        f"{'was' if len(lost) == 1 else 'were'} dropped. Fitted values are unaffected."
+        f"{'was' if len(lost) == 1 else 'were'} dropped. Fitted values are unaffected, but its "
+        "test covers only the rest."
     )
     return replace(draft, dropped=tuple(axes.tolist()) if aligned else (), allowed=allowed)
 

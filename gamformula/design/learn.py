@@ -72,7 +72,7 @@ class Learner:
         """Learn one smooth. `prefix` marks a linear predictor after the first, as in ``s.1(x)``."""
         by, labels = self._by(spec, spec.label.replace("(", f"{prefix}(", 1))
         if by and by.levels:
-            self.notes += lacks_main_effect(spec, formula, self.specs)
+            self.notes += lacks_main_effect(spec, formula, self.specs, self.rows)
         keys = tuple(use.key for use in spec.covariates)
         with spec.node.blamed():
             if spec.random:
@@ -138,7 +138,9 @@ class Learner:
     def _margin(self, spec: SmoothSpec, margin: MarginSpec, covariates: Covariates) -> Basis:
         knots = self._knots(margin)
         period = find_period(covariates.line(), margin.period, knots) if margin.basis.cyclic else None
-        for use in margin.uses if not (margin.basis.categorical or margin.period) else ():
+        for use in (
+            margin.uses if not (margin.basis.categorical or margin.basis.bounded or margin.period) else ()
+        ):
             self.notes += check_spread(spec, use, self._summary([use]), margin.basis.even_knots)
         if margin.basis.isotropic:
             self.notes += mismatched_scales(spec, margin, covariates)
@@ -156,6 +158,10 @@ class Learner:
         ):
             self.remarks.append(
                 f"{where}: k = {basis.k}, as there are {len(covariates.points)} distinct values"
+            )
+        if knots is not None and (unused := int(basis.outside(knots).sum())):
+            self.notes.append(
+                f"{where}: left out {unused} of the {len(knots)} knots, as outside the boundary."
             )
         if period:
             length, start, end = (format_number(float(f"{v:.7g}")) for v in (period[1] - period[0], *period))

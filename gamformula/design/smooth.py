@@ -72,6 +72,16 @@ class SmoothColumns:
             moments = Moments(counts @ table, float((np.abs(functions) @ np.ones(self.basis.size)).max()))
         return [(np.arange(self.width), self._multiplied(table, index, rows, wanted))], moments
 
+    def probe_points(self) -> Array:
+        """Return fixed points that fill the covariates' ranges, for studying the functions without data."""
+        shape = (10 * self.basis.width + 200, len(self.keys))
+        random, found = np.random.default_rng(0), np.zeros((0, shape[1]))
+        for _ in range(1000):  # a basis's domain may be a small part of the ranges
+            x = random.uniform(self.ranges[0], self.ranges[1], shape)
+            if len(found := np.vstack([found, x[~self.basis.outside(x)]])) >= len(x):
+                break
+        return found
+
     def _multiplied(self, table: Array, index: Array | None, rows: Rows, wanted: Collection[str]) -> Matrix:
         by = self.by
         scale = rows.numbers(by.key)[:, None] if by and not by.levels else None

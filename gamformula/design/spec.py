@@ -1,13 +1,13 @@
 """Read the arguments of s(), cc(), te() and ti()."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from gamformula.bases import BASES, Basis, Levels, ThinPlate
+from gamformula.bases import BASES, Basis, Levels
 from gamformula.errors import Unsuitable, listing, suggest
 from gamformula.formula import arguments
 from gamformula.formula.evaluate import Evaluator
@@ -30,7 +30,8 @@ _NEAREST_BASIS = {
     "ds": "tp",
     "gp": "tp",
     "sos": "tp",
-    "so": "tp",
+    "sf": "so",
+    "sw": "so",
     "ad": "ps",
     "mrf": "re",
     "fs": "re",
@@ -105,15 +106,16 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
     bases = settings.each("bs", _basis, count, BASES[{"s": "tp", "cc": "cc"}.get(function, "cr")])
     if function == "cc" and not bases[0].cyclic:
         raise settings.nodes["bs"].error('cc() takes bs="cc" or bs="cp". For other bases, use s().')
-    if tensor:  # as in mgcv, a cubic margin of several covariates means a thin plate
-        bases = [
-            ThinPlate if d > 1 and b is BASES["cr"] else b for b, d in zip(bases, dimensions, strict=True)
-        ]
+    if tensor:  # as in mgcv, a spline margin of several covariates means a thin plate
+        planar = {BASES[code]: BASES["ts" if code == "cs" else "tp"] for code in ("cr", "cs", "ps")}
+        bases = [planar.get(b, b) if d > 1 else b for b, d in zip(bases, dimensions, strict=True)]
     orders = settings.each("m", _orders, count, (), split=tensor)
     periods = settings.each("period", _period, count, (), split=count > 1)
     if any(periods) and not any(basis.cyclic for basis in bases):
         raise settings.nodes["period"].error('a period needs a cyclic basis: use cc(), or bs="cc"')
-    sizes, extras = settings.each("k", _size, count, None), settings.each("xt", _extras, count, {})
+    by_loop = settings.read("k", _loop_sizes, None) if count == 1 and bases[0].bounded else None
+    sizes = [None] if by_loop else settings.each("k", _size, count, None)
+    extras = settings.each("xt", _extras, count, {})
     fixed, centred = (
         settings.each("fx", arguments.flag, count, False),
         settings.each("mc", arguments.flag, count, function == "ti"),
@@ -136,7 +138,7 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         settings.read("np", arguments.flag, True),
     )
     _check_relevance(spec, settings)
-    return spec
+    return replace(spec, margins=(replace(margins[0], xt={**extras[0], **by_loop}),)) if by_loop else spec
 
 
 def _check_variables(node: Call) -> None:
@@ -175,8 +177,8 @@ class _Settings:
 
     def __init__(self, node: Call, env: Mapping[str, Any]) -> None:
         allowed = _ARGUMENTS[node.function.name]
-        for key in node.named:
-            if key.name not in allowed:
+        for key, value in node.named.items():
+            if key.name not in allowed and value.label != "NULL":
                 advice = _ADVICE.get(key.name, f"It takes {listing(allowed, len(allowed))}.")
                 raise key.error(
                     f"{node.function.name}() has no argument "
@@ -256,6 +258,12 @@ def _size(value: Value, name: str) -> int | None:
     )
 
 
+def _loop_sizes(value: Value, name: str) -> dict[str, list[int]] | None:
+    """Read a k for each polygon of a boundary, as an extra setting. A single k needs none."""
+    given = arguments.numbers(value, name)
+    return {"k": [arguments.integer(entry, name) for entry in given]} if len(given) > 1 else None
+
+
 def _orders(value: Value, name: str) -> tuple[float, ...]:
     orders = arguments.numbers(value, name)
     return () if np.isnan(orders).all() else tuple(orders.tolist())
@@ -273,9 +281,8 @@ def _period(value: Value, name: str) -> tuple[float, ...]:
 def _extras(value: Value, name: str) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
         raise Unsuitable("xt must be a list of named settings, such as xt=list(max.knots=3000)")
-    if "max.knots" in value:
-        return {**value, "max.knots": arguments.integer(value["max.knots"], "max.knots")}
-    return value
+    counts = ("max.knots", "n.knots", "nmax")
+    return {key: arguments.integer(entry, key) if key in counts else entry for key, entry in value.items()}
 
 
 def _smoothing_parameters(value: Value, name: str) -> tuple[float, ...]:

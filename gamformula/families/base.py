@@ -66,6 +66,7 @@ class Family(ABC):
     scale: float | None = 1.0
     canonical: bool = False
     linear: bool = False
+    plain_state = True  # its attributes are plain data, so it can be saved
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(link={self.link.name!r})"
@@ -101,6 +102,10 @@ class Family(ABC):
     def mean(self, eta: Array) -> Array:
         """Return the fitted values."""
         return self.link.mean(eta[:, 0])
+
+    def allows(self, mean: Array) -> Array:
+        """Mark the means that are possible."""
+        return ~np.isnan(mean)
 
     def boundary(self, response: Response) -> Array | None:
         """Mark rows that are best fitted by an infinite first predictor: -1 or 1 for its sign, else 0."""

@@ -33,6 +33,9 @@ class ExponentialFamily(Family):
         """Return the variance function."""
         return mean**self.power
 
+    def allows(self, mean: Array) -> Array:
+        return (self.variance(mean) >= 0) & ((mean >= 0) | isinstance(self, Gaussian))
+
     def log_variance_slope(self, mean: Array) -> Array:
         """Return the derivative of the log of the variance function in the mean."""
         return self.power / mean if self.power else np.zeros_like(mean)

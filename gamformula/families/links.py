@@ -15,6 +15,7 @@ class Link(ABC):
     """Maps the linear predictor η to the mean μ."""
 
     name: str
+    plain_state = True  # its attributes are plain data, so it can be saved
 
     @abstractmethod
     def link(self, mean: Array) -> Array:

@@ -22,8 +22,8 @@ def first_model(problem: Problem, start: Quadratic, strength: Strength) -> Quadr
         return model
     raise DataError(
         f"no coefficients were found that keep the {problem.family.name} mean in range with the "
-        f"{problem.family.link.name} link. Add an intercept, check that any offset is on the scale of the "
-        "link, or use the log link."
+        f"{problem.family.link.name} link. The usual causes are an offset that is not on the scale of the "
+        "link, no intercept, or a link that does not suit the data."
     )
 
 

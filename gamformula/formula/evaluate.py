@@ -88,7 +88,11 @@ class Evaluator:
         named = {key: self.evaluate(argument) for key, argument in node.named.items()}
         with node.blamed(self.index):
             if callable(self.env.get(name)):
-                return self._call_users(self.env[name], positional, {key.name: v for key, v in named.items()})
+                keywords = {key.name: value for key, value in named.items()}
+                result = _call_users(self.env[name], positional, keywords)
+                if is_column(result) and not (state := self.states.setdefault(node.label, {})):
+                    state["by_row"] = _works_by_row(self.env[name], positional, keywords, result)
+                return result
             return self._call_ours(node, positional, named)
 
     def _call_ours(self, node: Call, positional: list[Value], named: dict[Name, Value]) -> Value:
@@ -121,23 +125,43 @@ class Evaluator:
             raise Unsuitable(str(problem)) from None
         return function(*positional, **keywords)
 
-    def _call_users(
-        self, function: Callable[..., Any], positional: list[Value], named: dict[str, Value]
-    ) -> Value:
-        result = function(*map(_plain, positional), **{key: _plain(value) for key, value in named.items()})
-        if not any(map(is_column, [*positional, *named.values()])):
-            return _constant(result)
-        if np.shape(result)[:1] != (len(self.index),) or np.ndim(result) > 2:
-            raise Unsuitable(
-                f"the function must return one value per row, but returned shape {np.shape(result)}"
-            )
-        if np.ndim(result) == 1:
-            return Table({"result": result}).column("result")
-        values = np.array(result, dtype=float)
-        return Numeric(values, tuple(str(at + 1) for at in range(values.shape[1])))
+
+def _call_users(function: Callable[..., Any], positional: list[Value], named: dict[str, Value]) -> Value:
+    result = function(*map(_plain, positional), **{key: _plain(value) for key, value in named.items()})
+    lengths = [len(value.missing) for value in (*positional, *named.values()) if is_column(value)]
+    if not lengths:
+        return _constant(result)
+    if np.shape(result)[:1] != (lengths[0],) or np.ndim(result) > 2:
+        raise Unsuitable(f"the function must return one value per row, but returned shape {np.shape(result)}")
+    if np.ndim(result) == 1:
+        return Table({"result": result}).column("result")
+    values = np.array(result, dtype=float)
+    return Numeric(values, tuple(str(at + 1) for at in range(values.shape[1])))
+
+
+def _works_by_row(
+    function: Callable[..., Any], positional: list[Value], named: dict[str, Value], result: Column
+) -> bool:
+    """Whether a user's function gives a few rows the values that it gave them among all rows."""
+    few = slice(None, None, -max(len(result.missing) // 3, 2))
+
+    def part(value: Value) -> Value:
+        return value.take(few) if is_column(value) else value
+
+    try:
+        again = _plain(
+            _call_users(function, list(map(part, positional)), {k: part(v) for k, v in named.items()})
+        )
+    except Exception:  # whatever it raises, it needs the other rows
+        return False
+    before = _plain(result.take(few))
+    numeric = again.dtype == before.dtype == float and again.shape == before.shape
+    return np.allclose(again, before, 1e-9, 0, equal_nan=True) if numeric else np.array_equal(again, before)
 
 
 def _constant(value: Any) -> Value:
+    if isinstance(value, list | tuple) and any(map(pd.api.types.is_list_like, value)):
+        return value
     if isinstance(
         value, str | int | float | list | tuple | range | np.ndarray | np.generic | pd.Series | pd.Index
     ):

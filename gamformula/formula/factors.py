@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
 from gamformula.errors import Unsuitable, UnsuitableData, listing, suggest
 from gamformula.formula import arguments
 from gamformula.formula.arguments import State, is_text
-from gamformula.formula.operators import checked_length
+from gamformula.formula.operators import combine
 from gamformula.formula.values import (
     Factor,
     Numeric,
@@ -18,7 +17,7 @@ from gamformula.formula.values import (
     as_numeric,
     from_labels,
     match_levels,
-    parse_number,
+    mostly_numbers,
 )
 
 
@@ -83,21 +82,11 @@ def relevel(x: Value, ref: Value, *, state: State) -> Factor:
 
 def interaction(*x: Value, drop: Value = True, sep: Value = None) -> Factor:
     """R's ``interaction``. Combinations that never occur are always dropped."""
-    factors = [as_factor(arguments.column(value)).drop_unused() for value in x]
     arguments.flag(drop, "drop")
-    joint = "." if sep is None else "".join(arguments.labels(sep, "sep"))
-    if not factors:
+    if not x:
         raise Unsuitable("interaction() needs at least one column")
-    checked_length(math.prod(len(one.levels) for one in factors))
-    names = [joint.join(parts[::-1]) for parts in product(*(one.levels for one in factors[::-1]))]
-    if len(set(names)) < len(names):
-        raise Unsuitable(
-            f"joined with {joint!r}, different combinations get the same name. Pass another sep=."
-        )
-    codes, stride = np.zeros_like(factors[0].codes), 1
-    for one in factors:
-        codes, stride = codes + stride * one.codes, stride * len(one.levels)
-    return Factor(np.where(np.any([one.missing for one in factors], axis=0), -1, codes), tuple(names))
+    joint = "." if sep is None else "".join(arguments.labels(sep, "sep"))
+    return combine([as_factor(arguments.column(value)) for value in x], joint, first_fastest=True)
 
 
 def to_number(x: Value, *, state: State) -> Value:
@@ -105,11 +94,7 @@ def to_number(x: Value, *, state: State) -> Value:
     if not arguments.is_column(x):
         return arguments.numbers(x, "x")
     if "levels" not in state:
-        named = (
-            isinstance(x, Factor)
-            and x.kind == "category"
-            and any(math.isnan(parse_number(v)) for v in x.levels)
-        )
+        named = isinstance(x, Factor) and x.kind == "category" and not mostly_numbers(x.levels)
         by_position = named or (isinstance(x, Factor) and x.kind in ("factor", "ordered"))
         state["levels"] = list(x.levels) if by_position else None
     if state["levels"] is None:

@@ -1,6 +1,7 @@
 """The model frame: the evaluated variables on the usable rows, and the recipe to repeat that on new data."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -267,7 +268,9 @@ def build_frame(
     called = {node.function.name for root in nodes for node in root.walk() if isinstance(node, Call)}
     mentioned = called | {name.name for name in _names(nodes) if name.name not in columns}
     env = {
-        name: value if callable(value) else np.copy(value) for name, value in env.items() if name in mentioned
+        name: value if callable(value) else deepcopy(value)
+        for name, value in env.items()
+        if name in mentioned
     }
     evaluator = _evaluator(table, columns, used, env, {})
     response = _evaluate_column(evaluator, formula.response)
@@ -279,6 +282,11 @@ def build_frame(
         if isinstance(column, Factor):
             _check_levels(column, node)
             notes += lookalike_levels(column, node)
+    notes += [
+        f"{label} depends on the other rows, so predictions for new data will be wrong. Compute it as a column."
+        for label, state in evaluator.states.items()
+        if state.get("by_row") is False
+    ]
     recipe = Recipe(
         by_key,
         {key: column.levels for key, column in variables.items() if isinstance(column, Factor)},
@@ -345,7 +353,10 @@ def _argument(table: Table, given: Any, argument: str) -> Array | None:
     if given is None:
         return None
     if isinstance(given, str) and given not in table:
-        raise FormulaError(f"no column named {given!r} for `{argument}`.{suggest(given, table.names)}")
+        advice = suggest(given, table.names) or " For an expression, pass its values as an array."
+        if argument == "offset" and "(" in given:
+            advice = f" Put an expression in the formula: + offset({given})."
+        raise FormulaError(f"no column named {given!r} for `{argument}`.{advice}")
     if isinstance(given, str):
         column = table.column(given)
     else:

@@ -1,13 +1,15 @@
 """Arithmetic, comparison and logic on columns and constants. All arithmetic is in float64."""
 
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import Unsuitable, suggest
+from gamformula.errors import Unsuitable, listing, suggest, warn
 from gamformula.formula import arguments
 from gamformula.formula.arguments import State, is_column, is_text
 from gamformula.formula.values import (
@@ -90,7 +92,7 @@ def apply_binary(symbol: str, left: Value, right: Value, state: State) -> Value:
     if symbol == ":":
         return _colon(left, right)
     if symbol == "%in%":
-        return _member(left, right)
+        return _member(left, right, state)
     return _logic(symbol, left, right)
 
 
@@ -110,13 +112,29 @@ def _logic(symbol: str, left: Value, right: Value) -> Value:
 
 
 def _colon(left: Value, right: Value) -> Value:
+    if isinstance(left, Factor) and isinstance(right, Factor):
+        return combine([left, right], ":", first_fastest=False)
     if is_column(left) or is_column(right):
-        raise Unsuitable(
-            "inside a function, ':' makes a sequence of numbers. For two factors, use interaction()."
-        )
+        raise Unsuitable("inside a function, ':' joins two factors or makes a sequence of constants")
     first, last = arguments.number(left, "the start"), arguments.number(right, "the end")
     count = checked_length(abs(last - first) + 1 + 1e-10)
     return first + np.sign(last - first) * np.arange(count)
+
+
+def combine(factors: Sequence[Factor], joint: str, first_fastest: bool) -> Factor:
+    """Make a factor with a level for each combination of the given factors' levels."""
+    factors = [factor.drop_unused() for factor in factors]
+    checked_length(math.prod(len(factor.levels) for factor in factors))
+    order = slice(None, None, -1 if first_fastest else 1)
+    names = [joint.join(parts[order]) for parts in product(*(factor.levels for factor in factors[order]))]
+    if len(set(names)) < len(names):
+        raise Unsuitable(
+            f"joined with {joint!r}, different combinations get the same name. Use interaction(sep=)."
+        )
+    codes = np.zeros_like(factors[0].codes)
+    for factor in factors[order]:
+        codes = codes * len(factor.levels) + factor.codes
+    return Factor(np.where(np.any([factor.missing for factor in factors], axis=0), -1, codes), tuple(names))
 
 
 def checked_length(length: float) -> int:
@@ -128,10 +146,17 @@ def checked_length(length: float) -> int:
     return int(length)
 
 
-def _member(left: Value, right: Value) -> Factor:
-    factor = as_factor(arguments.column(left))
-    found = match_levels(factor.levels, arguments.labels(right, "the right side of %in%")) >= 0
-    return logical(factor.lookup(found, False))
+def _member(left: Value, right: Value, state: State) -> Factor:
+    factor, wanted = as_factor(arguments.column(left)), arguments.labels(right, "the right side of %in%")
+    if is_text(right) and "checked" not in state:
+        state["checked"] = True
+        if absent := [
+            name for name, at in zip(wanted, match_levels(wanted, factor.levels), strict=True) if at < 0
+        ]:
+            warn(
+                f"no row has the value {listing(absent)} that %in% asks for.{suggest(absent[0], factor.levels)}"
+            )
+    return logical(factor.lookup(match_levels(factor.levels, wanted) >= 0, False))
 
 
 def _compare(symbol: str, left: Value, right: Value, state: State) -> Value:

@@ -1,7 +1,6 @@
 """Decide whether a variable is numeric or a factor, from the part that it plays in the model."""
 
 import math
-import re
 from collections import defaultdict
 from typing import Literal
 
@@ -18,6 +17,7 @@ from gamformula.formula.values import (
     as_numeric,
     describe_text,
     is_whole,
+    mostly_numbers,
     parse_number,
 )
 
@@ -29,16 +29,26 @@ from gamformula.formula.values import (
 Role = Literal["term", "number", "by", "random", "group"]
 
 _MOST_CODES = 20
-_LOOKS_NUMERIC = re.compile(r"[\s$€£¥+\-−(]*[0-9.,][0-9.,\s'’]*(?:[eE][+-]?[0-9]+)?[\s%$€£)]*")
 
 
 def cast(column: Column, node: Node, role: Role) -> Column:
     """Return the column in the form that its role needs, refusing where the data leaves that open."""
     if role == "number":
+        if (
+            isinstance(column, Factor)
+            and column.kind != "logical"
+            and len(column.codes)
+            and not mostly_numbers(column.levels)
+        ):
+            raise UnsuitableData(
+                f"numbers are needed here, not levels such as {column.levels[column.codes[0]]!r}. In a GAM a factor "
+                f'is a plain term, a random effect s({node.label}, bs="re"), or a smooth\'s by={node.label}.',
+                0,
+            )
         return Numeric(arguments.vector(column), unit=as_numeric(column).unit)
     if isinstance(column, Numeric):
         if role != "term":
-            column = Numeric(arguments.vector(column), unit=column.unit, integers=column.integers)
+            column = Numeric(arguments.vector(column), unit=column.unit, originals=column.originals)
         if role == "group" and isinstance(node, Name) and (is_whole(column) or column.unit):
             return as_factor(column)
         if role == "by" and isinstance(node, Name) and is_whole(column):
@@ -61,9 +71,7 @@ def _refuse_codes(column: Numeric, node: Name) -> None:
 
 def _refuse_numeric_text(factor: Factor, node: Name) -> None:
     levels = factor.levels
-    if len(levels) <= _MOST_CODES or 2 * sum(bool(_LOOKS_NUMERIC.fullmatch(v)) for v in levels) <= len(
-        levels
-    ):
+    if len(levels) <= _MOST_CODES or not mostly_numbers(levels):
         return
     advice = f"Convert the column to numbers, or write factor({node.label}) for its {len(levels):,} levels."
     unparsed = factor.lookup([math.isnan(parse_number(level)) for level in levels], False)

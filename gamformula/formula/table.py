@@ -1,18 +1,19 @@
 """Read the user's table, whatever its library and column types, without changing it."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import narwhals
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import DataError, listing
+from gamformula.errors import DataError, listing, warn
 from gamformula.formula.values import Column, Numeric, from_labels, level_label, logical
 from gamformula.linalg import Array
 
 _DAY = pd.Timedelta(days=1)
+_FLOAT = np.dtype(float)
 _NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -54,21 +55,34 @@ class Table:
             self._columns[name] = self._read(self._frame[self._frame.columns[place]], name)
         return self._columns[name]
 
+    def preload(self, names: Iterable[str]) -> None:
+        """Read the float columns among `names` in one block, which is far quicker when there are thousands."""
+        dtypes = self._frame.dtypes.tolist()
+        single = {name: places[0] for name in names if len(places := self._places.get(name, [])) == 1}
+        plain = {name: place for name, place in single.items() if dtypes[place] is _FLOAT}
+        block = np.array(self._frame.take(list(plain.values()), axis=1).to_numpy(dtype=float).T, order="C")
+        self._columns.update(zip(plain, map(Numeric, block), strict=True))
+
     def per_row(self, given: Any, argument: str) -> Column:
         """Read an argument that gives a value for each row, by position."""
-        if np.ndim(given) != 1 or len(given) != len(self):
+        values = pd.Series(given) if isinstance(given, pd.Series | list | tuple) else np.asarray(given)
+        if values.shape != (len(self),):
             raise DataError(
                 f"`{argument}` must be a column name, or one value for each of the {len(self):,} rows; "
-                f"it has shape {np.shape(given)}"
+                f"it has shape {values.shape}"
             )
-        if isinstance(given, pd.Series) and not given.index.equals(self.index):
-            same_labels = given.index.is_unique and given.index.isin(self.index).all()
-            if same_labels and self.index.is_unique and not isinstance(given.index, pd.RangeIndex):
-                raise DataError(
-                    f"`{argument}` has the data's index in another order, but rows go by position. "
-                    "Reindex it like the data, or pass its .to_numpy() if the order is right."
-                )
-        return self._read(given if isinstance(given, pd.Series) else pd.Series(np.asarray(given)), argument)
+        index = given.index if isinstance(given, pd.Series) else self.index
+        if (
+            not index.equals(self.index)
+            and index.is_unique
+            and self.index.is_unique
+            and index.isin(self.index).all()
+        ):
+            warn(
+                f"`{argument}` has the data's index in another order, but rows go by position. "
+                "Name a column of the data instead, or pass .to_numpy() if the order is right."
+            )
+        return self._read(pd.Series(values), argument)
 
     def _read(self, series: pd.Series, name: str) -> Column:
         dtype = series.dtype
@@ -173,11 +187,16 @@ def _floats(series: pd.Series) -> Array:
 
 def _numbers(raw: Array) -> Numeric:
     values = raw.astype(float)
+    if raw.dtype == np.float32:
+        return Numeric(values, originals=raw.copy())
     rounded = raw.dtype.kind in "iu" and np.abs(values).max(initial=0) >= 2**53
-    return Numeric(values, integers=raw.copy() if rounded else None)
+    return Numeric(values, originals=raw.copy() if rounded else None)
 
 
 def _boxed_numbers(series: pd.Series, integer: bool) -> Numeric:
-    values = _floats(series)
+    try:
+        values = _floats(series)
+    except (ValueError, ArithmeticError) as problem:
+        raise DataError(f"column {series.name!r} has a value that is no usable number: {problem}") from None
     rounded = integer and bool((np.abs(values) >= 2**53).any())
-    return Numeric(values, integers=series.to_numpy(dtype=object, na_value=0) if rounded else None)
+    return Numeric(values, originals=series.to_numpy(dtype=object, na_value=0) if rounded else None)

@@ -72,6 +72,8 @@ def expand_formula(source: str, columns: Iterable[str]) -> Formula:
         else:
             (offsets if _is_offset(special) else smooths).append(special)
     removed = tuple(node for at, node in enumerate(expansion.variables) if not used >> at & 1)
+    if lost := next(filter(_is_offset, removed), None):
+        raise lost.error("an offset cannot be removed. To subtract it, write + offset(-x).")
     text = f"{response.label} ~ {right.label}"
     return Formula(
         text,

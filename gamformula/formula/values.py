@@ -14,6 +14,7 @@ from gamformula.formula.syntax import format_number
 from gamformula.linalg import Array
 
 _NUMBER = re.compile(r"\s*[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?\s*")
+_LOOKS_NUMERIC = re.compile(r"[\s$€£¥+\-−(]*[0-9.,][0-9.,\s'’]*(?:[eE][+-]?[0-9]+)?[\s%$€£)]*")
 _TRUTH = {"true": 1, "false": 0}
 LOGICAL_LEVELS = ("FALSE", "TRUE")
 
@@ -30,14 +31,14 @@ class Numeric:
         What R appends to the expression to name each of several columns.
     unit : {None, "time", "duration"}
         Times are days since 1970-01-01 UTC, and durations are days.
-    integers : ndarray of int, optional
-        The original values where floats would merge neighbours, as with 19-digit identifiers.
+    originals : ndarray, optional
+        The values as given, where float64 would misname them as levels: 19-digit identifiers, float32.
     """
 
     values: Array
     names: tuple[str, ...] = ()
     unit: Literal["time", "duration"] | None = None
-    integers: Array | None = None
+    originals: Array | None = None
 
     @property
     def missing(self) -> Array:
@@ -46,7 +47,7 @@ class Numeric:
 
     def take(self, rows: Array | slice) -> "Numeric":
         return Numeric(
-            self.values[rows], self.names, self.unit, None if self.integers is None else self.integers[rows]
+            self.values[rows], self.names, self.unit, None if self.originals is None else self.originals[rows]
         )
 
 
@@ -156,6 +157,11 @@ def as_numeric(column: Column) -> Numeric:
     return Numeric(values)
 
 
+def mostly_numbers(levels: Sequence[str]) -> bool:
+    """Whether most levels look like numbers, allowing for decimal commas, currency signs and the like."""
+    return 2 * sum(bool(_LOOKS_NUMERIC.fullmatch(level)) for level in levels) > len(levels)
+
+
 def describe_text(text: str) -> str:
     """Say that `text` is not a number, and what to do if it looks like one."""
     if not math.isnan(parse_number(text.replace(".", "").replace(",", "."))) and "," in text:
@@ -169,7 +175,7 @@ def as_factor(column: Column) -> Factor:
         return column
     if column.values.ndim > 1:
         raise Unsuitable("several columns cannot form a factor")
-    codes, distinct = pd.factorize(column.values if column.integers is None else column.integers, sort=True)
+    codes, distinct = pd.factorize(column.values if column.originals is None else column.originals, sort=True)
     if column.unit:
         spans = pd.to_timedelta(distinct, unit="D").round("ms")
         distinct = spans + pd.Timestamp(0) if column.unit == "time" else spans

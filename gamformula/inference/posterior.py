@@ -15,6 +15,7 @@ from gamformula.matrix import Bordered, Factorisation, LowRank, Transform
 # would ruin. A weak prior precision tames it; this value reproduces mgcv's AIC.
 _PRIOR_PRECISION = 0.1
 _STEP = 1e-3
+_LARGEST_DENSE_ROOT = 1000
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,13 @@ def corrected_covariance(posterior: Posterior, design: Design, slopes: Array, he
         size = np.sqrt(posterior.scale / (value + _PRIOR_PRECISION)) / (2 * _STEP)
         up, down = (_root(posterior, shown, posterior.log_sp + step * direction) for step in (_STEP, -_STEP))
         factors.append(size * (up[0] - down[0]))
-        change = size * (up[1] - down[1])
-        blocks = blocks + change.transpose(0, 2, 1) @ change
+        if (change := size * (up[1] - down[1])).size:
+            blocks = blocks + change.transpose(0, 2, 1) @ change
     covariance, factor = posterior.covariance, np.hstack(factors)
     top, bottom = np.split(factor, [len(covariance.head)])
-    tail = LowRank(blocks + 0 * covariance.tail.blocks, bottom, bottom) if covariance.tail else None
+    tail = (
+        LowRank(blocks + 0 * covariance.tail.blocks, bottom, bottom).compressed() if covariance.tail else None
+    )
     return covariance + Bordered(top @ top.T, bottom @ top.T, tail)
 
 
@@ -107,9 +110,10 @@ def _root(posterior: Posterior, shown: Transform, log_sp: Array) -> tuple[Array,
     """Return a root of the inverse Hessian: the columns that involve the head, and the tail's own blocks.
 
     The correction depends on which root is differentiated. This one is upper triangular in the
-    coefficients that `shown` maps to.
+    coefficients that `shown` maps to, as mgcv's is; but a very large random effect is put first.
     """
-    factor = Factorisation(posterior.penalty.at(log_sp).added_to(posterior.information))
+    hessian = posterior.penalty.at(log_sp).added_to(posterior.information)
+    factor = Factorisation(Bordered(hessian.toarray()) if hessian.size <= _LARGEST_DENSE_ROOT else hessian)
     root = triangular_inverse(factor.schur.lower.T)
     if root.size:
         triangle, rotation = linalg.rq(shown @ root, mode="economic", check_finite=False)

@@ -5,10 +5,12 @@ from collections.abc import Collection
 import numpy as np
 
 from gamformula.design.layout import Layout
+from gamformula.design.parametric import ParametricColumns
 from gamformula.design.smooth import SmoothColumns, points
 from gamformula.design.terms import Design, as_array
 from gamformula.fit.shards import threaded_map
 from gamformula.formula.frame import Rows
+from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array, check_memory
 from gamformula.matrix import Bordered
 
@@ -39,6 +41,31 @@ def linear_predictors(
 
     list(threaded_map(fill, layout.runs(len(rows)) if len(rows) else []))
     return values, errors
+
+
+def centred_terms(
+    design: Design, posterior: Posterior, gram: Bordered, rows: Rows, labels: Collection[str]
+) -> list[tuple[Array, Array]]:
+    """Return parametric terms less their training means, with standard errors, as R's `lm` does."""
+    source, block = design.layout.sources[0], design.terms[0]
+    assert isinstance(source, ParametricColumns)
+    totals = (
+        as_array(block.from_public)[0, 0] * gram.head[0] @ block.from_public
+    )  # the intercept's cross-products
+    results = []
+    for term, places in zip(source.terms, source.places, strict=True):
+        if term.label in labels:
+            matrix, to_public = (
+                term.matrix(rows) - totals[places] / totals[0],
+                as_array(block.to_public)[places],
+            )
+            variances = np.sum(
+                matrix @ (to_public @ posterior.covariance.head @ to_public.T) * matrix, axis=1
+            )
+            results.append(
+                ((matrix @ (to_public @ posterior.coefficients))[:, None], np.sqrt(variances)[:, None])
+            )
+    return results
 
 
 def prediction_matrix(design: Design, rows: Rows, wanted: Collection[str]) -> Array:

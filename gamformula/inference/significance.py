@@ -9,7 +9,7 @@ from gamformula.design.terms import Design, Term, as_array
 from gamformula.inference.chi_squares import upper_tail
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import EPSILON, Array, Cholesky, symmetric_root
-from gamformula.matrix import Bordered, Factorisation, LowRank
+from gamformula.matrix import Bordered, LowRank
 
 _LARGEST_SPECTRUM = 400  # beyond this many levels, a random effect's null law is matched by its moments
 
@@ -49,10 +49,12 @@ def smooth_test(posterior: Posterior, design: Design, term: Term, residual_df: f
         return Test(np.nan, float(posterior.reference_df[own].sum()), np.nan)
     if term.free:
         return _fractional_rank_test(posterior, term, own, residual_df)
-    random = [
-        design.internal(other) for other in design.smooths if design.is_random(other) and other is not term
-    ]
-    return random_effect_test(posterior, own, random, residual_df)
+    return random_effect_test(posterior, own, random_places(design, term), residual_df)
+
+
+def random_places(design: Design, but: Term) -> list[slice]:
+    """Return where the random effects stand, other than one term."""
+    return [design.internal(term) for term in design.smooths if design.is_random(term) and term is not but]
 
 
 def _fractional_rank_test(posterior: Posterior, term: Term, own: slice, residual_df: float) -> Test:
@@ -95,11 +97,13 @@ def random_effect_test(posterior: Posterior, own: slice, random: list[slice], re
     is_random = np.zeros(inverse.size, dtype=bool)
     for places in random:
         is_random[places] = True
-    sampling = inverse + inverse.sandwich(np.where(is_random, 0, strength.diagonal), strength.dense) * -1.0
     metric, estimate = _test_metric(posterior, is_random), posterior.coefficients[own]
     if own.start < len(inverse.head):
-        precision = Cholesky(Factorisation(metric).inverse().head[own, own]).inverse()
-        return _spectral_test(estimate, precision, sampling.head[own, own], posterior.scale, residual_df)
+        precision = _schur(metric.head, own) if random else Cholesky(inverse.head[own, own]).inverse()
+        gains = inverse @ np.eye(inverse.size, own.stop - own.start, -own.start)
+        spread = posterior.information.plus(np.where(is_random, strength.diagonal, 0))
+        return _spectral_test(estimate, precision, gains.T @ (spread @ gains), posterior.scale, residual_df)
+    sampling = inverse + inverse.sandwich(np.where(is_random, 0, strength.diagonal), strength.dense) * -1.0
     assert metric.tail and sampling.tail
     schur = metric.tail + LowRank(
         0 * metric.tail.blocks, metric.side, -Cholesky(metric.head).solve(metric.side.T).T
@@ -135,12 +139,26 @@ def _test_metric(posterior: Posterior, is_random: Array) -> Bordered:
     return metric.plus(is_random.astype(float))
 
 
+def _balanced_root(matrix: Array) -> Array:
+    """Return a root of a matrix whose diagonal can span twenty orders of magnitude."""
+    scales = np.sqrt(np.abs(matrix.diagonal()) + 1e-300)
+    return symmetric_root(matrix / np.outer(scales, scales)) * scales
+
+
+def _schur(matrix: Array, own: slice) -> Array:
+    """Return the Schur complement for some coefficients, even if the matrix is singular to rounding."""
+    root = _balanced_root(matrix)
+    others = np.linalg.qr(np.delete(root, own, axis=1))[0]
+    residual = root[:, own] - others @ (others.T @ root[:, own])
+    return residual.T @ residual
+
+
 def _spectral_test(
     estimate: Array, precision: Array, sampling: Array, scale: float, residual_df: float
 ) -> Test:
-    root = symmetric_root(precision)
+    root = _balanced_root(precision)
     weights = np.linalg.eigvalsh(root @ sampling @ root.T)
-    weights = weights[weights > max(EPSILON**0.8 * weights.max(), 1e-14)]
+    weights = weights[weights > EPSILON**0.8 * weights.max(initial=0)]
     statistic = float(np.sum((root @ estimate) ** 2)) / scale
     return Test(statistic, len(weights), upper_tail(statistic, weights, 1.0, _whole(residual_df)))
 

@@ -17,6 +17,8 @@ from gamformula.matrix import Transform
 from gamformula.models.result import Fit
 
 _COLUMNS = ["df", "deviance", "statistic", "p_value"]
+# As df goes to zero, any deviance at all becomes significant. Models this close are the same model.
+_LEAST_DF = 0.05
 
 
 @numerics()
@@ -52,7 +54,7 @@ def anova(fit: Fit, *others: Fit) -> pd.DataFrame:
 
 def _row(df: float, deviance: float, scale: float, residual_df: float) -> tuple[float, ...]:
     """Test a fall in deviance. It may come with a fall in df if the larger model is listed first."""
-    if abs(df) < 1e-6 or deviance * df < 0:
+    if abs(df) < _LEAST_DF or deviance * df < 0:
         return df, deviance, np.nan, np.nan
     test = chi_squared_test(abs(deviance) / np.float64(scale), abs(df), residual_df)
     return df, deviance, shown_statistic(test, residual_df), test.p_value
@@ -88,6 +90,19 @@ def _leading_deviances(fit: Fit, sizes: Array) -> Array:
     return np.array([*deviances, fit.deviance])
 
 
+def _same_response(first: Fit, other: Fit) -> bool:
+    """Compare row by row, in order or else by label. Loaded models have only moments to compare."""
+    if not (first._rows and other._rows):
+        ours, theirs = (fit._model.statistics.response_digest for fit in (first, other))
+        return np.allclose(ours, theirs, rtol=1e-9, atol=1e-9 * ours[1])
+    a, b = (
+        pd.DataFrame({"y": t.response.y, "weight": t.response.weights}, t.index)
+        for t in (first._rows, other._rows)
+    )
+    aligned = b.reindex(a.index) if b.index.is_unique else b
+    return any(np.allclose(a, rows, rtol=1e-12, atol=0) for rows in (b, aligned))
+
+
 def _compare(fits: Sequence[Fit]) -> pd.DataFrame:
     first = fits[0]
     for other in fits[1:]:
@@ -96,12 +111,11 @@ def _compare(fits: Sequence[Fit]) -> pd.DataFrame:
                 f"the models were fitted to different rows: {first.nobs:,} for {first.formula}, and "
                 f"{other.nobs:,} for {other.formula}. Drop the rows with missing values before fitting."
             )
-        digests = [fit._model.statistics.response_digest for fit in (first, other)]
-        if not np.allclose(digests[0], digests[1], rtol=1e-9, atol=1e-9 * digests[0][1]):
+        if not _same_response(first, other):
             raise DataError(f"{first.formula} and {other.formula} have different responses, rows or weights")
-        if other.family.name != first.family.name:
+        if repr(other.family) != repr(first.family):
             raise DataError(
-                f"the {first.family.name} and {other.family.name} families' deviances cannot be compared"
+                f"models with {first.family} and {other.family} are not nested, and cannot be compared"
             )
     # As in mgcv, a smooth is charged its reference df, plus the cost of having chosen its smoothness.
     df = np.array([f.nobs - f._model.posterior.reference_df.sum() - (f._corrected_edf - f.edf) for f in fits])

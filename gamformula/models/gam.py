@@ -25,6 +25,7 @@ def gam(
     weights: Any = None,
     offset: Any = None,
     knots: Any = None,
+    boundary: Any = None,
     select: bool = False,
     gamma: float = 1.0,
     sp: Any = None,
@@ -52,6 +53,9 @@ def gam(
         Added to the linear predictor, as are any ``offset()`` terms.
     knots : dict or DataFrame, optional
         Knots by covariate. For a cyclic smooth, two values give the ends of the cycle.
+    boundary : table, array or list of them, optional
+        The outline of the region for a soap film, ``s(x, y, bs="so")``: a table with a column for each
+        of the two covariates, or an array of shape (vertices, 2). A list adds islands or further regions.
     select : bool, default False
         Penalise the smooths' straight-line parts too, so that a term can vanish.
     gamma : float, default 1
@@ -83,14 +87,24 @@ def gam(
     ['s(age)', 'cc(hour)']
     """
     chosen = resolve_family(family, link)
-    scale, gamma = _finite(scale or 0.0, "scale"), _finite(gamma, "gamma")
+    scale, gamma = _finite(0 if scale is None else scale, "scale"), _finite(gamma, "gamma")
     if gamma <= 0:
         raise FormulaError(f"gamma must be positive, not {gamma:g}")
     if not isinstance(select, bool | np.bool_ | int):
         raise FormulaError(f"select must be True or False, not {select!r}")
     known = chosen.scale if scale == 0 else scale if scale > 0 else None
     settings = Settings("gam", _METHODS[choose("method", method, _METHODS)], known, gamma, bool(select), sp)
-    return _fit(formula, data, chosen, settings, knots=knots, weights=weights, offset=offset, env=env)
+    return _fit(
+        formula,
+        data,
+        chosen,
+        settings,
+        knots=knots,
+        boundary=boundary,
+        weights=weights,
+        offset=offset,
+        env=env,
+    )
 
 
 def lm(

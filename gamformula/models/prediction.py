@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from gamformula.design.terms import Design
-from gamformula.errors import FormulaError, listing, suggest
+from gamformula.errors import FormulaError, listing, suggest, warn
 from gamformula.families import Family
 from gamformula.formula.frame import NewRows
 from gamformula.linalg import Array
@@ -54,6 +54,11 @@ def on_response_scale(family: Family, eta: Array, columns: dict[str, Array]) -> 
     link = family.link
     mean = family.mean(eta)
     result = {"fit": mean}
+    if count := int((~family.allows(mean)).sum()):
+        warn(
+            f"for {count:,} row{'s' * (count > 1)} the {link.name} link gives no mean that the {family.name} "
+            "family allows. The model does not extend that far; the log or logit link would."
+        )
     if "se" in columns:
         slope = link.slope(eta[:, 0])
         result["se"] = columns["se"] * np.abs(slope)

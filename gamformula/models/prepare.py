@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gamformula.design.boundary import check_inside, with_boundaries
 from gamformula.design.columns import Columns
 from gamformula.design.layout import Layout, check_size, split_rows
 from gamformula.design.learn import Learner, read_knots
@@ -42,7 +43,15 @@ class Prepared:
 
 
 def prepare(
-    text: str, data: Any, family: Family, *, smooths: bool, knots: Any, env: Any, **arguments: Any
+    text: str,
+    data: Any,
+    family: Family,
+    *,
+    smooths: bool,
+    knots: Any,
+    env: Any,
+    boundary: Any = None,
+    **arguments: Any,
 ) -> Prepared:
     """Evaluate a formula on a table and learn its bases. `arguments` are the weights and the offset."""
     table, env = Table(data), check_env(env)
@@ -51,7 +60,7 @@ def prepare(
         raise formula.smooths[0].error("a smooth needs gf.gam")
     if not (formula.intercept or formula.terms or formula.smooths):
         raise FormulaError(f"{formula.text} has no terms to estimate")
-    specs = [read_smooth(node, env) for node in formula.smooths]
+    specs = with_boundaries([read_smooth(node, env) for node in formula.smooths], boundary)
     given_knots = read_knots(knots, specs)
     uses = term_uses(formula) + [use for spec in specs for use in spec.uses]
     frame, response, notes = frame_with_response(formula, table, uses, family, env=env, **arguments)
@@ -65,6 +74,8 @@ def prepare(
         ParametricColumns.learn(coded, chunks),
         *(learner.columns(spec, formula) for spec in specs),
     ]
+    for spec, source in zip(specs, sources[1:], strict=True):
+        check_inside(spec, source, frame.rows, frame.index)
     layout = Layout.of(sources, [0] * len(sources))
     remarks = learner.remarks + outcome_remarks(formula, frame, family)
     return Prepared(
@@ -87,7 +98,10 @@ def frame_with_response(
         arguments["keep"] = keep
         frame = build_frame(formula, table, uses, **arguments)
         response = _read_response(formula, frame, family)
-    if response.y.min() == response.y.max() and not np.ptp(frame.rows.offset):
+    size, sides = np.abs(response.y).max(), family.boundary(response.take(slice(1)))
+    if size and not 1e-50 < size < 1e50:
+        raise formula.response.data_error(f"the response reaches {size:g} in size; rescale it to be nearer 1")
+    if not np.ptp(response.y) and (not np.ptp(frame.rows.offset) or (sides is not None and sides.any())):
         column = frame.response
         value = repr(column.levels[column.codes[0]]) if isinstance(column, Factor) else f"{response.y[0]:g}"
         raise formula.response.data_error(

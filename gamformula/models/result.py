@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gamformula.design.boundary import inside_only
 from gamformula.errors import DataError, FormulaError, choose, warn
 from gamformula.families import Family, Gaussian
 from gamformula.fit.search import hessian_correction
@@ -14,16 +15,18 @@ from gamformula.formula.coding import INTERCEPT
 from gamformula.formula.frame import NewRows
 from gamformula.inference import statistics, tables
 from gamformula.inference.concurvity import Concurvity
+from gamformula.inference.nonlinearity import nonlinearity_table
 from gamformula.inference.posterior import corrected_covariance
-from gamformula.inference.predict import linear_predictors, prediction_matrix, prediction_notes
+from gamformula.inference.predict import centred_terms, linear_predictors, prediction_matrix, prediction_notes
 from gamformula.linalg import Array, check_memory, numerics
 from gamformula.matrix import Bordered
 from gamformula.models import prediction
+from gamformula.models.base import Result
 from gamformula.models.engine import Model, Training
 from gamformula.report.summary import Summary
 
 
-class Fit:
+class Fit(Result[Model, Training]):
     """A model fitted by `gam`, `lm` or `glm`.
 
     Attributes
@@ -46,8 +49,10 @@ class Fit:
         The warnings that the fit gave.
     """
 
-    def __init__(self, model: Model, training: Training) -> None:
-        self._model, self._training = model, training
+    _derived = ("_corrected", "_gram")
+
+    def __init__(self, model: Model, training: Training | None) -> None:
+        super().__init__(model, training)
         stats = model.statistics
         self.formula: str = model.formula
         self.family: Family = model.family
@@ -126,7 +131,9 @@ class Fit:
         )
 
     @cached_property
+    @numerics()
     def _gram(self) -> Bordered:
+        """XᵀX in the layout's columns."""
         return self._training.problem(self._model).unweighted_gram()
 
     def _covariance(self, unconditional: bool) -> Bordered:
@@ -221,6 +228,19 @@ class Fit:
         return measures.full() if full else measures.pairwise()
 
     @numerics()
+    def nonlinearity(self) -> pd.DataFrame:
+        """Test whether each smooth is more than a straight line (or, of several covariates, a plane).
+
+        Returns
+        -------
+        DataFrame
+            A row per smooth, other than random effects: the `edf` beyond the line, the `statistic`
+            (F or chi-squared, as in the summary) and its `p_value`.
+        """
+        model = self._model
+        return nonlinearity_table(model.posterior, model.design, model.statistics.test_df)
+
+    @numerics()
     def predict(
         self,
         new: Any = None,
@@ -239,10 +259,11 @@ class Fit:
         Parameters
         ----------
         new : table, optional
-            A row with a missing value gets NaN.
+            A row with a missing value, or outside a soap film's boundary, gets NaN.
         type : {"response", "link", "terms", "lpmatrix"}
             The mean, the linear predictor, each term's contribution to that, or the matrix that
             turns `coef` into it. The first two include every offset; the last two include none.
+            As in R, the terms of `lm` and `glm` are centred.
         se : bool, default False
             Add standard errors.
         interval : {None, "confidence", "prediction"}
@@ -286,6 +307,8 @@ class Fit:
         results = [
             linear_predictors(design.layout, data.rows, coefficients, covariance, group) for group in groups
         ]
+        if labels and model.kind != "gam" and INTERCEPT in design.layout.labels:
+            results = centred_terms(design, model.posterior, self._gram, data.rows, labels)
         nothing = np.zeros((len(data.rows), 0))
         eta = np.hstack([nothing, *(values for values, _ in results)])
         if labels is None:
@@ -313,6 +336,7 @@ class Fit:
             return NewRows(self._training.rows, self._training.index, np.ones(self.nobs, dtype=bool))
         design = self._model.design
         data = self._model.recipe.apply(new, design.layout.needs(set(wanted)), offset, offsets)
+        data = inside_only(data, design.layout.sources, set(wanted))
         for note in data.notes + prediction_notes(design, data.rows, set(wanted)):
             warn(note)
         return data

@@ -14,6 +14,7 @@ case <- function(formula, family = NULL, link = NULL, weights = NULL) {
   list(
     arguments = Filter(length, list(formula = formula, family = family, link = link, weights = weights)),
     names = I(names(coef(fit))), parametric = table_of(coef(s)), response = unname(p$fit), se = unname(p$se.fit),
+    by_term = if (!anyNA(coef(fit))) lapply(predict(fit, new[1:3, ], type = "terms", se.fit = TRUE)[1:2], unname),
     deviance = deviance(fit), aic = if (is.finite(AIC(fit))) AIC(fit), bic = if (is.finite(AIC(fit))) BIC(fit),
     explained = if (is.null(family)) s$r.squared else 1 - fit$deviance / fit$null.deviance, r_squared_adj = s$adj.r.squared,
     sequential = table_of(na.omit(as.matrix(sequential)[, c(1, 2, ncol(sequential))])),

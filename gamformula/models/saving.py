@@ -1,0 +1,83 @@
+"""Save and load results. The names in these tables are part of the file format: add, but never rename."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from gamformula.bases import BASES
+from gamformula.bases.tensor import TensorProduct
+from gamformula.design.layout import Layout
+from gamformula.design.parametric import ParametricColumns
+from gamformula.design.smooth import By, RandomColumns, SmoothColumns
+from gamformula.design.terms import Design, Term
+from gamformula.families import FAMILIES
+from gamformula.families.links import LINKS, Power
+from gamformula.fit.penalty import Penalty
+from gamformula.formula.coding import CodedTerm, Part
+from gamformula.formula.frame import Recipe, Use, check_env
+from gamformula.inference.posterior import Posterior
+from gamformula.inference.statistics import Statistics
+from gamformula.matrix import Bordered, LowRank
+from gamformula.models import archive
+from gamformula.models.engine import Model
+from gamformula.models.result import Fit
+
+RESULTS: dict[str, type] = {"fit": Fit}
+TYPES: dict[str, type] = {
+    **{f"basis {code}": basis for code, basis in BASES.items()},
+    **{f"family {name}": family for name, family in FAMILIES.items()},
+    **{f"link {'power' if isinstance(link, Power) else name}": type(link) for name, link in LINKS.items()},
+    "tensor product": TensorProduct,
+    "use": Use,
+    "recipe": Recipe,
+    "part": Part,
+    "coded term": CodedTerm,
+    "parametric columns": ParametricColumns,
+    "by": By,
+    "smooth columns": SmoothColumns,
+    "random columns": RandomColumns,
+    "layout": Layout,
+    "term": Term,
+    "design": Design,
+    "penalty": Penalty,
+    "low rank": LowRank,
+    "bordered": Bordered,
+    "posterior": Posterior,
+    "statistics": Statistics,
+    "model": Model,
+}
+
+
+def save(path: str | os.PathLike[str], result: type, content: dict[str, Any]) -> None:
+    """Write the content of a kind of result."""
+    archive.write(
+        path, next(kind for kind, known in RESULTS.items() if issubclass(result, known)), content, TYPES
+    )
+
+
+def load(path: str | os.PathLike[str], env: Mapping[str, Any] | None = None) -> Any:
+    """Read a model that ``fit.save`` wrote. Nothing in the file is executed.
+
+    Parameters
+    ----------
+    path : str or path
+    env : dict, optional
+        Any functions of your own that the formula calls, and any family or basis classes of your own.
+
+    Returns
+    -------
+    result
+        Of the type that was saved. It lacks the training rows, and so `fitted` and `residuals`.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, foreign, or written by a newer gamformula.
+    """
+
+    def restore(kind: str, content: dict[str, Any]) -> Any:
+        result = RESULTS[kind](content["model"], None)
+        vars(result).update({name: content[name.lstrip("_")] for name in result._derived})
+        return result
+
+    return archive.read(path, TYPES, check_env(env), restore)
