@@ -1,0 +1,1 @@
+"""Local polynomial regression on arrays."""
