@@ -1,0 +1,1 @@
+"""Ridge, lasso and elastic net paths, and their cross-validation: arrays in and arrays out."""
