@@ -179,7 +179,8 @@ def compare(fits):
             )
             if gap >= 1e-3:
                 print(
-                    f"seed {seed}: {gap:.3g} worse; ours {fit.score:.6g}, mgcv's {r['own']:.6g}, mgcv's at ours {r['at_ours']}"
+                    f"seed {seed}: {gap:.3g} worse; ours {fit.score:.6g}, mgcv's {r['own']:.6g}, "
+                    f"mgcv's at ours {r['at_ours']}"
                 )
     return verdicts
 
@@ -218,7 +219,9 @@ def is_comparable(case, fit):
     needs more rows than coefficients.
     """
     arbitrary = '"cs"' in case.formula or "te(" in case.formula
-    arbitrary |= fit.nobs > 2000 and any(mark in case.formula for mark in ('"tp"', '"ts"', "s(z, x3", "by=x3"))
+    arbitrary |= fit.nobs > 2000 and any(
+        mark in case.formula for mark in ('"tp"', '"ts"', "s(z, x3", "by=x3")
+    )
     noise_free = fit.summary().deviance_explained > 1 - 1e-5
     return not (arbitrary or noise_free or fit.warnings) and len(fit.coef) < fit.nobs
 

@@ -63,25 +63,26 @@ def orthogonal_complement(columns: Array) -> Array:
 
 
 def independent_columns(gram: Array, tolerance: float) -> Array:
-    """Mark each column that those before it leave more than a `tolerance` share of its square unexplained."""
-    independent, floors = np.zeros(len(gram), dtype=bool), tolerance * gram.diagonal()
-    places = np.arange(len(gram))
-    while (alive := gram.diagonal() > floors[places]).any():
-        places, gram = places[alive], gram[np.ix_(alive, alive)]
-        lower, failed = lapack.dpotrf(gram, lower=True)
-        good = (
-            lower.diagonal()[: failed - 1 if failed else None] ** 2
-            > floors[places][: failed - 1 if failed else None]
-        )
-        count = int(np.append(good, False).argmin())
-        independent[places[:count]] = True
-        if count + 1 >= len(places):
-            break
-        rest = slice(count + 1, None)
-        places, gram = (
-            places[rest],
-            gram[rest, rest] - gram[rest, :count] @ Cholesky(gram[:count, :count]).solve(gram[:count, rest]),
-        )
+    """Mark each column that is not dependent on the independent ones before it.
+
+    A column is dependent if some combination with those has a relative square below the tolerance. A
+    small pivot alone is no test: rounding error in it grows with the earlier columns' collinearity.
+    """
+    independent, places = np.zeros(len(gram), dtype=bool), np.flatnonzero(gram.diagonal() > 0)
+    lengths = np.sqrt(gram.diagonal()[places])
+    unit = gram[np.ix_(places, places)] / np.outer(lengths, lengths)
+    kept, settled = np.arange(len(places)), 0
+    while len(kept) > settled:
+        lower, failed = lapack.dpotrf(unit[np.ix_(kept, kept)], lower=True)
+        size = failed - 1 if failed else len(kept)
+        inverse = triangular_inverse(lower[:size, :size].T)
+        settled = int(np.append(tolerance * np.sum(inverse**2, axis=0) < 1, False).argmin())
+        # Drop the first offender, and with it every later column that the settled ones already explain.
+        inverse, rest = inverse[:settled, :settled], kept[settled + 1 :]
+        images = inverse.T @ unit[np.ix_(kept[:settled], rest)]
+        alive = 1 - np.sum(images**2, axis=0) > tolerance * (1 + np.sum((inverse @ images) ** 2, axis=0))
+        kept = np.append(kept[:settled], rest[alive])
+    independent[places[kept]] = True
     return independent
 
 

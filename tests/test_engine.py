@@ -6,6 +6,7 @@ from support import assert_same_fit, central_difference, close, quietly
 
 import gamformula as gf
 from gamformula.design import coordinates, layout
+from gamformula.design import data as model_data
 from gamformula.fit import pirls
 from gamformula.fit.search import hessian_correction
 from gamformula.fit.surrogate import Surrogate
@@ -26,7 +27,7 @@ each_method = pytest.mark.parametrize("method", ["REML", "ML", "GCV"])
 @each_method
 def test_derivatives_of_the_true_criterion(formula, family, link, method, data, rng):
     fit = gf.gam(formula, data, family, link=link, method=method, gamma=1.2)
-    best, problem = fit._training.iterate, fit._training.problem(fit._model)
+    best, problem = fit._resumable.iterate, fit._resumable.problem(fit._model)
     criterion = best.surrogate.criterion
 
     def exact(log_sp):
@@ -48,7 +49,8 @@ def test_derivatives_of_the_true_criterion(formula, family, link, method, data, 
 def test_structure_and_sharding_change_nothing(formula, family, link, method, data, monkeypatch):
     usual = gf.gam(formula, data, family, link=link, method=method)
     monkeypatch.setattr(layout, "_SMALLEST_TAIL", np.inf)
-    monkeypatch.setattr(layout.Layout, "runs", lambda self, rows: layout.split_rows(rows, 70))
+    monkeypatch.setattr(layout.Layout, "shard_rows", 70)
+    monkeypatch.setattr(model_data, "_KEPT_NUMBERS", 2000)
     monkeypatch.setattr(coordinates, "_DIAGONAL", -1)  # treat every set of penalties as coupled
     plain = gf.gam(formula, data, family, link=link, method=method)
     assert_same_fit(usual, plain)

@@ -236,6 +236,12 @@ def test_an_aliased_coefficient_is_nan_and_predictions_are_right(formula, withou
     close(fit.predict(data), fit.fitted)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_the_overlap_of_nested_smooths_is_always_found(seed):
+    x, z, y = np.random.default_rng(seed).normal(size=(3, 150))
+    assert len(gf.gam("y ~ s(x, bs='cr') + s(x, z, k=8)", {"x": x, "z": z / 3, "y": y}).coef) == 1 + 9 + 6
+
+
 def test_nested_smooths_are_constrained_silently(data):
     fit = gf.gam("y ~ s(x) + s(z) + te(x, z) + s(x, u)", data)
     assert fit.coef.notna().all()

@@ -10,6 +10,22 @@ import numpy as np
 from gamformula.errors import Unsuitable, UnsuitableData
 from gamformula.linalg import Array
 
+MOST_POINTS = 2**15 + 1
+
+
+def thinning_ranks(distinct: int, dimension: int, count: int | None = None) -> Array:
+    """Choose at most `count` ranks among sorted points: one from each run of neighbours in the order.
+
+    In several dimensions the choice within a run is pseudo-random, so that a grid does not collapse.
+    """
+    count = count or MOST_POINTS
+    if distinct <= count:
+        return np.arange(distinct)
+    if dimension == 1:
+        return np.linspace(0, distinct - 1, count).round().astype(int)
+    edges = np.linspace(0, distinct, count + 1).astype(int)
+    return edges[:-1] + (np.random.default_rng(0).random(count) * np.diff(edges)).astype(int)
+
 
 @dataclass(frozen=True)
 class Covariates:
@@ -23,29 +39,53 @@ class Covariates:
         How many rows have each point.
     levels : tuple of str
         The names of the codes, for a factor.
+    total_distinct : int, optional
+        How many distinct points there are, if `points` is only a sample of them.
     """
 
     points: Array
     counts: Array
     levels: tuple[str, ...] = ()
+    total_distinct: int | None = None
 
     @classmethod
     def of(cls, x: Array, levels: tuple[str, ...] = (), counts: Array | None = None) -> Self:
         """Summarise rows, given as an array of shape (n, d)."""
         if x.shape[1] == 1 and counts is None:
-            values, counts = np.unique(x[:, 0], return_counts=True)
-            return cls(values[:, None], counts, levels)
-        order = np.lexsort(x.T[::-1])
-        x = x[order]
-        starts = np.flatnonzero(np.append(True, (x[1:] != x[:-1]).any(axis=1)))
-        totals = np.diff(starts, append=len(x)) if counts is None else np.add.reduceat(counts[order], starts)
-        return cls(x[starts], totals, levels)
-
-    def merge(self, other: Self) -> Self:
-        """Return the summary of both sets of rows together."""
-        return self.of(
-            np.vstack([self.points, other.points]), self.levels, np.append(self.counts, other.counts)
+            x = np.sort(x, axis=0)
+        else:
+            order = np.lexsort(x.T[::-1])
+            x, counts = x[order], None if counts is None else counts[order]
+        new = np.append(True, (x[1:] != x[:-1]).any(axis=1))
+        if counts is None and new.all():
+            return cls(x, np.ones(len(x), dtype=np.uint8), levels)
+        starts = np.flatnonzero(new)
+        totals = (
+            np.diff(starts, append=len(x))
+            if counts is None
+            else np.add.reduceat(counts, starts, dtype=np.int64)
         )
+        return cls(x[starts], totals.astype(np.min_scalar_type(totals.max())), levels)
+
+    def merge(self, *others: Self) -> Self:
+        """Return the summary of several sets of rows together."""
+        parts = (self, *others)
+        return self.of(
+            np.vstack([p.points for p in parts]), self.levels, np.concatenate([p.counts for p in parts])
+        )
+
+    def thinned(self) -> Self:
+        """Keep points at evenly spread ranks, each standing for the rows since the one before.
+
+        Quantiles of so many points match those of all to a few parts in a million.
+        """
+        ranks = thinning_ranks(len(self.points), self.points.shape[1])
+        counts = np.diff(np.cumsum(self.counts, dtype=np.int64)[ranks], prepend=0)
+        return type(self)(self.points[ranks], counts, self.levels, len(self.points))
+
+    @property
+    def distinct(self) -> int:
+        return self.total_distinct or len(self.points)
 
     def mean(self, values: Array) -> Array:
         """Average, over the rows, a quantity given at each distinct point."""
@@ -97,7 +137,9 @@ class Options:
     def size(self, default: int, least: int, distinct: int, dimension: int = 1) -> int:
         """Settle the basis size. A default shrinks to fit the data; an explicit size must fit."""
         if self.knots is not None and len(self.knots) == distinct < max(self.k or 0, least):
-            raise Unsuitable(f"this basis needs at least {max(self.k or 0, least)} knots, and `knots` gives {distinct}")
+            raise Unsuitable(
+                f"this basis needs at least {max(self.k or 0, least)} knots, and `knots` gives {distinct}"
+            )
         if self.k is not None and self.k > distinct:
             raise UnsuitableData(f"k={self.k} is more than the {distinct} distinct values allow. Lower k.")
         if distinct < least:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
 
-from gamformula.bases.base import Basis, Covariates, Options, shrunk
+from gamformula.bases.base import Basis, Covariates, Options, shrunk, thinning_ranks
 from gamformula.bases.eigen import leading_eigenpairs
 from gamformula.bases.piecewise import Piecewise
 from gamformula.errors import Unsuitable, UnsuitableData
@@ -156,16 +156,8 @@ class ShrinkageThinPlate(ThinPlate):
 
 
 def spread_sample(points: Array, count: int) -> Array:
-    """Choose at most `count` of some sorted points: one from each run of neighbours in the order.
-
-    In several dimensions the choice within a run is pseudo-random, so that a grid does not collapse.
-    """
-    if len(points) <= count:
-        return points
-    if points.shape[1] == 1:
-        return points[np.linspace(0, len(points) - 1, count).round().astype(int)]
-    edges = np.linspace(0, len(points), count + 1).astype(int)
-    return points[edges[:-1] + (np.random.default_rng(0).random(count) * np.diff(edges)).astype(int)]
+    """Choose at most `count` of some sorted points, spread evenly through their order."""
+    return points[thinning_ranks(len(points), points.shape[1], count)]
 
 
 def _polynomials(x: Array, order: int) -> Array:

@@ -19,7 +19,7 @@ from gamformula.design.terms import Term
 from gamformula.errors import listing
 from gamformula.linalg import Array, Cholesky, independent_columns, orthogonal_complement, triangular_inverse
 
-_TOLERANCE = 1e-11  # on the unexplained share of a squared column
+_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)

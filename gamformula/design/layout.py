@@ -8,14 +8,14 @@ from typing import Self
 import numpy as np
 
 from gamformula.design.columns import Columns, Moments
-from gamformula.design.parametric import ParametricColumns
-from gamformula.design.smooth import RandomColumns, SmoothColumns
+from gamformula.design.smooth import RandomColumns
 from gamformula.formula.frame import Rows
-from gamformula.linalg import check_memory
+from gamformula.linalg import Array, check_memory
 from gamformula.matrix import Blocks
 
 _SMALLEST_TAIL = 150  # below this many levels, dense algebra is as fast
-_SHARD_ROWS = 2**14
+SHARD_ROWS = 2**14
+_SHARD_NUMBERS = 2**21
 _SQUARE_COPIES = 12  # how many head-sized matrices a fit holds at once
 
 
@@ -30,21 +30,23 @@ class Layout:
         The linear predictor that each belongs to.
     tail : int or None
         The source, if any, whose columns go last and are eliminated by structure (see `Bordered`).
+    offsets : tuple of (int, str)
+        The offsets of the predictors after the first: each one's predictor and variable.
     """
 
     sources: tuple[Columns, ...]
     predictors: tuple[int, ...]
     tail: int | None
+    offsets: tuple[tuple[int, str], ...] = ()
 
     @classmethod
-    def of(cls, sources: Sequence[Columns], predictors: Sequence[int]) -> Self:
+    def of(
+        cls, sources: Sequence[Columns], predictors: Sequence[int], offsets: Sequence[tuple[int, str]] = ()
+    ) -> Self:
         """Lay sources out, with the largest random effect as the tail."""
         levels = [s.width if isinstance(s, RandomColumns) and len(s.labels) == 1 else 0 for s in sources]
-        layout = cls(
-            tuple(sources),
-            tuple(predictors),
-            int(np.argmax(levels)) if max(levels) >= _SMALLEST_TAIL else None,
-        )
+        tail = int(np.argmax(levels)) if max(levels) >= _SMALLEST_TAIL else None
+        layout = cls(tuple(sources), tuple(predictors), tail, tuple(offsets))
         check_size(layout.head, layout.size)
         return layout
 
@@ -66,13 +68,6 @@ class Layout:
     def head(self) -> int:
         return self.size if self.tail is None else self.starts[self.tail]
 
-    @property
-    def dense_width(self) -> int:
-        """About how many numbers the model matrix stores for each row."""
-        return sum(
-            s.basis.width for s in self.sources if isinstance(s, SmoothColumns) and not s.repeats
-        ) + sum(len(s.centre) for s in self.sources if isinstance(s, ParametricColumns))
-
     @cached_property
     def labels(self) -> frozenset[str]:
         return frozenset(label for source in self.sources for label in source.labels)
@@ -84,9 +79,24 @@ class Layout:
     def _serving(self, wanted: Collection[str]) -> list[tuple[int, Columns]]:
         return [(at, s) for at, s in enumerate(self.sources) if any(label in wanted for label in s.labels)]
 
+    @property
+    def shard_rows(self) -> int:
+        """Enough rows to outweigh the coefficient-sized result that they give, but not too many numbers."""
+        return max(min(SHARD_ROWS, _SHARD_NUMBERS // max(self.head, 1)), 4 * self.size)
+
     def runs(self, rows: int) -> list[slice]:
-        """Split rows into shards, each large enough to outweigh the coefficient-sized result that it returns."""
-        return split_rows(rows, max(_SHARD_ROWS, 4 * self.size))
+        """Split rows into shards."""
+        return split_rows(rows, self.shard_rows)
+
+    def offset(self, rows: Rows) -> Array:
+        """Return every linear predictor's offset, shape (n, K)."""
+        if not self.predictors[-1]:
+            return rows.offset[:, None]
+        result = np.zeros((len(rows), self.predictors[-1] + 1))
+        result[:, 0] = rows.offset
+        for k, key in self.offsets:
+            result[:, k] += rows.numbers(key)
+        return result
 
     def matrices(
         self, rows: Rows, wanted: Collection[str] | None = None, measure: bool = False
@@ -102,7 +112,7 @@ class Layout:
         return tuple(Blocks.of(len(rows), own, self.head, tail_shape) for own in parts), moments
 
 
-def split_rows(rows: int, most: int = _SHARD_ROWS) -> list[slice]:
+def split_rows(rows: int, most: int = SHARD_ROWS) -> list[slice]:
     """Split rows into equal runs of at most the given length."""
     edges = np.linspace(0, rows, max(-(-rows // most), 1) + 1).astype(int).tolist()
     return list(map(slice, edges[:-1], edges[1:]))

@@ -10,8 +10,9 @@ import numpy as np
 from gamformula.bases import Basis, Covariates, Options
 from gamformula.bases.tensor import TensorProduct, as_margin
 from gamformula.design.cautions import check_spread, lacks_main_effect, mismatched_scales
+from gamformula.design.data import Data
 from gamformula.design.period import find_period
-from gamformula.design.smooth import By, RandomColumns, SmoothColumns, points
+from gamformula.design.smooth import By, RandomColumns, SmoothColumns
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import DataError, FormulaError, Unsuitable, listing, suggest
 from gamformula.formula import arguments
@@ -61,11 +62,18 @@ class Learner:
         Choices that the summary should show.
     """
 
-    def __init__(self, specs: Sequence[SmoothSpec], rows: Rows, knots: Mapping[str, Array]) -> None:
-        self.specs, self.rows, self.knots = specs, rows, knots
+    def __init__(
+        self, specs: Sequence[SmoothSpec], sample: Rows, data: Data, count: int, knots: Mapping[str, Array]
+    ) -> None:
+        """`sample` shows every level among the `count` rows of `data`."""
+        self.specs, self.rows, self.count, self.knots = specs, sample, count, knots
+        margins = [
+            tuple(use.key for use in m.uses) for spec in specs if not spec.random for m in spec.margins
+        ]
+        wanted = list(dict.fromkeys([*margins, *((key,) for keys in margins for key in keys)]))
+        self._summaries = data.summarise(wanted) if wanted else {}
         self.notes: list[str] = []
         self.remarks: list[str] = []
-        self._summaries: dict[tuple[str, ...], Covariates] = {}
         self._labels: set[str] = set()
 
     def columns(self, spec: SmoothSpec, formula: Formula, prefix: str = "") -> SmoothColumns | RandomColumns:
@@ -84,9 +92,11 @@ class Learner:
                         f"factor({name})."
                     )
                 return RandomColumns(labels, keys, sizes, by)
-            summaries = [self._summary(margin.uses) for margin in spec.margins]
-            ranges = np.hstack([[s.points.min(axis=0), s.points.max(axis=0)] for s in summaries])
-            repeats = 3 * np.prod([float(len(s.points)) for s in summaries]) <= len(self.rows)
+            ranges = np.hstack([self._summary([use]).points[[0, -1]] for use in spec.covariates])
+            repeats = (
+                3 * np.prod([float(self._summary(margin.uses).distinct) for margin in spec.margins])
+                <= self.count
+            )
             return SmoothColumns(labels, keys, self._basis(spec), by, ranges, bool(repeats))
 
     def _levels(self, use: Use) -> tuple[str, ...]:
@@ -97,9 +107,9 @@ class Learner:
         by, suffixes = None, [""]
         if spec.by:
             column = self.rows.variables[spec.by.key]
-            by = By(spec.by.key)
+            by = By(spec.by.key, label)
             if isinstance(column, Factor):
-                by = By(spec.by.key, len(column.levels), int(column.kind == "ordered"))
+                by = By(spec.by.key, label, len(column.levels), int(column.kind == "ordered"))
                 suffixes = list(column.levels[by.skipped :])
         labels = []
         for suffix in suffixes:
@@ -111,10 +121,7 @@ class Learner:
         return by, tuple(labels)
 
     def _summary(self, uses: Sequence[Use]) -> Covariates:
-        keys = tuple(use.key for use in uses)
-        if keys not in self._summaries:
-            self._summaries[keys] = Covariates.of(points(self.rows, keys), self._levels(uses[0]))
-        return self._summaries[keys]
+        return replace(self._summaries[tuple(use.key for use in uses)], levels=self._levels(uses[0]))
 
     def _basis(self, spec: SmoothSpec) -> Basis:
         """Smooths that share an `id` get one basis: the first one's, learned on all their covariates."""

@@ -1,15 +1,15 @@
 """The parametric columns, orthogonalised so that forming cross-products loses no accuracy."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
 
 from gamformula.design.columns import Moments
-from gamformula.formula.coding import INTERCEPT, CodedTerm, dense_matrix
+from gamformula.formula.coding import CodedTerm, dense_matrix
 from gamformula.formula.frame import Rows
 from gamformula.linalg import Array, triangular_inverse
 from gamformula.matrix import Dense, Indexed, Matrix
@@ -41,20 +41,18 @@ class ParametricColumns:
     aliased: Array
 
     @classmethod
-    def learn(cls, terms: Sequence[CodedTerm], chunks: Sequence[Rows]) -> Self:
-        """Factorise the dense columns, a chunk of rows at a time."""
+    def learn(cls, terms: Sequence[CodedTerm], sample: Rows, sum_chunks: Callable[..., Any]) -> Self:
+        """Factorise the dense columns, a chunk of rows at a time. `sum_chunks` is `Data.sum`."""
         dense = [term for term in terms if not _is_wide(term)]
-        width = sum(len(term.names) for term in dense)
-        centre, triangle, count = np.zeros(width), np.zeros((0, width)), sum(map(len, chunks))
-        sums = np.zeros(width)
-        for chunk in chunks if width else ():
-            matrix = dense_matrix(dense, chunk)
-            if chunk is chunks[0] and dense[0].label == INTERCEPT:
-                centre[1:] = matrix[:, 1:].mean(axis=0)
-            matrix -= centre
-            sums += matrix.sum(axis=0)
-            triangle = _triangle(np.vstack([triangle, _triangle(matrix)]))
-        triangle, means = triangle / np.sqrt(count), sums / count
+        centre = np.zeros(sum(len(term.names) for term in dense))
+        if not len(centre) or (len(dense) == 1 and not dense[0].parts):
+            return cls(tuple(terms), centre, np.eye(len(centre)), centre.astype(bool))
+        if not dense[0].parts:  # any central value serves
+            centre[1:] = dense_matrix(dense, sample.take(slice(None, None, len(sample) // 1000 + 1)))[
+                :, 1:
+            ].mean(axis=0)
+        factor, sums, count = sum_chunks(partial(_factorise, dense, centre))
+        triangle, means = factor.values / np.sqrt(count), sums / count
         spread = np.sqrt(np.maximum(np.sum(triangle**2, axis=0) - means**2, 0))
         single = np.array(
             [len(term.parts) == 1 and len(term.names) == 1 for term in dense for _ in term.names], bool
@@ -108,13 +106,30 @@ class ParametricColumns:
             elif term.label in wanted:
                 table = term.table()
                 parts.append((places, Indexed(term.cells(rows), table.shape[0], table)))
-        if INTERCEPT in wanted:
+        if self.terms and not self.terms[0].parts and self.terms[0].label in wanted:
             dense -= self.centre
         return [*parts, (self.dense_places, Dense((self._inverse.T @ dense.T).T))], Moments()
 
 
 def _is_wide(term: CodedTerm) -> bool:
     return term.categorical and len(term.names) > _WIDEST_DENSE_FACTOR
+
+
+@dataclass(frozen=True)
+class _Triangle:
+    """The R of a QR factorisation. Those of two sets of rows add up to that of both."""
+
+    values: Array
+
+    def __add__(self, other: "_Triangle") -> "_Triangle":
+        return _Triangle(_triangle(np.vstack([self.values, other.values])))
+
+
+def _factorise(terms: Sequence[CodedTerm], centre: Array, chunk: Any) -> tuple[_Triangle, Array, int]:
+    matrix = dense_matrix(terms, chunk.rows)
+    matrix -= centre
+    sums = matrix.sum(axis=0)
+    return _Triangle(_triangle(matrix)), sums, len(matrix)
 
 
 def _triangle(matrix: Array) -> Array:

@@ -21,9 +21,13 @@ _WIDEST_DENSE_BY = 64
 
 @dataclass(frozen=True)
 class By:
-    """A `by` variable. `levels` is zero if it is numeric; an ordered factor skips its first level."""
+    """A `by` variable. `levels` is zero if it is numeric; an ordered factor skips its first level.
+
+    `label` names the smooth as written, before any level.
+    """
 
     key: str
+    label: str
     levels: int = 0
     skipped: int = 0
 

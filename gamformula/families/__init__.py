@@ -1,6 +1,7 @@
 """Response distributions. To add one, subclass `Family` and name it in `FAMILIES`."""
 
 import re
+from typing import Any
 
 from gamformula.errors import FormulaError, choose
 from gamformula.families.base import Derivatives, Family, Response
@@ -13,10 +14,23 @@ from gamformula.families.exponential import (
     Poisson,
     QuasiPoisson,
 )
+from gamformula.families.likelihood import LikelihoodFamily
+from gamformula.families.location_scale import GaussianLocationScale
+from gamformula.families.negative_binomial import NegativeBinomial
 
-FAMILIES: dict[str, type[ExponentialFamily]] = {
+FAMILIES: dict[str, Any] = {
     family.name: family
-    for family in (Gaussian, Binomial, Poisson, Gamma, InverseGaussian, QuasiBinomial, QuasiPoisson)
+    for family in (
+        Gaussian,
+        Binomial,
+        Poisson,
+        Gamma,
+        InverseGaussian,
+        QuasiBinomial,
+        QuasiPoisson,
+        NegativeBinomial,
+        GaussianLocationScale,
+    )
 }
 _R_CALL = re.compile(r"""\s*([\w.]+)\s*\(\s*(?:link\s*=\s*)?["']?([\w/^]*)["']?\s*\)\s*""")
 
@@ -39,10 +53,13 @@ def resolve_family(family: object, link: str | None = None) -> Family:
     if isinstance(family, Family):
         _one_link(family.link.name, link)
         return family
-    if isinstance(family, type) and issubclass(family, ExponentialFamily):
-        return family(link)
     name = family.strip().replace("_", ".") if isinstance(family, str) else family
-    return FAMILIES[choose("family", name, FAMILIES)](link)
+    kind: Any = (
+        name
+        if isinstance(name, type) and issubclass(name, Family)
+        else FAMILIES[choose("family", name, FAMILIES)]
+    )
+    return kind() if link is None else kind(link=link)
 
 
 def _one_link(inside: str | None, beside: str | None) -> str | None:
@@ -59,7 +76,10 @@ __all__ = [
     "Family",
     "Gamma",
     "Gaussian",
+    "GaussianLocationScale",
     "InverseGaussian",
+    "LikelihoodFamily",
+    "NegativeBinomial",
     "Poisson",
     "QuasiBinomial",
     "QuasiPoisson",

@@ -1,8 +1,9 @@
 """The Family interface: how the response depends on the linear predictors."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,14 +23,18 @@ class Response:
         Prior weights, including any number of binomial trials.
     trials : ndarray, optional
         The numbers of trials, if the response gave them apart from the weights.
+    extra : ndarray, optional
+        Anything else that a family needs for each row, such as how it is censored.
     """
 
     y: Array
     weights: Array
     trials: Array | None = None
+    extra: Array | None = None
 
     def take(self, rows: Array | slice) -> "Response":
-        return Response(self.y[rows], self.weights[rows], None if self.trials is None else self.trials[rows])
+        optional = (None if part is None else part[rows] for part in (self.trials, self.extra))
+        return Response(self.y[rows], self.weights[rows], *optional)
 
 
 class Derivatives(NamedTuple):
@@ -43,29 +48,53 @@ class Derivatives(NamedTuple):
 class Family(ABC):
     """A response distribution with its link. Throughout, `eta` has shape (n, K) for K linear predictors.
 
-    The log-likelihood is ``saturated(scale) - deviance / (2 * scale)``.
+    The log-likelihood is ``saturated(scale) - loss / (2 * scale)``. Most new families are best written
+    as a `LikelihoodFamily`, which derives all this from a density.
 
     Attributes
     ----------
     name : str
         R's name for the family.
     link : Link
+        That of the first linear predictor.
     predictors : int
         K.
     scale : float or None
         The scale parameter if it is known; None if it is estimated.
+    parameters : ndarray
+        The family's own free parameters, on an unconstrained scale. They are estimated along with the
+        smoothing parameters.
     canonical : bool
         Whether the observed information equals the expected.
+    fisher : bool
+        Whether the covariance uses the expected information, rather than the observed.
     linear : bool
-        Whether the deviance is exactly quadratic in `eta`.
+        Whether the loss is exactly quadratic in `eta`.
+    signed : bool
+        Whether the loss is minus twice the log-likelihood, rather than the deviance.
+    categorical : bool
+        Whether the response is a label, even if it is written as a number.
+    discrete : bool
+        Whether the distribution function has jumps.
+    has_mean : bool
+        Whether `mean` is the mean of the response, so that R² makes sense.
+    row_sum : bool
+        Whether the log-likelihood is a sum over rows.
     """
 
     name: str
     link: Link = LINKS["identity"]
     predictors: int = 1
     scale: float | None = 1.0
+    parameters: Array = np.zeros(0)
     canonical: bool = False
+    fisher: bool = True
     linear: bool = False
+    signed: bool = False
+    categorical: bool = False
+    discrete: bool = False
+    has_mean: bool = True
+    row_sum: bool = True
     plain_state = True  # its attributes are plain data, so it can be saved
 
     def __repr__(self) -> str:
@@ -90,6 +119,91 @@ class Family(ABC):
     @abstractmethod
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         """Simulate a response."""
+
+    @abstractmethod
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        """Return the probability that each row's response is at most `y`."""
+
+    @abstractmethod
+    def response_variance(self, eta: Array, weights: Array) -> Array:
+        """Return the variance of each row's response, at a scale of one."""
+
+    @abstractmethod
+    def log_likelihood(self, constant: float, loss: float, scale: float, rows: int, weight: float) -> float:
+        """Return the log-likelihood as R's AIC counts it, from sums over the rows; NaN if there is none."""
+
+    @property
+    def title(self) -> str:
+        """The name with any parameters, for the summary."""
+        return self.name
+
+    @property
+    def link_names(self) -> str:
+        """The link of each linear predictor, for the summary."""
+        return self.link.name
+
+    @property
+    def predictor_names(self) -> list[str]:
+        """A name for each linear predictor."""
+        return list(self.outputs)[: self.predictors]
+
+    @property
+    def outputs(self) -> dict[str, Link]:
+        """What `responses` returns: each one's name, and a link that makes its range the whole line."""
+        return {"mean": self.link}
+
+    @property
+    def outputs_are_linked(self) -> bool:
+        """Whether each output is simply its link's inverse of one linear predictor."""
+        return type(self).responses is Family.responses and (
+            self.predictors > 1 or type(self).mean is Family.mean
+        )
+
+    def responses(self, eta: Array) -> Array:
+        """Return the predictions on the response scale, with a column for each of the `outputs`."""
+        if self.predictors == 1:
+            return self.mean(eta)[:, None]
+        return np.column_stack(
+            [link.mean(own) for link, own in zip(self.outputs.values(), eta.T, strict=True)]
+        )
+
+    def adapted(self, response: Response, levels: tuple[str, ...]) -> "Family":
+        """Return the family set up for a response: with its labels, and starting values for `parameters`."""
+        return self
+
+    def with_parameters(self, parameters: Array) -> Self:
+        """Return a copy with other values of `parameters`."""
+        family = copy(self)
+        family.parameters = parameters
+        return family
+
+    def parameter_bounds(self) -> tuple[Array, Array]:
+        """Return the box in which to search for `parameters`."""
+        return self.parameters - 20, self.parameters + 20
+
+    def notes(self) -> list[str]:
+        """Return warnings about the estimated `parameters`, such as one at the edge of its range."""
+        return []
+
+    def flat_start(self, mean: float) -> Array:
+        """Return constant linear predictors, shape (K,), at which the loss is sure to be finite."""
+        return np.append(self.link.link(np.float64(mean)), np.zeros(self.predictors - 1))
+
+    def loss(self, response: Response, eta: Array) -> Array:
+        """Return what `derivatives` gives as each row's deviance, without the derivatives."""
+        return self.deviance(response, eta)
+
+    def null_deviance(self, response: Response, eta: Array, offset: Array, mean: float) -> Array | None:
+        """Return each row's deviance under the null model, or None to have intercepts fitted for it."""
+        return None
+
+    def response_residuals(self, response: Response, eta: Array) -> Array:
+        """Return the observed less the expected."""
+        return response.y - self.mean(eta)
+
+    def likelihood_constant(self, response: Response) -> float:
+        """Return the sum over rows that `log_likelihood` takes as `constant`."""
+        return self.saturated_constant(response)
 
     def doubt(self, response: Response) -> str | None:
         """Say what is suspect about a response that can nevertheless be fitted, to follow its name."""

@@ -18,6 +18,7 @@ class Binomial(ExponentialFamily):
     """
 
     name, links = "binomial", ("logit", "probit", "cloglog", "cauchit", "log", "identity")
+    discrete = True
 
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
         if len(levels) > 2:
@@ -114,8 +115,11 @@ class Binomial(ExponentialFamily):
         ways = -np.log1p(trials) - special.betaln(successes + 1, trials - successes + 1)
         return float(copies @ (ways - trials * (special.entr(y) + special.entr(1 - y))))
 
-    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
-        return float(self.saturated_constant(response) - self.deviance(response, eta).sum() / 2)
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        trials = np.maximum(np.round(weights), 1)
+        successes = np.floor(y * trials + 1e-9)
+        below = special.betaincc(successes + 1, trials - successes, np.clip(self.mean(eta), 0, 1))
+        return np.where(successes < 0, 0, np.where(successes >= trials, 1, below))
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         trials = np.maximum(np.round(weights), 1).astype(int)
@@ -127,7 +131,13 @@ class QuasiBinomial(Quasi, Binomial):
 
     name = "quasibinomial"
 
-    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
-        """Draw from the beta distribution with the right mean and variance, as far as one exists."""
+    def _beta(self, eta: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+        """Return the beta distribution with the right mean and variance, as far as one exists."""
         mean, size = np.clip(self.mean(eta), 1e-12, 1 - 1e-12), np.maximum(weights / scale - 1, 1e-3)
-        return rng.beta(mean * size, (1 - mean) * size)
+        return mean * size, (1 - mean) * size
+
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        return special.betainc(*self._beta(eta, weights, scale), np.clip(y, 0, 1))
+
+    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        return rng.beta(*self._beta(eta, weights, scale))

@@ -44,9 +44,14 @@ class ExponentialFamily(Family):
     def unit_deviance(self, y: Array, mean: Array) -> Array:
         """Return the deviance of rows with weight one."""
 
-    @abstractmethod
-    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
-        """Return the log-likelihood as R's AIC counts it; NaN for a quasi family."""
+    def response_variance(self, eta: Array, weights: Array) -> Array:
+        return self.variance(self.mean(eta)) / weights
+
+    def log_likelihood(self, constant: float, loss: float, scale: float, rows: int, weight: float) -> float:
+        return constant - loss / 2
+
+    def null_deviance(self, response: Response, eta: Array, offset: Array, mean: float) -> Array | None:
+        return None if offset.any() else self.deviance(response, offset + self.flat_start(mean))
 
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
         if levels:
@@ -122,9 +127,11 @@ class Gaussian(ExponentialFamily):
     def saturated_constant(self, response: Response) -> float:
         return float(np.log(response.weights / (2 * np.pi)).sum() / 2)
 
-    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
-        peak = self.saturated_constant(response) - len(response.y) * np.log(scale) / 2
-        return float(peak - (self.deviance(response, eta).sum() / (2 * scale) if scale else 0))
+    def log_likelihood(self, constant: float, loss: float, scale: float, rows: int, weight: float) -> float:
+        return float(constant - rows * np.log(scale) / 2 - (loss / (2 * scale) if scale else 0))
+
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        return special.ndtr((y - self.mean(eta)) * np.sqrt(weights / scale))
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         return rng.normal(self.mean(eta), np.sqrt(scale / weights))
@@ -134,6 +141,7 @@ class Poisson(ExponentialFamily):
     """Counts. Links: log, identity, sqrt."""
 
     name, links, power = "poisson", ("log", "identity", "sqrt"), 1
+    discrete = True
 
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
         response = super().check(y, weights, levels)
@@ -166,8 +174,8 @@ class Poisson(ExponentialFamily):
             y, weights = y * weights, 1.0
         return float(np.sum(weights * (special.xlogy(y, y) - y - special.gammaln(y + 1))))
 
-    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
-        return float(self.saturated_constant(response) - self.deviance(response, eta).sum() / 2)
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        return np.where(y < 0, 0, special.pdtr(np.floor(np.maximum(y, 0)), self.mean(eta)))
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         return rng.poisson(self.mean(eta)).astype(float)
@@ -181,7 +189,7 @@ class Quasi(ExponentialFamily):
     def saturated_constant(self, response: Response) -> float:
         return float(np.log(response.weights).sum() / 2)
 
-    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
+    def log_likelihood(self, constant: float, loss: float, scale: float, rows: int, weight: float) -> float:
         return np.nan
 
 
@@ -189,6 +197,12 @@ class QuasiPoisson(Quasi, Poisson):
     """Variance proportional to the mean. Links: log, identity, sqrt."""
 
     name = "quasipoisson"
+
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        mean, ratio = self.mean(eta), scale / weights
+        excess, count = np.maximum(ratio - 1, 1e-9), np.floor(np.maximum(y, 0) / np.minimum(ratio, 1) + 1e-9)
+        spread = special.betainc(mean / excess, count + 1, 1 / (1 + excess))
+        return np.where(y < 0, 0, np.where(ratio > 1 + 1e-6, spread, special.pdtr(count, mean / ratio)))
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         """Draw from the negative binomial, or a rescaled Poisson, with the right mean and variance."""
@@ -226,9 +240,14 @@ class Gamma(_Positive):
     def saturated_constant(self, response: Response) -> float:
         return float(-np.log(response.y).sum())
 
-    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
-        peak = _gamma_peak(np.array([1 / scale]))[0] - np.log(response.y)
-        return float(response.weights @ peak - self.deviance(response, eta).sum() / (2 * scale))
+    def likelihood_constant(self, response: Response) -> float:
+        return float(-response.weights @ np.log(response.y))
+
+    def log_likelihood(self, constant: float, loss: float, scale: float, rows: int, weight: float) -> float:
+        return float(constant + weight * _gamma_peak(np.array([1 / scale]))[0][0] - loss / (2 * scale))
+
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        return special.gammainc(weights / scale, np.maximum(y, 0) * weights / (scale * self.mean(eta)))
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         return rng.gamma(weights / scale, self.mean(eta) * scale / weights)
@@ -261,9 +280,19 @@ class InverseGaussian(_Positive):
     def saturated_constant(self, response: Response) -> float:
         return float(np.sum(np.log(response.weights / (2 * np.pi)) - 3 * np.log(response.y)) / 2)
 
-    def log_likelihood(self, response: Response, eta: Array, scale: float) -> float:
+    def likelihood_constant(self, response: Response) -> float:
+        return float(-1.5 * response.weights @ np.log(response.y))
+
+    def log_likelihood(self, constant: float, loss: float, scale: float, rows: int, weight: float) -> float:
         # R takes the deviance to be what the scale leads it to expect.
-        return float(-response.weights @ (1 + np.log(2 * np.pi * scale) + 3 * np.log(response.y)) / 2)
+        return float(constant - weight * (1 + np.log(2 * np.pi * scale)) / 2)
+
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        mean, shape, y = self.mean(eta), weights / scale, np.maximum(y, 1e-300)
+        root = np.sqrt(shape / y)
+        return special.ndtr(root * (y / mean - 1)) + np.exp(
+            2 * shape / mean + special.log_ndtr(-root * (y / mean + 1))
+        )
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         return rng.wald(self.mean(eta), weights / scale)

@@ -11,8 +11,8 @@ import numpy as np
 
 from gamformula.families import Family
 from gamformula.fit.penalty import Penalty, Taylor
-from gamformula.fit.problem import Totals
 from gamformula.fit.solution import Solution
+from gamformula.fit.totals import Totals
 from gamformula.linalg import Array
 from gamformula.matrix import Bordered, Factorisation
 

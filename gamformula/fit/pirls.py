@@ -1,9 +1,11 @@
 """Penalised iteratively reweighted least squares: Newton's method on the coefficients."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gamformula.errors import DataError
-from gamformula.fit.penalty import Strength
+from gamformula.fit.penalty import Penalty, Strength
 from gamformula.fit.problem import Problem, Quadratic
 from gamformula.fit.solution import Solution
 from gamformula.linalg import EPSILON, Array, NotPositiveDefinite
@@ -57,6 +59,12 @@ def settle(
     return model, False
 
 
+def unpenalised_fit(problem: Problem, size: int) -> Array:
+    """Return the maximum likelihood coefficients."""
+    nothing = Penalty(np.zeros((0, size)), np.zeros(size), np.zeros((0, size))).at(np.zeros(0))
+    return settle(problem, first_model(problem, problem.start(size), nothing), nothing, 1e-10)[0].coefficients
+
+
 def penalised_deviance(model: Quadratic, strength: Strength) -> float:
     """Return the objective of PIRLS at the model's own coefficients."""
     return model.deviance + strength.roughness(model.coefficients)
@@ -71,7 +79,7 @@ def damped(model: Quadratic, strength: Strength) -> Solution:
         except NotPositiveDefinite:
             diagonal = np.abs(model.information.diagonal())
             information = model.information.plus(damping * (diagonal + EPSILON * diagonal.max()))
-            trial = Quadratic(model.coefficients, model.deviance, model.score, information)
+            trial = replace(model, information=information)
     raise DataError(
         "the numbers in the data are too large or too small to fit; rescale the response or the weights"
     )

@@ -4,31 +4,40 @@ Each method is a sum over shards with a coefficient-sized result.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 from operator import add
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from gamformula.families import Derivatives, Family, Response
-from gamformula.fit.shards import Shard, Shards, total
+from gamformula.families import Derivatives, Family
+from gamformula.fit.shards import Largest, Shard, Shards
+from gamformula.fit.totals import Totals
 from gamformula.linalg import EPSILON, Array
 from gamformula.matrix import Bordered, Transform
 
 # Under separation the likelihood rises for ever. A slope this faint, on the linear predictor of rows
 # at the edge of the response's range, stops it at a finite point and moves nothing else measurably.
 _TILT = 1e-9
+_PARAMETER_STEP = 2e-4  # for central differences in a family's own parameters
+_UNINFORMED = 1e-6  # a pilot fit is not trusted where it leaves a row this share of its usual information
 
 
 @dataclass(frozen=True)
 class Quadratic:
-    """The deviance near some coefficients: ``deviance - 2 score·step + step·information·step``."""
+    """The deviance near some coefficients: ``deviance - 2 score·step + step·information·step``.
+
+    It is `signed` if it is really minus twice a log-likelihood, which can be negative.
+    """
 
     coefficients: Array
     deviance: float
     score: Array
     information: Bordered
+    signed: bool = False
 
     @cached_property
     def resolution(self) -> float:
@@ -38,31 +47,21 @@ class Quadratic:
         )
 
 
-@dataclass(frozen=True)
-class Totals:
-    """What the criteria need to know about the response.
+class Drift(NamedTuple):
+    """How a `Quadratic` changes with the family's own parameters."""
 
-    Attributes
-    ----------
-    rows : int
-    mean : float
-        The weighted mean response.
-    weights, counts : ndarray
-        The distinct prior weights, and how many rows have each.
-    saturated_constant : float
-    """
+    gradient: Array  # of the deviance
+    hessian: Array
+    cross: Array  # the derivatives of the score, as columns
 
-    rows: int
-    mean: float
-    weights: Array
-    counts: Array
-    saturated_constant: float
 
-    @classmethod
-    def of(cls, family: Family, response: Response) -> "Totals":
-        weights, counts = np.unique(response.weights, return_counts=True)
-        mean = float(np.average(response.y, weights=response.weights))
-        return cls(len(response.y), mean, weights, counts, family.saturated_constant(response))
+class Curvature(NamedTuple):
+    """The derivatives of ``trace(middle @ information)`` with `middle` held fixed."""
+
+    coefficients: Array
+    parameters: Array
+    drift: Drift | None
+    reach: float  # the largest quadratic form of a row in `middle`
 
 
 class Problem:
@@ -79,70 +78,99 @@ class Problem:
 
     def __init__(self, shards: Shards, family: Family, to_columns: Transform, totals: Totals) -> None:
         self.shards, self.family, self.to_columns, self.totals = shards, family, to_columns, totals
-        self._fixed_information: Bordered | None = None
+        self._exact: Quadratic | None = None  # for a linear family, one expansion is valid everywhere
         # By the sign of the boundary: none, upper, lower. Rare outcomes get a fainter tilt.
         self._tilts = _TILT * np.array([0, abs(1 - totals.mean), -min(abs(totals.mean), 1)])
 
-    def reexpressed(self, to_columns: Transform, start: Quadratic) -> tuple["Problem", Quadratic]:
+    def with_parameters(self, parameters: Array) -> Self:
+        """Return the same problem at other values of the family's own parameters."""
+        if not len(parameters):
+            return self
+        problem = copy(self)
+        problem.family = self.family.with_parameters(parameters)
+        return problem
+
+    def reexpressed(self, to_columns: Transform, start: Quadratic) -> tuple[Self, Quadratic]:
         """Change from the shards' own columns to other coefficients, carrying the `start` model along."""
-        problem, back = Problem(self.shards, self.family, to_columns, self.totals), to_columns.transposed
-        information, score = back.congruent(start.information), back @ start.score
-        problem._fixed_information = information if self.family.linear else None
-        return problem, Quadratic(np.zeros_like(score), start.deviance, score, information)
+        problem, back = copy(self), to_columns.transposed
+        score = back @ start.score
+        start = replace(
+            start,
+            coefficients=np.zeros_like(score),
+            score=score,
+            information=back.congruent(start.information),
+        )
+        problem.to_columns, problem._exact = to_columns, start if self.family.linear else None
+        return problem, start
 
     def unweighted_gram(self) -> Bordered:
         """Return XᵀX in the shards' own columns."""
-        return reduce(add, self.shards.map(_unweighted_gram))
+        return self.shards.sum(_unweighted_gram)
 
     def tilt_gradient(self) -> Array:
         """Return the force with which the tilt holds the coefficients back from infinity."""
-        return self.to_columns.transposed @ sum(
-            self.shards.map(partial(_tilt_gradient, self.family, self._tilts))
-        )
+        return self.to_columns.transposed @ self.shards.sum(partial(_tilt_gradient, self.family, self._tilts))
 
     def deviance(self, coefficients: Array) -> float:
         """Return the deviance; infinity where the coefficients are impossible."""
-        work = partial(_deviance, self.family, self._tilts, self.to_columns @ coefficients)
-        return _finite_or_infinite(sum(self.shards.map(work)))
+        columns = self.to_columns @ coefficients
+        return _finite_or_infinite(self.shards.sum(partial(_deviance, self.family, self._tilts, columns)))
 
     def quadratic(self, coefficients: Array, expected: bool = False) -> Quadratic:
         """Expand the deviance about some coefficients, with the observed or the expected information."""
-        work = partial(_expand, self.family, self._tilts, self.to_columns @ coefficients, expected)
-        return self._sum(coefficients, work)
+        if exact := self._exact:
+            step = coefficients - exact.coefficients
+            pull = exact.information @ step
+            deviance = exact.deviance - step @ (2 * exact.score - pull)
+            if deviance > 1e-4 * exact.deviance:  # otherwise cancellation has cost too many digits
+                return Quadratic(coefficients, float(deviance), exact.score - pull, exact.information)
+        return self._sum(
+            coefficients, partial(_expand, self.family, self._tilts, self.to_columns @ coefficients, expected)
+        )
 
-    def start(self, size: int) -> Quadratic:
-        """Return the working model at the family's starting values, which no coefficients need attain."""
-        return self._sum(np.zeros(size), partial(_expand_at_start, self.family, self.totals.mean))
+    def start(self, size: int, pilot: Array | None = None) -> Quadratic:
+        """Return the working model at the family's starting values, or at the columns' `pilot` coefficients."""
+        return self._sum(np.zeros(size), partial(_expand_at_start, self.family, self.totals.mean, pilot))
 
     def flat_start(self, size: int) -> Quadratic:
         """Return the least-squares problem of making the fit as near constant as the model allows."""
         return self._sum(np.zeros(size), partial(_expand_at_constant, self.family, self.totals.mean))
 
-    def curvature_gradient(self, coefficients: Array, middle: Bordered, expected: bool = False) -> Array:
-        """Return the gradient of ``trace(middle @ information)`` in the coefficients, `middle` held fixed."""
-        if self.family.linear:
-            return np.zeros_like(coefficients)
+    def curvature(self, coefficients: Array, middle: Bordered, expected: bool = False) -> Curvature:
+        """Return how ``trace(middle @ information)`` varies, and the `Drift` if the family has parameters."""
         columns, middle = self.to_columns @ coefficients, self.to_columns.congruent(middle.on_pattern())
-        work = partial(_curvature_gradient, self.family, columns, middle, expected)
-        return self.to_columns.transposed @ sum(self.shards.map(work))
+        gradient, reach, extra = self.shards.sum(partial(_curvature, self.family, columns, middle, expected))
+        back = self.to_columns.transposed
+        if extra is None:
+            return Curvature(back @ gradient, np.zeros(0), None, reach)
+        return Curvature(back @ gradient, extra[0], Drift(extra[1], extra[2], back @ extra[3]), reach)
 
     def _sum(self, coefficients: Array, expand: Callable[[Shard], Derivatives]) -> Quadratic:
-        information = self._fixed_information
-        deviance, score, *gram = total(self.shards.map(partial(_contract, expand, information is None)))
-        information = information or self.to_columns.transposed.congruent(*gram)
+        deviance, score, gram = self.shards.sum(partial(_contract, expand, self._exact is None))
+        back = self.to_columns.transposed
+        information = self._exact.information if self._exact else back.congruent(gram)
+        deviance = _finite_or_infinite(deviance + 0 * (score.sum() + information.head.sum()))
+        model = Quadratic(coefficients, deviance, back @ score, information, self.family.signed)
         if self.family.linear:
-            self._fixed_information = information
-        score = self.to_columns.transposed @ score
-        return Quadratic(coefficients, _finite_or_infinite(deviance + 0 * score.sum()), score, information)
+            self._exact = model
+        return model
 
 
 def _finite_or_infinite(value: float) -> float:
     return float(value) if np.isfinite(value) else np.inf
 
 
+def _pairs(shard: Shard) -> list[tuple[int, int]]:
+    return list(combinations_with_replacement(range(len(shard.matrices)), 2))
+
+
+def _rmatvec(shard: Shard, values: Array) -> Array:
+    return reduce(add, (matrix.rmatvec(values[:, k]) for k, matrix in enumerate(shard.matrices)))
+
+
 def _tilt(family: Family, tilts: Array, shard: Shard) -> Array | None:
     sides = family.boundary(shard.response)
-    return None if sides is None else tilts[sides] * shard.response.weights
+    return None if sides is None else tilts[sides.astype(np.intp)] * shard.response.weights
 
 
 def _tilt_gradient(family: Family, tilts: Array, shard: Shard) -> Array:
@@ -155,7 +183,7 @@ def _unweighted_gram(shard: Shard) -> Bordered:
 
 def _deviance(family: Family, tilts: Array, columns: Array, shard: Shard) -> float:
     eta, tilt = shard.predictors(columns), _tilt(family, tilts, shard)
-    return family.deviance(shard.response, eta).sum() + (0 if tilt is None else 2 * tilt @ eta[:, 0])
+    return family.loss(shard.response, eta).sum() + (0 if tilt is None else 2 * tilt @ eta[:, 0])
 
 
 def _expand(family: Family, tilts: Array, columns: Array, expected: bool, shard: Shard) -> Derivatives:
@@ -167,17 +195,29 @@ def _expand(family: Family, tilts: Array, columns: Array, expected: bool, shard:
     return Derivatives(deviance, score, information)
 
 
-def _expand_at_start(family: Family, mean: float, shard: Shard) -> Derivatives:
+def _expand_at_start(family: Family, mean: float, pilot: Array | None, shard: Shard) -> Derivatives:
     eta = family.start(shard.response, mean)
-    deviance, score, information = family.derivatives(shard.response, eta, expected=True)
+    local = family.derivatives(shard.response, eta, expected=True)
+    if pilot is not None:
+        guess = shard.predictors(pilot)
+        better = family.derivatives(shard.response, guess, expected=True)
+        trusted = np.isfinite(better.deviance) & (
+            better.information[:, 0, 0] > _UNINFORMED * local.information[:, 0, 0]
+        )
+        eta = guess if trusted.all() else np.where(trusted[:, None], guess, eta)
+        local = better if trusted.all() else family.derivatives(shard.response, eta, expected=True)
     shift = eta - shard.offset
-    pull = np.einsum("nkl,nl->nk", information, shift)
-    return Derivatives(deviance.sum() + np.vdot(2 * score + pull, shift), score + pull, information)
+    pull = (
+        local.information[:, 0] * shift
+        if shift.shape[1] == 1
+        else np.einsum("nkl,nl->nk", local.information, shift)
+    )
+    deviance = local.deviance.sum() + np.vdot(2 * local.score + pull, shift)
+    return Derivatives(deviance, local.score + pull, local.information)
 
 
 def _expand_at_constant(family: Family, mean: float, shard: Shard) -> Derivatives:
-    shift = -shard.offset
-    shift[:, 0] += family.link.link(np.float64(mean))
+    shift = family.flat_start(mean) - shard.offset
     rows, predictors = shift.shape
     return Derivatives(shift**2, shift, np.broadcast_to(np.eye(predictors), (rows, predictors, predictors)))
 
@@ -185,20 +225,45 @@ def _expand_at_constant(family: Family, mean: float, shard: Shard) -> Derivative
 def _contract(expand: Callable[[Shard], Derivatives], with_gram: bool, shard: Shard) -> tuple:
     deviance, score, information = expand(shard)
     matrices = shard.matrices
-    sums = (deviance.sum(), sum(matrix.rmatvec(score[:, k]) for k, matrix in enumerate(matrices)))
-    if not with_gram:
-        return sums
-    pairs = combinations_with_replacement(range(len(matrices)), 2)
-    return *sums, reduce(add, (matrices[k].gram(information[:, k, j], matrices[j]) for k, j in pairs))
+    grams = (matrices[k].gram(information[:, k, j], matrices[j]) for k, j in _pairs(shard))
+    return deviance.sum(), _rmatvec(shard, score), reduce(add, grams) if with_gram else None
 
 
-def _curvature_gradient(
-    family: Family, columns: Array, middle: Bordered, expected: bool, shard: Shard
-) -> Array:
-    matrices = shard.matrices
-    gradient = family.information_gradient(shard.response, shard.predictors(columns), expected)
-    by_row: Array = sum(
-        (1 + (j != k)) * matrices[k].row_quadratic(middle, matrices[j])[:, None] * gradient[:, k, j]
-        for k, j in combinations_with_replacement(range(len(matrices)), 2)
-    )
-    return sum(matrix.rmatvec(by_row[:, k]) for k, matrix in enumerate(matrices))
+def _curvature(family: Family, columns: Array, middle: Bordered, expected: bool, shard: Shard) -> tuple:
+    matrices, eta = shard.matrices, shard.predictors(columns)
+    forms = {
+        (k, j): (1 + (j != k)) * matrices[k].row_quadratic(middle, matrices[j]) for k, j in _pairs(shard)
+    }
+    gradient = family.information_gradient(shard.response, eta, expected)
+    by_row = reduce(add, (form[:, None] * gradient[:, k, j] for (k, j), form in forms.items()))
+    extra = _parameter_derivatives(family, shard, eta, forms) if len(family.parameters) else None
+    return _rmatvec(shard, by_row), Largest(max(form.max() for form in forms.values())), extra
+
+
+def _parameter_derivatives(
+    family: Family, shard: Shard, eta: Array, forms: dict[tuple[int, int], Array]
+) -> tuple:
+    """Differentiate in the family's few parameters numerically, so that a family need not.
+
+    Rows are differenced before they are summed, which keeps the rounding error small.
+    """
+    count, h, response = len(family.parameters), _PARAMETER_STEP, shard.response
+    steps, here = h * np.eye(count), family.loss(response, eta)
+    lever, gradient, hessian, cross = np.zeros(count), np.zeros(count), np.zeros((count, count)), []
+
+    def moved(step: Array) -> Family:
+        return family.with_parameters(family.parameters + step)
+
+    for a, step in enumerate(steps):
+        up, down = moved(step).derivatives(response, eta), moved(-step).derivatives(response, eta)
+        change = up.information - down.information
+        lever[a] = sum(form @ change[:, k, j] for (k, j), form in forms.items()) / (2 * h)
+        gradient[a] = (up.deviance - down.deviance).sum() / (2 * h)
+        hessian[a, a] = (up.deviance + down.deviance - 2 * here).sum() / h**2
+        cross.append(_rmatvec(shard, up.score - down.score) / (2 * h))
+    for a, b in combinations(range(count), 2):
+        both = moved(steps[a] + steps[b]).loss(response, eta) + moved(-steps[a] - steps[b]).loss(
+            response, eta
+        )
+        hessian[a, b] = hessian[b, a] = ((both - 2 * here).sum() / h**2 - hessian[a, a] - hessian[b, b]) / 2
+    return lever, gradient, hessian, np.column_stack(cross)

@@ -1,4 +1,4 @@
-"""The search for smoothing parameters.
+"""The search for smoothing parameters, and for any parameters of the family's own.
 
 Each round minimises the surrogate, which costs no pass over the rows, then settles the coefficients
 there and keeps the move only if the true criterion fell. The fixed point is the exact optimum.
@@ -10,214 +10,211 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gamformula.fit import newton, pirls
-from gamformula.fit.criteria import Criterion, Line
-from gamformula.fit.penalty import Penalty, Taylor
+from gamformula.fit.basins import Ranges, other_basins
+from gamformula.fit.criteria import Criterion
+from gamformula.fit.penalty import Taylor
 from gamformula.fit.problem import Problem, Quadratic
 from gamformula.fit.surrogate import Surrogate
 from gamformula.linalg import Array, NotPositiveDefinite
-from gamformula.matrix import Bordered
 
 TOLERANCE = 1e-8  # in log-likelihood: about 0.0002 standard errors in any fitted value
-_MAX_ROUNDS = 60
+_MAX_ROUNDS = 80
 _RADIUS = 30.0
+_PARAMETER_RADIUS = 1.5  # the loss is only locally quadratic in a family's parameters
 _UNMEASURABLE = 1e-5  # a gain below this may be lost in the criterion's rounding error
-_WIDEST_SCAN = 500
-_PROMISING = 1.0  # another basin this close in value may win once the other parameters adapt
+# With many rows per coefficient a Newton step is all but exact, so the last need not be checked: it
+# is enough that it gains under _LAST_GAIN and moves no linear predictor by more than _LAST_MOVE.
+_LAST_GAIN, _LAST_MOVE = 0.1, 0.01
 
 
 @dataclass(frozen=True)
 class Iterate:
-    """Smoothing parameters with nearly optimal coefficients.
+    """A point of the search, with nearly optimal coefficients.
 
     Attributes
     ----------
+    x : ndarray
+        The log smoothing parameters, then the family's own parameters.
     value : float
         The criterion, to within about `error`.
     failure : str or None
         What failed to converge, if anything did.
     """
 
-    log_sp: Array
+    x: Array
     surrogate: Surrogate
     value: float
     error: float
     failure: str | None = None
     rounds: int = 0
 
+    @property
+    def log_sp(self) -> Array:
+        return self.x[: len(self.x) - len(self.surrogate.parameters)]
+
+    @property
+    def parameters(self) -> Array:
+        return self.x[len(self.log_sp) :]
+
 
 class Search:
-    """Finds the smoothing parameters that minimise a criterion, given the working model at the start."""
+    """Finds the parameters that minimise a criterion.
 
-    def __init__(self, problem: Problem, criterion: Criterion, start: Quadratic) -> None:
-        self.problem, self.criterion, self.penalty, self.start = problem, criterion, criterion.penalty, start
-        self.lower, self.initial, self.upper = _ranges(self.penalty, start.information)
+    `start` is the working model at the start. It is `warm` if it comes from a pilot fit to large data.
+    """
+
+    def __init__(self, problem: Problem, criterion: Criterion, start: Quadratic, warm: bool = False) -> None:
+        self.problem, self.criterion, self.penalty, self.start, self.warm = (
+            problem,
+            criterion,
+            criterion.penalty,
+            start,
+            warm,
+        )
+        self.count = len(self.penalty.weights)
+        self.ranges = Ranges.of(self.penalty, start.information)
+        lower, upper = problem.family.parameter_bounds()
+        self.lower, self.upper = np.append(self.ranges.lower, lower), np.append(self.ranges.upper, upper)
 
     def run(self) -> Iterate:
         """Descend to a local optimum, then look for better ones."""
         best = self.descend(self.first_iterate())
-        for _ in range(2 * len(best.log_sp)):
-            rivals = (self.descend(iterate) for iterate in self.other_basins(best))
-            winner = next(
-                (rival for rival in rivals if not rival.failure and rival.value < best.value - 1e-4), None
-            )
+        for _ in range(2 * self.count):
+            winner = next((rival for rival in self.rivals(best) if rival.value < best.value - 1e-4), None)
             if winner is None:
                 break
             best = replace(winner, rounds=best.rounds + winner.rounds)
         return best
 
+    def rivals(self, best: Iterate) -> Iterator[Iterate]:
+        """Yield the optima of other basins that might beat `best`."""
+        # Away from home the surrogate is exact for a linear family, and nearly so with many rows.
+        exact = self.problem.family.linear or self.tolerance(best) > 1e3 * TOLERANCE
+        for x in other_basins(best.surrogate, best.x, self.ranges, exact) if np.isfinite(best.value) else ():
+            if not (rival := self.descend(self.move(best, x, 1e-3))).failure:
+                yield rival
+
     def first_iterate(self) -> Iterate:
         """Start where half of each term is shrunk, or smoother if the criterion has no value there."""
-        model = pirls.first_model(self.problem, self.start, self.penalty.at(self.initial))
-        for shift in (0, 3, 6, 12, 24) if len(self.initial) else (0,):
-            iterate = self.settle(np.minimum(self.initial + shift, self.upper), model, tolerance=1.0)
+        log_sp, parameters = self.ranges.initial, self.problem.family.parameters
+        if self.warm and self.count:
+            guide = Surrogate(self.criterion, self.start, np.zeros(0))
+            log_sp = newton.minimise(guide, log_sp, self.ranges.lower, self.ranges.upper)[0]
+        model = pirls.first_model(self.problem, self.start, self.penalty.at(log_sp))
+        for shift in (0, 3, 6, 12, 24) if self.count else (0,):
+            iterate = self.settle(
+                np.append(np.minimum(log_sp + shift, self.ranges.upper), parameters), model, 1.0
+            )
             if np.isfinite(iterate.value) and not iterate.failure:
                 break
         return iterate
 
-    def settle(
-        self, log_sp: Array, model: Quadratic, tolerance: float, lever: Array | None = None
-    ) -> Iterate:
-        """Optimise the coefficients at given smoothing parameters, and evaluate the criterion."""
-        problem, strength = self.problem, self.penalty.at(log_sp)
-        tolerance = max(tolerance, TOLERANCE) if len(log_sp) else TOLERANCE / 100
+    def tolerance(self, iterate: Iterate) -> float:
+        """Return how much gain may be left to the last, unchecked, step."""
+        curvature, scale = iterate.surrogate.curvature, self.criterion.scale
+        if not (self.warm and curvature and self.criterion.name == "REML"):
+            return TOLERANCE
+        variance = curvature.reach * (scale or iterate.surrogate.model.deviance / self.problem.totals.rows)
+        unit = 1.0 if self.problem.family.link.name in ("log", "logit", "probit", "cloglog") else 0.0
+        return float(np.clip(unit * _LAST_MOVE**2 / (2 * variance), TOLERANCE, _LAST_GAIN))
+
+    def settle(self, x: Array, model: Quadratic, tolerance: float, lever: Array | None = None) -> Iterate:
+        """Optimise the coefficients at `x`, starting from a model of that same family, and evaluate there."""
+        problem, strength = self.problem.with_parameters(x[self.count :]), self.penalty.at(x[: self.count])
+        tolerance = max(tolerance, TOLERANCE) if len(x) else TOLERANCE / 100
         model, settled = pirls.settle(problem, model, strength, tolerance, lever)
         try:
             surrogate = Surrogate.measure(problem, self.criterion, model, strength)
-            error = pirls.unsettled(problem, surrogate.solve(log_sp), surrogate.lever)
+            error = pirls.unsettled(problem, surrogate.solve(x), surrogate.lever)
         except NotPositiveDefinite:
-            return Iterate(log_sp, Surrogate(self.criterion, model), np.inf, np.inf, "coefficients")
+            return Iterate(
+                x, Surrogate(self.criterion, model, x[self.count :]), np.inf, np.inf, "coefficients"
+            )
         failure = None if settled or error < _UNMEASURABLE else "coefficients"
-        return Iterate(log_sp, surrogate, surrogate(log_sp).value, error if settled else 0.0, failure)
+        return Iterate(x, surrogate, surrogate(x).value, error if settled else 0.0, failure)
 
-    def move(self, origin: Iterate, log_sp: Array, tolerance: float) -> Iterate:
-        """Settle at new smoothing parameters, from the coefficients that the surrogate predicts."""
-        solution, old = origin.surrogate.solve(log_sp), origin.surrogate.model
-        models = (self.problem.quadratic(solution.coefficients), old)
-        model = min(models, key=lambda model: pirls.penalised_deviance(model, solution.strength))
-        return self.settle(log_sp, model, tolerance, origin.surrogate.lever)
+    def move(self, origin: Iterate, x: Array, tolerance: float) -> Iterate:
+        """Settle at a new point, from the coefficients that the surrogate predicts if those are any good."""
+        problem, solution = self.problem.with_parameters(x[self.count :]), origin.surrogate.solve(x)
+        model, old = problem.quadratic(solution.coefficients), origin.surrogate.model
+        if pirls.penalised_deviance(model, solution.strength) > pirls.penalised_deviance(
+            solution.model, solution.strength
+        ):
+            old = old if problem is self.problem else problem.quadratic(old.coefficients)
+            model = min(model, old, key=lambda model: pirls.penalised_deviance(model, solution.strength))
+        if not np.isfinite(model.deviance):
+            return replace(origin, value=np.inf, failure="coefficients")
+        return self.settle(x, model, tolerance, origin.surrogate.lever)
 
     def polish(self, iterate: Iterate, tolerance: float) -> Iterate:
         if iterate.error <= max(tolerance, TOLERANCE):
             return iterate
-        return self.settle(iterate.log_sp, iterate.surrogate.model, tolerance, iterate.surrogate.lever)
+        return self.settle(iterate.x, iterate.surrogate.model, tolerance, iterate.surrogate.lever)
 
     def descend(self, current: Iterate) -> Iterate:
         """Run a trust-region method on the surrogate."""
         radius, last_gain, slow = _RADIUS, np.inf, False
         for rounds in range(1, _MAX_ROUNDS + 1):
-            if not len(current.log_sp) or not np.isfinite(current.value):
+            if not len(current.x) or not np.isfinite(current.value):
                 return current
             if slow:
                 current = self.polish(current, TOLERANCE)
-            log_sp, value = self.propose(current, radius, self.hessian_correction(current) if slow else None)
-            gain = current.value - value
-            if gain < TOLERANCE and current.error <= TOLERANCE:
-                return replace(current, log_sp=log_sp, value=value, rounds=rounds)
+            correction = hessian_correction(self.problem, current.surrogate, current.x) if slow else None
+            x, value = self.propose(current, radius, correction)
+            gain, tolerance = current.value - value, self.tolerance(current)
+            change = np.abs(x - current.x)
+            if (
+                gain < tolerance
+                and current.error <= tolerance
+                and change[self.count :].max(initial=0) < _LAST_MOVE
+            ):
+                return replace(current, x=x, value=value, rounds=rounds)
             # The next gain is usually far smaller than this one, and the trial must be able to judge it.
-            trial = self.move(current, log_sp, min(gain / 20, gain**2, 1.0))
-            distance = np.abs(log_sp - current.log_sp).max()
+            trial = self.move(current, x, max(min(gain / 20, gain**2, 1.0), tolerance))
             if trial.value <= current.value + current.error and (current.failure or not trial.failure):
-                slow |= rounds > 2 and gain > max(last_gain / 10, _UNMEASURABLE)
-                current, last_gain, radius = trial, gain, min(max(radius, 2 * distance), _RADIUS)
+                if gain < TOLERANCE and trial.error <= TOLERANCE:  # a parameter is running along a plateau
+                    return replace(trial, rounds=rounds)
+                running = change[self.count :].max(initial=0) > 0.5
+                slow |= rounds > 2 and gain > max(last_gain / 10, _UNMEASURABLE) and not running
+                current, last_gain, radius = trial, gain, min(max(radius, 2 * change.max()), _RADIUS)
             elif current.error > max(gain / 20, TOLERANCE):
                 current = self.polish(current, gain / 20)
             elif gain < _UNMEASURABLE:
                 stuck = trial.failure and radius < 0.1
                 return replace(current, rounds=rounds, failure=trial.failure if stuck else current.failure)
             else:
-                radius, slow = distance / 3, slow or gain < 1
+                radius, slow = change.max() / 3, slow or gain < 1
         return replace(current, failure=current.failure or "smoothing parameters", rounds=_MAX_ROUNDS)
 
     def propose(self, current: Iterate, radius: float, correction: Array | None) -> tuple[Array, float]:
-        origin = current.log_sp
+        origin = current.x
 
-        def corrected(log_sp: Array) -> Taylor:
-            pull = correction @ (log_sp - origin)
-            return current.surrogate(log_sp).plus(Taylor(pull @ (log_sp - origin) / 2, pull, correction))
+        def corrected(x: Array) -> Taylor:
+            pull = correction @ (x - origin)
+            return current.surrogate(x).plus(Taylor(pull @ (x - origin) / 2, pull, correction))
 
-        lower, upper = np.maximum(self.lower, origin - radius), np.minimum(self.upper, origin + radius)
+        radii = np.where(np.arange(len(origin)) < self.count, radius, min(radius, _PARAMETER_RADIUS))
+        lower, upper = np.maximum(self.lower, origin - radii), np.minimum(self.upper, origin + radii)
         return newton.minimise(current.surrogate if correction is None else corrected, origin, lower, upper)
 
-    def hessian_correction(self, iterate: Iterate) -> Array:
-        return hessian_correction(self.problem, iterate.surrogate, iterate.log_sp)
 
-    def other_basins(self, best: Iterate) -> Iterator[Iterate]:
-        """Yield points from which descent might beat `best`."""
-        if not np.isfinite(best.value):
-            return
-        # The surrogate of a non-Gaussian model is only a guide this far from home.
-        slack = -1e-4 if self.problem.family.linear else _PROMISING / 2
-        for start in self.restarts(best):
-            log_sp, value = newton.minimise(best.surrogate, start, self.lower, self.upper)
-            if value < best.value + slack and (log_sp > self.lower).all():
-                change = self.shrinkage(best, log_sp) - self.shrinkage(best, best.log_sp)
-                if np.abs(change).max() > 0.02:
-                    yield self.move(best, log_sp, 1e-3)
-
-    def shrinkage(self, iterate: Iterate, log_sp: Array) -> Array:
-        """Return the degrees of freedom that each penalty removes. Unlike `log_sp` it levels off."""
-        solution = iterate.surrogate.solve(log_sp)
-        return solution.strength.traces(solution.inverse)
-
-    def restarts(self, best: Iterate) -> Iterator[Array]:
-        """Vary each parameter alone over its range, and yield the other dips in the surrogate."""
-        solution, head = best.surrogate.solve(best.log_sp), self.penalty.extra.shape[1]
-        for j, weights in enumerate(solution.strength.parts):
-            columns, here = np.flatnonzero(weights), best.log_sp[j]
-            if columns[-1] >= head or len(columns) > _WIDEST_SCAN:
-                dips = [self.initial[j]] if here > self.initial[j] + 8 else []
-            else:
-                steps = np.arange(-np.floor(here - self.lower[j]), max(self.upper[j] - here, 1), 1.0)
-                values = best.surrogate.along(solution, Line(columns, weights[columns], np.exp(steps)))
-                dips = (here + steps[_other_dips(values, int(np.abs(steps).argmin()))]).tolist()
-            for dip in dips:
-                yield np.where(np.arange(len(best.log_sp)) == j, dip, best.log_sp)
-
-
-def hessian_correction(problem: Problem, surrogate: Surrogate, log_sp: Array) -> Array:
+def hessian_correction(problem: Problem, surrogate: Surrogate, x: Array) -> Array:
     """Return the true Hessian less the surrogate's, by differencing their exact gradients."""
-    size, step = len(log_sp), 0.01
+    size, step = len(x), 0.01
     correction = np.zeros((size, size))
     if problem.family.linear:
         return correction
-    drift = surrogate.solve(log_sp).step
-    for j, moved in enumerate(log_sp + step * np.eye(size)):
+    drift = surrogate.solve(x).step
+    for j, moved in enumerate(x + step * np.eye(size)):
         try:
-            solution = surrogate.solve(moved)
-            model = problem.quadratic(solution.coefficients - drift)
-            fresh = Surrogate.measure(problem, surrogate.criterion, model, solution.strength)(moved)
+            solution, nearby = (
+                surrogate.solve(moved),
+                problem.with_parameters(moved[size - len(surrogate.parameters) :]),
+            )
+            model = nearby.quadratic(solution.coefficients - drift)
+            fresh = Surrogate.measure(nearby, surrogate.criterion, model, solution.strength)(moved)
         except NotPositiveDefinite:
             continue
         if np.isfinite(fresh.value):
             correction[j] = (fresh.gradient - surrogate(moved).gradient) / step
     return (correction + correction.T) / 2
-
-
-def _other_dips(values: Array, home: int) -> list[int]:
-    """Return the local minima that a ridge separates from `home`, other than at the first point."""
-    values = np.append(np.nan_to_num(values, nan=np.inf), np.inf)
-    dips = 1 + np.flatnonzero((values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:]))
-    found = []
-    for side in (dips[dips < home][::-1], dips[dips > home]):
-        last = home
-        for dip in side:
-            ridge = values[min(dip, last) : max(dip, last) + 1].max()
-            apart = ridge > max(values[dip], values[last]) + 1e-4 or values[dip] < values[last] - 1e-4
-            if apart and values[dip] < values[home] + _PROMISING:
-                found.append(last := int(dip))
-    return sorted(found, key=values.__getitem__)
-
-
-def _ranges(penalty: Penalty, information: Bordered) -> tuple[Array, Array, Array]:
-    """Return each log smoothing parameter's lower bound, starting value and upper bound.
-
-    At the bounds the penalty is negligible, or overwhelming, in every one of its directions.
-    """
-    lengths = np.append(np.ones(penalty.size), np.sum(penalty.extra**2, axis=1))
-    precision = penalty.diagonal_of(information) / lengths**2
-    ranges = np.zeros((3, len(penalty.weights)))
-    for j, weights in enumerate(penalty.weights):
-        seen = precision[weights > 0]
-        balance = np.log(np.maximum(seen, 1e-8 * seen.max() or 1) / weights[weights > 0])
-        ranges[:, j] = balance.min() - 22, balance.mean(), balance.max() + 18
-    return ranges[0], ranges[1], ranges[2]

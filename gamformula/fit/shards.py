@@ -1,13 +1,15 @@
-"""Runs of rows, and a way to sum a function over them."""
+"""Runs of rows, and summing a function over them."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from gamformula import progress
 from gamformula.families import Response
 from gamformula.linalg import Array
 from gamformula.matrix import Blocks
@@ -31,23 +33,32 @@ class Shard:
 class Shards(Protocol):
     """All the rows, wherever they are kept."""
 
-    def map(self, function: Callable[[Shard], Result]) -> Iterator[Result]:
-        """Apply a function to every shard, yielding the results in a fixed order."""
+    def sum(self, function: Callable[[Shard], Result]) -> Result:
+        """Apply a function to every shard, and `combine` the results in the order of the rows."""
 
 
-@dataclass(frozen=True)
-class LocalShards:
-    """Shards in this process, worked on by a thread per core."""
+class Largest(float):
+    """A number that combines with others by keeping the largest."""
 
-    shards: Sequence[Shard]
+    def __add__(self, other: float) -> "Largest":
+        return Largest(max(self, other))
 
-    def map(self, function: Callable[[Shard], Result]) -> Iterator[Result]:
-        return threaded_map(function, self.shards)
+
+def combine(a: Any, b: Any) -> Any:
+    """Add two results. Plain tuples and dicts add entry by entry, and None is nothing."""
+    if a is None or b is None:
+        return b if a is None else a
+    if type(a) is tuple:
+        return tuple(map(combine, a, b))
+    return {key: combine(value, b[key]) for key, value in a.items()} if isinstance(a, dict) else a + b
 
 
 def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Map on all cores, in order, with NumPy's floating-point warnings off."""
+    return progress.tracked(_threaded_map(function, items), len(items))
 
+
+def _threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     def quietly(item: Item) -> Result:
         with np.errstate(all="ignore"):
             return function(item)
@@ -56,13 +67,12 @@ def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> I
     if min(cores, len(items)) < 2:
         yield from map(quietly, items)
         return
+    # Only a few items are ever in flight, which bounds the memory and lets Ctrl-C stop the work at once.
+    pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(cores) as pool:
-        yield from pool.map(quietly, items)
-
-
-def total(results: Iterator[tuple[Any, ...]]) -> tuple[Any, ...]:
-    """Add up tuples entry by entry."""
-    sums = next(results)
-    for result in results:
-        sums = tuple(a + b for a, b in zip(sums, result, strict=True))
-    return sums
+        for item in items:
+            pending.append(pool.submit(quietly, item))
+            if len(pending) > 2 * cores:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gamformula.fit.penalty import Strength, Taylor
-from gamformula.fit.problem import Quadratic
+from gamformula.fit.problem import Drift, Quadratic
 from gamformula.linalg import EPSILON, Array
 from gamformula.matrix import Bordered, Factorisation
 
@@ -13,11 +13,12 @@ from gamformula.matrix import Bordered, Factorisation
 class Solution:
     """Solves ``(information + S) step = score - S coefficients``. No rows are touched.
 
-    Raises `NotPositiveDefinite` if the penalised model has no minimum.
+    Raises `NotPositiveDefinite` if the penalised model has no minimum. Derivatives are in the log
+    smoothing parameters followed, if there is a `drift`, by the family's own parameters.
     """
 
-    def __init__(self, model: Quadratic, strength: Strength) -> None:
-        self.model, self.strength = model, strength
+    def __init__(self, model: Quadratic, strength: Strength, drift: Drift | None = None) -> None:
+        self.model, self.strength, self.drift = model, strength, drift
         self.hessian = strength.added_to(model.information)
         self.factor = Factorisation(self.hessian)
         descent = model.score - strength @ model.coefficients
@@ -30,7 +31,9 @@ class Solution:
         """The model's deviance at the solution, kept above what rounding leaves uncertain."""
         model = self.model
         value = model.deviance - self.step @ (2 * model.score - model.information @ self.step)
-        return float(max(value, 16 * EPSILON * model.deviance, 0) + model.resolution)
+        return float(
+            value if model.signed else max(value, 16 * EPSILON * model.deviance, 0) + model.resolution
+        )
 
     @cached_property
     def inverse(self) -> Bordered:
@@ -38,18 +41,22 @@ class Solution:
 
     @cached_property
     def pulls(self) -> Array:
-        return self.strength.pulls(self.coefficients)
+        """Half the derivative of the objective's gradient in each parameter, as columns."""
+        pulls = self.strength.pulls(self.coefficients)
+        return np.hstack([pulls, -self.drift.cross]) if self.drift else pulls
 
     @cached_property
     def slopes(self) -> Array:
-        """The derivative of the coefficients in each log smoothing parameter, as columns."""
+        """The derivative of the coefficients in each parameter, as columns."""
         return -self.factor.solve(self.pulls)
 
     def linear(self, direction: Array) -> Taylor:
         """Expand ``direction @ step``."""
-        gradient = direction @ self.slopes
-        mixed = self.strength.pulls(self.factor.solve(direction)).T @ self.slopes
-        return Taylor(float(direction @ self.step), gradient, np.diag(gradient) - mixed - mixed.T)
+        gradient, count = direction @ self.slopes, len(self.strength.parts)
+        half = np.zeros((len(gradient),) * 2)
+        half[:count] = -self.strength.pulls(self.factor.solve(direction)).T @ self.slopes
+        half[:count, :count] += np.diag(gradient[:count] / 2)
+        return Taylor(float(direction @ self.step), gradient, half + half.T)
 
     def expand_deviance(self) -> Taylor:
         _, gradient, hessian = self.linear(-2 * (self.strength @ self.coefficients))
@@ -58,6 +65,10 @@ class Solution:
         )
 
     def expand_penalised_deviance(self) -> Taylor:
-        gradient = self.coefficients @ self.pulls
-        value = self.deviance + self.strength.roughness(self.coefficients)
-        return Taylor(value, gradient, np.diag(gradient) + 2 * self.pulls.T @ self.slopes)
+        count = len(self.strength.parts)
+        gradient, hessian = self.coefficients @ self.pulls[:, :count], 2 * self.pulls.T @ self.slopes
+        hessian[:count, :count] += np.diag(gradient)
+        if self.drift:
+            gradient = np.append(gradient, self.drift.gradient - 2 * self.step @ self.drift.cross)
+            hessian[count:, count:] += self.drift.hessian
+        return Taylor(self.deviance + self.strength.roughness(self.coefficients), gradient, hessian)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gamformula.fit.criteria import Criterion, Line
 from gamformula.fit.penalty import Strength, Taylor
-from gamformula.fit.problem import Problem, Quadratic
+from gamformula.fit.problem import Curvature, Problem, Quadratic
 from gamformula.fit.solution import Solution
 from gamformula.linalg import Array, NotPositiveDefinite
 
@@ -26,42 +26,63 @@ class Surrogate:
     model : Quadratic
     expected : Quadratic or None
         The same with the expected information, if the criterion needs that.
-    lever : ndarray or None
-        The gradient of the complexity in the coefficients, through the weights.
+    curvature : Curvature or None
+        The gradient of the complexity through the weights.
+    parameters : ndarray
+        The family's own parameters at which all this was measured. The surrogate is a function of
+        `x`: the log smoothing parameters followed by those.
     """
 
     criterion: Criterion
     model: Quadratic
+    parameters: Array
     expected: Quadratic | None = None
-    lever: Array | None = None
+    curvature: Curvature | None = None
 
     @classmethod
     def measure(cls, problem: Problem, criterion: Criterion, model: Quadratic, strength: Strength) -> Self:
         """Take the passes over the rows that make the surrogate accurate near `strength`."""
+        family = problem.family
         expected = problem.quadratic(model.coefficients, expected=True) if criterion.expected else None
-        surrogate = cls(criterion, model, expected)
-        if problem.family.linear or not len(strength.parts):
+        surrogate = cls(criterion, model, family.parameters, expected)
+        if family.linear or not len(strength.parts) + len(family.parameters):
             return surrogate
         middle = criterion.sensitivity(Solution(expected or model, strength))
-        return replace(
-            surrogate, lever=problem.curvature_gradient(model.coefficients, middle, criterion.expected)
-        )
+        return replace(surrogate, curvature=problem.curvature(model.coefficients, middle, criterion.expected))
 
-    def solve(self, log_sp: Array) -> Solution:
-        return Solution(self.model, self.criterion.penalty.at(log_sp))
+    @property
+    def lever(self) -> Array | None:
+        """The gradient of the complexity in the coefficients."""
+        return self.curvature.coefficients if self.curvature else None
 
-    def __call__(self, log_sp: Array) -> Taylor:
+    def solve(self, x: Array) -> Solution:
+        count, model = len(x) - len(self.parameters), self.model
+        drift = self.curvature.drift if self.curvature else None
+        if drift:
+            change = x[count:] - self.parameters
+            bend = drift.hessian @ change
+            deviance = model.deviance + (drift.gradient + bend / 2) @ change
+            model = replace(model, deviance=deviance, score=model.score + drift.cross @ change)
+            drift = drift._replace(gradient=drift.gradient + bend)
+        return Solution(model, self.criterion.penalty.at(x[:count]), drift)
+
+    def __call__(self, x: Array) -> Taylor:
         """Expand the surrogate. Its value is infinite where it cannot be computed."""
         criterion = self.criterion
         try:
-            solution = self.solve(log_sp)
+            solution = self.solve(x)
             complexity = criterion.complexity(
                 Solution(self.expected, solution.strength) if self.expected else solution
             )
         except NotPositiveDefinite:
-            return Taylor(np.inf, np.zeros_like(log_sp), np.eye(len(log_sp)))
-        if self.lever is not None:
-            complexity = complexity.plus(solution.linear(self.lever))
+            return Taylor(np.inf, np.zeros_like(x), np.eye(len(x)))
+        if self.curvature:
+            if extra := len(slope := self.curvature.parameters):
+                value = complexity.value + slope @ (x[-extra:] - self.parameters)
+                complexity = Taylor(
+                    value, np.append(complexity.gradient, slope), np.pad(complexity.hessian, (0, extra))
+                )
+            complexity = complexity.plus(solution.linear(self.curvature.coefficients))
         misfit = criterion.misfit(solution)
         value, first, second = criterion.trade_off(misfit.value, complexity.value)
         gradients = np.array([misfit.gradient, complexity.gradient])
@@ -81,6 +102,5 @@ class Surrogate:
         roughness = strength.total @ squares + (line.factors - 1) * (line.weights @ squares[line.columns])
         deviance = solution.deviance + strength.roughness(coefficients) + components @ moves - roughness
         drift = 0 if self.lever is None else self.lever @ (path - coefficients[:, None])
-        return self.criterion.along(
-            solution, line, np.maximum(deviance, self.model.resolution), roughness, drift
-        )
+        deviance = deviance if self.model.signed else np.maximum(deviance, self.model.resolution)
+        return self.criterion.along(solution, line, deviance, roughness, drift)

@@ -148,6 +148,20 @@ class Recipe:
         total = _offset(evaluator, offset_nodes, None if extra is None else extra[complete])
         return NewRows(Rows(variables, total), table.index, complete, notes)
 
+    def training_rows(self, data: Any, response: Node) -> tuple[Rows, Column, Array, pd.Index, int]:
+        """Evaluate part of the training data: its variables, response, weights, index and count of gaps."""
+        table, nodes = (
+            Table(data, self.zones),
+            [response, *self.offsets, *(use.node for use in self.uses.values())],
+        )
+        named = (self.weights_argument or None, self.offset_argument or None)
+        columns, complete, used, prior, extra = usable_rows(table, nodes, self.env, *named)
+        evaluator = _evaluator(table, columns, used, self.env, self.states)
+        variables = {key: self._variable(evaluator, use, []) for key, use in self.uses.items()}
+        rows = Rows(variables, _offset(evaluator, self.offsets, None if extra is None else extra[used]))
+        weights = np.ones(len(rows)) if prior is None else prior[used]
+        return rows, _evaluate_column(evaluator, response), weights, evaluator.index, int((~complete).sum())
+
     def new_weights(self, data: Any, weights: Any) -> Array:
         """Return prior weights for new rows: as given, else from the column that the fit used, else one."""
         table = Table(pd.DataFrame(index=data) if isinstance(data, pd.Index) else data)
@@ -253,15 +267,8 @@ def build_frame(
     for name in _names(formula.removed):
         if name.name not in table and name.name not in env:
             raise _unknown_column(name, table)
-    columns, complete = _read_columns(table, nodes, table, env)
-    prior, extra = _argument(table, weights, "weights"), _argument(table, offset, "offset")
-    for values in (prior, extra):
-        complete &= ~np.isnan(values) if values is not None else True
-    used = (
-        complete
-        & (True if keep is None else keep)
-        & (True if prior is None else _positive(prior, table, weights))
-    )
+    columns, complete, used, prior, extra = usable_rows(table, nodes, env, weights, offset)
+    used = used if keep is None else used & keep
     if not used.any():
         raise DataError(_why_no_rows(table, columns, complete))
 
@@ -303,6 +310,23 @@ def build_frame(
     missing = len(table) - int(complete.sum())
     return ModelFrame(
         rows, response, prior, evaluator.index, used, missing, recipe, list(dict.fromkeys(notes))
+    )
+
+
+def usable_rows(
+    table: Table, nodes: Sequence[Node], env: Mapping[str, Any], weights: Any = None, offset: Any = None
+) -> tuple[dict[str, Column], Array, Array, Array | None, Array | None]:
+    """Return the columns that `nodes` name, the complete rows, the usable rows, the weights and the offset."""
+    columns, complete = _read_columns(table, nodes, table, env)
+    prior, extra = _argument(table, weights, "weights"), _argument(table, offset, "offset")
+    for values in (prior, extra):
+        complete &= ~np.isnan(values) if values is not None else True
+    return (
+        columns,
+        complete,
+        complete if prior is None else complete & _positive(prior, table, weights),
+        prior,
+        extra,
     )
 
 

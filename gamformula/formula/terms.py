@@ -48,10 +48,17 @@ def term_label(term: Sequence[Node]) -> str:
     return ":".join(node.label for node in term)
 
 
-def expand_formula(source: str, columns: Iterable[str]) -> Formula:
-    """Parse and expand a formula. `columns` gives the meaning of ``.``."""
-    response, right = parse_formula(source)
-    if response is None:
+def expand_formula(source: str, columns: Iterable[str], earlier: Node | None = None) -> Formula:
+    """Parse and expand a formula. `columns` gives the meaning of ``.``.
+
+    A formula after the first in a list has no left side, and takes the `earlier` response.
+    """
+    left, right = parse_formula(source)
+    if left and earlier:
+        raise left.error(
+            "only the first formula has a response. Start the others with '~'; they share no terms."
+        )
+    if (response := left or earlier) is None:
         raise right.error("the formula needs a response before '~'")
     in_response = {node.name for node in response.walk() if isinstance(node, Name)}
     expansion = _Expansion([column for column in columns if column not in in_response])
@@ -74,7 +81,7 @@ def expand_formula(source: str, columns: Iterable[str]) -> Formula:
     removed = tuple(node for at, node in enumerate(expansion.variables) if not used >> at & 1)
     if lost := next(filter(_is_offset, removed), None):
         raise lost.error("an offset cannot be removed. To subtract it, write + offset(-x).")
-    text = f"{response.label} ~ {right.label}"
+    text = f"{left.label} ~ {right.label}" if left else f"~{right.label}"
     return Formula(
         text,
         response,

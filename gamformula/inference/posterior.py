@@ -81,7 +81,10 @@ def corrected_covariance(posterior: Posterior, design: Design, slopes: Array, he
     shown, blocks = _public_axes(design), 0.0
     for value, direction in zip(np.maximum(values, 0), vectors.T, strict=True):
         size = np.sqrt(posterior.scale / (value + _PRIOR_PRECISION)) / (2 * _STEP)
-        up, down = (_root(posterior, shown, posterior.log_sp + step * direction) for step in (_STEP, -_STEP))
+        up, down = (
+            _root(posterior, shown, posterior.log_sp + step * direction[: len(posterior.log_sp)])
+            for step in (_STEP, -_STEP)
+        )
         factors.append(size * (up[0] - down[0]))
         if (change := size * (up[1] - down[1])).size:
             blocks = blocks + change.transpose(0, 2, 1) @ change

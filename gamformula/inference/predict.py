@@ -25,28 +25,35 @@ def linear_predictors(
     covariance: Bordered | None = None,
     wanted: Collection[str] | None = None,
 ) -> tuple[Array, Array]:
-    """Return the wanted terms' sum and its standard error, each of shape (n, K), without offsets.
+    """Return the wanted terms' sum without offsets, shape (n, K), and each row's covariance, shape (n, K, K).
 
-    `columns` and `covariance` are in the layout's own columns. Without a covariance the errors are empty.
+    `columns` and `covariance` are in the layout's own columns. Without that the covariances are empty.
     """
-    shape = (len(rows), max(layout.predictors) + 1)
-    values, errors = np.zeros(shape), np.zeros(shape if covariance else 0)
+    count = max(layout.predictors) + 1
+    values, spreads = np.zeros((len(rows), count)), np.zeros((len(rows) if covariance else 0, count, count))
     middle = covariance.on_pattern() if covariance else None
 
     def fill(run: slice) -> None:
-        for k, matrix in enumerate(layout.matrices(rows.take(run), wanted)[0]):
+        matrices = layout.matrices(rows.take(run), wanted)[0]
+        for k, matrix in enumerate(matrices):
             values[run, k] = matrix.matvec(columns)
             if middle:
-                errors[run, k] = np.sqrt(np.maximum(matrix.row_quadratic(middle, matrix), 0))
+                for j, other in enumerate(matrices[: k + 1]):
+                    spreads[run, k, j] = spreads[run, j, k] = matrix.row_quadratic(middle, other)
 
     list(threaded_map(fill, layout.runs(len(rows)) if len(rows) else []))
-    return values, errors
+    return values, spreads
+
+
+def standard_errors(spreads: Array) -> Array:
+    """Return the standard errors, shape (n, K), that rows' covariances imply."""
+    return np.sqrt(np.maximum(spreads.diagonal(axis1=1, axis2=2), 0))
 
 
 def centred_terms(
     design: Design, posterior: Posterior, gram: Bordered, rows: Rows, labels: Collection[str]
 ) -> list[tuple[Array, Array]]:
-    """Return parametric terms less their training means, with standard errors, as R's `lm` does."""
+    """Return parametric terms less their training means, with variances, as R's `lm` does."""
     source, block = design.layout.sources[0], design.terms[0]
     assert isinstance(source, ParametricColumns)
     totals = (
@@ -63,7 +70,7 @@ def centred_terms(
                 matrix @ (to_public @ posterior.covariance.head @ to_public.T) * matrix, axis=1
             )
             results.append(
-                ((matrix @ (to_public @ posterior.coefficients))[:, None], np.sqrt(variances)[:, None])
+                ((matrix @ (to_public @ posterior.coefficients))[:, None], variances[:, None, None])
             )
     return results
 

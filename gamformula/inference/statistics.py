@@ -1,18 +1,17 @@
 """The single numbers that describe a fit, and residuals."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from gamformula.families import ExponentialFamily, Family, Response
-from gamformula.fit import pirls
-from gamformula.fit.penalty import Penalty
-from gamformula.fit.problem import Problem, Totals
-from gamformula.fit.shards import LocalShards, Shard
+from gamformula.fit.problem import Problem
+from gamformula.fit.shards import Shard
 from gamformula.linalg import Array
-from gamformula.matrix import Blocks, Dense, Transform
 
 RESIDUAL_TYPES = ("deviance", "pearson", "scaled.pearson", "working", "response")
+_NEARLY_PERFECT = 1e-5  # a row's deviance, per unit of weight
 
 
 @dataclass(frozen=True)
@@ -62,61 +61,94 @@ class Statistics:
         return 1 - self.deviance / self.null_deviance if self.null_deviance else np.nan
 
 
+@dataclass(frozen=True)
+class RowSums:
+    """Sums over the rows at the fitted coefficients.
+
+    Attributes
+    ----------
+    loss, deviance, null_deviance : float
+        The last is NaN if it takes a fit of its own.
+    pearson : float
+        The sum of squared Pearson residuals.
+    skew : float
+        The sum that Fletcher's estimate of the scale needs.
+    unexplained, total : float
+        The centred sums of squares of the weighted residuals, from the fit and from the mean.
+    perfect : int
+        Rows at the edge of the response's range that are fitted almost exactly.
+    eta : ndarray or None
+        The linear predictors, if they were kept.
+    """
+
+    loss: float
+    deviance: float
+    null_deviance: float
+    pearson: float
+    skew: float
+    unexplained: float
+    total: float
+    perfect: int
+    eta: Array | None
+
+    @classmethod
+    def of(cls, problem: Problem, coefficients: Array, keep: bool) -> "RowSums":
+        rows, columns = problem.totals.rows, problem.to_columns @ coefficients
+        sums, eta = problem.shards.sum(partial(_row_sums, problem.family, problem.totals.mean, columns, keep))
+        loss, deviance, null, pearson, skew, perfect, *moments = sums.tolist()
+        unexplained, total = (moments[at + 1] - moments[at] ** 2 / rows for at in (0, 2))
+        return cls(
+            loss,
+            deviance,
+            null,
+            pearson,
+            skew,
+            unexplained,
+            total,
+            int(perfect),
+            np.vstack(eta) if keep else None,
+        )
+
+    def scale(self, rows: int, edf: float, fletcher: bool) -> float:
+        """Return the Pearson estimate of the scale, with Fletcher's (2012) correction if asked."""
+        if rows - edf < 1e-8:
+            return np.nan
+        return self.pearson / (rows - edf) / (1 + fletcher * max(self.skew / rows, -0.9))
+
+
+def _row_sums(
+    family: Family, mean: float, columns: Array, keep: bool, shard: Shard
+) -> tuple[Array, list[Array]]:
+    response, eta = shard.response, shard.predictors(columns)
+    deviance, fitted = family.deviance(response, eta), family.mean(eta)
+    raw, roots, sides = response.y - fitted, np.sqrt(response.weights), family.boundary(response)
+    pearson = np.where(raw == 0, 0, raw * raw / family.response_variance(eta, response.weights))
+    skewed = isinstance(family, ExponentialFamily) and not family.linear
+    null = family.null_deviance(response, eta, shard.offset, mean)
+    ours, flat = roots * raw, roots * (response.y - mean)
+    sums = [
+        (family.loss(response, eta) if family.signed else deviance).sum(),
+        deviance.sum(),
+        np.nan if null is None else null.sum(),
+        pearson.sum(),
+        np.where(raw == 0, 0, family.log_variance_slope(fitted) * raw).sum() if skewed else 0,  # type: ignore[attr-defined]
+        0
+        if sides is None
+        else np.count_nonzero((deviance < _NEARLY_PERFECT * response.weights) & (sides != 0)),
+        *(ours.sum(), ours @ ours, flat.sum(), flat @ flat),
+    ]
+    return np.array(sums), [eta] if keep else []
+
+
 def residuals(family: Family, response: Response, eta: Array, kind: str, scale: float = 1.0) -> Array:
     """Return residuals of one of the `RESIDUAL_TYPES`."""
-    assert isinstance(family, ExponentialFamily)
-    mean = family.mean(eta)
-    raw = response.y - mean
+    if kind == "working":
+        _, score, information = family.derivatives(response, eta, expected=True)
+        return score[:, 0] / information[:, 0, 0]
+    raw = family.response_residuals(response, eta)
     if kind == "deviance":
         return np.sign(raw) * np.sqrt(np.maximum(family.deviance(response, eta), 0))
-    if kind == "working":
-        return raw / family.link.slope(eta[:, 0])
     if kind == "response":
         return raw
-    variance = family.variance(mean) / response.weights * (scale if kind == "scaled.pearson" else 1)
+    variance = family.response_variance(eta, response.weights) * (scale if kind == "scaled.pearson" else 1)
     return np.where(raw == 0, 0, raw / np.sqrt(variance))
-
-
-def estimate_scale(
-    family: Family, response: Response, eta: Array, residual_df: float, fletcher: bool
-) -> float:
-    """Return the Pearson estimate of the scale, with Fletcher's (2012) correction for sparse data if asked."""
-    assert isinstance(family, ExponentialFamily)
-    if residual_df < 1e-8:
-        return np.nan
-    pearson = residuals(family, response, eta, "pearson")
-    scale = float(pearson @ pearson) / residual_df
-    if not fletcher or family.linear:
-        return scale
-    mean = family.mean(eta)
-    skew = np.where(response.y == mean, 0, family.log_variance_slope(mean) * (response.y - mean)).mean()
-    return scale / (1 + max(skew, -0.9))
-
-
-def adjusted_r_squared(response: Response, fitted: Array, totals: Totals, residual_df: float) -> float:
-    """Return mgcv's adjusted R², which compares the variances of the weighted residuals."""
-    roots = np.sqrt(response.weights)
-    unexplained = np.var(roots * (response.y - fitted)) / np.var(roots * (response.y - totals.mean))
-    return float(1 - unexplained * (totals.rows - 1) / np.float64(residual_df))
-
-
-def null_deviance(
-    family: Family, response: Response, offset: Array, totals: Totals, intercept: bool
-) -> float:
-    """Return the deviance of the model that keeps only the offset and any intercept."""
-    if not intercept:
-        return float(family.deviance(response, offset).sum())
-    if not offset.any():
-        return float(family.deviance(response, offset + family.link.link(np.float64(totals.mean))).sum())
-    rows = len(offset)
-    shard = Shard((Blocks.of(rows, [(np.arange(1), Dense(np.ones((rows, 1))))], 1),), response, offset)
-    problem = Problem(LocalShards([shard]), family, Transform(()), totals)
-    return float(family.deviance(response, shard.predictors(unpenalised_fit(problem, 1))).sum())
-
-
-def unpenalised_fit(problem: Problem, size: int) -> Array:
-    """Return the maximum likelihood coefficients."""
-    nothing = Penalty(np.zeros((0, size)), np.zeros(size), np.zeros((0, size))).at(np.zeros(0))
-    return pirls.settle(problem, pirls.first_model(problem, problem.start(size), nothing), nothing, 1e-10)[
-        0
-    ].coefficients

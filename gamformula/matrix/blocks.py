@@ -69,6 +69,12 @@ class Blocks:
     def size(self) -> int:
         return self.head + (self.tail_shape[0] * self.tail_shape[1] if self.tail_shape else 0)
 
+    @property
+    def stored(self) -> int:
+        """About how many numbers are stored for each row."""
+        matrices = [matrix for _, matrix in self.parts] + [self.tail] * bool(self.tail)
+        return sum(1 + m.block if isinstance(m, Indexed) else m.shape[1] for m in matrices if m)
+
     def matvec(self, coefficients: Array) -> Array:
         """Return ``X @ coefficients``."""
         result = self.tail.matvec(coefficients[self.head :]) if self.tail else np.zeros(self.rows)

@@ -8,9 +8,9 @@ import pandas as pd
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import as_array
 from gamformula.errors import DataError, FormulaError
+from gamformula.fit.pirls import unpenalised_fit
 from gamformula.fit.problem import Problem
 from gamformula.inference.significance import chi_squared_test
-from gamformula.inference.statistics import unpenalised_fit
 from gamformula.inference.tables import shown_statistic, table
 from gamformula.linalg import Array, Cholesky, numerics
 from gamformula.matrix import Transform
@@ -82,7 +82,9 @@ def _leading_deviances(fit: Fit, sizes: Array) -> Array:
     if model.family.linear:
         effects = Cholesky(posterior.information.head).lower.T @ posterior.coefficients
         return fit.deviance + np.append(np.cumsum(effects[::-1] ** 2)[::-1], 0)[sizes]
-    full, to_columns = fit._training.problem(model), as_array(model.design.terms[0].to_columns)
+    if fit._resumable is None:
+        raise DataError("the sequential table refits the model, so it needs the data. Fit the model again.")
+    full, to_columns = fit._resumable.problem(model), as_array(model.design.terms[0].to_columns)
     deviances = [model.statistics.null_deviance]
     for size in sizes[1:-1]:
         problem = Problem(full.shards, model.family, Transform((to_columns[:, :size],)), full.totals)
@@ -113,13 +115,14 @@ def _compare(fits: Sequence[Fit]) -> pd.DataFrame:
             )
         if not _same_response(first, other):
             raise DataError(f"{first.formula} and {other.formula} have different responses, rows or weights")
-        if repr(other.family) != repr(first.family):
+        if (other.family.name, other.family.link_names) != (first.family.name, first.family.link_names):
             raise DataError(
                 f"models with {first.family} and {other.family} are not nested, and cannot be compared"
             )
     # As in mgcv, a smooth is charged its reference df, plus the cost of having chosen its smoothness.
     df = np.array([f.nobs - f._model.posterior.reference_df.sum() - (f._corrected_edf - f.edf) for f in fits])
-    deviance = np.array([fit.deviance for fit in fits])
+    # Where the family has parameters of its own, deviances are not on one scale, but likelihoods are.
+    deviance = np.array([-2 * fit.loglik if fit.family.signed else fit.deviance for fit in fits])
     largest = fits[int(df.argmin())]._model.statistics
     residual_df = np.inf if largest.scale_known else df.min()
     steps = [

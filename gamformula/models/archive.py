@@ -192,7 +192,7 @@ class _Decoder:
     def build(self, kind: Any, fields: dict[str, Any]) -> Any:
         values = {key: self.decode(value) for key, value in fields.items()}
         if dataclasses.is_dataclass(kind) or issubclass(kind, tuple):
-            return kind(**values)  # type: ignore[operator]
+            return kind(**values)
         instance = object.__new__(kind)
         vars(instance).update(values)
         return instance

@@ -22,8 +22,8 @@ class Result(Generic[ModelData, TrainingData]):
     def _training(self) -> TrainingData:
         if self._rows is None:
             raise DataError(
-                "this needs the training data, which a saved model does not hold. Pass the data to predict(); "
-                "for residuals and checks, fit the model again."
+                "this needs the training data, which neither a saved model nor one fitted on Dask holds. Pass "
+                "the data to predict(); for residuals and checks, fit the model again to data in memory."
             )
         return self._rows
 

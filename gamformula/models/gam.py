@@ -1,22 +1,24 @@
 """gam, lm and glm: three doors to one engine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from gamformula.errors import FormulaError, choose, warn
-from gamformula.families import Family, Gaussian, resolve_family
+from gamformula.families import ExponentialFamily, Family, Gaussian, resolve_family
 from gamformula.linalg import numerics
-from gamformula.models.engine import Settings, fit_model
+from gamformula.models.engine import Settings, optimise
+from gamformula.models.model import conclude
 from gamformula.models.prepare import prepare
 from gamformula.models.result import Fit
+from gamformula.progress import shown as progress_bar
 
 _METHODS = {"REML": "REML", "fREML": "REML", "ML": "ML", "GCV": "GCV", "GCV.Cp": "GCV"}
 
 
 def gam(
-    formula: str,
+    formula: str | Sequence[str],
     data: Any,
     family: str | Family = "gaussian",
     *,
@@ -31,15 +33,17 @@ def gam(
     sp: Any = None,
     scale: float = 0.0,
     env: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
 ) -> Fit:
     """Fit a generalized additive model.
 
     Parameters
     ----------
-    formula : str
-        As for mgcv, such as ``"y ~ s(age, k=10) + cc(hour) + te(lon, lat) + factor(edu)"``.
+    formula : str or list of str
+        As for mgcv, such as ``"y ~ s(age, k=10) + cc(hour) + te(lon, lat) + factor(edu)"``. A family
+        with several linear predictors takes a list, in which only the first has a response.
     data : table
-        A pandas or polars DataFrame, an Arrow table or a dict of arrays. Rows that lack a used value
+        A pandas, polars or Dask DataFrame, an Arrow table or a dict of arrays. Rows that lack a used value
         are dropped.
     family : str or Family, default "gaussian"
         R's name, in any letter case, or an object from `gamformula.families`.
@@ -67,6 +71,9 @@ def gam(
         If positive, the known scale. If negative, estimate it. If zero, as the family has it.
     env : dict, optional
         Constants and functions that the formula may use.
+    progress : bool, optional
+        Whether a fit that takes over two seconds shows a bar. By default it does in a terminal or a
+        notebook, and not in a pipe.
 
     Returns
     -------
@@ -92,6 +99,8 @@ def gam(
         raise FormulaError(f"gamma must be positive, not {gamma:g}")
     if not isinstance(select, bool | np.bool_ | int):
         raise FormulaError(f"select must be True or False, not {select!r}")
+    if scale and not isinstance(chosen, ExponentialFamily):
+        raise FormulaError(f"the {chosen.name} family has no `scale`; it estimates its own spread")
     known = chosen.scale if scale == 0 else scale if scale > 0 else None
     settings = Settings("gam", _METHODS[choose("method", method, _METHODS)], known, gamma, bool(select), sp)
     return _fit(
@@ -99,6 +108,7 @@ def gam(
         data,
         chosen,
         settings,
+        progress,
         knots=knots,
         boundary=boundary,
         weights=weights,
@@ -150,14 +160,23 @@ def glm(
         Its summary is that of R's ``glm``.
     """
     chosen = resolve_family(family, link)
+    if not isinstance(chosen, ExponentialFamily):
+        raise FormulaError(f"the {chosen.name} family needs gf.gam, which also fits models without smooths")
     settings = Settings("glm", scale=chosen.scale)
     return _fit(formula, data, chosen, settings, knots=None, weights=weights, offset=offset, env=env)
 
 
-def _fit(formula: str, data: Any, family: Family, settings: Settings, **arguments: Any) -> Fit:
-    with numerics():
+def _fit(
+    formula: str | Sequence[str],
+    data: Any,
+    family: Family,
+    settings: Settings,
+    bar: bool | None = None,
+    **arguments: Any,
+) -> Fit:
+    with numerics(), progress_bar(bar):
         prepared = prepare(formula, data, family, smooths=settings.kind == "gam", **arguments)
-        fit = Fit(*fit_model(prepared, family, settings))
+        fit = Fit(*conclude(prepared, optimise(prepared, settings), settings))
     for message in fit.warnings:
         warn(message)
     return fit

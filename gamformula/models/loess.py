@@ -17,7 +17,7 @@ from gamformula.local.kernels import KERNELS
 from gamformula.local.regression import Settings, Smooth
 from gamformula.local.sources import Sites
 from gamformula.models.loess_result import LoessFit, LoessModel, LoessTraining
-from gamformula.models.prepare import frame_with_response
+from gamformula.models.response import frame_with_response
 
 __all__ = ["LoessFit", "loess", "lowess"]
 

@@ -17,7 +17,7 @@ from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
 from gamformula.formula.values import Column, as_factor
 from gamformula.linalg import Array, check_memory, independent_columns
-from gamformula.models.prepare import frame_with_response, outcome_remarks
+from gamformula.models.response import frame_with_response, outcome_remarks
 from gamformula.net.columns import Columns, twins
 from gamformula.net.newton import Newton, runaway_columns
 from gamformula.net.path import Net, Path

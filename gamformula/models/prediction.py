@@ -11,6 +11,7 @@ from gamformula.design.terms import Design
 from gamformula.errors import FormulaError, listing, suggest, warn
 from gamformula.families import Family
 from gamformula.formula.frame import NewRows
+from gamformula.inference.predict import standard_errors
 from gamformula.linalg import Array
 
 
@@ -30,8 +31,7 @@ def find_terms(design: Design, names: str | Iterable[str], argument: str) -> lis
     groups = {plain(label): [label] for label in labels}
     for source in design.layout.sources:
         if (by := getattr(source, "by", None)) and by.levels:
-            stem = source.labels[0].partition("):")[0]
-            groups.setdefault(plain(f"{stem}):{by.key.partition(':')[2]}"), list(source.labels))
+            groups.setdefault(plain(by.label), list(source.labels))
     for name in [names] if isinstance(names, str) or not isinstance(names, Iterable) else names:
         if name not in labels and plain(name) not in groups:
             raise FormulaError(
@@ -49,28 +49,69 @@ def critical_value(level: float, df: float) -> float:
     return float(special.ndtri((1 + level) / 2) if np.isinf(df) else special.stdtrit(df, (1 + level) / 2))
 
 
-def on_response_scale(family: Family, eta: Array, columns: dict[str, Array]) -> dict[str, Array]:
-    """Carry a link-scale fit, standard error and interval over to the mean."""
-    link = family.link
-    mean = family.mean(eta)
-    result = {"fit": mean}
-    if count := int((~family.allows(mean)).sum()):
+def with_errors(values: Array, errors: Array | None, multiple: float | None) -> dict[str, Array]:
+    """Return the quantities that `predict` reports: the fit, and any standard errors and symmetric interval."""
+    quantities = {"fit": values} if errors is None else {"fit": values, "se": errors}
+    if errors is not None and multiple:
+        quantities |= {"lower": values - multiple * errors, "upper": values + multiple * errors}
+    return quantities
+
+
+def on_response_scale(
+    family: Family, eta: Array, spreads: Array | None, multiple: float | None
+) -> dict[str, Array]:
+    """Carry linear predictors over to the family's outputs, with errors by the delta method.
+
+    Each interval is symmetric on the scale of its output's link, and so stays within the output's range.
+    """
+    fits, links = family.responses(eta), list(family.outputs.values())
+    if count := int((~family.allows(fits[:, 0])).sum()):
         warn(
-            f"for {count:,} row{'s' * (count > 1)} the {link.name} link gives no mean that the {family.name} "
-            "family allows. The model does not extend that far; the log or logit link would."
+            f"for {count:,} row{'s' * (count > 1)} the {family.link.name} link gives no mean that the "
+            f"{family.name} family allows. The model does not extend that far; the log or logit link would."
         )
-    if "se" in columns:
-        slope = link.slope(eta[:, 0])
-        result["se"] = columns["se"] * np.abs(slope)
-    if "lower" in columns:
-        ends = link.mean(columns["lower"]), link.mean(columns["upper"])
-        low, high = np.where(slope > 0, ends, ends[::-1])
+    if spreads is None:
+        return {"fit": fits}
+    if family.outputs_are_linked:
+        linked, errors = eta, standard_errors(spreads)
+    else:
+        linked, errors = _delta_method(family, eta, spreads)
+    slopes = np.column_stack([link.slope(column) for link, column in zip(links, linked.T, strict=True)])
+    quantities = {"fit": fits, "se": errors * np.abs(slopes)}
+    if multiple:
+        ends = [
+            np.column_stack(
+                [
+                    link.mean(column)
+                    for link, column in zip(links, (linked + sign * multiple * errors).T, strict=True)
+                ]
+            )
+            for sign in (-1, 1)
+        ]
+        low, high = np.where(slopes >= 0, ends, ends[::-1])
         # An end beyond the link's range, or across its pole, leaves the interval open on that side.
-        result["lower"] = np.where(
-            (low <= mean) | np.isnan(mean + columns["se"]), low, np.where(mean >= 0, 0, -np.inf)
-        )
-        result["upper"] = np.where((high >= mean) | np.isnan(mean + columns["se"]), high, np.inf)
-    return result
+        unknown, slack = np.isnan(fits + errors), 1e-9 * np.abs(fits)
+        quantities["lower"] = np.where((low <= fits + slack) | unknown, low, np.where(fits >= 0, 0, -np.inf))
+        quantities["upper"] = np.where((high >= fits - slack) | unknown, high, np.inf)
+    return quantities
+
+
+def _delta_method(family: Family, eta: Array, spreads: Array) -> tuple[Array, Array]:
+    """Return the outputs on their links' scales, and their standard errors there."""
+
+    def linked(at: Array) -> Array:
+        pairs = zip(family.outputs.values(), family.responses(at).T, strict=True)
+        return np.column_stack([link.link(column) for link, column in pairs])
+
+    steps = 1e-3 * np.minimum(standard_errors(spreads), 1) + 1e-12 * np.abs(eta) + 1e-300
+    shifts = (steps * axis for axis in np.eye(eta.shape[1]))
+    jacobian = np.stack([linked(eta + shift) - linked(eta - shift) for shift in shifts], axis=2) / (
+        2 * steps[:, None]
+    )
+    jacobian = np.where(
+        np.isfinite(jacobian), jacobian, 0
+    )  # an output that has rounded to the end of its range
+    return linked(eta), np.sqrt(np.maximum(np.einsum("njk,nkl,njl->nj", jacobian, spreads, jacobian), 0))
 
 
 def as_pandas(new: NewRows, columns: dict[str, Array], labels: list[str] | None = None) -> Any:

@@ -1,24 +1,28 @@
-"""From a formula and a table to checked rows and a layout of columns."""
+"""From formulas and a table to checked rows and a layout of columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from gamformula.design.boundary import check_inside, with_boundaries
 from gamformula.design.columns import Columns
-from gamformula.design.layout import Layout, check_size, split_rows
+from gamformula.design.data import Chunk, Data, LocalData
+from gamformula.design.layout import Layout, check_size
 from gamformula.design.learn import Learner, read_knots
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.spec import SmoothSpec, read_smooth
-from gamformula.errors import FormulaError, UnsuitableData
-from gamformula.families import Binomial, Family, Response
-from gamformula.formula.coding import code_terms
-from gamformula.formula.frame import ModelFrame, Use, build_frame, check_env, term_uses
+from gamformula.errors import FormulaError
+from gamformula.families import Family
+from gamformula.fit.totals import Totals
+from gamformula.formula.coding import CodedTerm, code_terms
+from gamformula.formula.frame import Recipe, Rows, Use, check_env, term_uses
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
-from gamformula.formula.values import Factor, as_numeric, parse_number
+from gamformula.models import distributed
+from gamformula.models.response import frame_with_response, outcome_remarks, response_levels
 
 
 @dataclass(frozen=True)
@@ -27,15 +31,28 @@ class Prepared:
 
     Attributes
     ----------
+    formulas : list of Formula
+        One for each linear predictor.
+    family : Family
+        Adapted to the response.
+    index : pandas.Index or None
+        The labels of the rows, if they are in this process.
+    sample : Rows
+        All the rows if they are in this process; otherwise some that show every level.
     specs : dict
         The smooths, by their place among the layout's sources.
     notes, remarks : list of str
         Warnings, and choices that the summary should show.
     """
 
-    formula: Formula
-    frame: ModelFrame
-    response: Response
+    formulas: list[Formula]
+    family: Family
+    recipe: Recipe
+    data: Data
+    index: pd.Index | None
+    sample: Rows
+    missing: int
+    totals: Totals
     layout: Layout
     specs: dict[int, SmoothSpec]
     notes: list[str]
@@ -43,7 +60,7 @@ class Prepared:
 
 
 def prepare(
-    text: str,
+    texts: str | Sequence[str],
     data: Any,
     family: Family,
     *,
@@ -53,90 +70,99 @@ def prepare(
     boundary: Any = None,
     **arguments: Any,
 ) -> Prepared:
-    """Evaluate a formula on a table and learn its bases. `arguments` are the weights and the offset."""
-    table, env = Table(data), check_env(env)
-    formula = expand_formula(text, table.names)
-    if formula.smooths and not smooths:
-        raise formula.smooths[0].error("a smooth needs gf.gam")
-    if not (formula.intercept or formula.terms or formula.smooths):
-        raise FormulaError(f"{formula.text} has no terms to estimate")
-    specs = with_boundaries([read_smooth(node, env) for node in formula.smooths], boundary)
-    given_knots = read_knots(knots, specs)
-    uses = term_uses(formula) + [use for spec in specs for use in spec.uses]
-    frame, response, notes = frame_with_response(formula, table, uses, family, env=env, **arguments)
+    """Evaluate formulas on a table and learn their bases. `arguments` are the weights and the offset."""
+    env, remote = check_env(env), distributed.is_distributed(data)
+    table = Table(data._meta if remote else data)
+    formulas = _expand(texts, table.names, smooths)
+    first = formulas[0]
+    written = with_boundaries(
+        [read_smooth(node, env) for formula in formulas for node in formula.smooths], boundary
+    )
+    given_knots = read_knots(knots, written)
+    uses = [use for formula in formulas for use in term_uses(formula)] + [
+        use for spec in written for use in spec.uses
+    ]
+    uses += [Use(node, "number") for formula in formulas[1:] for node in formula.offsets]
+    if remote:
+        data = distributed.narrowed(data, first, uses, family, arguments)
+        table = Table(distributed.witnesses(data, first, uses, family, env, arguments))
+    frame, response, notes = frame_with_response(first, table, uses, family, env=env, **arguments)
+    levels = response_levels(first.response, frame.response, family)
+    with first.response.blamed(frame.index):
+        family = family.adapted(response, levels)
 
-    coded = code_terms(formula, frame.rows.variables)
+    rows: Data = LocalData(Chunk(frame.rows, response))
+    missing = frame.missing
+    if remote:
+        rows, missing, doubted = distributed.DaskData.of(data, first, frame.recipe, family, levels)
+        notes += [] if family.doubt(response) else doubted
+    totals = rows.sum(partial(chunk_totals, family))
+    learner = Learner(written, frame.rows, rows, totals.rows, given_knots)
+    sources: list[Columns] = []
+    predictors: list[int] = []
+    specs, offsets = {}, []
+    for k, formula in enumerate(_one_each(formulas, family)):
+        suffix = f".{k}" if k else ""
+        sources.append(ParametricColumns.learn(_coded(formula, frame.rows, suffix), frame.rows, rows.sum))
+        for spec in (spec for spec in written if spec.node in formula.smooths):
+            specs[len(sources)] = spec
+            sources.append(learner.columns(spec, formula, suffix))
+            check_inside(spec, sources[-1], frame.rows, frame.index)
+            if remote:
+                distributed.check_all_inside(spec, sources[-1], rows)
+        predictors += [k] * (len(sources) - len(predictors))
+        offsets += [(k, Use(node, "number").key) for node in formula.offsets if k]
+    return Prepared(
+        formulas,
+        family,
+        frame.recipe,
+        rows,
+        None if remote else frame.index,
+        frame.rows,
+        missing,
+        totals,
+        Layout.of(sources, predictors, offsets),
+        specs,
+        notes + [note for formula in formulas[1:] for note in formula.notes] + learner.notes,
+        learner.remarks + outcome_remarks(first, frame, family),
+    )
+
+
+def chunk_totals(family: Family, chunk: Chunk) -> Totals:
+    """Return the `Totals` of some rows."""
+    return Totals.of(family, chunk.response)
+
+
+def _expand(texts: Any, columns: list[str], smooths: bool) -> list[Formula]:
+    formulas: list[Formula] = []
+    for text in texts if isinstance(texts, list | tuple) and texts else [texts]:
+        formula = expand_formula(text, columns, formulas[0].response if formulas else None)
+        if formula.smooths and not smooths:
+            raise formula.smooths[0].error("a smooth needs gf.gam")
+        if not (formula.intercept or formula.terms or formula.smooths):
+            raise FormulaError(f"{formula.text} has no terms to estimate")
+        formulas.append(formula)
+    return formulas
+
+
+def _one_each(formulas: list[Formula], family: Family) -> list[Formula]:
+    """Give each linear predictor a formula."""
+    count = family.predictors
+    if len(formulas) == 1 and family.categorical:
+        return formulas * count
+    if len(formulas) != count:
+        example = ", ".join(["'y ~ s(x)'", *["'~ 1'"] * (count - 1)])
+        needs = "one formula" if count == 1 else f"a list of {count} formulas, such as [{example}]"
+        raise FormulaError(f"the {family.name} family needs {needs}; it was given {len(formulas)}")
+    return formulas
+
+
+def _coded(formula: Formula, rows: Rows, suffix: str) -> list[CodedTerm]:
+    """Code the parametric terms. Those of later predictors are marked as in R: ``(Intercept).1``."""
+    coded = code_terms(formula, rows.variables)
     width = sum(len(term.names) for term in coded)
     check_size(width, width)
-    chunks = [frame.rows.take(run) for run in split_rows(len(frame.rows))]
-    learner = Learner(specs, frame.rows, given_knots)
-    sources: list[Columns] = [
-        ParametricColumns.learn(coded, chunks),
-        *(learner.columns(spec, formula) for spec in specs),
+    return [
+        replace(term, label=term.label + suffix, names=tuple(name + suffix for name in term.names))
+        for term in coded
     ]
-    for spec, source in zip(specs, sources[1:], strict=True):
-        check_inside(spec, source, frame.rows, frame.index)
-    layout = Layout.of(sources, [0] * len(sources))
-    remarks = learner.remarks + outcome_remarks(formula, frame, family)
-    return Prepared(
-        formula, frame, response, layout, dict(enumerate(specs, 1)), notes + learner.notes, remarks
-    )
-
-
-def frame_with_response(
-    formula: Formula, table: Table, uses: Sequence[Use], family: Family, **arguments: Any
-) -> tuple[ModelFrame, Response, list[str]]:
-    """Build the model frame and check its response. Also return the warnings so far.
-
-    `arguments` go to `build_frame`.
-    """
-    frame = build_frame(formula, table, uses, **arguments)
-    response = _read_response(formula, frame, family)
-    if not response.weights.all():  # binomial rows of no trials count as absent, like any zero weight
-        keep = frame.used.copy()
-        keep[keep] = response.weights > 0
-        arguments["keep"] = keep
-        frame = build_frame(formula, table, uses, **arguments)
-        response = _read_response(formula, frame, family)
-    size, sides = np.abs(response.y).max(), family.boundary(response.take(slice(1)))
-    if size and not 1e-50 < size < 1e50:
-        raise formula.response.data_error(f"the response reaches {size:g} in size; rescale it to be nearer 1")
-    if not np.ptp(response.y) and (not np.ptp(frame.rows.offset) or (sides is not None and sides.any())):
-        column = frame.response
-        value = repr(column.levels[column.codes[0]]) if isinstance(column, Factor) else f"{response.y[0]:g}"
-        raise formula.response.data_error(
-            f"the response {formula.response.label} is constant: it is {value} in every usable row"
-        )
-    doubt = family.doubt(response)
-    return (
-        frame,
-        response,
-        frame.notes + ([f"the response {formula.response.label} {doubt}"] if doubt else []),
-    )
-
-
-def outcome_remarks(formula: Formula, frame: ModelFrame, family: Family) -> list[str]:
-    """Say which of a text response's two values counts as success."""
-    column = frame.response
-    if not (isinstance(family, Binomial) and isinstance(column, Factor)) or column.kind == "logical":
-        return []
-    return [f"Modelling the probability that {formula.response.label} is {column.drop_unused().levels[-1]!r}"]
-
-
-def _read_response(formula: Formula, frame: ModelFrame, family: Family) -> Response:
-    column = frame.response
-    with formula.response.blamed(frame.index):
-        if isinstance(column, Factor) and column.kind != "logical":
-            column = column.drop_unused()
-            numbers = sum(not np.isnan(parse_number(level.replace(",", "."))) for level in column.levels)
-            outcomes = isinstance(family, Binomial) and len(column.levels) <= 2 and column.kind != "text"
-            if outcomes or not numbers or column.kind in ("factor", "ordered"):
-                if isinstance(family, Binomial) and len(
-                    {level.strip().casefold() for level in column.levels}
-                ) < len(column.levels):
-                    raise UnsuitableData(
-                        f"its values {column.levels[:6]} differ only in case or spaces. Make them alike."
-                    )
-                return family.check(column.codes.astype(float), frame.weights, column.levels)
-        y = as_numeric(column).values
-        return family.check(y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y, frame.weights, ())

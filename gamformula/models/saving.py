@@ -19,7 +19,7 @@ from gamformula.inference.posterior import Posterior
 from gamformula.inference.statistics import Statistics
 from gamformula.matrix import Bordered, LowRank
 from gamformula.models import archive
-from gamformula.models.engine import Model
+from gamformula.models.model import Model
 from gamformula.models.result import Fit
 
 RESULTS: dict[str, type] = {"fit": Fit}

@@ -68,7 +68,7 @@ class Summary(Report):
         stats = self.statistics
         blocks: list[Block] = [
             Paragraph([f"Family: {self.family}", f"Link function: {self.link}"]),
-            Paragraph(["Formula:", self.formula]),
+            Paragraph(["Formula:", *self.formula.splitlines()]),
         ]
         if len(self.parametric):
             blocks.append(self._coefficients("Parametric coefficients:"))
@@ -82,19 +82,20 @@ class Summary(Report):
             title = "Approximate significance of smooth terms:"
             blocks.append(Grid(title, list(self.smooths.index), columns, ("p-value", p_values)))
         criterion = f"-{stats.method}" if stats.method in ("REML", "ML") else stats.method
-        quality = (
-            f"R-sq.(adj) = {significant(stats.r_squared_adj, 3):>6}   "
-            f"Deviance explained = {significant(100 * stats.deviance_explained, 3)}%"
-        )
+        fits = {
+            f"R-sq.(adj) = {significant(stats.r_squared_adj, 3):>6}": stats.r_squared_adj,
+            f"Deviance explained = {significant(100 * stats.deviance_explained, 3)}%": stats.deviance_explained,
+        }
+        quality = "   ".join(text for text, value in fits.items() if np.isfinite(value))
         score, scale = significant(stats.score, 5), significant(stats.scale, 5)
         sizes = f"{criterion} = {score:>6}  Scale est. = {scale:<8}  n = {stats.nobs}"
-        return [*blocks, Paragraph([quality, sizes])]
+        return [*blocks, Paragraph([quality, sizes] if quality else [sizes])]
 
     def _lm(self) -> list[Block]:
         stats = self.statistics
         names = ("Min", "1Q", "Median", "3Q", "Max")
         quantiles = {
-            name: [significant(value)] for name, value in zip(names, stats.residual_quantiles, strict=True)
+            name: [significant(value)] for name, value in zip(names, stats.residual_quantiles, strict=False)
         }
         lines = [
             f"Residual standard error: {significant(np.sqrt(stats.scale))} on "
@@ -113,7 +114,7 @@ class Summary(Report):
         call = Paragraph(["Call:", f"lm(formula = {self.formula})"])
         return [
             call,
-            Grid("Residuals:", [""], quantiles),
+            *[Grid("Residuals:", [""], quantiles)] * bool(quantiles),
             self._coefficients("Coefficients:"),
             Paragraph(lines),
         ]

@@ -1,0 +1,121 @@
+"""The Data interface: a model's evaluated rows, in memory or elsewhere, and their model matrices."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from gamformula.bases import Covariates
+from gamformula.design.columns import Moments
+from gamformula.design.layout import SHARD_ROWS, Layout, split_rows
+from gamformula.design.smooth import points
+from gamformula.families import Response
+from gamformula.fit.shards import Shard, combine, threaded_map
+from gamformula.formula.frame import Rows
+from gamformula.linalg import Array
+
+Result = TypeVar("Result")
+Keys = tuple[str, ...]
+
+_KEPT_NUMBERS = 2**23  # the model matrix is kept up to this size; the rest is evaluated on each pass
+
+
+class Chunk(NamedTuple):
+    """Some rows, and the position of the first among all rows if that is known."""
+
+    rows: Rows
+    response: Response
+    start: int | None = None
+
+    def take(self, which: Array | slice) -> "Chunk":
+        return Chunk(self.rows.take(which), self.response.take(which), getattr(which, "start", None))
+
+    def split(self, most: int) -> list["Chunk"]:
+        return [self.take(run) for run in split_rows(len(self.rows), most)] if len(self.rows) else []
+
+    def thinned(self, every: int) -> "Chunk":
+        """Keep one row in each run of `every`, at random lest the order of the rows be periodic."""
+        starts = np.arange(0, len(self.rows) - every + 1, every)
+        return self.take(starts + np.random.default_rng(0).integers(0, every, len(starts)))
+
+
+class Data(Protocol):
+    """All the rows of a fit. `local` says whether they are in this process."""
+
+    @property
+    def local(self) -> bool: ...
+
+    def sum(self, function: Callable[[Chunk], Result], most: int = SHARD_ROWS) -> Result:
+        """Apply a function to chunks of at most `most` rows, and `combine` the results."""
+
+    def summarise(self, wanted: Sequence[Keys]) -> Mapping[Keys, Covariates]:
+        """Return the thinned summary of each set of variables."""
+
+    def thinned(self, every: int) -> "Data":
+        """Return about one row in `every`."""
+
+
+@dataclass(frozen=True)
+class LocalData:
+    """Rows in this process, worked on by a thread per core."""
+
+    whole: Chunk
+    local = True
+
+    def sum(self, function: Callable[[Chunk], Result], most: int = SHARD_ROWS) -> Result:
+        chunks = self.whole.split(most)
+        return reduce(combine, threaded_map(function, chunks))
+
+    def summarise(self, wanted: Sequence[Keys]) -> Mapping[Keys, Covariates]:
+        def one(keys: Keys) -> Covariates:
+            return Covariates.of(points(self.whole.rows, keys)).thinned()
+
+        many = SHARD_ROWS < len(self.whole.rows) < 200 * SHARD_ROWS  # beyond that, memory matters more
+        return dict(zip(wanted, threaded_map(one, wanted) if many else map(one, wanted), strict=True))
+
+    def thinned(self, every: int) -> "LocalData":
+        return LocalData(self.whole.thinned(every))
+
+
+class ModelShards:
+    """The `Shards` of a layout on some data.
+
+    Attributes
+    ----------
+    moments : dict
+        Each source's `Moments`. If `measure` is set, the first pass fills this in.
+    """
+
+    def __init__(self, data: Data, layout: Layout, measure: bool = False) -> None:
+        self.data, self.layout, self._measure = data, layout, measure
+        self.moments: dict[int, Moments] = {}
+        self._kept: dict[int, Shard] | None = {} if data.local else None
+
+    def sum(self, function: Callable[[Shard], Result]) -> Result:
+        work = partial(_on_shard, function, self.layout, self._kept, self._measure)
+        result, moments = self.data.sum(work, self.layout.shard_rows)
+        if self._measure:
+            self.moments, self._measure = moments, False
+        return result
+
+
+def _on_shard(
+    function: Callable[[Shard], Result],
+    layout: Layout,
+    kept: dict[int, Shard] | None,
+    measure: bool,
+    chunk: Chunk,
+) -> tuple[Result, dict[int, Moments]]:
+    if kept is not None and chunk.start in kept:
+        return function(kept[chunk.start]), {}
+    matrices, moments = layout.matrices(chunk.rows, measure=measure)
+    shard = Shard(matrices, chunk.response, layout.offset(chunk.rows))
+    if (
+        kept is not None
+        and chunk.start is not None
+        and chunk.start * sum(m.stored for m in matrices) < _KEPT_NUMBERS
+    ):
+        kept[chunk.start] = shard
+    return function(shard), moments if measure else {}

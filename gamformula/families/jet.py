@@ -1,0 +1,181 @@
+"""Exact derivatives of a log density, by arithmetic on truncated Taylor series."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gamformula.linalg import Array
+
+Monomial = tuple[int, ...]  # the variables multiplied, in increasing order
+
+
+class Jet(np.lib.mixins.NDArrayOperatorsMixin):
+    """A function of the linear predictors at every row, with its derivatives up to `order`.
+
+    It supports arithmetic, comparisons (of its value), ``np.where``, ``np.logaddexp``, and the NumPy
+    and SciPy functions in `FUNCTIONS`. `apply` covers any other function whose derivatives are known.
+    """
+
+    def __init__(self, terms: dict[Monomial, Any], order: int) -> None:
+        self.terms, self.order = terms, order
+
+    @classmethod
+    def variables(cls, eta: Array, order: int) -> list["Jet"]:
+        """Return each column of `eta` as a variable."""
+        return [cls({(): column, (k,): 1.0}, order) for k, column in enumerate(np.ascontiguousarray(eta.T))]
+
+    @property
+    def value(self) -> Array:
+        return self.terms[()]
+
+    def derivatives(self, order: int, count: int) -> Array:
+        """Return all derivatives of one order in `count` variables, shape (n, count, ..., count)."""
+        result = np.zeros((*[count] * order, len(self.value)))
+        for index in product(range(count), repeat=order):
+            repeats = math.prod(math.factorial(index.count(k)) for k in set(index))
+            result[index] = repeats * self.terms.get(tuple(sorted(index)), 0.0)
+        return np.moveaxis(result, -1, 0)
+
+    def apply(self, derivatives: Sequence[Any]) -> "Jet":
+        """Return f(self), given f and its first three derivatives at `value`."""
+        change = Jet({key: term for key, term in self.terms.items() if key}, self.order)
+        result, power = Jet({(): derivatives[0]}, self.order), change
+        for degree in range(1, self.order + 1):
+            result = _add(result, _multiply(power, derivatives[degree] / math.factorial(degree)))
+            power = _multiply(power, change) if degree < self.order else power
+        return result
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or options.keys() - {"out"}:
+            return NotImplemented
+        if ufunc in FUNCTIONS:
+            return self.apply(FUNCTIONS[ufunc](self.value))
+        if ufunc in _COMPARISONS:
+            return ufunc(*map(value_of, inputs))
+        return _OPERATIONS[ufunc](*inputs) if ufunc in _OPERATIONS else NotImplemented
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, inputs: Any, options: Any) -> Any:
+        if function is not np.where:
+            return NotImplemented
+        condition, first, second = inputs[0], _terms(inputs[1]), _terms(inputs[2])
+        return Jet(
+            {key: np.where(condition, first.get(key, 0.0), second.get(key, 0.0)) for key in first | second},
+            self.order,
+        )
+
+
+def value_of(x: Any) -> Array:
+    """Return the value of a jet, or an array as it is."""
+    return x.value if isinstance(x, Jet) else x
+
+
+def _terms(x: Any) -> dict[Monomial, Any]:
+    return x.terms if isinstance(x, Jet) else {(): x}
+
+
+def _add(a: Any, b: Any) -> Jet:
+    a, b = (a, b) if isinstance(a, Jet) else (b, a)
+    terms = dict(a.terms)
+    for key, term in _terms(b).items():
+        terms[key] = terms[key] + term if key in terms else term
+    return Jet(terms, a.order)
+
+
+def _multiply(a: Any, b: Any) -> Jet:
+    a, b = (a, b) if isinstance(a, Jet) else (b, a)
+    if not isinstance(b, Jet):
+        return Jet({key: term * b for key, term in a.terms.items()}, a.order)
+    terms: dict[Monomial, Any] = {}
+    for (first, x), (second, y) in product(a.terms.items(), b.terms.items()):
+        if len(key := tuple(sorted(first + second))) <= a.order:
+            terms[key] = terms[key] + x * y if key in terms else x * y
+    return Jet(terms, a.order)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if isinstance(exponent, Jet):
+        return np.exp(exponent * np.log(base))
+    if np.ndim(exponent) == 0 and exponent in (1, 2):
+        return base if exponent == 1 else _multiply(base, base)
+    factors = [1, exponent, exponent * (exponent - 1), exponent * (exponent - 1) * (exponent - 2)]
+    return base.apply(
+        [factor * base.value ** (exponent - k) for k, factor in enumerate(factors[: base.order + 1])]
+    )
+
+
+def _logaddexp(a: Any, b: Any) -> Any:
+    first = value_of(a) > value_of(b)
+    larger, smaller = np.where(first, a, b), np.where(first, b, a)
+    return larger + np.log1p(np.exp(smaller - larger))
+
+
+def _logarithm(value: Array, inverse: Array) -> list[Array]:
+    square = inverse * inverse
+    return [value, inverse, -square, 2 * square * inverse]
+
+
+def _logistic(x: Array) -> list[Array]:
+    p, q = special.expit(x), special.expit(-x)
+    return [p, p * q, p * q * (q - p), p * q * (1 - 6 * p * q)]
+
+
+def _normal(x: Array) -> list[Array]:
+    density = np.exp(-x * x / 2) / np.sqrt(2 * np.pi)
+    return [special.ndtr(x), density, -x * density, (x * x - 1) * density]
+
+
+def _log_normal(x: Array) -> list[Array]:
+    ratio = np.sqrt(2 / np.pi) / special.erfcx(-x / np.sqrt(2))  # the density over the distribution function
+    return [special.log_ndtr(x), ratio, -ratio * (x + ratio), ratio * ((x + ratio) * (x + 2 * ratio) - 1)]
+
+
+def _arcsinh(x: Array) -> list[Array]:
+    slope = 1 / np.hypot(1, x)
+    return [np.arcsinh(x), slope, -x * slope**3, (2 * x * x - 1) * slope**5]
+
+
+def _tanh(x: Array) -> list[Array]:
+    t, slope = np.tanh(x), np.cosh(x) ** -2.0
+    return [t, slope, -2 * t * slope, slope * (4 - 6 * slope)]
+
+
+FUNCTIONS: dict[Any, Callable[[Array], list[Any]]] = {
+    np.exp: lambda x: [np.exp(x)] * 4,
+    np.expm1: lambda x: [np.expm1(x), *[np.exp(x)] * 3],
+    np.log: lambda x: _logarithm(np.log(x), 1 / x),
+    np.log1p: lambda x: _logarithm(np.log1p(x), 1 / (1 + x)),
+    np.sinh: lambda x: [np.sinh(x), np.cosh(x)] * 2,
+    np.cosh: lambda x: [np.cosh(x), np.sinh(x)] * 2,
+    np.tanh: _tanh,
+    np.arcsinh: _arcsinh,
+    np.absolute: lambda x: [np.abs(x), np.sign(x), 0.0, 0.0],
+    special.expit: _logistic,
+    special.log_expit: lambda x: [
+        special.log_expit(x),
+        *(s * d for s, d in zip((1, -1, 1), _logistic(-x), strict=False)),
+    ],
+    special.ndtr: _normal,
+    special.log_ndtr: _log_normal,
+    special.gammaln: lambda x: [
+        special.gammaln(x),
+        special.digamma(x),
+        special.zeta(2, x),
+        -2 * special.zeta(3, x),
+    ],
+}
+_COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal}
+_OPERATIONS: dict[Any, Callable[..., Any]] = {
+    np.add: _add,
+    np.multiply: _multiply,
+    np.negative: lambda a: _multiply(a, -1.0),
+    np.subtract: lambda a, b: _add(a, -b),
+    np.true_divide: lambda a, b: _multiply(a, _power(b, -1.0) if isinstance(b, Jet) else 1 / b),
+    np.power: _power,
+    np.square: lambda a: _multiply(a, a),
+    np.sqrt: lambda a: _power(a, 0.5),
+    np.logaddexp: _logaddexp,
+}

@@ -1,0 +1,140 @@
+"""The attributes and covariances of a fitted gam, lm or glm."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import warn
+from gamformula.families import Family
+from gamformula.fit.search import hessian_correction
+from gamformula.inference.posterior import corrected_covariance
+from gamformula.linalg import check_memory, numerics
+from gamformula.matrix import Bordered
+from gamformula.models.base import Result
+from gamformula.models.model import Model, Resumable, Training
+
+
+class Fitted(Result[Model, Training]):
+    """The core of `Fit`, which documents it."""
+
+    _derived = ("_corrected", "_gram")
+
+    def __init__(self, model: Model, training: Training | None, resumable: Resumable | None = None) -> None:
+        super().__init__(model, training)
+        self._resumable = resumable
+        stats = model.statistics
+        self.formula: str = model.formula
+        self.family: Family = model.family
+        self.nobs: int = stats.nobs
+        self.edf: float = stats.edf
+        self.scale: float = stats.scale
+        self.deviance: float = stats.deviance
+        self.loglik: float = stats.loglik
+        self.score: float = stats.score
+        self.converged: bool = stats.converged
+        self.warnings: tuple[str, ...] = model.warnings
+
+    def __repr__(self) -> str:
+        return (
+            f"<gamformula.{self._model.kind} {self.formula.replace(chr(10), ', ')} | "
+            f"{self.family.name}({self.family.link.name}), "
+            f"n = {self.nobs}, edf = {self.edf:.2f}>"
+        )
+
+    @property
+    def coef(self) -> pd.Series:
+        """The coefficients, under R's names. One that could not be estimated is NaN."""
+        design = self._model.design
+        values = (design.to_public @ self._model.posterior.coefficients)[design.shown]
+        return pd.Series(np.where(design.aliased, np.nan, values), design.names, name="coef")
+
+    @property
+    def fitted(self) -> pd.Series | pd.DataFrame:
+        """The predictions on the response scale for the rows used, on their index."""
+        values, index = self.family.responses(self._training.eta), self._training.index
+        if values.shape[1] > 1:
+            return pd.DataFrame(values, index, list(self.family.outputs))
+        return pd.Series(values[:, 0], index, name="fitted")
+
+    @property
+    def sp(self) -> pd.Series:
+        """The smoothing parameters, estimated or given, on mgcv's scale."""
+        sp = pd.Series(self._model.design.sp, dtype=float, name="sp")
+        sp[sp.isna().to_numpy()] = np.exp(self._model.posterior.log_sp)
+        return sp
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion. Under REML and ML its degrees of freedom allow for choosing the smoothness."""
+        return 2 * (self._likelihood_df - self.loglik)
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, with the same degrees of freedom as `aic`."""
+        return float(np.log(self.nobs)) * self._likelihood_df - 2 * self.loglik
+
+    @property
+    def _likelihood_df(self) -> float:
+        return self._corrected_edf + len(self.family.parameters) + (not self._model.statistics.scale_known)
+
+    @cached_property
+    def _corrected_edf(self) -> float:
+        posterior = self._model.posterior
+        if self._corrected is None or not self.scale > 0:
+            return self.edf
+        corrected = posterior.information.product_diagonal(self._corrected).sum() / self.scale
+        return float(min(corrected, posterior.reference_df.sum()))
+
+    @cached_property
+    @numerics()
+    def _corrected(self) -> Bordered | None:
+        """The corrected covariance of the internal coefficients, if the method provides one."""
+        assert self._resumable  # a loaded model has this cached
+        model, best = self._model, self._resumable.iterate
+        if (
+            model.statistics.method not in ("REML", "ML")
+            or not len(best.log_sp)
+            or not np.isfinite(best.value)
+        ):
+            return None
+        correction = hessian_correction(self._resumable.problem(model), best.surrogate, best.x)
+        hessian, slopes = best.surrogate(best.x).hessian + correction, best.surrogate.solve(best.x).slopes
+        return corrected_covariance(model.posterior, model.design, slopes, hessian)
+
+    @cached_property
+    @numerics()
+    def _gram(self) -> Bordered:
+        """XᵀX in the layout's columns."""
+        assert self._resumable
+        return self._resumable.problem(self._model).unweighted_gram()
+
+    def _covariance(self, unconditional: bool) -> Bordered:
+        posterior = self._model.posterior
+        if unconditional and self._corrected is None and len(posterior.log_sp):
+            warn('unconditional=True needs a converged fit by method="REML" or "ML". No correction was made.')
+        return (unconditional and self._corrected) or posterior.covariance
+
+    @numerics()
+    def cov(self, unconditional: bool = False) -> pd.DataFrame:
+        """Return the Bayesian covariance matrix of the coefficients.
+
+        Parameters
+        ----------
+        unconditional : bool, default False
+            Allow for uncertainty in the smoothing parameters too.
+
+        Returns
+        -------
+        DataFrame
+        """
+        design = self._model.design
+        check_memory(
+            4.0 * len(design.names) ** 2, f"the covariance matrix of {len(design.names):,} coefficients"
+        )
+        values = design.to_public.congruent(self._covariance(unconditional)).toarray()[
+            np.ix_(design.shown, design.shown)
+        ]
+        values = (values + values.T) / 2
+        values[design.aliased] = values[:, design.aliased] = np.nan
+        return pd.DataFrame(values, design.names, design.names)

@@ -1,0 +1,147 @@
+"""Fits on a real local Dask cluster equal fits in memory."""
+
+import itertools
+import os
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from support import close, quietly, simulated
+
+import gamformula as gf
+from gamformula.bases import Covariates, base
+from gamformula.models import distributed, engine
+
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        LocalCluster(**settings, silence_logs="CRITICAL") as local,
+        Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def on_cluster(cluster):
+    with cluster.as_current(), dask.config.set(scheduler=cluster):
+        yield cluster
+
+
+@pytest.fixture
+def in_process():
+    """The same task graphs without the network, which is quicker for testing what they compute."""
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def partitioned(data, *edges):
+    parts = [dask.delayed(data.iloc[a:b]) for a, b in itertools.pairwise([0, *edges, len(data)])]
+    return dd.from_delayed(parts, meta=data.iloc[:0])
+
+
+def awkward():
+    """Sorted rows, gaps, zero weights, and levels that only the last rows have."""
+    data = simulated().sort_values("x").reset_index(drop=True)
+    data.loc[390:, ["g", "site"]] = "0"
+    data.loc[[3, 200], "z"], data.loc[100:120, "w"] = np.nan, 0
+    return data
+
+
+def assert_same_model(ours, theirs, data):
+    assert list(ours.coef.index) == list(theirs.coef.index)
+    assert (ours.nobs, ours.warnings) == (theirs.nobs, theirs.warnings)
+    a, b = (quietly(fit.predict, data, type="link", se=True) for fit in (ours, theirs))
+    close(a, b, 1e-4, 1e-5)
+    close([ours.score, ours.deviance, ours.scale], [theirs.score, theirs.deviance, theirs.scale])
+    close(ours.summary().smooths, theirs.summary().smooths, 1e-3, 1e-3)
+    assert ours.summary().statistics.missing == theirs.summary().statistics.missing
+
+
+def test_a_cluster_gives_the_in_memory_fit_and_predicts_lazily(on_cluster):
+    data, formula = awkward(), "count ~ s(x) + cc(hour) + te(z, u, k=4) + g + offset(log(exposure))"
+    frame = partitioned(data, 0, 101, 110, 385)  # one partition is empty, and one has only zero weights
+    fit, local = (gf.gam(formula, table, "poisson", weights="w") for table in (frame, data))
+    assert_same_model(fit, local, data)
+    lazy = fit.predict(frame, se=True)
+    assert dask.is_dask_collection(lazy)
+    close(lazy.compute(), local.predict(data, se=True), 1e-4)
+
+
+def test_a_killed_worker_changes_nothing(on_cluster, monkeypatch):
+    data, passes, usual = simulated(), itertools.count(), distributed.DaskData.sum
+    victim = next(iter(on_cluster.run(os.getpid).values()))
+
+    def fatal(part):
+        return os._exit(1) if os.getpid() == victim else part
+
+    def sum_with_an_accident(self, *arguments):
+        if next(passes) == 3:
+            self = distributed.DaskData([dask.delayed(fatal)(part) for part in self.partitions], self.read)
+        return usual(self, *arguments)
+
+    monkeypatch.setattr(distributed.DaskData, "sum", sum_with_an_accident)
+    fit = gf.gam("yes ~ s(x) + g", partitioned(data, *range(50, 400, 50)), "binomial")
+    assert victim not in on_cluster.run(os.getpid, on_error="ignore").values()
+    assert_same_model(fit, gf.gam("yes ~ s(x) + g", data, "binomial"), data)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        (
+            'y ~ s(x, z, k=15) + s(site, bs="re") + s(hour, bs="re") + relevel(g, "0") * I(x > 0.9 & u < 0.5)',
+            "gaussian",
+        ),
+        ("h ~ factor(hour %% 3) + s(x, by=factor(hour %% 3), bs='cr') + ti(z, u) + s(age, by=v)", "binomial"),
+        ("cbind(wins * (g != '0'), trials - wins) ~ s(z) + g", "binomial"),
+        ("size ~ s(x) + I(g == '0') + poly(z, 2, raw=TRUE)", "Gamma"),
+        ("count ~ s(x) + g", "nb"),
+        (["y ~ s(x) + g", "~ s(z) + offset(u / 5)"], "gaulss"),
+    ],
+)
+def test_any_partitioning_gives_the_in_memory_fit(formula, family, in_process):
+    data = awkward()
+    local = quietly(gf.gam, formula, data, family, weights="w")
+    fit = quietly(gf.gam, formula, partitioned(data, 0, 7, 180, 385), family, weights="w")
+    assert_same_model(fit, local, data)
+    close(fit.aic, local.aic, 1e-5)
+    close(fit.concurvity(), local.concurvity(), atol=1e-4)
+
+
+def test_knots_and_the_pilot_fit_do_not_depend_on_partitions(in_process, monkeypatch, rng):
+    monkeypatch.setattr(base, "MOST_POINTS", 101)
+    monkeypatch.setattr(distributed, "_BUCKET_POINTS", 1500)
+    monkeypatch.setattr(engine, "PILOT_FROM", 0)
+    data = pd.DataFrame({"x": rng.normal(size=6000).round(3), "z": rng.uniform(size=6000)})
+    data["y"] = rng.poisson(np.exp(np.sin(data.x) + data.z))
+    frame, formula = partitioned(data, 10, 2500), "y ~ s(x, bs='cr') + s(x, z, k=8)"
+    fit, local = (gf.gam(formula, table, "poisson") for table in (frame, data))
+    for keys in (("number:x",), ("number:x", "number:z")):
+        ours = fit._resumable.data.summarise([keys])[keys]
+        theirs = Covariates.of(data[[key[-1] for key in keys]].to_numpy()).thinned()
+        assert np.array_equal(ours.points, theirs.points)
+        assert np.array_equal(ours.counts, theirs.counts)
+    expected = local.predict(data, "link", se=True)
+    close((fit.predict(data, "link") - expected["fit"]) / expected["se"], 0, atol=0.005)
+
+
+def test_what_cannot_be_done_by_partition_says_so(in_process):
+    data = simulated()
+    frame = partitioned(data, 200)
+    with pytest.raises(gf.FormulaError, match=r"scale\(\) learns from all rows"):
+        gf.lm("y ~ scale(x)", frame)
+    with pytest.raises(gf.FormulaError, match="Did you mean 'age'"):
+        gf.gam("y ~ s(agee)", frame)
+    with pytest.raises(gf.DataError, match="name of a column"):
+        gf.gam("y ~ s(x)", frame, weights=data.w.to_numpy())
+    with pytest.raises(gf.DataError, match="row 333"):
+        gf.gam("y ~ s(x)", partitioned(data.assign(x=data.x.where(data.index != 333, np.inf)), 200))
+    with pytest.raises(gf.DataError, match="fitted on Dask"):
+        gf.lm("y ~ x", frame).residuals()
