@@ -19,24 +19,19 @@ from gamformula.formula.values import Value
 Setting = TypeVar("Setting")
 
 _COMMON = ("k", "bs", "m", "by", "fx", "sp", "id", "xt", "period")
-_ARGUMENTS = {"s": _COMMON, "cc": _COMMON, "te": (*_COMMON, "d", "np"), "ti": (*_COMMON, "d", "np", "mc")}
+_ARGUMENTS = {
+    "s": (*_COMMON, "shape"),
+    "cc": _COMMON,
+    "te": (*_COMMON, "d", "np"),
+    "ti": (*_COMMON, "d", "np", "mc"),
+}
 _ADVICE = {
     "df": "Set the basis size with k=; add fx=TRUE for exactly k - 1 degrees of freedom.",
     "knots": "Knots are an argument of gam: knots={'x': [...]}.",
     "d": "It belongs to te() and ti().",
     "pc": "mgcv's point constraints are not supported; smooths sum to zero over the data.",
 }
-_NEAREST_BASIS = {
-    "ds": "tp",
-    "gp": "tp",
-    "sos": "tp",
-    "sf": "so",
-    "sw": "so",
-    "ad": "ps",
-    "mrf": "re",
-    "fs": "re",
-    "sz": "re",
-}
+_NEAREST_BASIS = {"sf": "so", "sw": "so", "fs": "re", "sz": "re"}
 
 
 @dataclass(frozen=True)
@@ -63,6 +58,7 @@ class SmoothSpec:
     sp: tuple[float, ...] | None
     id: str | None
     as_values: bool
+    shape: tuple[str, ...] = ()
 
     @property
     def function(self) -> str:
@@ -103,7 +99,10 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         "d", _dimensions(len(variables)), [1] * len(variables) if tensor else [len(variables)]
     )
     count = len(dimensions)
-    bases = settings.each("bs", _basis, count, BASES[{"s": "tp", "cc": "cc"}.get(function, "cr")])
+    shape: list[str] = settings.read("shape", arguments.labels, [])
+    bases = settings.each(
+        "bs", _basis, count, BASES["ps" if shape else {"s": "tp", "cc": "cc"}.get(function, "cr")]
+    )
     if function == "cc" and not bases[0].cyclic:
         raise settings.nodes["bs"].error('cc() takes bs="cc" or bs="cp". For other bases, use s().')
     if tensor:  # as in mgcv, a spline margin of several covariates means a thin plate
@@ -136,6 +135,7 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         settings.read("sp", _smoothing_parameters, None),
         settings.identifier(),
         settings.read("np", arguments.flag, True),
+        tuple(shape),
     )
     _check_relevance(spec, settings)
     return replace(spec, margins=(replace(margins[0], xt={**extras[0], **by_loop}),)) if by_loop else spec

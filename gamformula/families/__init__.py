@@ -5,7 +5,10 @@ from typing import Any
 
 from gamformula.errors import FormulaError, choose
 from gamformula.families.base import Derivatives, Family, Response
+from gamformula.families.beta import Beta
 from gamformula.families.binomial import Binomial, QuasiBinomial
+from gamformula.families.censored import CensoredNormal
+from gamformula.families.cox import CoxPH
 from gamformula.families.exponential import (
     ExponentialFamily,
     Gamma,
@@ -14,9 +17,21 @@ from gamformula.families.exponential import (
     Poisson,
     QuasiPoisson,
 )
+from gamformula.families.extreme_value import ExtremeValue
+from gamformula.families.gamma_location_scale import GammaLocationScale
+from gamformula.families.hurdle import HurdlePoisson
 from gamformula.families.likelihood import LikelihoodFamily
+from gamformula.families.links import LINKS, Link
 from gamformula.families.location_scale import GaussianLocationScale
+from gamformula.families.multinomial import Multinomial
 from gamformula.families.negative_binomial import NegativeBinomial
+from gamformula.families.ordered import OrderedCategorical
+from gamformula.families.quantile import Quantile
+from gamformula.families.scaled_t import ScaledT
+from gamformula.families.sinh_arcsinh import SinhArcsinh
+from gamformula.families.tweedie import Tweedie
+from gamformula.families.verify import check_derivatives
+from gamformula.families.zero_inflated import ZeroInflatedPoisson
 
 FAMILIES: dict[str, Any] = {
     family.name: family
@@ -30,6 +45,19 @@ FAMILIES: dict[str, Any] = {
         QuasiPoisson,
         NegativeBinomial,
         GaussianLocationScale,
+        Tweedie,
+        Beta,
+        ScaledT,
+        OrderedCategorical,
+        ZeroInflatedPoisson,
+        CensoredNormal,
+        GammaLocationScale,
+        HurdlePoisson,
+        ExtremeValue,
+        SinhArcsinh,
+        Multinomial,
+        CoxPH,
+        Quantile,
     )
 }
 _R_CALL = re.compile(r"""\s*([\w.]+)\s*\(\s*(?:link\s*=\s*)?["']?([\w/^]*)["']?\s*\)\s*""")
@@ -70,19 +98,35 @@ def _one_link(inside: str | None, beside: str | None) -> str | None:
 
 __all__ = [
     "FAMILIES",
+    "LINKS",
+    "Beta",
     "Binomial",
+    "CensoredNormal",
+    "CoxPH",
     "Derivatives",
     "ExponentialFamily",
+    "ExtremeValue",
     "Family",
     "Gamma",
+    "GammaLocationScale",
     "Gaussian",
     "GaussianLocationScale",
+    "HurdlePoisson",
     "InverseGaussian",
     "LikelihoodFamily",
+    "Link",
+    "Multinomial",
     "NegativeBinomial",
+    "OrderedCategorical",
     "Poisson",
+    "Quantile",
     "QuasiBinomial",
     "QuasiPoisson",
     "Response",
+    "ScaledT",
+    "SinhArcsinh",
+    "Tweedie",
+    "ZeroInflatedPoisson",
+    "check_derivatives",
     "resolve_family",
 ]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from gamformula.errors import Unsuitable, UnsuitableData
-from gamformula.formula import arguments, factors, polynomials, splines
+from gamformula.formula import arguments, factors, polynomials, splines, survival
 from gamformula.formula.arguments import State, is_column, is_text
 from gamformula.formula.operators import checked_length, elementwise
 from gamformula.formula.steps import cut
@@ -197,6 +197,7 @@ _STATISTICS: dict[str, Callable[[Array], Any]] = {
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: _mathematical(function) for name, function in _MATHEMATICAL.items()},
     **{name: _statistic(function) for name, function in _STATISTICS.items()},
+    **survival.FUNCTIONS,
     "I": lambda x: x,
     "offset": _offset,
     "log": _log,

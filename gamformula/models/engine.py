@@ -12,6 +12,7 @@ from gamformula.design.draft import draft_smooths
 from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError
 from gamformula.families import ExponentialFamily, Family
+from gamformula.fit.cox import make_problem
 from gamformula.fit.criteria import Criterion, Laplace, PredictionError
 from gamformula.fit.problem import Problem
 from gamformula.fit.search import Iterate, Search
@@ -65,7 +66,7 @@ def optimise(prepared: Prepared, settings: Settings) -> Optimum:
         raise FormulaError(f'the {family.name} family is fitted by method="REML" or "ML"')
     family, pilot = _pilot(prepared, settings)
     shards = ModelShards(prepared.data, layout, measure=True)
-    raw = Problem(shards, family, Transform(()), prepared.totals)
+    raw = make_problem(shards, family, Transform(()), prepared.totals)
     start = raw.start(layout.size, pilot)
     if not np.isfinite(start.deviance):
         raise DataError(

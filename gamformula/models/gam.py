@@ -8,10 +8,11 @@ import numpy as np
 from gamformula.errors import FormulaError, choose, warn
 from gamformula.families import ExponentialFamily, Family, Gaussian, resolve_family
 from gamformula.linalg import numerics
-from gamformula.models.engine import Settings, optimise
+from gamformula.models.engine import Settings
 from gamformula.models.model import conclude
 from gamformula.models.prepare import prepare
 from gamformula.models.result import Fit
+from gamformula.models.special import optimise_family
 from gamformula.progress import shown as progress_bar
 
 _METHODS = {"REML": "REML", "fREML": "REML", "ML": "ML", "GCV": "GCV", "GCV.Cp": "GCV"}
@@ -28,6 +29,7 @@ def gam(
     offset: Any = None,
     knots: Any = None,
     boundary: Any = None,
+    neighbours: Any = None,
     select: bool = False,
     gamma: float = 1.0,
     sp: Any = None,
@@ -60,6 +62,8 @@ def gam(
     boundary : table, array or list of them, optional
         The outline of the region for a soap film, ``s(x, y, bs="so")``: a table with a column for each
         of the two covariates, or an array of shape (vertices, 2). A list adds islands or further regions.
+    neighbours : dict, optional
+        For ``s(region, bs="mrf")``: ``{"region": {level: [its neighbours]}}``.
     select : bool, default False
         Penalise the smooths' straight-line parts too, so that a term can vanish.
     gamma : float, default 1
@@ -111,6 +115,7 @@ def gam(
         progress,
         knots=knots,
         boundary=boundary,
+        neighbours=neighbours,
         weights=weights,
         offset=offset,
         env=env,
@@ -176,7 +181,7 @@ def _fit(
 ) -> Fit:
     with numerics(), progress_bar(bar):
         prepared = prepare(formula, data, family, smooths=settings.kind == "gam", **arguments)
-        fit = Fit(*conclude(prepared, optimise(prepared, settings), settings))
+        fit = Fit(*conclude(prepared, optimise_family(prepared, settings), settings))
     for message in fit.warnings:
         warn(message)
     return fit

@@ -12,6 +12,7 @@ from gamformula.formula.frame import NewRows, Recipe, Rows
 from gamformula.linalg import Array, numerics
 from gamformula.local.regression import Settings, Smooth, interval_df
 from gamformula.local.sources import Sites
+from gamformula.models.base import Result
 from gamformula.models.prediction import as_pandas, critical_value
 from gamformula.report.document import Block, Paragraph, Report, footnotes
 from gamformula.report.numbers import significant
@@ -92,7 +93,7 @@ class LoessSummary(Report):
         ]
 
 
-class LoessFit:
+class LoessFit(Result[LoessModel, LoessTraining]):
     """A local regression fitted by `loess` or `lowess`.
 
     Attributes
@@ -112,8 +113,8 @@ class LoessFit:
         The warnings that the fit gave.
     """
 
-    def __init__(self, model: LoessModel, training: LoessTraining) -> None:
-        self._model, self._training = model, training
+    def __init__(self, model: LoessModel, training: LoessTraining | None) -> None:
+        super().__init__(model, training)
         smooth = model.smooth
         self.formula: str = model.formula
         self.nobs: int = len(model.weights)

@@ -11,6 +11,7 @@ from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Design
 from gamformula.families import Family, Gaussian, Response
 from gamformula.fit import pirls
+from gamformula.fit.cox import make_problem
 from gamformula.fit.criteria import Laplace
 from gamformula.fit.problem import Problem
 from gamformula.fit.search import Iterate
@@ -60,7 +61,7 @@ class Resumable:
     def problem(self, model: Model) -> Problem:
         """Set the problem up again. A fit does not keep its model matrix, which dwarfs the data."""
         shards, totals = ModelShards(self.data, model.design.layout), self.iterate.surrogate.criterion.totals
-        return Problem(shards, model.family, model.design.to_columns, totals)
+        return make_problem(shards, model.family, model.design.to_columns, totals)
 
 
 def conclude(

@@ -11,6 +11,7 @@ from gamformula.families import Family
 from gamformula.formula.coding import dense_matrix
 from gamformula.formula.frame import NewRows
 from gamformula.linalg import Array, numerics
+from gamformula.models.base import Result
 from gamformula.models.net_engine import NetModel, NetTraining
 from gamformula.models.prediction import as_pandas
 from gamformula.report.net_summary import NetSummary
@@ -19,7 +20,7 @@ _SAME_LAM = 1e-9  # relative; a value that was computed again still finds its st
 _CHOICES = {"min": "lam_min", "1se": "lam_1se"}
 
 
-class NetFit:
+class NetFit(Result[NetModel, NetTraining]):
     """A model fitted by `ridge`, `lasso` or `elastic_net`.
 
     Attributes
@@ -41,8 +42,8 @@ class NetFit:
         The warnings that the fit gave.
     """
 
-    def __init__(self, model: NetModel, training: NetTraining) -> None:
-        self._model, self._training = model, training
+    def __init__(self, model: NetModel, training: NetTraining | None) -> None:
+        super().__init__(model, training)
         validation = model.validation
         self._step = validation.best if validation else 0
         self.formula: str = model.formula

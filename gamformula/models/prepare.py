@@ -12,6 +12,7 @@ from gamformula.design.columns import Columns
 from gamformula.design.data import Chunk, Data, LocalData
 from gamformula.design.layout import Layout, check_size
 from gamformula.design.learn import Learner, read_knots
+from gamformula.design.neighbours import with_neighbours
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.spec import SmoothSpec, read_smooth
 from gamformula.errors import FormulaError
@@ -21,6 +22,7 @@ from gamformula.formula.coding import CodedTerm, code_terms
 from gamformula.formula.frame import Recipe, Rows, Use, check_env, term_uses
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
+from gamformula.linalg import Array
 from gamformula.models import distributed
 from gamformula.models.response import frame_with_response, outcome_remarks, response_levels
 
@@ -37,6 +39,8 @@ class Prepared:
         Adapted to the response.
     index : pandas.Index or None
         The labels of the rows, if they are in this process.
+    used : ndarray of bool
+        Which rows of the table those are.
     sample : Rows
         All the rows if they are in this process; otherwise some that show every level.
     specs : dict
@@ -50,6 +54,7 @@ class Prepared:
     recipe: Recipe
     data: Data
     index: pd.Index | None
+    used: Array
     sample: Rows
     missing: int
     totals: Totals
@@ -68,6 +73,7 @@ def prepare(
     knots: Any,
     env: Any,
     boundary: Any = None,
+    neighbours: Any = None,
     **arguments: Any,
 ) -> Prepared:
     """Evaluate formulas on a table and learn their bases. `arguments` are the weights and the offset."""
@@ -78,6 +84,7 @@ def prepare(
     written = with_boundaries(
         [read_smooth(node, env) for formula in formulas for node in formula.smooths], boundary
     )
+    written = with_neighbours(written, neighbours)
     given_knots = read_knots(knots, written)
     uses = [use for formula in formulas for use in term_uses(formula)] + [
         use for spec in written for use in spec.uses
@@ -118,6 +125,7 @@ def prepare(
         frame.recipe,
         rows,
         None if remote else frame.index,
+        frame.used,
         frame.rows,
         missing,
         totals,

@@ -2,16 +2,18 @@
 
 import pandas as pd
 
-from gamformula.errors import FormulaError, choose
-from gamformula.inference import statistics, tables
+from gamformula.errors import FormulaError
+from gamformula.inference import tables
 from gamformula.inference.concurvity import Concurvity
 from gamformula.inference.nonlinearity import nonlinearity_table
 from gamformula.linalg import numerics
-from gamformula.models.predicting import Predicting
+from gamformula.models.diagnostics import Diagnostics
+from gamformula.models.plotting import Plotting
+from gamformula.models.survival import Survival
 from gamformula.report.summary import Summary
 
 
-class Fit(Predicting):
+class Fit(Plotting, Diagnostics, Survival):
     """A model fitted by `gam`, `lm` or `glm`.
 
     Attributes
@@ -33,22 +35,6 @@ class Fit(Predicting):
     warnings : tuple of str
         The warnings that the fit gave.
     """
-
-    @numerics()
-    def residuals(self, type: str = "deviance") -> pd.Series:
-        """Return residuals, on the index of the rows used.
-
-        Parameters
-        ----------
-        type : {"deviance", "pearson", "scaled.pearson", "working", "response"}
-
-        Returns
-        -------
-        Series
-        """
-        kind, training = choose("residual type", type, statistics.RESIDUAL_TYPES), self._training
-        values = statistics.residuals(self.family, training.response, training.eta, kind, self.scale)
-        return pd.Series(values, training.index, name="residual")
 
     @numerics()
     def summary(self) -> Summary:

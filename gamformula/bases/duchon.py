@@ -1,0 +1,7 @@
+"""To be written."""
+
+from gamformula.bases.base import Basis
+
+
+class Duchon(Basis):
+    """To be written."""

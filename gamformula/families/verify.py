@@ -1,0 +1,5 @@
+"""To be written."""
+
+
+def check_derivatives() -> None:
+    """To be written."""
