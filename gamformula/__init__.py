@@ -11,6 +11,7 @@ from gamformula.models.loess import LoessFit, loess, lowess
 from gamformula.models.net_result import NetFit
 from gamformula.models.result import Fit
 from gamformula.models.saving import load
+from gamformula.models.smoothing_spline import SplineFit, smooth_spline
 from gamformula.report.summary import Summary
 
 __version__ = version("gamformula")
@@ -21,6 +22,7 @@ __all__ = [
     "LoessFit",
     "ModelWarning",
     "NetFit",
+    "SplineFit",
     "Summary",
     "anova",
     "datasets",
@@ -34,4 +36,5 @@ __all__ = [
     "loess",
     "lowess",
     "ridge",
+    "smooth_spline",
 ]

@@ -2,6 +2,7 @@
 source("common.R")
 library(splines)
 d <- read_data("simulated")
+d$band <- floor(30 * d$x)
 beyond <- transform(d[1:6, ], x = c(-0.4, -0.01, 0.3, 0.8, 1.02, 1.7))
 
 term <- function(right, new = beyond, rows = seq_len(nrow(new))) suppressWarnings({
@@ -67,6 +68,7 @@ write_answers(name = "classic", list(
   spline_gcv = spline("x"),
   spline_gcv_ties = spline("hour", "w"),
   spline_loocv = spline("x", "w", method = "LOOCV"),
-  spline_loocv_ties = spline("hour", method = "LOOCV"),
+  spline_loocv_ties = spline("band", method = "LOOCV"),
+  local_optimum = spline("hour", method = "LOOCV"),
   standard_errors = errors()
 ))

@@ -1,0 +1,1 @@
+"""Cubic smoothing splines in linear time: arrays in and arrays out."""
