@@ -201,6 +201,17 @@ class Family(ABC):
         """Return the observed less the expected."""
         return response.y - self.mean(eta)
 
+    def probability_bounds(self, response: Response, eta: Array, scale: float) -> tuple[Array, Array]:
+        """Return P(Y < y) and P(Y ≤ y) for each row. A quantile residual is drawn between them.
+
+        Override this if rows can be censored, or if a continuous distribution has an atom.
+        """
+        y, weights = response.y, response.weights
+        if not self.discrete:
+            return (probability := self.cdf(y, eta, weights, scale)), probability
+        half = 0.5 / np.maximum(weights, 1)  # short of the next count, or the next proportion of trials
+        return self.cdf(y - half, eta, weights, scale), self.cdf(y + half, eta, weights, scale)
+
     def likelihood_constant(self, response: Response) -> float:
         """Return the sum over rows that `log_likelihood` takes as `constant`."""
         return self.saturated_constant(response)
