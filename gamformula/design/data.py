@@ -100,6 +100,12 @@ class ModelShards:
             self.moments, self._measure = moments, False
         return result
 
+    def row(self, position: int) -> Shard:
+        """Return one row of local data."""
+        assert isinstance(self.data, LocalData)
+        rows, response, _ = self.data.whole.take(slice(position, position + 1))
+        return Shard(self.layout.matrices(rows)[0], response, self.layout.offset(rows), position)
+
 
 def _on_shard(
     function: Callable[[Shard], Result],
@@ -111,7 +117,7 @@ def _on_shard(
     if kept is not None and chunk.start in kept:
         return function(kept[chunk.start]), {}
     matrices, moments = layout.matrices(chunk.rows, measure=measure)
-    shard = Shard(matrices, chunk.response, layout.offset(chunk.rows))
+    shard = Shard(matrices, chunk.response, layout.offset(chunk.rows), chunk.start)
     if (
         kept is not None
         and chunk.start is not None

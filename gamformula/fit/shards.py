@@ -20,11 +20,15 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Shard:
-    """Some rows: a model matrix per linear predictor, the response, and offsets of shape (n, K)."""
+    """Some rows: a model matrix per linear predictor, the response, and offsets of shape (n, K).
+
+    `start` is the position of the first among all rows, if that is known.
+    """
 
     matrices: tuple[Blocks, ...]
     response: Response
     offset: Array
+    start: int | None = None
 
     def predictors(self, coefficients: Array) -> Array:
         return self.offset + np.column_stack([matrix.matvec(coefficients) for matrix in self.matrices])

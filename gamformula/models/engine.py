@@ -16,6 +16,7 @@ from gamformula.fit.cox import make_problem
 from gamformula.fit.criteria import Criterion, Laplace, PredictionError
 from gamformula.fit.problem import Problem
 from gamformula.fit.search import Iterate, Search
+from gamformula.fit.whitening import Autocorrelation, WhitenedShards
 from gamformula.formula.values import Numeric
 from gamformula.linalg import Array
 from gamformula.matrix import Transform
@@ -39,6 +40,7 @@ class Settings:
     gamma: float = 1.0
     select: bool = False
     sp: Any = None
+    errors: Autocorrelation | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,12 @@ class Optimum:
             surrogate.model.coefficients if self.best.failure else surrogate.solve(self.best.x).coefficients
         )
 
+    @property
+    def score(self) -> float:
+        """The minimised criterion, as R reports it."""
+        criterion = self.best.surrogate.criterion
+        return float(criterion.score(self.best.value - self.design.log_volume * (criterion.name == "REML")))
+
 
 def optimise(prepared: Prepared, settings: Settings) -> Optimum:
     """Run the engine."""
@@ -67,6 +75,9 @@ def optimise(prepared: Prepared, settings: Settings) -> Optimum:
     family, pilot = _pilot(prepared, settings)
     shards = ModelShards(prepared.data, layout, measure=True)
     raw = make_problem(shards, family, Transform(()), prepared.totals)
+    if errors := settings.errors:
+        whitened = WhitenedShards(shards, shards.row, errors.correlations)
+        raw = Problem(whitened, family, Transform(()), errors.adjusted(prepared.totals))
     start = raw.start(layout.size, pilot)
     if not np.isfinite(start.deviance):
         raise DataError(

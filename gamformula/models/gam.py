@@ -7,7 +7,9 @@ import numpy as np
 
 from gamformula.errors import FormulaError, choose, warn
 from gamformula.families import ExponentialFamily, Family, Gaussian, resolve_family
+from gamformula.formula.table import Table
 from gamformula.linalg import numerics
+from gamformula.models.dependence import check_rho, with_autocorrelation
 from gamformula.models.engine import Settings
 from gamformula.models.model import conclude
 from gamformula.models.prepare import prepare
@@ -34,6 +36,8 @@ def gam(
     gamma: float = 1.0,
     sp: Any = None,
     scale: float = 0.0,
+    rho: float | str | None = None,
+    ar_start: Any = None,
     env: Mapping[str, Any] | None = None,
     progress: bool | None = None,
 ) -> Fit:
@@ -73,6 +77,11 @@ def gam(
         one is estimated.
     scale : float, default 0
         If positive, the known scale. If negative, estimate it. If zero, as the family has it.
+    rho : float or "estimate", optional
+        The correlation between the errors of successive rows of the table: AR(1) errors, for the Gaussian
+        family with the identity link. A dropped row leaves a gap.
+    ar_start : str or array of bool, optional
+        True at the first row of each independent series.
     env : dict, optional
         Constants and functions that the formula may use.
     progress : bool, optional
@@ -107,12 +116,15 @@ def gam(
         raise FormulaError(f"the {chosen.name} family has no `scale`; it estimates its own spread")
     known = chosen.scale if scale == 0 else scale if scale > 0 else None
     settings = Settings("gam", _METHODS[choose("method", method, _METHODS)], known, gamma, bool(select), sp)
+    check_rho(rho, ar_start, chosen, settings.method, data)
     return _fit(
         formula,
         data,
         chosen,
         settings,
         progress,
+        rho=rho,
+        ar_start=ar_start,
         knots=knots,
         boundary=boundary,
         neighbours=neighbours,
@@ -177,10 +189,14 @@ def _fit(
     family: Family,
     settings: Settings,
     bar: bool | None = None,
+    rho: float | str | None = None,
+    ar_start: Any = None,
     **arguments: Any,
 ) -> Fit:
     with numerics(), progress_bar(bar):
         prepared = prepare(formula, data, family, smooths=settings.kind == "gam", **arguments)
+        if rho:
+            prepared, settings = with_autocorrelation(prepared, settings, Table(data), rho, ar_start)
         fit = Fit(*conclude(prepared, optimise_family(prepared, settings), settings))
     for message in fit.warnings:
         warn(message)

@@ -39,16 +39,22 @@ class Model:
     statistics: Statistics
     remarks: tuple[str, ...]
     warnings: tuple[str, ...]
+    rho: float = 0.0
+    rho_estimated: bool = False
 
 
 @dataclass(frozen=True)
 class Training:
-    """The rows of a fit, if they are in this process, with their linear predictors of shape (n, K)."""
+    """The rows of a fit, if they are in this process, with their linear predictors of shape (n, K).
+
+    With AR(1) errors, `correlations` holds each row's with the one before.
+    """
 
     rows: Rows
     response: Response
     index: pd.Index
     eta: Array
+    correlations: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,9 @@ def conclude(
     sums = RowSums.of(problem, coefficients, keep=data.local)
     if not np.isfinite(sums.loss):  # that last step left the family's range
         sums = RowSums.of(problem, coefficients := best.surrogate.model.coefficients, keep=data.local)
+    if errors := settings.errors:  # only the likelihood and the scale come from the whitened rows
+        plain = Problem(ModelShards(data, design.layout), family, design.to_columns, prepared.totals)
+        sums = replace(RowSums.of(plain, coefficients, keep=True), loss=sums.loss, pearson=sums.pearson)
 
     observed = family.canonical or not family.fisher
     model = best.surrogate.model if observed else problem.quadratic(coefficients, expected=True)
@@ -90,7 +99,13 @@ def conclude(
         )
     training = None
     if isinstance(data, LocalData):
-        training = Training(data.whole.rows, data.whole.response, prepared.index, sums.eta)
+        training = Training(
+            data.whole.rows,
+            data.whole.response,
+            prepared.index,
+            sums.eta,
+            errors.correlations if errors else None,
+        )
     fitted = Model(
         settings.kind,
         "\n".join(formula.text for formula in prepared.formulas),
@@ -101,6 +116,8 @@ def conclude(
         _statistics(prepared, optimum, posterior, sums, training, settings),
         tuple(prepared.remarks),
         tuple(dict.fromkeys(notes)),
+        rho=errors.rho if errors else 0.0,
+        rho_estimated=bool(errors and errors.estimated),
     )
     return fitted, training, Resumable(data, best)
 
@@ -128,7 +145,7 @@ def _statistics(
     training: Training | None,
     settings: Settings,
 ) -> Statistics:
-    family, totals, best = optimum.problem.family, prepared.totals, optimum.best
+    family, totals, best = optimum.problem.family, optimum.problem.totals, optimum.best
     criterion, rows, edf = best.surrogate.criterion, totals.rows, float(posterior.edf.sum())
     smooth = settings.kind == "gam"
     intercept = smooth or prepared.formulas[0].intercept
@@ -140,7 +157,7 @@ def _statistics(
     # R's likelihoods use whichever estimate of the scale the fitting method produced.
     scale = posterior.scale if smooth else sums.deviance / totals.weight
     if isinstance(family, Gaussian):
-        scale = settings.scale or sums.deviance / rows
+        scale = settings.scale or sums.loss / rows
     elif smooth and isinstance(criterion, Laplace):
         scale = criterion.best_scale(
             sums.deviance + posterior.strength.roughness(posterior.coefficients) + 1e-300
@@ -161,7 +178,7 @@ def _statistics(
         loglik=family.log_likelihood(totals.likelihood_constant, sums.loss, scale, rows, totals.weight),
         r_squared_adj=float(r_squared) if family.has_mean else np.nan,
         method=criterion.name,
-        score=float(criterion.score(best.value - optimum.design.log_volume * (criterion.name == "REML"))),
+        score=optimum.score,
         converged=not best.failure,
         iterations=best.rounds,
         response_digest=(totals.mean, float(np.sqrt(max(sums.total, 0) / rows)), totals.weight),

@@ -1,10 +1,13 @@
 """The result of gam, lm and glm."""
 
+from typing import Any
+
 import pandas as pd
 
-from gamformula.errors import FormulaError
+from gamformula.errors import FormulaError, choose
+from gamformula.fit.whitening import whiten
 from gamformula.inference import tables
-from gamformula.inference.concurvity import Concurvity
+from gamformula.inference.concurvity import MEASURES, Concurvity
 from gamformula.inference.nonlinearity import nonlinearity_table
 from gamformula.linalg import numerics
 from gamformula.models.diagnostics import Diagnostics
@@ -35,6 +38,30 @@ class Fit(Plotting, Diagnostics, Survival):
     warnings : tuple of str
         The warnings that the fit gave.
     """
+
+    @property
+    def rho(self) -> float:
+        """The correlation between successive errors, given or estimated; zero for independent errors."""
+        return self._model.rho
+
+    @property
+    def _likelihood_df(self) -> float:
+        return super()._likelihood_df + self._model.rho_estimated
+
+    @numerics()
+    def standardised_residuals(self) -> pd.Series:
+        """Return the Pearson residuals with any AR(1) correlation removed: mgcv's ``std.rsd``.
+
+        Returns
+        -------
+        Series
+            If the model is right they are nearly independent, with variance `scale`.
+        """
+        residuals, correlations = self.residuals("pearson"), self._training.correlations
+        if correlations is None:
+            return residuals
+        values = whiten(residuals.to_numpy(copy=True)[:, None], correlations)
+        return pd.Series(values[:, 0], residuals.index, name=residuals.name)
 
     @numerics()
     def summary(self) -> Summary:
@@ -80,6 +107,23 @@ class Fit(Plotting, Diagnostics, Survival):
             raise FormulaError("concurvity is measured between smooths, and this model has none")
         measures = Concurvity(self._model.design, self._gram, self._model.posterior.coefficients)
         return measures.full() if full else measures.pairwise()
+
+    def plot_concurvity(self, measure: str = "worst", *, ax: Any = None) -> Any:
+        """Draw one of the tables of ``concurvity(full=False)`` as a heat map.
+
+        Parameters
+        ----------
+        measure : {"worst", "observed", "estimate"}
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        matplotlib Figure
+        """
+        from gamformula.report.plots.concurvity import draw_concurvity
+
+        measure = choose("measure", measure, MEASURES)
+        return draw_concurvity(self.concurvity(full=False)[measure], measure, ax)
 
     @numerics()
     def nonlinearity(self) -> pd.DataFrame:
