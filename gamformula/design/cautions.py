@@ -62,9 +62,16 @@ def lacks_main_effect(
     assert spec.by
     carriers = [[Use(node, "term") for node in term] for term in formula.terms]
     carriers += [other.covariates for other in specs if other.random and not other.by]
+    carriers += [
+        [use for use in other.covariates if not isinstance(rows.variables[use.key], Numeric)]
+        for other in specs
+        if other.grouping and not other.by
+    ]
     levels = rows.codes(spec.by.key)
-    if spec.random or any(
-        _tells_apart([rows.variables[use.key] for use in uses], levels) for uses in carriers
+    if (
+        spec.random
+        or spec.grouping == "fs"
+        or any(_tells_apart([rows.variables[use.key] for use in uses], levels) for uses in carriers)
     ):
         return []
     return [

@@ -9,6 +9,7 @@ import numpy as np
 from gamformula.bases.tensor import TensorProduct
 from gamformula.design.columns import Moments
 from gamformula.design.coordinates import Coordinates, diagonalise, split_null_space
+from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
 from gamformula.design.smooth import RandomColumns, SmoothColumns
 from gamformula.design.spec import SmoothSpec
@@ -25,7 +26,7 @@ class Draft:
     from_public : ndarray or int
         As for `Term`.
     roots : tuple of ndarray
-        The roots of its penalties. For a random effect, the one root is a multiple of the identity.
+        The roots of its penalties. If `from_public` is the identity, each is given by its diagonal.
     parameters : tuple of str
         The name of each penalty's smoothing parameter.
     dropped : tuple of int
@@ -46,7 +47,7 @@ class Draft:
     @cached_property
     def coordinates(self) -> Coordinates:
         if isinstance(self.from_public, int):
-            return Coordinates(self.from_public, 0, np.full((1, self.from_public), self.roots[0] ** 2))
+            return Coordinates(self.from_public, 0, np.array(self.roots) ** 2)
         if self.allowed is None:
             return diagonalise(self.roots, self.from_public)
         found = diagonalise([root @ self.allowed for root in self.roots], self.from_public @ self.allowed)
@@ -102,7 +103,9 @@ def draft_smooths(
         from_public: Array | int
         roots: list[Array]
         if isinstance(source, RandomColumns):
-            from_public, roots = source.cells, [np.float64(norm)]
+            from_public, roots = source.cells, [np.full(source.cells, norm)]
+        elif isinstance(source, GroupedColumns):
+            from_public, roots = _grouped(source, spec, norm, select)
         else:
             assert isinstance(source, SmoothColumns)
             varying_by = source.by and not source.by.levels and source.by.key not in constant
@@ -133,9 +136,26 @@ def _centred(
     if sums is not None and not basis.centred:
         allowed = orthogonal_complement((sums @ from_public)[:, None])
         from_public, roots = from_public @ allowed, [root @ allowed for root in roots]
-    if select and roots and (null := split_null_space(roots, from_public.shape[1])[0]).size:
-        roots.append(null.T)
-    return from_public, roots
+    return from_public, _selecting(roots) if select else roots
+
+
+def _grouped(
+    source: GroupedColumns, spec: SmoothSpec, norm: float, select: bool
+) -> tuple[Array, list[Array]]:
+    if not source.zero_sum:
+        return source.curves * source.block, [norm * ridge for ridge in source.ridges()]
+    inner = source.inner
+    from_public = np.eye(inner.size) if inner.coordinates is None else inner.coordinates
+    roots = [] if spec.margins[0].fixed else source.deviation_roots(shared=spec.id is not None)
+    roots = [norm * root for root in roots]
+    return np.kron(np.eye(source.curves), from_public), _selecting(roots) if select else roots
+
+
+def _selecting(roots: list[Array]) -> list[Array]:
+    """Add a penalty on whatever a penalised smooth leaves free."""
+    if roots and (null := split_null_space(roots, roots[0].shape[1])[0]).size:
+        return [*roots, null.T]
+    return roots
 
 
 def _record_given(sp: dict[str, float], names: tuple[str, ...], spec: SmoothSpec) -> None:

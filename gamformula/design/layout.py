@@ -8,12 +8,13 @@ from typing import Self
 import numpy as np
 
 from gamformula.design.columns import Columns, Moments
+from gamformula.design.grouped import GroupedColumns
 from gamformula.design.smooth import RandomColumns
 from gamformula.formula.frame import Rows
 from gamformula.linalg import Array, check_memory
 from gamformula.matrix import Blocks
 
-_SMALLEST_TAIL = 150  # below this many levels, dense algebra is as fast
+_SMALLEST_TAIL = 150  # below this many columns, dense algebra is as fast
 SHARD_ROWS = 2**14
 _SHARD_NUMBERS = 2**21
 _SQUARE_COPIES = 12  # how many head-sized matrices a fit holds at once
@@ -44,7 +45,7 @@ class Layout:
         cls, sources: Sequence[Columns], predictors: Sequence[int], offsets: Sequence[tuple[int, str]] = ()
     ) -> Self:
         """Lay sources out, with the largest random effect as the tail."""
-        levels = [s.width if isinstance(s, RandomColumns) and len(s.labels) == 1 else 0 for s in sources]
+        levels = [s.width if _is_independent(s) and len(s.labels) == 1 else 0 for s in sources]
         tail = int(np.argmax(levels)) if max(levels) >= _SMALLEST_TAIL else None
         layout = cls(tuple(sources), tuple(predictors), tail, tuple(offsets))
         check_size(layout.head, layout.size)
@@ -67,6 +68,15 @@ class Layout:
     @property
     def head(self) -> int:
         return self.size if self.tail is None else self.starts[self.tail]
+
+    @property
+    def tail_shape(self) -> tuple[int, int] | None:
+        """The tail's levels, and the columns that each has."""
+        if self.tail is None:
+            return None
+        source = self.sources[self.tail]
+        block = source.block if isinstance(source, GroupedColumns) else 1
+        return source.width // block, block
 
     @cached_property
     def labels(self) -> frozenset[str]:
@@ -108,8 +118,12 @@ class Layout:
         for at, source in self._serving(wanted):
             own, moments[at] = source.parts(rows, wanted, measure)
             parts[self.predictors[at]] += [(self.starts[at] + places, matrix) for places, matrix in own]
-        tail_shape = None if self.tail is None else (self.size - self.head, 1)
-        return tuple(Blocks.of(len(rows), own, self.head, tail_shape) for own in parts), moments
+        return tuple(Blocks.of(len(rows), own, self.head, self.tail_shape) for own in parts), moments
+
+
+def _is_independent(source: Columns) -> bool:
+    """Whether a source's coefficients are independent random effects, free of any constraint."""
+    return isinstance(source, RandomColumns) or (isinstance(source, GroupedColumns) and not source.zero_sum)
 
 
 def split_rows(rows: int, most: int = SHARD_ROWS) -> list[slice]:

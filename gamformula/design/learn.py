@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from gamformula.bases import Basis, Covariates, Options
+from gamformula.bases.natural import natural_form
 from gamformula.bases.tensor import TensorProduct, as_margin
 from gamformula.design.cautions import check_spread, lacks_main_effect, mismatched_scales
+from gamformula.design.columns import Columns
 from gamformula.design.data import Data
+from gamformula.design.grouped import GroupedColumns, check_deviations, without_factors
 from gamformula.design.period import find_period
 from gamformula.design.smooth import By, RandomColumns, SmoothColumns
 from gamformula.design.spec import MarginSpec, SmoothSpec
@@ -30,7 +33,7 @@ def read_knots(knots: Any, specs: Sequence[SmoothSpec]) -> dict[str, Array]:
         return {}
     if not hasattr(knots, "items"):
         raise FormulaError("`knots` must map variable names to values, as in knots={'hour': [0, 24]}")
-    uses = [use for spec in specs for use in spec.covariates if use.role == "number"]
+    uses = [use for spec in specs for use in spec.covariates if use.role == "number" or spec.grouping]
     keys = {use.node.name if isinstance(use.node, Name) else use.node.label: use.key for use in uses}
     found = {}
     for name, values in knots.items():
@@ -67,16 +70,21 @@ class Learner:
     ) -> None:
         """`sample` shows every level among the `count` rows of `data`."""
         self.specs, self.rows, self.count, self.knots = specs, sample, count, knots
-        margins = [
-            tuple(use.key for use in m.uses) for spec in specs if not spec.random for m in spec.margins
-        ]
+        self._curves = [without_factors(spec, sample) for spec in specs if not spec.random]
+        margins = [tuple(use.key for use in m.uses) for spec in self._curves for m in spec.margins]
+        used = {key for keys in margins for key in keys}
+        if factors := [key.partition(":")[2] for key in knots if key not in used]:
+            raise FormulaError(f"`knots` names {factors[0]!r}, which is a factor and has none")
         wanted = list(dict.fromkeys([*margins, *((key,) for keys in margins for key in keys)]))
         self._summaries = data.summarise(wanted) if wanted else {}
         self.notes: list[str] = []
         self.remarks: list[str] = []
         self._labels: set[str] = set()
+        for spec in (spec for spec in specs if spec.random and spec.id is not None):
+            if any(other.id == spec.id for other in self._curves):
+                raise spec.node.error("a random effect can share an id only with other random effects")
 
-    def columns(self, spec: SmoothSpec, formula: Formula, prefix: str = "") -> SmoothColumns | RandomColumns:
+    def columns(self, spec: SmoothSpec, formula: Formula, prefix: str = "") -> Columns:
         """Learn one smooth. `prefix` marks a linear predictor after the first, as in ``s.1(x)``."""
         by, labels = self._by(spec, spec.label.replace("(", f"{prefix}(", 1))
         if by and by.levels:
@@ -92,12 +100,27 @@ class Learner:
                         f"factor({name})."
                     )
                 return RandomColumns(labels, keys, sizes, by)
+            if spec.grouping:
+                return self._grouped(spec, labels, by)
             ranges = np.hstack([self._summary([use]).points[[0, -1]] for use in spec.covariates])
             repeats = (
                 3 * np.prod([float(self._summary(margin.uses).distinct) for margin in spec.margins])
                 <= self.count
             )
             return SmoothColumns(labels, keys, self._basis(spec), by, ranges, bool(repeats))
+
+    def _grouped(self, spec: SmoothSpec, labels: tuple[str, ...], by: By | None) -> GroupedColumns:
+        keys = tuple(use.key for use in spec.covariates)
+        sizes = tuple(len(self._levels(use)) for use in spec.covariates)
+        ends = [
+            [[0], [size - 1]] if size else self._summary([use]).points[[0, -1]]
+            for use, size in zip(spec.covariates, sizes, strict=True)
+        ]
+        inner = self._basis(without_factors(spec, self.rows))
+        source = GroupedColumns(labels, keys, sizes, inner, by, np.hstack(ends), spec.grouping == "sz")
+        if source.zero_sum:
+            check_deviations(source)
+        return source
 
     def _levels(self, use: Use) -> tuple[str, ...]:
         column = self.rows.variables[use.key]
@@ -125,7 +148,7 @@ class Learner:
 
     def _basis(self, spec: SmoothSpec) -> Basis:
         """Smooths that share an `id` get one basis: the first one's, learned on all their covariates."""
-        linked = [other for other in self.specs if spec.id is not None and other.id == spec.id] or [spec]
+        linked = [other for other in self._curves if spec.id is not None and other.id == spec.id] or [spec]
         _check_linked(spec, linked[0])
         margins = []
         for at, margin in enumerate(linked[0].margins):
@@ -134,9 +157,11 @@ class Learner:
             }
             covariates = reduce(Covariates.merge, map(self._summary, distinct.values()))
             basis = self._margin(spec, replace(margin, uses=spec.margins[at].uses), covariates)
-            margins.append(
-                as_margin(basis, covariates, margin.centred, spec.as_values) if spec.tensor else basis
-            )
+            if spec.grouping == "fs":
+                basis = natural_form(basis, covariates, orthogonal=True)
+            elif spec.tensor:
+                basis = as_margin(basis, covariates, margin.centred, spec.as_values)
+            margins.append(basis)
         if not spec.tensor:
             return margins[0]
         centred = spec.function == "ti" or any(margin.centred for margin in margins)
@@ -190,7 +215,8 @@ def _check_linked(spec: SmoothSpec, first: SmoothSpec) -> None:
         unlike = ours.basis is not theirs.basis or len(ours.uses) != len(theirs.uses)
         return unlike or any(a and a != b for a, b in settings)
 
-    if len(spec.margins) != len(first.margins) or any(map(differs, spec.margins, first.margins)):
+    kinds = [(len(one.margins), one.grouping, one.function == "t2") for one in (spec, first)]
+    if kinds[0] != kinds[1] or any(map(differs, spec.margins, first.margins)):
         raise Unsuitable(
             f"smooths that share an id share one basis, but this differs from {first.node.label}"
         )

@@ -31,6 +31,13 @@ class By:
     levels: int = 0
     skipped: int = 0
 
+    def placed(self, rows: Rows, wanted: list[bool]) -> tuple[Array, Array]:
+        """Return which copy of the term each row belongs to, and what multiplies it there."""
+        if not self.levels:
+            return 0, rows.numbers(self.key)
+        copy = rows.codes(self.key) - self.skipped
+        return np.maximum(copy, 0), np.array([*wanted, False])[copy]
+
 
 @dataclass(frozen=True)
 class SmoothColumns:
@@ -59,6 +66,11 @@ class SmoothColumns:
     @property
     def width(self) -> int:
         return len(self.labels) * self.basis.width
+
+    @property
+    def extrapolates(self) -> list[bool]:
+        """Say for each variable whether it has values beyond the data."""
+        return self.basis.extrapolates(len(self.keys))
 
     def needs(self, wanted: Collection[str]) -> list[str]:
         return [*self.keys, *([self.by.key] if self.by else [])]
@@ -140,12 +152,9 @@ class RandomColumns:
                 index, stride = index + stride * np.maximum(rows.codes(key), 0), stride * size
             scale = scale * (rows.codes(key) >= 0 if size else rows.numbers(key))
         moments = Moments(norm=float(np.abs(scale).max(initial=0)))
-        if self.by and self.by.levels:
-            copy = rows.codes(self.by.key) - self.by.skipped
-            index += stride * np.maximum(copy, 0)
-            scale *= np.array([*(label in wanted for label in self.labels), False])[copy]
-        elif self.by:
-            scale *= rows.numbers(self.by.key)
+        if self.by:
+            copy, multiples = self.by.placed(rows, [label in wanted for label in self.labels])
+            index, scale = index + stride * copy, scale * multiples
         factors = None if (scale == 1).all() else scale[:, None]
         return [(np.arange(self.width), Indexed(index, self.width, factors=factors))], moments
 

@@ -31,7 +31,9 @@ _ADVICE = {
     "d": "It belongs to te() and ti().",
     "pc": "mgcv's point constraints are not supported; smooths sum to zero over the data.",
 }
-_NEAREST_BASIS = {"sf": "so", "sw": "so", "fs": "re", "sz": "re"}
+_NEAREST_BASIS = {"sf": "so", "sw": "so"}
+# For each smooth of several groups, its variables' role: a random curve allows levels that are new.
+_GROUPINGS: dict[str, Role] = {"fs": "random", "sz": "term"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,17 @@ class MarginSpec:
 
 @dataclass(frozen=True)
 class SmoothSpec:
-    """A smooth term as written. `as_values` is mgcv's `np`; a negative entry of `sp` is to be estimated."""
+    """A smooth term as written.
+
+    Attributes
+    ----------
+    sp : tuple of float, optional
+        A negative entry is to be estimated.
+    as_values : bool
+        mgcv's `np`.
+    grouping : {"", "fs", "sz"}
+        If set, the margin has the basis that each group gets, and the factors among its variables.
+    """
 
     node: Call
     margins: tuple[MarginSpec, ...]
@@ -59,6 +71,7 @@ class SmoothSpec:
     id: str | None
     as_values: bool
     shape: tuple[str, ...] = ()
+    grouping: str = ""
 
     @property
     def function(self) -> str:
@@ -100,9 +113,13 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
     )
     count = len(dimensions)
     shape: list[str] = settings.read("shape", arguments.labels, [])
-    bases = settings.each(
-        "bs", _basis, count, BASES["ps" if shape else {"s": "tp", "cc": "cc"}.get(function, "cr")]
-    )
+    default = BASES["ps" if shape else {"s": "tp", "cc": "cc"}.get(function, "cr")]
+    grouping = settings.read("bs", _grouping, "") if function == "s" else ""
+    if grouping:
+        inner, extra = settings.read("xt", _inner_basis, (default, {}))
+        bases, extras = [inner], [extra]
+    else:
+        bases, extras = settings.each("bs", _basis, count, default), settings.each("xt", _extras, count, {})
     if function == "cc" and not bases[0].cyclic:
         raise settings.nodes["bs"].error('cc() takes bs="cc" or bs="cp". For other bases, use s().')
     if tensor:  # as in mgcv, a spline margin of several covariates means a thin plate
@@ -114,7 +131,6 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         raise settings.nodes["period"].error('a period needs a cyclic basis: use cc(), or bs="cc"')
     by_loop = settings.read("k", _loop_sizes, None) if count == 1 and bases[0].bounded else None
     sizes = [None] if by_loop else settings.each("k", _size, count, None)
-    extras = settings.each("xt", _extras, count, {})
     fixed, centred = (
         settings.each("fx", arguments.flag, count, False),
         settings.each("mc", arguments.flag, count, function == "ti"),
@@ -122,6 +138,7 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
     margins, at = [], 0
     for i, (basis, dimension) in enumerate(zip(bases, dimensions, strict=True)):
         role: Role = "number" if not basis.categorical else "group" if dimension == 1 else "random"
+        role = _GROUPINGS.get(grouping, role)
         uses = tuple(Use(variable, role) for variable in variables[at : at + dimension])
         at += dimension
         margins.append(
@@ -136,6 +153,7 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         settings.identifier(),
         settings.read("np", arguments.flag, True),
         tuple(shape),
+        grouping,
     )
     _check_relevance(spec, settings)
     return replace(spec, margins=(replace(margins[0], xt={**extras[0], **by_loop}),)) if by_loop else spec
@@ -168,6 +186,10 @@ def _check_relevance(spec: SmoothSpec, settings: "_Settings") -> None:
         raise spec.node.error(
             "a random effect takes no m, and is always penalised. For fixed effects, use factor()."
         )
+    if spec.grouping == "fs" and (spec.margins[0].fixed or (spec.sp and 0 in spec.sp)):
+        raise spec.node.error('bs="fs" is always penalised. For unpenalised curves, use by= with fx=TRUE.')
+    if spec.grouping and spec.shape:
+        raise settings.nodes["shape"].error(f'bs="{spec.grouping}" takes no shape. Use by= for the groups.')
     if spec.sp is not None and all(margin.fixed for margin in spec.margins):
         raise settings.nodes["sp"].error("a smooth with fx=TRUE has no smoothing parameter")
 
@@ -238,17 +260,35 @@ def _dimensions(variables: int) -> Callable[[Value, str], list[int]]:
 
 
 def _basis(value: Value, name: str) -> type[Basis]:
-    if not arguments.is_text(value):
-        raise Unsuitable('bs must be a name in quotes, such as bs="cr"')
+    value = np.asarray(value) if isinstance(value, str) else value
+    if not arguments.is_text(value) or value.size != 1:
+        raise Unsuitable(f'{name} must be a name in quotes, such as {name}="cr"')
     if (code := value.item()) in _NEAREST_BASIS:
         raise Unsuitable(
             f'mgcv\'s basis "{code}" is not supported. The nearest is bs="{_NEAREST_BASIS[code]}".'
         )
-    if code not in BASES:
+    if code in _GROUPINGS:
         raise Unsuitable(
-            f"unknown basis {code!r}.{suggest(code, BASES)} The bases are {listing(list(BASES), 99)}."
+            f'bs="{code}" is a whole term, as in s(x, group, bs="{code}"). In a tensor product, give the '
+            'factor a margin with bs="re".'
         )
+    if code not in BASES:
+        known = [*BASES, *_GROUPINGS]
+        raise Unsuitable(f"unknown basis {code!r}.{suggest(code, known)} The bases are {listing(known, 99)}.")
     return BASES[code]
+
+
+def _grouping(value: Value, name: str) -> str:
+    return value.item() if arguments.is_text(value) and value.size == 1 and value.item() in _GROUPINGS else ""
+
+
+def _inner_basis(value: Value, name: str) -> tuple[type[Basis], Mapping[str, Any]]:
+    """Read ``xt="cr"`` or ``xt=list(bs="cr", ...)``: each group's basis, and its own extra settings."""
+    given = dict(value) if isinstance(value, Mapping) else {"bs": value}
+    basis = _basis(given.pop("bs", np.asarray("tp")), name)
+    if basis.categorical or basis.bounded:
+        raise Unsuitable('this basis cannot be repeated by bs="fs" or bs="sz". Use by= with id=1.')
+    return basis, _extras(given, name)
 
 
 def _size(value: Value, name: str) -> int | None:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.smooth import SmoothColumns, points
@@ -82,8 +83,8 @@ def prediction_matrix(design: Design, rows: Rows, wanted: Collection[str]) -> Ar
     columns: Array = sum(matrix.toarray() for matrix in layout.matrices(rows, wanted)[0])
     blocks = [
         columns[:, design.columns(term)]
-        if design.is_random(term)
-        else columns[:, design.columns(term)] @ as_array(term.from_public)
+        if isinstance(term.from_public, int)
+        else columns[:, design.columns(term)] @ term.from_public
         for term in design.terms
     ]
     return np.hstack(blocks)[:, design.shown]
@@ -93,10 +94,12 @@ def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> lis
     """Warn of rows that lie well outside the training data, or that depend on a dropped coefficient."""
     layout, notes = design.layout, []
     for source in layout.sources if len(rows) else ():
-        if isinstance(source, SmoothColumns) and any(label in wanted for label in source.labels):
+        if isinstance(source, SmoothColumns | GroupedColumns) and any(
+            label in wanted for label in source.labels
+        ):
             x, (low, high) = points(rows, source.keys), source.ranges
             outside = np.maximum(low - x, x - high) / (high - low) > _WELL_OUTSIDE
-            for at in np.flatnonzero(outside.any(axis=0) & source.basis.extrapolates(len(source.keys))):
+            for at in np.flatnonzero(outside.any(axis=0) & source.extrapolates):
                 notes.append(
                     f"{source.keys[at].partition(':')[2]} has values such as "
                     f"{x[outside[:, at], at][0]:g}, well outside "

@@ -1,0 +1,161 @@
+"""A smooth for each group: random curves (fs), and deviations that sum to zero (sz)."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+from scipy import sparse
+
+from gamformula.bases import Basis
+from gamformula.design.columns import Moments
+from gamformula.design.smooth import By, points
+from gamformula.design.spec import SmoothSpec
+from gamformula.errors import UnsuitableData, listing
+from gamformula.formula.frame import Rows, Use
+from gamformula.formula.values import Factor, Numeric, is_whole, mostly_numbers
+from gamformula.linalg import Array
+from gamformula.matrix import Indexed, Matrix
+
+_MOST_DEVIATIONS = 5000  # coefficients; the constraint couples them all, so the work grows as their cube
+
+
+@dataclass(frozen=True)
+class GroupedColumns:
+    """A copy of one basis for each combination of some factors' levels.
+
+    Attributes
+    ----------
+    labels, keys, by, ranges
+        As for `SmoothColumns`. A factor's range is that of its codes.
+    sizes : tuple of int
+        The number of levels of each variable; zero if it is numeric.
+    inner : Basis
+        The basis, of the numeric variables. For random curves it is in its natural form.
+    zero_sum : bool
+        Whether the curves sum to zero over each factor's levels, the last level's being implied.
+    """
+
+    labels: tuple[str, ...]
+    keys: tuple[str, ...]
+    sizes: tuple[int, ...]
+    inner: Basis
+    by: By | None
+    ranges: Array
+    zero_sum: bool
+
+    @property
+    def curves(self) -> int:
+        """The number of curves, in each term, that have coefficients of their own."""
+        return math.prod(size - self.zero_sum for size in self.sizes if size)
+
+    @property
+    def block(self) -> int:
+        """The number of columns of each curve."""
+        return self.inner.width if self.zero_sum else self.inner.size
+
+    @property
+    def width(self) -> int:
+        return len(self.labels) * self.curves * self.block
+
+    @property
+    def extrapolates(self) -> list[bool]:
+        """Say for each variable whether it has values beyond the data."""
+        flags = iter(self.inner.extrapolates(self.sizes.count(0)))
+        return [not size and next(flags) for size in self.sizes]
+
+    @cached_property
+    def contrasts(self) -> Array:
+        """The map from the curves with coefficients to those of all groups, if they sum to zero."""
+        return reduce(np.kron, [np.vstack([np.eye(n - 1), -np.ones(n - 1)]) for n in self.sizes if n])
+
+    def needs(self, wanted: Collection[str]) -> list[str]:
+        return [*self.keys, *([self.by.key] if self.by else [])]
+
+    def parts(
+        self, rows: Rows, wanted: Collection[str], measure: bool
+    ) -> tuple[list[tuple[Array, Matrix]], Moments]:
+        x = points(rows, [key for key, size in zip(self.keys, self.sizes, strict=True) if not size])
+        values = self.inner.evaluate(x) if self.zero_sum else self.inner.functions(x)
+        moments = Moments()
+        if measure:
+            functions = self.inner.functions(x) if self.zero_sum else values
+            moments = Moments(norm=float(np.abs(functions).sum(axis=1).max()))
+        index, groups, scale = np.zeros(len(rows), dtype=np.intp), 1, np.ones(len(rows))
+        for key, size in zip(self.keys, self.sizes, strict=True):
+            if size:
+                index, groups = index * size + np.maximum(rows.codes(key), 0), groups * size
+                scale *= rows.codes(key) >= 0
+        if self.by:
+            copy, multiples = self.by.placed(rows, [label in wanted for label in self.labels])
+            index, scale = index + groups * copy, scale * multiples
+        copies = len(self.labels)
+        table = (
+            sparse.block_diag([sparse.csr_array(self.contrasts)] * copies, "csr") if self.zero_sum else None
+        )
+        matrix = Indexed(index, groups * copies, table, np.multiply(values, scale[:, None], order="C"))
+        return [(np.arange(self.width), matrix)], moments
+
+    def ridges(self) -> list[Array]:
+        """Mark what each penalty of random curves covers: the wiggly functions, then each other one."""
+        wiggly = len(self.inner.roots[0])
+        owners = np.maximum(np.arange(self.block) - wiggly + 1, 0)
+        return [np.tile(owners == owner, self.curves) for owner in np.unique(owners)]
+
+    def deviation_roots(self, shared: bool) -> list[Array]:
+        """Return the penalty roots of curves that sum to zero: one for each group, or one for all."""
+        rows = [np.linalg.qr(self.contrasts, mode="r")] if shared else self.contrasts[:, None]
+        root = self.inner.roots[0] / np.sqrt(np.linalg.norm(self.inner.penalties[0], 1))
+        return [np.kron(row, root) for row in rows]
+
+
+def without_factors(spec: SmoothSpec, rows: Rows) -> SmoothSpec:
+    """Return the smooth that each group gets. Only the data can tell which variables give the groups."""
+    if not spec.grouping:
+        return spec
+    factors = [use for use in spec.covariates if isinstance(rows.variables[use.key], Factor)]
+    numbers = tuple(use for use in spec.covariates if use not in factors)
+    with spec.node.blamed():
+        if not factors:
+            _refuse_no_factor(spec, rows)
+        if not numbers or (spec.grouping == "fs" and len(factors) > 1):
+            _refuse_factors(spec, factors, rows)
+    return replace(spec, margins=(replace(spec.margins[0], uses=numbers),))
+
+
+def check_deviations(source: GroupedColumns) -> None:
+    """Refuse curves that sum to zero if their basis has several penalties, or if they are too many."""
+    if len(source.inner.roots) != 1:
+        raise UnsuitableData(f'bs="sz" needs a basis with one penalty, not {len(source.inner.roots)}')
+    if source.width > _MOST_DEVIATIONS:
+        raise UnsuitableData(
+            f'this would have {source.width:,} coefficients, and the limit for bs="sz" is '
+            f'{_MOST_DEVIATIONS:,}. Lower k, or use bs="fs", which suits many groups.'
+        )
+
+
+def _refuse_no_factor(spec: SmoothSpec, rows: Rows) -> None:
+    codes = [use.node.label for use in spec.covariates if is_whole(rows.variables[use.key])]
+    advice = f'Add the groups, as in s({spec.covariates[0].node.label}, group, bs="{spec.grouping}").'
+    if codes and len(spec.covariates) > 1:
+        choices = " or ".join(f"factor({name})" for name in codes)
+        advice = f"If whole numbers name the groups, say so: write {choices}."
+    raise UnsuitableData(f'bs="{spec.grouping}" needs a factor, and all its variables are numbers. {advice}')
+
+
+def _refuse_factors(spec: SmoothSpec, factors: list[Use], rows: Rows) -> None:
+    names = [use.node.label for use in factors]
+    advice = f'For an effect of each level alone, use s({", ".join(names)}, bs="re").'
+    if len(factors) < len(spec.covariates):
+        advice = f"For a curve for each combination, use interaction({', '.join(names)})."
+    for use in factors:
+        column = rows.variables[use.key]
+        if not isinstance(column, Numeric) and column.kind == "text" and mostly_numbers(column.levels):
+            advice += (
+                f" If {use.node.label} holds amounts stored as text, write as.numeric({use.node.label})."
+            )
+    raise UnsuitableData(
+        f'bs="{spec.grouping}" takes numeric covariates and {"one factor" if spec.grouping == "fs" else "factors"}, '
+        f"but its factors are {listing(names)}. {advice}"
+    )
