@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from gamformula.bases.anova_product import AnovaProduct
 from gamformula.bases.tensor import TensorProduct
-from gamformula.design.columns import Moments
+from gamformula.design.columns import Columns, Moments
 from gamformula.design.coordinates import Coordinates, diagonalise, split_null_space
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
@@ -111,7 +112,7 @@ def draft_smooths(
             varying_by = source.by and not source.by.levels and source.by.key not in constant
             from_public, roots = _centred(source, spec, None if varying_by else pooled.sums, norm, select)
         for label in source.labels:
-            names = tuple(label + (str(number + 1) if len(roots) > 1 else "") for number in range(len(roots)))
+            names = tuple(label + suffix for suffix in _suffixes(source, len(roots)))
             names = names if spec.id is None else shared.setdefault(spec.id, names)
             if len(names) != len(roots):
                 raise spec.node.error("smooths that share an id must have the same number of penalties")
@@ -125,8 +126,9 @@ def _centred(
 ) -> tuple[Array, list[Array]]:
     basis = source.basis
     from_public = np.eye(basis.size) if basis.coordinates is None else basis.coordinates
-    margins = basis.margins if isinstance(basis, TensorProduct) else (basis,)
-    fixed = [margin.fixed for margin, own in zip(spec.margins, margins, strict=True) for _ in own.roots]
+    fixed = [spec.margins[0].fixed] * len(basis.roots)
+    if type(basis) is TensorProduct:
+        fixed = [m.fixed for m, own in zip(spec.margins, basis.margins, strict=True) for _ in own.roots]
     # R scales each penalty to be comparable with XᵀX; doing the same makes `sp` mean what it does there.
     roots = [
         root * norm / np.sqrt(np.linalg.norm(root.T @ root, 1))
@@ -156,6 +158,13 @@ def _selecting(roots: list[Array]) -> list[Array]:
     if roots and (null := split_null_space(roots, roots[0].shape[1])[0]).size:
         return [*roots, null.T]
     return roots
+
+
+def _suffixes(source: Columns, count: int) -> list[str]:
+    """Return what follows a term's label in the names of its smoothing parameters."""
+    basis = getattr(source, "basis", None)
+    named = basis.names if isinstance(basis, AnovaProduct) else ()
+    return [*named, *(str(number + 1) for number in range(len(named), count))] if count > 1 else [""] * count
 
 
 def _record_given(sp: dict[str, float], names: tuple[str, ...], spec: SmoothSpec) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gamformula.bases import Basis, Covariates, Options
+from gamformula.bases.anova_product import AnovaProduct
 from gamformula.bases.natural import natural_form
 from gamformula.bases.tensor import TensorProduct, as_margin
 from gamformula.design.cautions import check_spread, lacks_main_effect, mismatched_scales
@@ -157,15 +158,18 @@ class Learner:
             }
             covariates = reduce(Covariates.merge, map(self._summary, distinct.values()))
             basis = self._margin(spec, replace(margin, uses=spec.margins[at].uses), covariates)
-            if spec.grouping == "fs":
-                basis = natural_form(basis, covariates, orthogonal=True)
+            if spec.grouping == "fs" or spec.function == "t2":
+                basis = natural_form(basis, covariates, orthogonal=not spec.tensor)
             elif spec.tensor:
                 basis = as_margin(basis, covariates, margin.centred, spec.as_values)
             margins.append(basis)
         if not spec.tensor:
             return margins[0]
+        dimensions = [len(margin.uses) for margin in spec.margins]
+        if spec.function == "t2":
+            return AnovaProduct.of_parts(margins, dimensions, spec.full, spec.orders)
         centred = spec.function == "ti" or any(margin.centred for margin in margins)
-        return TensorProduct.of(margins, [len(margin.uses) for margin in spec.margins], centred)
+        return TensorProduct.of(margins, dimensions, centred)
 
     def _margin(self, spec: SmoothSpec, margin: MarginSpec, covariates: Covariates) -> Basis:
         knots = self._knots(margin)

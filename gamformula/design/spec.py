@@ -1,4 +1,4 @@
-"""Read the arguments of s(), cc(), te() and ti()."""
+"""Read the arguments of s(), cc(), te(), ti() and t2()."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -18,17 +18,24 @@ from gamformula.formula.values import Value
 
 Setting = TypeVar("Setting")
 
+_TENSORS = ("te", "ti", "t2")
 _COMMON = ("k", "bs", "m", "by", "fx", "sp", "id", "xt", "period")
 _ARGUMENTS = {
     "s": (*_COMMON, "shape"),
     "cc": _COMMON,
     "te": (*_COMMON, "d", "np"),
     "ti": (*_COMMON, "d", "np", "mc"),
+    "t2": (*(name for name in _COMMON if name != "fx"), "d", "full", "ord"),
 }
 _ADVICE = {
     "df": "Set the basis size with k=; add fx=TRUE for exactly k - 1 degrees of freedom.",
     "knots": "Knots are an argument of gam: knots={'x': [...]}.",
-    "d": "It belongs to te() and ti().",
+    "d": "It belongs to te(), ti() and t2().",
+    "fx": "For an unpenalised tensor product, use te().",
+    "np": "It belongs to te() and ti().",
+    "mc": "It belongs to ti().",
+    "full": "It belongs to t2().",
+    "ord": "It belongs to t2(); ti() also separates interactions from main effects.",
     "pc": "mgcv's point constraints are not supported; smooths sum to zero over the data.",
 }
 _NEAREST_BASIS = {"sf": "so", "sw": "so"}
@@ -62,6 +69,8 @@ class SmoothSpec:
         mgcv's `np`.
     grouping : {"", "fs", "sz"}
         If set, the margin has the basis that each group gets, and the factors among its variables.
+    full, orders
+        mgcv's `full` and `ord`, for t2().
     """
 
     node: Call
@@ -72,6 +81,8 @@ class SmoothSpec:
     as_values: bool
     shape: tuple[str, ...] = ()
     grouping: str = ""
+    full: bool = False
+    orders: tuple[int, ...] | None = None
 
     @property
     def function(self) -> str:
@@ -79,7 +90,7 @@ class SmoothSpec:
 
     @property
     def tensor(self) -> bool:
-        return self.function in ("te", "ti")
+        return self.function in _TENSORS
 
     @property
     def random(self) -> bool:
@@ -103,11 +114,9 @@ class SmoothSpec:
 def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
     """Interpret a call to one of the smooth functions."""
     function, variables = node.function.name, node.positional
-    if function not in _ARGUMENTS:
-        raise node.function.error(f"{function}() is not supported. The nearest is te().")
     _check_variables(node)
     settings = _Settings(node, env)
-    tensor = function in ("te", "ti")
+    tensor = function in _TENSORS
     dimensions = settings.read(
         "d", _dimensions(len(variables)), [1] * len(variables) if tensor else [len(variables)]
     )
@@ -154,6 +163,8 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         settings.read("np", arguments.flag, True),
         tuple(shape),
         grouping,
+        settings.read("full", arguments.flag, False),
+        settings.read("ord", _kept_orders(count), None),
     )
     _check_relevance(spec, settings)
     return replace(spec, margins=(replace(margins[0], xt={**extras[0], **by_loop}),)) if by_loop else spec
@@ -255,6 +266,16 @@ def _dimensions(variables: int) -> Callable[[Value, str], list[int]]:
         if sum(dimensions) != variables:
             raise Unsuitable(f"d must add up to the number of variables, {variables}")
         return dimensions
+
+    return convert
+
+
+def _kept_orders(margins: int) -> Callable[[Value, str], tuple[int, ...]]:
+    def convert(value: Value, name: str) -> tuple[int, ...]:
+        orders = tuple(arguments.integer(entry, name, 0) for entry in arguments.numbers(value, name))
+        if max(orders, default=0) > margins:
+            raise Unsuitable(f"ord counts penalised margins, so it runs from 0 to {margins}")
+        return orders
 
     return convert
 

@@ -1,0 +1,69 @@
+"""The tensor product with separate ridge penalties (Wood, Scheipl and Faraway 2013): t2."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from gamformula.bases.base import Basis
+from gamformula.bases.tensor import TensorProduct
+from gamformula.errors import Unsuitable
+from gamformula.linalg import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnovaProduct(TensorProduct):
+    """Products of the margins' penalised and unpenalised parts, each product with a ridge penalty of its own.
+
+    Attributes
+    ----------
+    names : tuple of str
+        For each penalty, a letter per margin: "r" for its penalised part, and "n" for the rest or a
+        number for one function of the rest.
+    """
+
+    names: tuple[str, ...]
+
+    @classmethod
+    def of_parts(
+        cls, margins: Sequence[Basis], dimensions: Sequence[int], full: bool, orders: Sequence[int] | None
+    ) -> Self:
+        """Multiply out margins in their natural form.
+
+        `full` makes each unpenalised function a part. Only products whose number of penalised parts is
+        among `orders` are kept.
+        """
+        whole = TensorProduct.of(margins, dimensions, centred=False)
+        places = np.arange(whole.size).reshape([margin.size for margin in margins])
+        penalised, free = {}, []
+        for backwards in product(*(_parts(margin, full).items() for margin in reversed(margins))):
+            letters, parts = zip(*reversed(backwards), strict=True)
+            if orders is not None and letters.count("r") not in orders:
+                continue
+            if "r" in letters:
+                penalised["".join(letters)] = places[np.ix_(*parts)].ravel()
+            else:
+                free.append(places[np.ix_(*parts)].ravel())
+        if not penalised:
+            raise Unsuitable("ord leaves no penalised part of this smooth. Include a higher order.")
+        kept = np.concatenate([*penalised.values(), *free])
+        assert whole.coordinates is not None
+        return cls(
+            k=len(kept),
+            roots=tuple((own[:, None] == kept).astype(float) for own in penalised.values()),
+            coordinates=whole.coordinates[:, kept],
+            centred=not free,
+            margins=whole.margins,
+            dimensions=whole.dimensions,
+            names=tuple(penalised),
+        )
+
+
+def _parts(margin: Basis, full: bool) -> dict[str, Array]:
+    """Split a margin's coefficients into parts, by name."""
+    wiggly, free = np.split(np.arange(margin.size), [len(margin.roots[0])])
+    if full:
+        return {"r": wiggly} | {str(at + 1): free[at : at + 1] for at in range(len(free))}
+    return {"r": wiggly} | ({"n": free} if len(free) else {})
