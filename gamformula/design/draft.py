@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gamformula.bases import Basis
 from gamformula.bases.anova_product import AnovaProduct
 from gamformula.bases.tensor import TensorProduct
 from gamformula.design.columns import Columns, Moments
@@ -135,10 +136,20 @@ def _centred(
         for root, skip in zip(basis.roots, fixed, strict=True)
         if not skip
     ]
-    if sums is not None and not basis.centred:
-        allowed = orthogonal_complement((sums @ from_public)[:, None])
+    if (constraint := _constraint(basis, spec, sums)) is not None:
+        allowed = orthogonal_complement((constraint @ from_public)[:, None])
         from_public, roots = from_public @ allowed, [root @ allowed for root in roots]
     return from_public, _selecting(roots) if select else roots
+
+
+def _constraint(basis: Basis, spec: SmoothSpec, sums: Array | None) -> Array | None:
+    """Return the combination of the columns' coefficients that must be zero, if any."""
+    if spec.zero_at is None:
+        return None if basis.centred else sums
+    point = np.array([spec.zero_at])
+    if basis.outside(point).any():
+        raise spec.node.error("the point given as pc is outside the region where this smooth is defined")
+    return basis.evaluate(point)[0] if basis.functions(point).any() else None
 
 
 def _grouped(

@@ -1,6 +1,6 @@
 """Read the arguments of s(), cc(), te(), ti() and t2()."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -19,7 +19,7 @@ from gamformula.formula.values import Value
 Setting = TypeVar("Setting")
 
 _TENSORS = ("te", "ti", "t2")
-_COMMON = ("k", "bs", "m", "by", "fx", "sp", "id", "xt", "period")
+_COMMON = ("k", "bs", "m", "by", "fx", "sp", "id", "xt", "period", "pc")
 _ARGUMENTS = {
     "s": (*_COMMON, "shape"),
     "cc": _COMMON,
@@ -36,7 +36,6 @@ _ADVICE = {
     "mc": "It belongs to ti().",
     "full": "It belongs to t2().",
     "ord": "It belongs to t2(); ti() also separates interactions from main effects.",
-    "pc": "mgcv's point constraints are not supported; smooths sum to zero over the data.",
 }
 _NEAREST_BASIS = {"sf": "so", "sw": "so"}
 # For each smooth of several groups, its variables' role: a random curve allows levels that are new.
@@ -71,6 +70,8 @@ class SmoothSpec:
         If set, the margin has the basis that each group gets, and the factors among its variables.
     full, orders
         mgcv's `full` and `ord`, for t2().
+    zero_at : tuple of float, optional
+        mgcv's `pc`: the point, in the covariates' order, at which the smooth is zero.
     """
 
     node: Call
@@ -83,6 +84,7 @@ class SmoothSpec:
     grouping: str = ""
     full: bool = False
     orders: tuple[int, ...] | None = None
+    zero_at: tuple[float, ...] | None = None
 
     @property
     def function(self) -> str:
@@ -165,6 +167,7 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         grouping,
         settings.read("full", arguments.flag, False),
         settings.read("ord", _kept_orders(count), None),
+        settings.read("pc", _point(variables), None),
     )
     _check_relevance(spec, settings)
     return replace(spec, margins=(replace(margins[0], xt={**extras[0], **by_loop}),)) if by_loop else spec
@@ -201,6 +204,11 @@ def _check_relevance(spec: SmoothSpec, settings: "_Settings") -> None:
         raise spec.node.error('bs="fs" is always penalised. For unpenalised curves, use by= with fx=TRUE.')
     if spec.grouping and spec.shape:
         raise settings.nodes["shape"].error(f'bs="{spec.grouping}" takes no shape. Use by= for the groups.')
+    if spec.zero_at and (spec.grouping or any(margin.basis.categorical for margin in spec.margins)):
+        raise settings.nodes["pc"].error(
+            "pc needs numeric covariates, and this smooth has a factor. For curves that all pass through "
+            "zero at a point, use s(x, by=group, pc=)."
+        )
     if spec.sp is not None and all(margin.fixed for margin in spec.margins):
         raise settings.nodes["sp"].error("a smooth with fx=TRUE has no smoothing parameter")
 
@@ -276,6 +284,22 @@ def _kept_orders(margins: int) -> Callable[[Value, str], tuple[int, ...]]:
         if max(orders, default=0) > margins:
             raise Unsuitable(f"ord counts penalised margins, so it runs from 0 to {margins}")
         return orders
+
+    return convert
+
+
+def _point(variables: Sequence[Node]) -> Callable[[Value, str], tuple[float, ...]]:
+    names = [variable.name if isinstance(variable, Name) else variable.label for variable in variables]
+
+    def convert(value: Value, name: str) -> tuple[float, ...]:
+        if isinstance(value, Mapping):
+            if set(value) != set(names):
+                raise Unsuitable(f"pc must name the covariates {listing(names)}, not {listing(list(value))}")
+            value = [value[key] for key in names]
+        entries = value if isinstance(value, list) else list(arguments.finite(value, name))
+        if len(entries) != len(names):
+            raise Unsuitable(f"pc is one point, so it needs one value for each of {listing(names)}")
+        return tuple(arguments.number(entry, f"each entry of {name}") for entry in entries)
 
     return convert
 
