@@ -4,7 +4,9 @@ import difflib
 import inspect
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 _WIDEST_EXCERPT = 100
 
@@ -36,8 +38,25 @@ class UnsuitableData(Unsuitable):
         self.row = row
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
+@contextmanager
+def collecting() -> Iterator[list[str]]:
+    """Gather the warnings given inside instead of issuing them, so that a fit can keep them for its summary."""
+    notes: list[str] = []
+    token = _collected.set(notes)
+    try:
+        yield notes
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str) -> None:
     """Issue a `ModelWarning` that points at the caller's line rather than at the library."""
+    if (notes := _collected.get()) is not None:
+        notes.append(message)
+        return
     package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1

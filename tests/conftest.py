@@ -1,6 +1,9 @@
+import matplotlib
 import numpy as np
 import pytest
 from support import simulated
+
+matplotlib.use("Agg")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The printed summaries. Their numbers are checked against R elsewhere."""
 
 import re
+from xml.etree import ElementTree
 
 import pytest
 
@@ -73,3 +74,30 @@ def test_numbers_keep_their_digits_at_any_size():
     assert numbers.aligned([1e9, 2e-9, float("nan")]) == ["1.000e+09", "2.000e-09", "NA"]
     assert list(map(numbers.p_value, [0.5, 0.00128, 3e-9, 0])) == ["0.500", "0.00128", "3.00e-09", "<2e-16"]
     assert list(map(numbers.stars, [0.0009, 0.009, 0.049, 0.09, 0.1])) == ["***", "**", "*", ".", ""]
+
+
+@pytest.fixture
+def awkward_names(data):
+    data["g"] = data.g.map({"a": "0", "b": "<b>&$x$", "c": "c_1|[2]%#"})
+    return gf.gam("y ~ g + s(x)", data).summary()
+
+
+def test_html_keeps_names_as_text(awkward_names):
+    page = ElementTree.fromstring(f"<div>{awkward_names._repr_html_().replace('<br>', '<br/>')}</div>")
+    names = ["".join(row[0].itertext()) for row in page.iterfind("table/tbody/tr")]
+    assert names == [*awkward_names.parametric.index, "s(x)"]
+    assert page.find(".//b") is None
+
+
+def test_markdown_keeps_names_as_text_and_cells_in_place(awkward_names):
+    text = awkward_names.to_markdown()
+    assert r"g\<b\>\&\$x\$" in text
+    assert r"gc\_1\|\[2\]%\#" in text
+    assert {len(re.findall(r"(?<!\\)\|", line)) for line in text.splitlines() if line.startswith("|")} == {7}
+
+
+def test_latex_keeps_names_as_text_and_cells_in_place(awkward_names):
+    text = awkward_names.to_latex()
+    assert r"g\textless{}b\textgreater{}\&\$x\$" in text
+    assert r"gc\_1\textbar{}{[}2]\%\#" in text
+    assert {len(re.findall(r"(?<!\\)&", line)) for line in text.splitlines() if "&" in line} == {5}

@@ -40,6 +40,9 @@ class Table:
     def names(self) -> list[str]:
         return list(self._places)
 
+    def to_pandas(self) -> pd.DataFrame:
+        return self._frame
+
     def __contains__(self, name: str) -> bool:
         return name in self._places
 

@@ -21,7 +21,7 @@ from gamformula.design.data import Chunk, Data, Keys
 from gamformula.design.layout import SHARD_ROWS
 from gamformula.design.smooth import points
 from gamformula.design.spec import SmoothSpec
-from gamformula.errors import DataError, FormulaError
+from gamformula.errors import DataError, FormulaError, collecting
 from gamformula.families import Family, Response
 from gamformula.fit.shards import combine
 from gamformula.formula.evaluate import Evaluator
@@ -133,7 +133,8 @@ class _Job:
 
     @numerics()
     def run(self, *arguments: Any) -> Any:
-        return self.function(*arguments)
+        with collecting():  # the model frame gives any warning once, from the witnesses
+            return self.function(*arguments)
 
 
 def witnesses(

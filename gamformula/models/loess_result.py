@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import choose, warn
+from gamformula.errors import choose
+from gamformula.formula.curves import warn_if_outside
 from gamformula.formula.frame import NewRows, Recipe, Rows
 from gamformula.linalg import Array, numerics
 from gamformula.local.regression import Settings, Smooth, interval_df
 from gamformula.local.sources import Sites
-from gamformula.models.base import Result
-from gamformula.models.prediction import as_pandas, critical_value
+from gamformula.models.prediction import as_pandas, critical_value, with_errors
+from gamformula.models.smoother import Smoother
 from gamformula.report.document import Block, Paragraph, Report, footnotes
 from gamformula.report.numbers import significant
-
-_WELL_OUTSIDE = 0.1  # of the training range
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ class LoessSummary(Report):
         ]
 
 
-class LoessFit(Result[LoessModel, LoessTraining]):
+class LoessFit(Smoother[LoessModel, LoessTraining]):
     """A local regression fitted by `loess` or `lowess`.
 
     Attributes
@@ -199,12 +198,9 @@ class LoessFit(Result[LoessModel, LoessTraining]):
         """
         interval = None if interval is None else choose("interval", interval, ("confidence", "prediction"))
         multiple = critical_value(level, self._interval_df if interval else np.inf)
-        model, smooth = self._model, self._model.smooth
-        data, points = self._new_rows(new)
-        value, variance, _ = smooth.surface.at(points)
-        columns = {"fit": value + model.level}
-        if se or interval:
-            columns["se"] = spread = np.sqrt(self.scale * variance / model.weight_unit)
+        model, (data, points) = self._model, self._new_rows(new)
+        value, spread = self._at(points)
+        columns = {"fit": value, "se": spread} if se or interval else {"fit": value}
         if interval == "prediction":
             prior = model.weights
             if new is not None or weights is not None:
@@ -216,6 +212,20 @@ class LoessFit(Result[LoessModel, LoessTraining]):
                 "upper": columns["fit"] + multiple * spread,
             }
         return as_pandas(data, columns)
+
+    def _predictors(self) -> tuple[Recipe, Array]:
+        model = self._model
+        return model.recipe, model.sites.points[model.sites.of_row] * model.divisors + model.centre
+
+    def _interval_at(self, x: Array, level: float) -> dict[str, Array]:
+        value, errors = self._at((x - self._model.centre) / self._model.divisors)
+        return with_errors(value, errors, critical_value(level, self._interval_df))
+
+    def _at(self, points: Array) -> tuple[Array, Array]:
+        """Return the fit and its standard error at standardised predictors."""
+        model = self._model
+        value, variance, _ = model.smooth.surface.at(points)
+        return value + model.level, np.sqrt(self.scale * variance / model.weight_unit)
 
     @cached_property
     def _interval_df(self) -> float:
@@ -234,10 +244,6 @@ class LoessFit(Result[LoessModel, LoessTraining]):
             return rows, model.sites.points[model.sites.of_row]
         data = model.recipe.apply(new)
         x = np.column_stack([data.rows.numbers(key) for key in model.recipe.uses])
-        for use, values, low, high in zip(model.recipe.uses.values(), x.T, *model.ranges, strict=True):
-            if (outside := np.maximum(low - values, values - high) > _WELL_OUTSIDE * (high - low)).any():
-                warn(
-                    f"{use.node.label} has values such as {values[outside][0]:g}, well outside its training "
-                    f"range of {low:g} to {high:g}. The local polynomial is extrapolated there."
-                )
+        for use, values, limits in zip(model.recipe.uses.values(), x.T, model.ranges.T, strict=True):
+            warn_if_outside(values, limits, use.node.label, "local polynomial")
         return data, (x - model.centre) / model.divisors

@@ -8,7 +8,7 @@ import pandas as pd
 from gamformula.design.layout import split_rows
 from gamformula.errors import FormulaError, choose
 from gamformula.families import Family
-from gamformula.formula.coding import dense_matrix
+from gamformula.formula.coding import INTERCEPT, dense_matrix
 from gamformula.formula.frame import NewRows
 from gamformula.linalg import Array, numerics
 from gamformula.models.base import Result
@@ -92,6 +92,29 @@ class NetFit(Result[NetModel, NetTraining]):
     def fitted(self) -> pd.Series:
         """The fitted means at `lam`, on the index of the rows used."""
         return self.predict().rename("fitted")
+
+    def plot(self, which: str | None = None, *, ax: Any = None) -> Any:
+        """Draw the coefficient `path` and the cross-validation curve `cv` against the penalty.
+
+        Parameters
+        ----------
+        which : {None, "path", "cv"}
+            By default, both if there was cross-validation.
+        ax : matplotlib Axes or a sequence of them, optional
+
+        Returns
+        -------
+        matplotlib Figure
+        """
+        from gamformula.report.plots.paths import draw_net
+
+        which = None if which is None else choose("plot", which, ("path", "cv"))
+        if which == "cv" and self.cv is None:
+            raise FormulaError("a fit at a single `lam` has no cross-validation curve")
+        path = None if which == "cv" else self.path.drop(columns=INTERCEPT, errors="ignore")
+        marks = {name: lam for name, lam in (("lam_min", self.lam_min), ("lam_1se", self.lam_1se)) if lam}
+        measure = "mean squared error" if self.family.linear else "deviance"
+        return draw_net(path, None if which == "path" else self.cv, marks, measure, ax)
 
     def coef_at(self, lam: float | str) -> pd.Series:
         """Return the coefficients at another penalty.

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from gamformula.bases import BASES
+from gamformula.bases.anova_product import AnovaProduct
 from gamformula.bases.tensor import TensorProduct
+from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.smooth import By, RandomColumns, SmoothColumns
@@ -17,17 +19,34 @@ from gamformula.formula.coding import CodedTerm, Part
 from gamformula.formula.frame import Recipe, Use, check_env
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.statistics import Statistics
+from gamformula.local.direct import Window
+from gamformula.local.grid import Grid
+from gamformula.local.regression import Settings, Smooth
+from gamformula.local.sources import Sites, Sources
+from gamformula.local.surface import Surface
 from gamformula.matrix import Bordered, LowRank
 from gamformula.models import archive
+from gamformula.models.loess_result import LoessFit, LoessModel
 from gamformula.models.model import Model
+from gamformula.models.net_engine import NetModel
+from gamformula.models.net_result import NetFit
 from gamformula.models.result import Fit
+from gamformula.models.smoothing_spline import SplineFit, SplineModel
+from gamformula.net.validation import Validation
+from gamformula.spline.smoother import Spline
 
-RESULTS: dict[str, type] = {"fit": Fit}
+RESULTS: dict[str, type] = {
+    "fit": Fit,
+    "loess": LoessFit,
+    "smoothing spline": SplineFit,
+    "elastic net": NetFit,
+}
 TYPES: dict[str, type] = {
     **{f"basis {code}": basis for code, basis in BASES.items()},
     **{f"family {name}": family for name, family in FAMILIES.items()},
     **{f"link {'power' if isinstance(link, Power) else name}": type(link) for name, link in LINKS.items()},
     "tensor product": TensorProduct,
+    "anova product": AnovaProduct,
     "use": Use,
     "recipe": Recipe,
     "part": Part,
@@ -36,6 +55,7 @@ TYPES: dict[str, type] = {
     "by": By,
     "smooth columns": SmoothColumns,
     "random columns": RandomColumns,
+    "grouped columns": GroupedColumns,
     "layout": Layout,
     "term": Term,
     "design": Design,
@@ -45,6 +65,18 @@ TYPES: dict[str, type] = {
     "posterior": Posterior,
     "statistics": Statistics,
     "model": Model,
+    "loess model": LoessModel,
+    "loess settings": Settings,
+    "loess smooth": Smooth,
+    "loess surface": Surface,
+    "loess window": Window,
+    "loess sites": Sites,
+    "loess sources": Sources,
+    "loess grid": Grid,
+    "spline model": SplineModel,
+    "spline": Spline,
+    "net model": NetModel,
+    "net validation": Validation,
 }
 
 

@@ -15,9 +15,9 @@ from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
 from gamformula.linalg import Array, numerics
-from gamformula.models.base import Result
-from gamformula.models.prediction import as_pandas, critical_value
-from gamformula.models.prepare import frame_with_response
+from gamformula.models.prediction import as_pandas, critical_value, with_errors
+from gamformula.models.response import frame_with_response
+from gamformula.models.smoother import Smoother
 from gamformula.report.document import Block, Paragraph, Report, footnotes
 from gamformula.report.numbers import significant
 from gamformula.spline import search
@@ -104,7 +104,7 @@ class SplineSummary(Report):
         return [call, Paragraph(figures), *footnotes(self.missing, (), self.warnings)]
 
 
-class SplineFit(Result[SplineModel, SplineTraining]):
+class SplineFit(Smoother[SplineModel, SplineTraining]):
     """A smoothing spline fitted by `smooth_spline`.
 
     Attributes
@@ -210,6 +210,16 @@ class SplineFit(Result[SplineModel, SplineTraining]):
             reach = multiple * np.sqrt(variance + noise)
             columns |= {"lower": curve - reach, "upper": curve + reach}
         return as_pandas(data, columns)
+
+    def _predictors(self) -> tuple[Recipe, Array]:
+        return self._model.recipe, (self._rows.x if self._rows else self._model.spline.knots)[:, None]
+
+    def _interval_at(self, x: Array, level: float) -> dict[str, Array]:
+        model = self._model
+        errors = np.sqrt(self.scale / model.weight_unit * model.spline.variance(x[:, 0], 0))
+        return with_errors(
+            model.spline.evaluate(x[:, 0]) + model.centre, errors, critical_value(level, model.residual_df)
+        )
 
     def _new_rows(self, new: Any) -> tuple[NewRows, Array]:
         if new is None:

@@ -1,50 +1,18 @@
-"""A report as paragraphs and tables of text, apart from how it is rendered."""
+"""The base of every summary, and its plain text."""
 
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from tabulate import DataRow, TableFormat, tabulate
 
-from gamformula.report import numbers
+from gamformula.report import markup, numbers
+from gamformula.report.blocks import Block, Grid, Paragraph
+
+__all__ = ["Block", "Grid", "Paragraph", "Report", "footnotes"]
 
 _WIDTH = 100
 _R_STYLE = TableFormat(None, None, None, None, DataRow("", " ", ""), DataRow("", " ", ""), 0, None)
-
-
-@dataclass(frozen=True)
-class Paragraph:
-    """Lines of text."""
-
-    lines: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A titled table of formatted cells. If `p_values` are given they form a last column, with stars."""
-
-    title: str
-    labels: Sequence[str]
-    columns: Mapping[str, Sequence[str]]
-    p_values: tuple[str, Sequence[float]] | None = None
-
-    def cells(self) -> tuple[list[str], list[tuple[str, ...]], list[str]]:
-        """Return the header, the rows and each column's alignment."""
-        header, columns = ["", *self.columns], [self.labels, *self.columns.values()]
-        alignment = ["left", *["right"] * len(self.columns)]
-        if self.p_values:
-            name, values = self.p_values
-            header, alignment = [*header, name, ""], [*alignment, "right", "left"]
-            columns += [[numbers.p_value(p) for p in values], [numbers.stars(p) for p in values]]
-        return header, list(zip(*columns, strict=True)), alignment
-
-    @property
-    def starred(self) -> bool:
-        return bool(self.p_values and any(map(numbers.stars, self.p_values[1])))
-
-
-Block = Paragraph | Grid
 
 
 class Report(ABC):
@@ -59,6 +27,21 @@ class Report(ABC):
 
     def __repr__(self) -> str:
         return str(self)
+
+    def to_html(self) -> str:
+        """Return the report as an HTML fragment. Notebooks show this."""
+        return markup.as_html(self.blocks())
+
+    def to_markdown(self) -> str:
+        """Return the report as GitHub-flavoured Markdown."""
+        return markup.as_markdown(self.blocks())
+
+    def to_latex(self) -> str:
+        """Return the report as LaTeX that needs no packages."""
+        return markup.as_latex(self.blocks())
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
 
 
 def footnotes(missing: int, remarks: Sequence[str], warnings: Sequence[str]) -> list[Block]:

@@ -1,0 +1,91 @@
+"""What loess and the smoothing spline share: a table of the fitted curve, and its plot."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from gamformula.formula.frame import Recipe
+from gamformula.formula.parse import parse_formula
+from gamformula.formula.syntax import Name
+from gamformula.linalg import Array, numerics
+from gamformula.models.base import ModelData, Result, TrainingData
+
+_CURVE_POINTS, _SURFACE_SIDE = 200, 40
+_TOO_FAR = 0.1  # from any row, as a share of the ranges
+
+
+class Smoother(Result[ModelData, TrainingData], ABC):
+    """A fit of one response to a few numeric predictors."""
+
+    formula: str
+
+    @abstractmethod
+    def _predictors(self) -> tuple[Recipe, Array]:
+        """Return the recipe, and the predictors' values as columns: by row, or if loaded the distinct ones."""
+
+    @abstractmethod
+    def _interval_at(self, x: Array, level: float) -> dict[str, Array]:
+        """Return `fit`, `se`, `lower` and `upper` at some predictors."""
+
+    def _shown(self, x: Array) -> dict[str, Any]:
+        """Name the predictors' columns, and turn days back into dates."""
+        recipe, columns = self._predictors()[0], {}
+        for use, values in zip(recipe.uses.values(), x.T, strict=False):
+            name = use.node.name if isinstance(use.node, Name) else use.node.label
+            dated = recipe.units.get(name) == "time"
+            columns[name] = (values * 86_400_000).round().astype("datetime64[ms]") if dated else values
+        return columns
+
+    @numerics()
+    def curve(self, level: float = 0.95) -> pd.DataFrame:
+        """Tabulate the fit on an even grid, as `plot` draws it.
+
+        With several predictors the grid covers the first two, holds the others at their medians, and has
+        NaN far from the data.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+
+        Returns
+        -------
+        DataFrame
+            The predictors, then `fit`, `se`, `lower` and `upper`.
+        """
+        x = self._predictors()[1]
+        low, high = x[:, :2].min(axis=0), x[:, :2].max(axis=0)
+        axes = np.linspace(low, high, _CURVE_POINTS if len(low) == 1 else _SURFACE_SIDE).T
+        grid = np.tile(np.median(x, axis=0), (axes.shape[1] ** len(low), 1))
+        grid[:, : len(low)] = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(len(grid), -1)
+        columns = self._interval_at(grid, level)
+        if len(low) > 1:
+            some = x[:: len(x) // 20_000 + 1, :2]
+            far = KDTree(some / (high - low)).query(grid[:, :2] / (high - low))[0] > _TOO_FAR
+            columns = {name: np.where(far, np.nan, values) for name, values in columns.items()}
+        return pd.concat([pd.DataFrame(self._shown(grid)), pd.DataFrame(columns)], axis=1)
+
+    def plot(self, level: float = 0.95, *, points: bool = True, ax: Any = None) -> Any:
+        """Draw the `curve` with its confidence band, or the contours of a surface.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+        points : bool, default True
+            Show the data, or 5,000 rows of it. A loaded model has none to show.
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        matplotlib Figure
+        """
+        from gamformula.report.plots.smoothers import draw_smoother
+
+        rows: Any = self._rows
+        observed = (
+            (list(self._shown(self._predictors()[1]).values()), rows.response) if points and rows else None
+        )
+        response: Any = parse_formula(self.formula)[0]
+        return draw_smoother(self.curve(level), response.label.strip("`"), observed, ax)

@@ -1,0 +1,96 @@
+"""Render a report's blocks as HTML, Markdown or LaTeX. Every name is escaped, so it stays text."""
+
+import html
+import re
+from collections.abc import Callable, Sequence
+
+from tabulate import tabulate
+
+from gamformula.report.blocks import Block, Grid, Paragraph
+from gamformula.report.numbers import SIGNIFICANCE_KEY
+
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|$~&#!]|^[-+=]|(?<=^\d)[.)](?= )")
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "*": "{*}",  # after a line break, a bare star or bracket would be read as its option
+    "[": "{[}",
+}
+
+
+def as_html(blocks: Sequence[Block]) -> str:
+    """Return an HTML fragment."""
+
+    def escape(text: str) -> str:  # notebooks look for mathematics between dollar signs, but not across tags
+        return html.escape(text).replace("$", "<span>$</span>")
+
+    def table(grid: Grid) -> str:
+        header, rows, alignment = grid.cells()
+
+        def line(cells: Sequence[str], tag: str) -> str:
+            pairs = zip(cells, alignment, strict=True)
+            return (
+                "<tr>"
+                + "".join(f'<{tag} style="text-align: {a}">{escape(c)}</{tag}>' for c, a in pairs)
+                + "</tr>"
+            )
+
+        caption = f'<caption style="text-align: left; caption-side: top">{escape(grid.title)}</caption>'
+        body = "\n".join(line(row, "td") for row in rows)
+        return f"<table>\n{caption}\n<thead>{line(header, 'th')}</thead>\n<tbody>\n{body}\n</tbody>\n</table>"
+
+    return _render(blocks, lambda lines: "<p>" + "<br>\n".join(map(escape, lines)) + "</p>", table)
+
+
+def as_markdown(blocks: Sequence[Block]) -> str:
+    """Return GitHub-flavoured Markdown."""
+
+    def escape(text: str) -> str:
+        return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
+
+    def table(grid: Grid) -> str:
+        return f"{escape(grid.title)}\n\n{_tabulated(grid, escape, 'pipe')}"
+
+    return _render(blocks, lambda lines: "  \n".join(map(escape, lines)), table)
+
+
+def as_latex(blocks: Sequence[Block]) -> str:
+    """Return LaTeX that needs no packages."""
+
+    def escape(text: str) -> str:
+        return " ".join(text.split()).translate(str.maketrans(_LATEX))
+
+    def table(grid: Grid) -> str:
+        title, body = escape(grid.title), _tabulated(grid, escape, "latex_raw")
+        return f"\\noindent {title}\\par\\smallskip\n\\noindent{body}\\par\\medskip"
+
+    return _render(
+        blocks, lambda lines: "\\noindent " + "\\\\\n".join(map(escape, lines)) + "\\par\\medskip", table
+    )
+
+
+def _tabulated(grid: Grid, escape: Callable[[str], str], style: str) -> str:
+    header, rows, alignment = grid.cells()
+    cells = [list(map(escape, row)) for row in rows]
+    return tabulate(
+        cells, list(map(escape, header)), style, disable_numparse=True, colalign=alignment if rows else None
+    )
+
+
+def _render(
+    blocks: Sequence[Block], paragraph: Callable[[Sequence[str]], str], table: Callable[[Grid], str]
+) -> str:
+    parts = []
+    for block in blocks:
+        if isinstance(block, Paragraph):
+            parts.append(paragraph(block.lines))
+        else:
+            parts += [table(block), *([paragraph([SIGNIFICANCE_KEY])] if block.starred else [])]
+    return "\n\n".join(parts)

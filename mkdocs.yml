@@ -1,0 +1,47 @@
+site_name: gamformula
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
+plugins:
+  - search
+  - mkdocs-jupyter:
+      execute: true
+      allow_errors: false
+      cache: false
+      include: ["*.py"]
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            show_root_heading: true
+            show_source: false
+nav:
+  - index.md
+  - Start:
+      - Quickstart: vignettes/quickstart.py
+      - coming-from-mgcv.md
+      - formulas.md
+      - data.md
+  - Using a fit: [summary.md, prediction.md, effects.md, plots.md, checking.md]
+  - Responses: [families.md, location-scale.md, survival.md, quantiles.md, own-family.md]
+  - Smooths:
+      [hierarchical.md, spatial.md, soap-films.md, adaptive.md, shape-constraints.md, functional-terms.md,
+       autocorrelation.md, own-basis.md]
+  - Other methods: [classic-terms.md, smoothing-splines.md, loess.md, regularisation.md]
+  - In production: [large-data.md, saving.md, scikit-learn.md]
+  - Vignettes:
+      - Wages: vignettes/wage.py
+      - Regularisation: vignettes/regularisation.py
+      - Flight delays: vignettes/flights.py
+      - Random effects: vignettes/random_effects.py
+      - Checking a model: vignettes/checking.py
+      - Insurance: vignettes/insurance.py
+      - Groups and time series: vignettes/hierarchical.py
+  - Reference: [api.md, methods.md, performance.md, contributing.md]

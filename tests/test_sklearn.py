@@ -1,0 +1,96 @@
+"""The scikit-learn estimators."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import close
+
+import gamformula as gf
+from gamformula.sklearn import GAMClassifier, GAMRegressor
+
+
+def explained(estimator):
+    if isinstance(estimator, GAMRegressor):
+        return {
+            "check_sample_weight_equivalence_on_dense_data": "As in R, Gaussian weights are precisions, not counts of "
+            "rows: repeating a row adds evidence about the scale, and weighting it does not."
+        }
+    return {}
+
+
+@pytest.mark.filterwarnings("ignore::gamformula.ModelWarning")
+@parametrize_with_checks([GAMRegressor(), GAMClassifier()], expected_failed_checks=explained)
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_regressor_is_the_gam(data):
+    features = data[["x", "z", "g"]]
+    estimator = GAMRegressor("~ s(x) + z + g", family="poisson").fit(
+        features, data["count"], sample_weight=data.w
+    )
+    close(estimator.predict(features), gf.gam("count ~ s(x) + z + g", data, "poisson", weights="w").fitted)
+
+
+def test_the_default_smooths_each_continuous_column(data):
+    features = data[["x", "yes", "g"]].assign(**{"a b": data.z, "same": 1})
+    assert GAMRegressor().fit(features, data.y).gam_.formula.endswith("~ s(x) + yes + g + s(`a b`)")
+    assert GAMRegressor().fit(data[["x", "z"]].to_numpy(), data.y).gam_.formula.endswith("~ s(x0) + s(x1)")
+
+
+def test_the_classifier_keeps_its_labels(data):
+    labels = np.where(data.yes, "high", "low")
+    estimator = GAMClassifier("~ s(x)").fit(data[["x"]], labels)
+    assert list(estimator.classes_) == ["high", "low"]
+    close(estimator.predict_proba(data[["x"]])[:, 0], gf.gam("yes ~ s(x)", data, "binomial").fitted, 1e-5)
+    three = GAMClassifier().fit(data[["x", "z"]], np.digitize(data.y, [0, 1]) * 10)
+    assert set(three.predict(data[["x", "z"]])) == {0, 10, 20}
+    assert three.score(data[["x", "z"]], np.digitize(data.y, [0, 1]) * 10) > 0.55
+
+
+def test_pipelines_searches_and_scores(data):
+    scaler = make_column_transformer(
+        (StandardScaler(), ["x", "z"]), remainder="passthrough", verbose_feature_names_out=False
+    )
+    pipeline, features = (
+        make_pipeline(scaler.set_output(transform="pandas"), GAMRegressor()),
+        data[["x", "z", "g"]],
+    )
+    search = GridSearchCV(
+        pipeline, {"gamregressor__formula": ["~ x + z + g", "~ s(x) + s(z) + g"]}, cv=3
+    ).fit(features, data.y)
+    assert search.best_params_ == {"gamregressor__formula": "~ s(x) + s(z) + g"}
+    assert cross_val_score(GAMClassifier(), features, data.yes, scoring="roc_auc", cv=3).mean() > 0.7
+
+
+def test_a_response_in_the_formula_and_missing_values_are_refused(data):
+    with pytest.raises(gf.FormulaError, match="start the formula with '~'"):
+        GAMRegressor("y ~ s(x)").fit(data, data.y)
+    with pytest.raises(gf.DataError, match="1 rows of X have missing"):
+        GAMRegressor().fit(data[["x"]].mask(data[["x"]] == data.x[0]), data.y)
+
+
+def test_extras_are_loaded_only_on_use_and_say_how_to_install_them():
+    script = """
+import sys
+import gamformula as gf
+fit = gf.gam("y ~ s(age)", gf.datasets.example(200))
+str(fit.summary())
+assert not {"matplotlib", "sklearn", "dask"} & set(sys.modules)
+sys.modules.update(matplotlib=None, sklearn=None)
+for use in (fit.plot, lambda: __import__("gamformula.sklearn")):
+    try:
+        use()
+    except ImportError as error:
+        print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert '"gamformula[plot]"' in done.stdout
+    assert '"gamformula[sklearn]"' in done.stdout
