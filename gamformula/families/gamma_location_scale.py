@@ -1,9 +1,115 @@
-"""To be written."""
+"""Gamma responses whose scale has a linear predictor of its own."""
 
-from gamformula.families.likelihood import LikelihoodFamily
+from copy import copy
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gamformula.families.base import Family, Response, require
+from gamformula.families.jet import value_of
+from gamformula.families.links import LINKS, Link
+from gamformula.families.several import (
+    RUNNING,
+    SCALE_FLOOR,
+    SeveralPredictors,
+    composed,
+    diagonal,
+    spreads,
+)
+from gamformula.linalg import Array
+
+_STIRLING_FROM = 50.0  # the shape
+_STIRLING = {1: -1 / 12, 3: 1 / 360, 5: -1 / 1260, 7: 1 / 1680}  # by power of the scale
 
 
-class GammaLocationScale(LikelihoodFamily):
-    """To be written."""
+class GammaLocationScale(SeveralPredictors):
+    """Positive responses of variance ``scale * mean**2``, with predictors for the logs of mean and scale."""
 
-    name = "gammals"
+    name, predictors = "gammals", 2
+    links, later_links = ("log",), ("log",)
+    log_scale_start = 0.0
+
+    @property
+    def outputs(self) -> dict[str, Link]:
+        return {"mean": self.link, "scale": LINKS["log"]}
+
+    @property
+    def predictor_names(self) -> list[str]:
+        return ["log_mean", "log_scale"]
+
+    def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
+        response = super().check(y, weights, levels)
+        require(y > 0, y, "the gammals family needs positive values")
+        return response
+
+    def adapted(self, response: Response, levels: tuple[str, ...]) -> Family:
+        family, spread = copy(self), spreads(np.log(response.y))[0]
+        family.log_scale_start = float(np.log(spread * min(spread, 1)))  # roughly inverts the trigamma
+        return family
+
+    def flat_start(self, mean: float) -> Array:
+        return np.array([np.log(mean), self.log_scale_start])
+
+    def start(self, response: Response, mean: float) -> Array:
+        # With no residuals, the first step smooths the logs, and takes about one off the log scale.
+        logs = np.log(np.maximum(response.y, 1e-3 * mean))
+        return np.column_stack([logs, np.full(len(logs), self.log_scale_start + 1)])
+
+    def free_log_density(self, response: Response, *eta: Any) -> Any:
+        logs = np.log(response.y)
+        normaliser = composed(eta[1], _normaliser(value_of(eta[1])))
+        return normaliser - _divergence(logs - eta[0]) * np.exp(-eta[1]) - logs
+
+    def restraint(self, *eta: Any) -> Any:
+        return -0.5 * SCALE_FLOOR**2 * np.exp(-eta[1])
+
+    def runaways(self, eta: Array, moves: Array) -> dict[str, Array]:
+        vanishing = (eta[:, 1] < 2 * np.log(SCALE_FLOOR) + 10) & (moves[:, 1] < -RUNNING)
+        return {"the scale runs to zero": vanishing}
+
+    def expected_information(self, response: Response, eta: Array) -> Array:
+        _, first, second, _ = _normaliser(eta[:, 1])
+        return diagonal(np.exp(-eta[:, 1]), -first - second)
+
+    def deviance(self, response: Response, eta: Array) -> Array:
+        return 2 * response.weights * _divergence(np.log(response.y) - eta[:, 0]) * np.exp(-eta[:, 1])
+
+    def null_deviance(self, response: Response, eta: Array, offset: Array, mean: float) -> Array:
+        return self.deviance(response, np.column_stack([np.full(len(eta), np.log(mean)), eta[:, 1]]))
+
+    def response_variance(self, eta: Array, weights: Array) -> Array:
+        return np.exp(2 * eta[:, 0] + eta[:, 1])
+
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        return special.gammainc(np.exp(-eta[:, 1]), np.maximum(y, 0) * np.exp(-eta.sum(axis=1)))
+
+    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        return rng.gamma(np.exp(-eta[:, 1]), np.exp(eta.sum(axis=1)))
+
+
+def _divergence(log_ratio: Any) -> Any:
+    """Return half the unit deviance, from the log of the response over its mean."""
+    return np.expm1(log_ratio) - log_ratio
+
+
+def _normaliser(log_scale: Array) -> list[Array]:
+    """Return k log k − k − log Γ(k) for the shape k, and its first three derivatives in the log scale.
+
+    For a large shape the terms cancel, so Stirling's series takes over.
+    """
+    k = np.exp(-log_scale)
+    first = k * (special.digamma(k) + log_scale)
+    second, third = k - k * k * special.zeta(2, k), k - 2 * k**3 * special.zeta(3, k)
+    results = [
+        -k * (log_scale + 1) - special.gammaln(k),
+        first,
+        second - first,
+        first - 3 * second + third,
+    ]
+    large = k > _STIRLING_FROM
+    leading = [-(log_scale[large] + np.log(2 * np.pi)) / 2, -0.5, 0.0, 0.0]
+    terms = {power: factor / k[large] ** power for power, factor in _STIRLING.items()}
+    for order, result in enumerate(results):
+        result[large] = leading[order] + sum(power**order * term for power, term in terms.items())
+    return results

@@ -1,9 +1,94 @@
-"""To be written."""
+"""The sinh-arcsinh distribution: a normal one, bent to any skewness and weight of tail."""
 
-from gamformula.families.likelihood import LikelihoodFamily
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gamformula.families.base import Response
+from gamformula.families.links import LINKS, Link
+from gamformula.families.several import FAINT, RUNNING, LocationScale
+from gamformula.linalg import Array
+
+_TAIL_RIDGE = 1e-3  # for each row, as in mgcv. Without it a small sample's tails can grow ever lighter.
+_NODES, _MASSES = special.roots_hermitenorm(24)
 
 
-class SinhArcsinh(LikelihoodFamily):
-    """To be written."""
+class SinhArcsinh(LocationScale):
+    """Responses ``location + scale * tail * sinh((arcsinh(Z) + skew) / tail)``, for a standard normal Z.
 
-    name = "shash"
+    The predictors are the location, the log of the scale, the skew and the log of `tail`. A skew of 0
+    and a tail of 1 give the normal distribution; a smaller `tail` gives heavier tails.
+    """
+
+    name, predictors = "shash", 4
+    later_links = ("log", "identity", "log")
+
+    @property
+    def outputs(self) -> dict[str, Link]:
+        return {"location": self.link, "scale": LINKS["log"], "skew": LINKS["identity"], "tail": LINKS["log"]}
+
+    @property
+    def predictor_names(self) -> list[str]:
+        return ["location", "log_scale", "skew", "log_tail"]
+
+    def free_log_density(self, response: Response, *eta: Any) -> Any:
+        stretched, angle = _angles(response.y, *eta)
+        jacobian = np.log(np.cosh(angle) / np.cosh(stretched)) - eta[1]
+        return jacobian - 0.5 * (np.sinh(angle) ** 2 + np.log(2 * np.pi)) - _TAIL_RIDGE * eta[3] ** 2
+
+    def restraint(self, *eta: Any) -> Any:
+        return super().restraint(*eta) - FAINT * eta[2] ** 2
+
+    def runaways(self, eta: Array, moves: Array) -> dict[str, Array]:
+        skewed = (np.abs(eta[:, 2]) > 3) & (moves[:, 2] * np.sign(eta[:, 2]) > RUNNING)
+        return super().runaways(eta, moves) | {"the skew runs to infinity": skewed}
+
+    def expected_information(self, response: Response, eta: Array) -> Array:
+        """Approximate it by quadrature over the normal variable."""
+        skew, tail, information = eta[:, 2], np.exp(eta[:, 3]), np.zeros((4, 4, len(eta)))
+        for normal, mass in zip(_NODES, _MASSES / _MASSES.sum(), strict=True):
+            stretched = (np.arcsinh(normal) + skew) / tail
+            by_skew, lean = normal**3 / np.hypot(1, normal), np.tanh(stretched)
+            pull = tail * by_skew + lean
+            by_location = pull / np.cosh(stretched) / tail * np.exp(-eta[:, 1])
+            by_tail = pull * lean - by_skew * tail * stretched
+            score = np.array([by_location, pull * lean - 1, np.full(len(eta), by_skew), by_tail])
+            information += mass * score * score[:, None]
+        information[3, 3] += 2 * _TAIL_RIDGE
+        return information.T
+
+    def deviance(self, response: Response, eta: Array) -> Array:
+        """Return the square of the normal variable behind each response."""
+        return response.weights * np.sinh(_angles(response.y, *eta.T)[1]) ** 2
+
+    def null_deviance(self, response: Response, eta: Array, offset: Array, mean: float) -> Array:
+        return np.zeros(len(eta))  # there is none
+
+    def mean(self, eta: Array) -> Array:
+        location, scale, skew, tail = self.responses(eta).T
+        return location + scale * tail * np.sinh(skew / tail) * _mean_cosh(1 / tail)
+
+    def response_variance(self, eta: Array, weights: Array) -> Array:
+        _, scale, skew, tail = self.responses(eta).T
+        square = (np.cosh(2 * skew / tail) * _mean_cosh(2 / tail) - 1) / 2
+        return (scale * tail) ** 2 * (square - (np.sinh(skew / tail) * _mean_cosh(1 / tail)) ** 2)
+
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        return special.ndtr(np.sinh(np.clip(_angles(y, *eta.T)[1], -10, 10)))
+
+    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        location, spread, skew, tail = self.responses(eta).T
+        return location + spread * tail * np.sinh((np.arcsinh(rng.normal(size=len(eta))) + skew) / tail)
+
+
+def _angles(y: Array, *eta: Any) -> tuple[Any, Any]:
+    """Return the arcsinh of the standardised response, and that of the normal variable behind it."""
+    stretched = np.arcsinh((y - eta[0]) * np.exp(-eta[1] - eta[3]))
+    return stretched, np.exp(eta[3]) * stretched - eta[2]
+
+
+def _mean_cosh(multiple: Array) -> Array:
+    """Return the mean of cosh(multiple * arcsinh(Z)) for a standard normal Z."""
+    bessels = special.kve((multiple + 1) / 2, 0.25) + special.kve((multiple - 1) / 2, 0.25)
+    return bessels / np.sqrt(8 * np.pi)
