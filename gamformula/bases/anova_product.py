@@ -21,7 +21,7 @@ class AnovaProduct(TensorProduct):
     ----------
     names : tuple of str
         For each penalty, a letter per margin: "r" for its penalised part, and "n" for the rest or a
-        number for one function of the rest.
+        number for one function of the rest, the constant being 1.
     """
 
     names: tuple[str, ...]
@@ -65,5 +65,5 @@ def _parts(margin: Basis, full: bool) -> dict[str, Array]:
     """Split a margin's coefficients into parts, by name."""
     wiggly, free = np.split(np.arange(margin.size), [len(margin.roots[0])])
     if full:
-        return {"r": wiggly} | {str(at + 1): free[at : at + 1] for at in range(len(free))}
+        return {"r": wiggly} | {str(at): place for at, place in enumerate(free[::-1, None], 1)}
     return {"r": wiggly} | ({"n": free} if len(free) else {})

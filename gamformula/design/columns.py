@@ -21,13 +21,17 @@ class Moments:
         The sum of each evaluated column, before `by`.
     norm : float
         The largest sum of absolute values in a row. R scales penalties by its square.
+    common_total : tuple of float
+        For a functional term, bounds on a total that every row's weights have. They cross if there is none.
     """
 
     sums: Array = 0.0
     norm: float = 0.0
+    common_total: tuple[float, float] = (-np.inf, np.inf)
 
     def __add__(self, other: "Moments") -> "Moments":
-        return Moments(np.add(self.sums, other.sums), max(self.norm, other.norm))
+        lows, highs = zip(self.common_total, other.common_total, strict=True)
+        return Moments(np.add(self.sums, other.sums), max(self.norm, other.norm), (max(lows), min(highs)))
 
 
 class Columns(Protocol):

@@ -11,6 +11,7 @@ from gamformula.bases.anova_product import AnovaProduct
 from gamformula.bases.tensor import TensorProduct
 from gamformula.design.columns import Columns, Moments
 from gamformula.design.coordinates import Coordinates, diagonalise, split_null_space
+from gamformula.design.functional import FunctionalColumns
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
 from gamformula.design.smooth import RandomColumns, SmoothColumns
@@ -108,6 +109,11 @@ def draft_smooths(
             from_public, roots = source.cells, [np.full(source.cells, norm)]
         elif isinstance(source, GroupedColumns):
             from_public, roots = _grouped(source, spec, norm, select)
+        elif isinstance(source, FunctionalColumns):
+            low, high = moments[at].common_total
+            from_public, roots = _centred(
+                source.smooth, spec, pooled.sums if low <= high else None, norm, select
+            )
         else:
             assert isinstance(source, SmoothColumns)
             varying_by = source.by and not source.by.levels and source.by.key not in constant

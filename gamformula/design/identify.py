@@ -13,6 +13,7 @@ import numpy as np
 from scipy import linalg
 
 from gamformula.design.draft import Draft
+from gamformula.design.functional import FunctionalColumns
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Term
@@ -137,7 +138,7 @@ def _restricted(
         place = _place(layout, draft)
         metric = draft.from_public.T @ gram[place, place] @ draft.from_public
         allowed = orthogonal_complement(metric @ directions + 1e-9 * (metric.trace() or 1) * directions)
-    if any(_is_nested(other, draft) for other in others):
+    if any(_is_nested(other, draft) for other in others) or _sums_away(layout, draft, directions, gram):
         return replace(
             draft, from_public=draft.from_public @ allowed, roots=tuple(r @ allowed for r in draft.roots)
         )
@@ -152,6 +153,15 @@ def _restricted(
         "test covers only the rest."
     )
     return replace(draft, dropped=tuple(axes.tolist()) if aligned else (), allowed=allowed)
+
+
+def _sums_away(layout: Layout, draft: Draft, directions: Array, gram: Array) -> bool:
+    """Whether some functions of a functional term sum to zero in every row, as one of the lag alone does."""
+    if not isinstance(layout.sources[draft.source], FunctionalColumns):
+        return False
+    place, columns = _place(layout, draft), draft.from_public @ directions
+    own = gram[place, place]
+    return bool(np.trace(columns.T @ own @ columns) < _TOLERANCE * own.trace() * np.sum(columns**2))
 
 
 def _is_nested(inner: Draft, outer: Draft) -> bool:

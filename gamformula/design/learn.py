@@ -14,6 +14,7 @@ from gamformula.bases.tensor import TensorProduct, as_margin
 from gamformula.design.cautions import check_spread, lacks_main_effect, mismatched_scales
 from gamformula.design.columns import Columns
 from gamformula.design.data import Data
+from gamformula.design.functional import FunctionalColumns, summed_columns
 from gamformula.design.grouped import GroupedColumns, check_deviations, without_factors
 from gamformula.design.period import find_period
 from gamformula.design.smooth import By, RandomColumns, SmoothColumns
@@ -71,6 +72,9 @@ class Learner:
     ) -> None:
         """`sample` shows every level among the `count` rows of `data`."""
         self.specs, self.rows, self.count, self.knots = specs, sample, count, knots
+        for spec in specs:
+            with spec.node.blamed():
+                summed_columns(spec, sample)
         self._curves = [without_factors(spec, sample) for spec in specs if not spec.random]
         margins = [tuple(use.key for use in m.uses) for spec in self._curves for m in spec.margins]
         used = {key for keys in margins for key in keys}
@@ -104,11 +108,14 @@ class Learner:
             if spec.grouping:
                 return self._grouped(spec, labels, by)
             ranges = np.hstack([self._summary([use]).points[[0, -1]] for use in spec.covariates])
-            repeats = (
-                3 * np.prod([float(self._summary(margin.uses).distinct) for margin in spec.margins])
-                <= self.count
-            )
-            return SmoothColumns(labels, keys, self._basis(spec), by, ranges, bool(repeats))
+            distinct = np.prod([float(self._summary(margin.uses).distinct) for margin in spec.margins])
+            each = summed_columns(spec, self.rows)
+            repeats = bool(3 * distinct <= self.count * each)
+            smooth = SmoothColumns(labels, keys, self._basis(spec), by, ranges, repeats)
+        if each == 1:
+            return smooth
+        self.remarks.append(f"{spec.label}: summed over {each} columns")
+        return FunctionalColumns(smooth)
 
     def _grouped(self, spec: SmoothSpec, labels: tuple[str, ...], by: By | None) -> GroupedColumns:
         keys = tuple(use.key for use in spec.covariates)

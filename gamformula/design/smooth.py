@@ -78,7 +78,12 @@ class SmoothColumns:
     def parts(
         self, rows: Rows, wanted: Collection[str], measure: bool
     ) -> tuple[list[tuple[Array, Matrix]], Moments]:
-        x, index = points(rows, self.keys), None
+        table, index, moments = self.tabulated(points(rows, self.keys), measure)
+        return [(np.arange(self.width), self.multiplied(table, index, rows, wanted))], moments
+
+    def tabulated(self, x: Array, measure: bool) -> tuple[Array, Array | None, Moments]:
+        """Evaluate the basis. If points repeat, do so once for each, and give each row's place among them."""
+        index = None
         if self.repeats:
             x, index = _distinct(x)
         table, moments = self.basis.evaluate(x), Moments()
@@ -86,7 +91,7 @@ class SmoothColumns:
             functions = table if self.basis.coordinates is None else table @ self.basis.coordinates
             counts = np.ones(len(x)) if index is None else np.bincount(index)
             moments = Moments(counts @ table, float((np.abs(functions) @ np.ones(self.basis.size)).max()))
-        return [(np.arange(self.width), self._multiplied(table, index, rows, wanted))], moments
+        return table, index, moments
 
     def probe_points(self) -> Array:
         """Return fixed points that fill the covariates' ranges, for studying the functions without data."""
@@ -98,7 +103,8 @@ class SmoothColumns:
                 break
         return found
 
-    def _multiplied(self, table: Array, index: Array | None, rows: Rows, wanted: Collection[str]) -> Matrix:
+    def multiplied(self, table: Array, index: Array | None, rows: Rows, wanted: Collection[str]) -> Matrix:
+        """Apply `by` to what `tabulated` gave."""
         by = self.by
         scale = rows.numbers(by.key)[:, None] if by and not by.levels else None
         if index is not None and len(table) <= _LONGEST_TABLE and not (by and by.levels):
@@ -159,10 +165,16 @@ class RandomColumns:
         return [(np.arange(self.width), Indexed(index, self.width, factors=factors))], moments
 
 
-def points(rows: Rows, keys: Collection[str]) -> Array:
-    """Return some variables as the columns of an array. A factor gives its codes."""
+def points(rows: Rows, keys: Collection[str], each: int = 1) -> Array:
+    """Return some variables as the columns of an array. A factor gives its codes.
+
+    A row gives a point for each column of any matrices, or else `each` points. Vectors are repeated to match.
+    """
     columns = [rows.variables[key] for key in keys]
-    return np.array([c.codes if isinstance(c, Factor) else c.values for c in columns], dtype=float).T
+    values = [c.codes if isinstance(c, Factor) else c.values for c in columns]
+    if (each := max(each, *map(rows.width, keys))) > 1:
+        values = [np.broadcast_to(v if v.ndim > 1 else v[:, None], (len(v), each)).ravel() for v in values]
+    return np.array(values, dtype=float).T
 
 
 def _distinct(x: Array) -> tuple[Array, Array]:

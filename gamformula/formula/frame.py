@@ -54,6 +54,11 @@ class Rows:
         assert isinstance(column, Numeric)
         return column.values
 
+    def width(self, key: str) -> int:
+        """Return a variable's number of columns."""
+        column = self.variables[key]
+        return column.width if isinstance(column, Numeric) else 1
+
     def codes(self, key: str) -> Array:
         column = self.variables[key]
         assert isinstance(column, Factor)
@@ -99,6 +104,8 @@ class Recipe:
         The entries of the user's `env` that the formula uses.
     states : dict
         What the data-dependent functions learned.
+    widths : dict
+        The number of columns of each variable that is a matrix.
     """
 
     uses: dict[str, Use]
@@ -110,6 +117,7 @@ class Recipe:
     zones: dict[str, str]
     env: dict[str, Any]
     states: dict[str, State]
+    widths: dict[str, int] = field(default_factory=dict)
 
     def apply(
         self, data: Any, keys: Iterable[str] | None = None, offset: Any = None, offsets: bool = True
@@ -160,7 +168,7 @@ class Recipe:
         variables = {key: self._variable(evaluator, use, []) for key, use in self.uses.items()}
         rows = Rows(variables, _offset(evaluator, self.offsets, None if extra is None else extra[used]))
         weights = np.ones(len(rows)) if prior is None else prior[used]
-        return rows, _evaluate_column(evaluator, response), weights, evaluator.index, int((~complete).sum())
+        return rows, _evaluate_response(evaluator, response), weights, evaluator.index, int((~complete).sum())
 
     def new_weights(self, data: Any, weights: Any) -> Array:
         """Return prior weights for new rows: as given, else from the column that the fit used, else one."""
@@ -189,7 +197,8 @@ class Recipe:
         column = _evaluate_column(evaluator, use.node)
         with use.node.blamed(evaluator.index):
             if use.key not in self.levels:
-                return as_numeric(column) if use.role == "term" else cast(column, use.node, "number")
+                numbers = as_numeric(column) if use.role == "term" else cast(column, use.node, "number")
+                return _of_width(numbers, self.widths.get(use.key, 1), or_one=use.role != "term")
             factor, levels = as_factor(column), self.levels[use.key]
             if use.role not in ("group", "random"):
                 return conform(factor, list(levels))
@@ -280,12 +289,14 @@ def build_frame(
         if name in mentioned
     }
     evaluator = _evaluator(table, columns, used, env, {})
-    response = _evaluate_column(evaluator, formula.response)
+    response = _evaluate_response(evaluator, formula.response)
     variables, notes = {}, list(formula.notes)
     for key, (node, role) in by_key.items():
         column = _evaluate_column(evaluator, node)
         with node.blamed(evaluator.index):
             variables[key] = column = cast(column, node, role)
+            if role == "number" and any(node is own for term in formula.terms for own in term):
+                arguments.vector(column)  # only a smooth can sum over a matrix
         if isinstance(column, Factor):
             _check_levels(column, node)
             notes += lookalike_levels(column, node)
@@ -304,6 +315,7 @@ def build_frame(
         table.zones,
         env,
         {label: state for label, state in evaluator.states.items() if state},
+        {key: c.width for key, c in variables.items() if isinstance(c, Numeric) and c.width > 1},
     )
     rows = Rows(variables, _offset(evaluator, formula.offsets, None if extra is None else extra[used]))
     prior = np.ones(len(rows)) if prior is None else prior[used]
@@ -338,6 +350,8 @@ def _unknown_column(name: Name, table: Table) -> FormulaError:
     advice = suggest(name.name, table.names)
     if name.name in table.index.names:
         advice = " It is in the index; use data.reset_index()."
+    elif any(column.startswith("Unnamed: ") for column in table.names[1:]):
+        advice += " Some columns are unnamed: if the file has lines above its header, read it with skiprows=."
     elif any(name.name in column.replace("\t", ";").split(";") for column in table.names):
         advice = " The file seems to have been read with the wrong separator; try sep=';' or sep='\\t'."
     return name.error(
@@ -386,7 +400,8 @@ def _argument(table: Table, given: Any, argument: str) -> Array | None:
     else:
         column = table.per_row(np.full(len(table), given) if np.isscalar(given) else given, argument)
     try:
-        values = as_numeric(column).values
+        if (values := as_numeric(column).values).ndim > 1:
+            raise UnsuitableData(f"one number is needed for each row, not {values.shape[1]}")
         if np.isinf(values).any():
             raise UnsuitableData("the value is infinite", int(np.isinf(values).argmax()))
     except UnsuitableData as problem:
@@ -434,6 +449,18 @@ def _evaluate_column(evaluator: Evaluator, node: Node) -> Column:
         return _finite(arguments.column(value))
 
 
+def _evaluate_response(evaluator: Evaluator, node: Node) -> Column:
+    """Like any column, except that the second of ``cbind(y, limit)`` may be infinite, to mark censoring."""
+    if not (isinstance(node, Call) and node.function.name == "cbind"):
+        return _evaluate_column(evaluator, node)
+    column = evaluator.evaluate(node)
+    assert isinstance(column, Numeric)
+    censored = np.isinf(column.values) & (np.arange(column.values.shape[1]) == 1)
+    with node.blamed(evaluator.index):
+        _finite(Numeric(np.where(censored, 0, column.values)))
+    return column
+
+
 def _finite(column: Column) -> Column:
     bad = column.missing if isinstance(column, Factor) else ~np.isfinite(column.values)
     if bad.any():
@@ -444,6 +471,18 @@ def _finite(column: Column) -> Column:
             f"the value is {what} ({count:,} such row{'s' * (count > 1)}). "
             "Remove those rows or change the expression.",
             int(place[0]),
+        )
+    return column
+
+
+def _of_width(column: Column, width: int, or_one: bool) -> Column:
+    """Require as many columns as in the fit. A functional term also takes one, to show its smooth."""
+    assert isinstance(column, Numeric)
+    if not len(column.values):  # with no complete row, a column of arrays has no width to show
+        return column if column.width == width else Numeric(np.zeros((0, width) if width > 1 else 0))
+    if column.width != width and not (or_one and column.width == 1):
+        raise UnsuitableData(
+            f"this has {column.width} column{'s' * (column.width > 1)}, but it had {width} when the model was fitted"
         )
     return column
 

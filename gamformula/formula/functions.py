@@ -16,12 +16,12 @@ from gamformula.formula import arguments, factors, polynomials, splines, surviva
 from gamformula.formula.arguments import State, is_column, is_text
 from gamformula.formula.operators import checked_length, elementwise
 from gamformula.formula.steps import cut
+from gamformula.formula.syntax import quote_name
 from gamformula.formula.values import (
     Factor,
     Numeric,
     Value,
     as_factor,
-    as_numeric,
     from_labels,
     logical,
 )
@@ -143,7 +143,10 @@ def _cbind(*x: Value, names: list[str]) -> Numeric:
         else np.full(lengths[0], arguments.number(value, "a constant"))
         for value in x
     ]
-    return Numeric(np.column_stack(parts), tuple(name or str(at + 1) for at, name in enumerate(names)))
+    return Numeric(
+        np.column_stack(parts),
+        tuple(name if name == quote_name(name) else str(at + 1) for at, name in enumerate(names)),
+    )
 
 
 def _ifelse(test: Value, yes: Value, no: Value) -> Value:
@@ -171,7 +174,7 @@ def _ifelse(test: Value, yes: Value, no: Value) -> Value:
 
 
 def _offset(x: Value) -> Value:
-    return as_numeric(x) if is_column(x) else x
+    return Numeric(arguments.vector(x)) if is_column(x) else x
 
 
 _MATHEMATICAL: dict[str, Callable[[Array], Array]] = {

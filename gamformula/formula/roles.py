@@ -22,7 +22,7 @@ from gamformula.formula.values import (
 )
 
 # term:    a parametric variable; numbers stay numbers and text is a factor
-# number:  one numeric column, such as the covariate of a smooth
+# number:  numbers, such as the covariate of a smooth; several columns make a functional term
 # by:      multiplies a smooth
 # random:  one of several variables in a random effect
 # group:   the only variable in a random effect; whole numbers are levels
@@ -33,6 +33,8 @@ _MOST_CODES = 20
 
 def cast(column: Column, node: Node, role: Role) -> Column:
     """Return the column in the form that its role needs, refusing where the data leaves that open."""
+    if role in ("number", "by") and isinstance(column, Numeric) and column.width > 1:
+        return column
     if role == "number":
         if (
             isinstance(column, Factor)

@@ -1,7 +1,7 @@
 """Read the user's table, whatever its library and column types, without changing it."""
 
 import datetime
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from typing import Any
 
 import narwhals
@@ -111,7 +111,9 @@ class Table:
             return Numeric(
                 _floats(pd.to_timedelta(series.map(str, na_action="ignore")) / _DAY), unit="duration"
             )
-        if kind in ("complex", "nested"):
+        if kind == "nested":
+            return _matrix(series, name)
+        if kind == "complex":
             raise DataError(f"column {name!r} holds {kind} values, which a model cannot use")
         codes, distinct = pd.factorize(series)
         return from_labels(codes, [level_label(value) for value in distinct], "text", sort=True)
@@ -167,8 +169,15 @@ def _from_narwhals(series: Any) -> Any:
 def _from_dict(data: Mapping[Any, Any]) -> pd.DataFrame:
     columns = {name: getattr(values, "array", values) for name, values in data.items()}  # Series: no aligning
     for name, values in columns.items():
-        if getattr(values, "ndim", 1) > 1:
-            raise DataError(f"column {name!r} has shape {values.shape}; each column must be one-dimensional")
+        if getattr(values, "ndim", 1) > 2:
+            raise DataError(f"column {name!r} has shape {values.shape}; it must be a vector or a matrix")
+        if getattr(values, "ndim", 1) == 2:
+            matrix = (
+                np.ma.filled(values.astype(float), np.nan)
+                if np.ma.isMaskedArray(values)
+                else np.asarray(values)
+            )
+            columns[name] = matrix[:, 0] if matrix.shape[1] == 1 else np.fromiter(matrix, object, len(matrix))
     lengths = {name: len(values) for name, values in columns.items() if pd.api.types.is_list_like(values)}
     if len(set(lengths.values())) > 1:
         raise DataError(f"the columns differ in length: {listing(list(lengths.items()))}")
@@ -182,6 +191,35 @@ def _kind_of_values(series: pd.Series) -> str:
     if all(isinstance(value, datetime.date) for value in values):
         return "datetime" if values else "empty"
     return "floating" if all(pd.api.types.is_number(value) for value in values) else "text"
+
+
+def _matrix(series: pd.Series, name: str) -> Numeric:
+    """Read a column whose entries are equally long arrays of numbers, or missing."""
+    present = series.notna().to_numpy()
+    entries = series[present].tolist()
+    lengths = np.array(
+        [len(entry) if isinstance(entry, Sized) and not isinstance(entry, str) else 1 for entry in entries]
+    )
+    if (uneven := lengths != lengths[0]).any():
+        first, other = series.index[present][[0, uneven.argmax()]].tolist()
+        raise DataError(
+            f"column {name!r} holds arrays of different lengths: {lengths[0]} in row {first!r} and "
+            f"{lengths[uneven][0]} in row {other!r}. A matrix covariate needs equally many values in each row."
+        )
+    values = np.full((len(series), lengths[0]), np.nan)
+    try:
+        given = np.array(entries)
+        given = np.where(pd.isna(given), np.nan, given).astype(float) if given.dtype == object else given
+    except (TypeError, ValueError):
+        given = np.zeros(0)
+    if given.ndim != 2 or not given.size or given.dtype.kind not in "biuf":
+        raise DataError(
+            f"column {name!r} holds nested values that are not rows of numbers, which a model cannot use"
+        )
+    values[present] = given
+    if lengths[0] == 1:
+        return Numeric(values[:, 0])
+    return Numeric(values, tuple(str(at + 1) for at in range(lengths[0])))
 
 
 def _floats(series: pd.Series) -> Array:

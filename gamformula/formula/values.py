@@ -45,6 +45,10 @@ class Numeric:
         gaps = np.isnan(self.values)
         return gaps if gaps.ndim == 1 else gaps.any(axis=1)
 
+    @property
+    def width(self) -> int:
+        return 1 if self.values.ndim == 1 else self.values.shape[1]
+
     def take(self, rows: Array | slice) -> "Numeric":
         return Numeric(
             self.values[rows], self.names, self.unit, None if self.originals is None else self.originals[rows]

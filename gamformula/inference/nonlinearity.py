@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from gamformula.design.functional import FunctionalColumns
 from gamformula.design.smooth import SmoothColumns
 from gamformula.design.terms import Design, Term
 from gamformula.fit.penalty import Penalty
@@ -24,6 +25,8 @@ def nonlinearity_table(posterior: Posterior, design: Design, residual_df: float)
     rows = {}
     for term in design.smooths:
         source, own = design.layout.sources[term.source], design.internal(term)
+        if isinstance(source, FunctionalColumns):
+            source = source.smooth
         if not isinstance(source, SmoothColumns):
             continue
         free, penalised = _lines(source, term)

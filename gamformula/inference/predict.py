@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from gamformula.design.functional import FunctionalColumns
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
@@ -94,7 +95,7 @@ def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> lis
     """Warn of rows that lie well outside the training data, or that depend on a dropped coefficient."""
     layout, notes = design.layout, []
     for source in layout.sources if len(rows) else ():
-        if isinstance(source, SmoothColumns | GroupedColumns) and any(
+        if isinstance(source, SmoothColumns | GroupedColumns | FunctionalColumns) and any(
             label in wanted for label in source.labels
         ):
             x, (low, high) = points(rows, source.keys), source.ranges

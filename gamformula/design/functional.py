@@ -1,0 +1,99 @@
+"""Functional terms: a smooth of matrix covariates, summed along each row with `by` as the weights."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from gamformula.bases import Basis
+from gamformula.design.columns import Moments
+from gamformula.design.smooth import By, SmoothColumns, points
+from gamformula.design.spec import SmoothSpec
+from gamformula.errors import Unsuitable, UnsuitableData
+from gamformula.formula.frame import Rows
+from gamformula.linalg import Array
+from gamformula.matrix import Dense, Matrix
+
+_RUN_NUMBERS = 2**21  # basis values held at a time
+_SAME_TOTAL = 1e-9  # relative to the weights' size
+
+
+@dataclass(frozen=True)
+class FunctionalColumns:
+    """The columns of Σⱼ by[i, j] f(x[i, j]), where `smooth` is f. On vectors it is just that smooth."""
+
+    smooth: SmoothColumns
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.smooth.labels
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.smooth.keys
+
+    @property
+    def basis(self) -> Basis:
+        return self.smooth.basis
+
+    @property
+    def by(self) -> By | None:
+        return self.smooth.by
+
+    @property
+    def ranges(self) -> Array:
+        return self.smooth.ranges
+
+    @property
+    def width(self) -> int:
+        return self.smooth.width
+
+    @property
+    def extrapolates(self) -> list[bool]:
+        return self.smooth.extrapolates
+
+    def needs(self, wanted: Collection[str]) -> list[str]:
+        return self.smooth.needs(wanted)
+
+    def parts(
+        self, rows: Rows, wanted: Collection[str], measure: bool
+    ) -> tuple[list[tuple[Array, Matrix]], Moments]:
+        counts = {rows.width(key) for key in self.needs(wanted)}
+        sums, moments = np.empty((len(rows), self.basis.width)), Moments()
+        step = max(_RUN_NUMBERS // (max(counts) * self.basis.width), 1)
+        for at in range(0, len(rows), step):
+            sums[at : at + step], measured = self._summed(
+                rows.take(slice(at, at + step)), max(counts), measure
+            )
+            moments += measured
+        by_factor = self.by and self.by.levels
+        matrix = self.smooth.multiplied(sums, None, rows, wanted) if by_factor else Dense(sums)
+        return [(np.arange(self.width), matrix)], moments
+
+    def _summed(self, rows: Rows, count: int, measure: bool) -> tuple[Array, Moments]:
+        weights = np.ones((len(rows), count))
+        if self.by and not self.by.levels:
+            weights *= rows.numbers(self.by.key).reshape(len(rows), -1)
+        table, index, moments = self.smooth.tabulated(points(rows, self.keys, count), measure)
+        places = np.arange(weights.size) if index is None else index
+        starts = np.arange(0, weights.size + 1, count)
+        adder = sparse.csr_array((weights.ravel(), places, starts), shape=(len(rows), len(table)))
+        if measure:
+            totals, slack = weights.sum(axis=1), _SAME_TOTAL * np.abs(weights).sum(axis=1)
+            moments = replace(moments, common_total=((totals - slack).max(), (totals + slack).min()))
+        return adder @ table, moments
+
+
+def summed_columns(spec: SmoothSpec, rows: Rows) -> int:
+    """Return how many columns a term's matrices have, or one if it has none. Refuse those that cannot be summed."""
+    wide = {use.node.label: width for use in spec.uses if (width := rows.width(use.key)) > 1}
+    if len(set(wide.values())) > 1:
+        sizes = ", ".join(f"{name} has {width}" for name, width in wide.items())
+        raise UnsuitableData(f"the matrices of a smooth need equally many columns, but {sizes}")
+    if wide and (spec.random or spec.grouping or any(margin.basis.bounded for margin in spec.margins)):
+        raise Unsuitable(
+            f'{next(iter(wide))} is a matrix, which is not supported with bs="re", "fs", "sz" or "so". For '
+            'groups, give te() a margin with bs="re"; for a surface, use bs="tp".'
+        )
+    return max(wide.values(), default=1)
