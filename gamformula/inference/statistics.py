@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import special
 
+from gamformula.design.layout import split_rows
 from gamformula.families import ExponentialFamily, Family, Response
 from gamformula.fit.problem import Problem
 from gamformula.fit.shards import Shard
-from gamformula.linalg import Array
+from gamformula.linalg import EPSILON, Array
 
 RESIDUAL_TYPES = ("deviance", "pearson", "scaled.pearson", "working", "response")
 _NEARLY_PERFECT = 1e-5  # a row's deviance, per unit of weight
@@ -152,3 +154,17 @@ def residuals(family: Family, response: Response, eta: Array, kind: str, scale: 
         return raw
     variance = family.response_variance(eta, response.weights) * (scale if kind == "scaled.pearson" else 1)
     return np.where(raw == 0, 0, raw / np.sqrt(variance))
+
+
+def quantile_residuals(
+    family: Family, response: Response, eta: Array, scale: float, uniforms: Array
+) -> Array:
+    """Return each response's normal score, placed within any jump of the distribution by `uniforms`.
+
+    A probability near one has no more digits than these, so the scores stop at about ±8.1.
+    """
+    scores = np.empty(len(eta))
+    for run in split_rows(len(eta)):
+        lower, upper = family.probability_bounds(response.take(run), eta[run], scale)
+        scores[run] = special.ndtri(np.clip(lower + uniforms[run] * (upper - lower), EPSILON, 1 - EPSILON))
+    return scores

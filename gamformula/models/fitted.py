@@ -9,7 +9,8 @@ from gamformula.errors import warn
 from gamformula.families import Family
 from gamformula.fit.search import hessian_correction
 from gamformula.inference.posterior import corrected_covariance
-from gamformula.linalg import check_memory, numerics
+from gamformula.inference.variance import likelihood_uncertainty
+from gamformula.linalg import Array, check_memory, numerics
 from gamformula.matrix import Bordered
 from gamformula.models.base import Result
 from gamformula.models.model import Model, Resumable, Training
@@ -18,7 +19,7 @@ from gamformula.models.model import Model, Resumable, Training
 class Fitted(Result[Model, Training]):
     """The core of `Fit`, which documents it."""
 
-    _derived = ("_corrected", "_gram")
+    _derived = ("_corrected", "_gram", "_component_errors")
 
     def __init__(self, model: Model, training: Training | None, resumable: Resumable | None = None) -> None:
         super().__init__(model, training)
@@ -88,9 +89,9 @@ class Fitted(Result[Model, Training]):
 
     @cached_property
     @numerics()
-    def _corrected(self) -> Bordered | None:
-        """The corrected covariance of the internal coefficients, if the method provides one."""
-        assert self._resumable  # a loaded model has this cached
+    def _hessian(self) -> Array | None:
+        """The marginal likelihood's curvature in the log smoothing parameters and the family's own."""
+        assert self._resumable  # a loaded model has cached all that needs this
         model, best = self._model, self._resumable.iterate
         if (
             model.statistics.method not in ("REML", "ML")
@@ -99,8 +100,26 @@ class Fitted(Result[Model, Training]):
         ):
             return None
         correction = hessian_correction(self._resumable.problem(model), best.surrogate, best.x)
-        hessian, slopes = best.surrogate(best.x).hessian + correction, best.surrogate.solve(best.x).slopes
-        return corrected_covariance(model.posterior, model.design, slopes, hessian)
+        return best.surrogate(best.x).hessian + correction
+
+    @cached_property
+    @numerics()
+    def _corrected(self) -> Bordered | None:
+        """The corrected covariance of the internal coefficients, if the method provides one."""
+        if self._hessian is None or not self._resumable:
+            return None
+        model, best = self._model, self._resumable.iterate
+        return corrected_covariance(
+            model.posterior, model.design, best.surrogate.solve(best.x).slopes, self._hessian
+        )
+
+    @cached_property
+    @numerics()
+    def _component_errors(self) -> tuple[float, Array] | None:
+        """The marginal likelihood's scale, and the standard errors of the log variance components."""
+        if self._hessian is None or not self._resumable:
+            return None
+        return likelihood_uncertainty(self._resumable.iterate, self._hessian)
 
     @cached_property
     @numerics()

@@ -9,9 +9,9 @@ import pandas as pd
 
 from gamformula.design.boundary import inside_only
 from gamformula.errors import DataError, FormulaError, choose, warn
-from gamformula.families import Gaussian
 from gamformula.formula.coding import INTERCEPT
 from gamformula.formula.frame import NewRows
+from gamformula.inference.new_groups import new_group_spreads, slope_keys
 from gamformula.inference.predict import (
     centred_terms,
     linear_predictors,
@@ -19,6 +19,7 @@ from gamformula.inference.predict import (
     prediction_notes,
     standard_errors,
 )
+from gamformula.inference.predictive import response_quantile
 from gamformula.linalg import Array, numerics
 from gamformula.matrix import Bordered
 from gamformula.models import prediction
@@ -42,6 +43,7 @@ class Predicting(Fitted):
         *,
         offset: Any = None,
         weights: Any = None,
+        probs: Any = None,
     ) -> Any:
         """Predict for new data, or for the rows of the fit.
 
@@ -50,14 +52,16 @@ class Predicting(Fitted):
         new : table, optional
             A row with a missing value, or outside a soap film's boundary, gets NaN. A Dask DataFrame
             gives a lazy result.
-        type : {"response", "link", "terms", "lpmatrix"}
+        type : {"response", "link", "terms", "lpmatrix", "quantile"}
             The mean, the linear predictor, each term's contribution to that, or the matrix that
-            turns `coef` into it. The first two include every offset; the last two include none.
-            As in R, the terms of `lm` and `glm` are centred.
+            turns `coef` into it. The first two include every offset; the next two include none.
+            As in R, the terms of `lm` and `glm` are centred. "quantile" gives the quantiles `probs` of
+            the response's distribution at the fitted predictors.
         se : bool, default False
             Add standard errors.
         interval : {None, "confidence", "prediction"}
-            Add an interval for the mean, or for a new response (Gaussian models).
+            Add an interval for the mean, or for a new response. That one includes the variance of any
+            random effect that is excluded or whose level is unseen.
         level : float, default 0.95
         exclude : str or list of str, optional
             Terms to set to zero, such as a random effect. Their columns need not be in `new`.
@@ -66,29 +70,44 @@ class Predicting(Fitted):
         offset : str, number or array, optional
             The new rows' counterpart of the fit's `offset` argument. Needed if that was an array.
         weights : str, number or array, optional
-            The new rows' prior weights, for a prediction interval. By default, as in the fit.
+            The new rows' prior weights, for a prediction interval or a quantile. By default, as in the fit.
+        probs : float or list of float, optional
+            The probabilities for ``type="quantile"``. A list gives a column for each.
 
         Returns
         -------
         Series or DataFrame
             On the index of `new`. With `se` or `interval`, the columns are `fit`, `se` and, for an
             interval, `lower` and `upper`. For ``type="terms"`` each of those holds a column per term,
-            and for a family with several predictors or outputs, a column for each of them.
+            and for a family with several predictors or outputs, a column for each of them. A prediction
+            interval always has just the four columns.
         """
-        kind = choose("prediction type", type, ("response", "link", "terms", "lpmatrix"))
+        kind = choose("prediction type", type, ("response", "link", "terms", "lpmatrix", "quantile"))
         interval = None if interval is None else choose("interval", interval, ("confidence", "prediction"))
         if interval == "prediction" and not (kind == "response" or (kind == "link" and self.family.linear)):
             raise FormulaError('a prediction interval is for a new response, so it needs type="response"')
-        if kind == "lpmatrix" and (se or interval):
-            raise FormulaError('type="lpmatrix" has no standard errors or intervals')
+        if kind in ("lpmatrix", "quantile") and (se or interval):
+            raise FormulaError(f'type="{kind}" has no standard errors or intervals')
+        if (kind == "quantile") != (probs is not None):
+            raise FormulaError(
+                'type="quantile" and `probs` go together, as in type="quantile", probs=[0.1, 0.9]'
+            )
+        if self.family.categorical and (kind == "quantile" or interval == "prediction"):
+            raise FormulaError(
+                f"the {self.family.name} family's response is a class label, which has no quantiles or "
+                "prediction interval. predict() gives each class's probability."
+            )
         if is_distributed(new):
             arguments = (kind, se, interval, level, exclude, unconditional)
-            return self._predict_lazily(new, unconditional, arguments, {"offset": offset, "weights": weights})
+            return self._predict_lazily(
+                new, unconditional, arguments, {"offset": offset, "weights": weights}, probs
+            )
         model, design = self._model, self._model.design
         multiple = prediction.critical_value(level, model.statistics.test_df)
-        excluded = prediction.find_terms(design, () if exclude is None else exclude, "exclude")
-        wanted = [label for label in prediction.term_labels(design) if label not in excluded]
-        data = self._new_rows(new, wanted, offset, kind in ("response", "link"))
+        wanted = self._wanted(exclude)
+        data = self._new_rows(
+            new, wanted, offset, kind not in ("terms", "lpmatrix"), interval == "prediction"
+        )
         if kind == "lpmatrix":
             return prediction.as_pandas(
                 data, {"fit": prediction_matrix(design, data.rows, set(wanted))}, design.names
@@ -100,6 +119,15 @@ class Predicting(Fitted):
         coefficients = design.to_columns @ model.posterior.coefficients
         eta, spreads = linear_predictors(design.layout, data.rows, coefficients, covariance, set(wanted))
         eta += design.layout.offset(data.rows)
+        if kind == "quantile":
+            return self._predict_quantiles(data, eta, self._new_weights(new, data, weights), probs)
+        if interval == "prediction":
+            total, prior = (
+                spreads + self._new_group_spreads(data, wanted),
+                self._new_weights(new, data, weights),
+            )
+            ends = prediction.for_new_response(self.family, eta, total, prior, self.scale, multiple)
+            return prediction.as_pandas(data, prediction.fitted_values(self.family, eta, spreads) | ends)
         if kind == "link":
             labels = self.family.predictor_names
             quantities = prediction.with_errors(
@@ -110,15 +138,23 @@ class Predicting(Fitted):
             quantities = prediction.on_response_scale(
                 self.family, eta, spreads if covariance else None, multiple if interval else None
             )
-        if interval == "prediction":
-            variance = quantities["se"] ** 2 + self.scale / self._new_weights(new, data, weights)[:, None]
-            quantities |= {
-                name: quantities["fit"] + sign * multiple * np.sqrt(variance)
-                for name, sign in (("lower", -1), ("upper", 1))
-            }
         if len(labels) > 1:
             return prediction.as_pandas(data, quantities, labels)
         return prediction.as_pandas(data, {name: values[:, 0] for name, values in quantities.items()})
+
+    def _wanted(self, exclude: str | Iterable[str] | None) -> list[str]:
+        excluded = prediction.find_terms(self._model.design, () if exclude is None else exclude, "exclude")
+        return [label for label in prediction.term_labels(self._model.design) if label not in excluded]
+
+    def _predict_quantiles(self, data: NewRows, eta: Array, weights: Array, probs: Any) -> Any:
+        levels = prediction.probabilities(probs)
+        prediction.warn_of_impossible_means(self.family, self.family.responses(eta))
+        values = np.column_stack(
+            [response_quantile(self.family, eta, None, weights, self.scale, p) for p in levels]
+        )
+        if np.ndim(probs):
+            return pd.DataFrame(data.spread(values), data.index, levels)
+        return prediction.as_pandas(data, {"fit": values[:, 0]})
 
     def _predict_terms(
         self, data: NewRows, wanted: list[str], covariance: Bordered | None, multiple: float | None
@@ -143,7 +179,9 @@ class Predicting(Fitted):
             data, prediction.with_errors(values, errors if covariance else None, multiple), labels
         )
 
-    def _predict_lazily(self, new: Any, corrected: bool, arguments: tuple, named: dict[str, Any]) -> Any:
+    def _predict_lazily(
+        self, new: Any, corrected: bool, arguments: tuple, named: dict[str, Any], probs: Any
+    ) -> Any:
         """Map `predict` over the partitions of a Dask DataFrame. The workers get the model without its data."""
         if not all(value is None or np.isscalar(value) for value in named.values()):
             raise DataError("with a Dask DataFrame, `offset` and `weights` must be column names or numbers")
@@ -152,27 +190,31 @@ class Predicting(Fitted):
             arguments[0] == "terms" and self._model.kind != "gam"
         )
         vars(bare).update({name: getattr(self, name) for name in needed})
-        work = partial(_predict_partition, bare, arguments, named)
+        work = partial(_predict_partition, bare, arguments, named | {"probs": probs})
         return new.map_partitions(work, meta=work(new._meta))
 
-    def _new_rows(self, new: Any, wanted: list[str], offset: Any, offsets: bool) -> NewRows:
+    def _new_rows(
+        self, new: Any, wanted: list[str], offset: Any, offsets: bool, slopes: bool = False
+    ) -> NewRows:
+        """Evaluate what the wanted terms need, and with `slopes` what the variance of random effects needs."""
         if new is None:
             if offset is not None:
                 raise FormulaError("`offset` goes with new data. Pass the rows as `new` too.")
             return NewRows(self._training.rows, self._training.index, np.ones(self.nobs, dtype=bool))
         design = self._model.design
         keys = design.layout.needs(set(wanted)) + [key for _, key in design.layout.offsets if offsets]
+        keys += slope_keys(design, self._model.recipe) if slopes else []
         data = self._model.recipe.apply(new, keys, offset, offsets)
         data = inside_only(data, design.layout.sources, set(wanted))
         for note in data.notes + prediction_notes(design, data.rows, set(wanted)):
             warn(note)
         return data
 
+    def _new_group_spreads(self, data: NewRows, wanted: list[str]) -> Array:
+        model = self._model
+        return new_group_spreads(model.design, model.recipe, model.posterior, data.rows, wanted)
+
     def _new_weights(self, new: Any, data: NewRows, weights: Any) -> Array:
-        if not isinstance(self.family, Gaussian):
-            raise DataError(
-                'prediction intervals are for Gaussian models. For the mean, use interval="confidence".'
-            )
         if new is None and weights is None:
             return self._training.response.weights
         return self._model.recipe.new_weights(data.index if new is None else new, weights)[data.complete]

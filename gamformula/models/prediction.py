@@ -1,6 +1,7 @@
 """`predict` for gam, lm and glm: argument handling, scales and intervals."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from gamformula.errors import FormulaError, listing, suggest, warn
 from gamformula.families import Family
 from gamformula.formula.frame import NewRows
 from gamformula.inference.predict import standard_errors
+from gamformula.inference.predictive import response_quantile
 from gamformula.linalg import Array
 
 
@@ -57,6 +59,49 @@ def with_errors(values: Array, errors: Array | None, multiple: float | None) -> 
     return quantities
 
 
+def probabilities(probs: Any) -> list[float]:
+    """Check the user's `probs`."""
+    values = np.atleast_1d(np.asarray(probs, dtype=object)).tolist()
+    if not (values and all(isinstance(p, float | np.floating) and 0 < p < 1 for p in values)):
+        raise FormulaError(
+            f"probs must be numbers strictly between 0 and 1, such as [0.1, 0.9], not {probs!r}"
+        )
+    return [float(p) for p in values]
+
+
+def warn_of_impossible_means(family: Family, fits: Array) -> None:
+    """Warn if any of the family's first outputs is out of its range."""
+    if count := int((~family.allows(fits[:, 0])).sum()):
+        warn(
+            f"for {count:,} row{'s' * (count > 1)} the {family.link.name} link gives no mean that the "
+            f"{family.name} family allows. The model does not extend that far; the log or logit link would."
+        )
+
+
+def fitted_values(family: Family, eta: Array, spreads: Array) -> dict[str, Array]:
+    """Return each row's one fitted value, even for a family of several outputs, with its standard error."""
+    if len(family.outputs) == 1:
+        return {name: values[:, 0] for name, values in on_response_scale(family, eta, spreads, None).items()}
+    values, errors = _delta_method(lambda at: family.mean(at)[:, None], eta, spreads)
+    return {"fit": values[:, 0], "se": errors[:, 0]}
+
+
+def for_new_response(
+    family: Family, eta: Array, spreads: Array, weights: Array, scale: float, multiple: float
+) -> dict[str, Array]:
+    """Return the ends of a prediction interval, `multiple` normal deviates into each tail.
+
+    If the scale is estimated the multiple is Student's. That is exact for normal errors, and widens the
+    interval by about the right amount for others.
+    """
+    if family.linear:
+        half = multiple * np.sqrt(spreads[:, 0, 0] + scale / weights)
+        return {"lower": eta[:, 0] - half, "upper": eta[:, 0] + half}
+    tail = max(float(special.ndtr(-multiple)), 1e-12)
+    ends = {"lower": tail, "upper": 1 - tail}
+    return {name: response_quantile(family, eta, spreads, weights, scale, p) for name, p in ends.items()}
+
+
 def on_response_scale(
     family: Family, eta: Array, spreads: Array | None, multiple: float | None
 ) -> dict[str, Array]:
@@ -65,17 +110,13 @@ def on_response_scale(
     Each interval is symmetric on the scale of its output's link, and so stays within the output's range.
     """
     fits, links = family.responses(eta), list(family.outputs.values())
-    if count := int((~family.allows(fits[:, 0])).sum()):
-        warn(
-            f"for {count:,} row{'s' * (count > 1)} the {family.link.name} link gives no mean that the "
-            f"{family.name} family allows. The model does not extend that far; the log or logit link would."
-        )
+    warn_of_impossible_means(family, fits)
     if spreads is None:
         return {"fit": fits}
     if family.outputs_are_linked:
         linked, errors = eta, standard_errors(spreads)
     else:
-        linked, errors = _delta_method(family, eta, spreads)
+        linked, errors = _delta_method(partial(_linked_outputs, family), eta, spreads)
     slopes = np.column_stack([link.slope(column) for link, column in zip(links, linked.T, strict=True)])
     quantities = {"fit": fits, "se": errors * np.abs(slopes)}
     if multiple:
@@ -96,13 +137,13 @@ def on_response_scale(
     return quantities
 
 
-def _delta_method(family: Family, eta: Array, spreads: Array) -> tuple[Array, Array]:
-    """Return the outputs on their links' scales, and their standard errors there."""
+def _linked_outputs(family: Family, eta: Array) -> Array:
+    pairs = zip(family.outputs.values(), family.responses(eta).T, strict=True)
+    return np.column_stack([link.link(column) for link, column in pairs])
 
-    def linked(at: Array) -> Array:
-        pairs = zip(family.outputs.values(), family.responses(at).T, strict=True)
-        return np.column_stack([link.link(column) for link, column in pairs])
 
+def _delta_method(linked: Callable[[Array], Array], eta: Array, spreads: Array) -> tuple[Array, Array]:
+    """Return a function of the linear predictors, and its standard errors."""
     steps = 1e-3 * np.minimum(standard_errors(spreads), 1) + 1e-12 * np.abs(eta) + 1e-300
     shifts = (steps * axis for axis in np.eye(eta.shape[1]))
     jacobian = np.stack([linked(eta + shift) - linked(eta - shift) for shift in shifts], axis=2) / (

@@ -1,0 +1,39 @@
+"""Leverage and Cook's distance, for any number of linear predictors.
+
+For one row let V be the covariance of its linear predictors at a scale of one, W its information and s
+its score. The leverage is tr(VW). One Newton step without the row moves the coefficients by a squared
+distance of uᵀVu in the metric of their posterior, where u = (I − WV)⁻¹s. With one predictor that is
+Cook's usual formula.
+"""
+
+import numpy as np
+
+from gamformula.design.layout import split_rows
+from gamformula.design.terms import Design
+from gamformula.families import Family, Response
+from gamformula.formula.frame import Rows
+from gamformula.inference.posterior import Posterior
+from gamformula.inference.predict import linear_predictors
+from gamformula.linalg import Array
+
+_BLOCK = 2**19
+_SINGULAR = 1e-10  # the row has a coefficient to itself, so there is no fit without it
+
+
+def influence(
+    family: Family, design: Design, posterior: Posterior, rows: Rows, response: Response, eta: Array
+) -> Array:
+    """Return each row's leverage and Cook's distance, as two columns."""
+    layout, identity = design.layout, np.eye(eta.shape[1])
+    middle, result = design.to_columns.congruent(posterior.inverse).on_pattern(), np.empty((len(rows), 2))
+    unit = posterior.scale * posterior.edf.sum()
+
+    for run in split_rows(len(rows), _BLOCK):
+        spreads = linear_predictors(layout, rows.take(run), np.zeros(layout.size), middle)[1]
+        _, score, information = family.derivatives(response.take(run), eta[run], expected=family.fisher)
+        rest = identity - information @ spreads
+        usable = np.abs(np.linalg.det(rest)) > _SINGULAR
+        moves = np.linalg.solve(np.where(usable[:, None, None], rest, identity), score[:, :, None])[:, :, 0]
+        result[run, 0] = np.einsum("njk,nkj->n", spreads, information)
+        result[run, 1] = np.where(usable, np.einsum("nj,njk,nk->n", moves, spreads, moves) / unit, np.nan)
+    return result

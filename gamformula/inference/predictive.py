@@ -1,0 +1,196 @@
+"""Quantiles of a new response, found from nothing but the family's distribution function.
+
+The predictive distribution function is the family's, averaged over the normal posterior of the linear
+predictors. The average is a quadrature, so the result is deterministic.
+"""
+
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import pairwise, product
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from gamformula.design.layout import split_rows
+from gamformula.families import Family
+from gamformula.fit.shards import threaded_map
+from gamformula.linalg import EPSILON, Array
+
+_NODES = (4, 9, 41, 161, 641)  # along the first predictor; each rule checks the answer of the one before
+_AGREEMENT = 1e-3  # between two rules, as a share of the probability in the tail
+_BLOCK = 2**17  # evaluations of the distribution function at once
+_MOST_STEPS = 400
+_TINY = 1e-300
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Each row's response distribution, averaged over points of shape (n, nodes, K) with some masses."""
+
+    family: Family
+    points: Array
+    masses: Array
+    weights: Array
+    scale: float
+
+    @classmethod
+    def of(cls, family: Family, eta: Array, spreads: Array, weights: Array, scale: float, count: int) -> Self:
+        nodes, masses = _rule(count, eta.shape[1])
+        points = eta[:, None] + nodes @ _lower_roots(spreads).transpose(0, 2, 1)
+        allowed = family.allows(family.responses(points.reshape(-1, eta.shape[1]))[:, 0])
+        return cls(family, points, masses * allowed.reshape(len(eta), -1), weights, scale)
+
+    def cdf(self, y: Array, rows: Array) -> Array:
+        """Evaluate for some of the rows. Points beyond the range of the link are left out."""
+        _, count, predictors = self.points.shape
+        if not len(rows):
+            return np.zeros(0)
+        eta, weights = self.points[rows].reshape(-1, predictors), np.repeat(self.weights[rows], count)
+        values = self.family.cdf(np.repeat(y, count), eta, weights, self.scale).reshape(-1, count)
+        masses = np.where(np.isnan(values), 0, self.masses[rows])
+        return np.clip(np.sum(masses * np.nan_to_num(values), axis=1) / masses.sum(axis=1), 0, 1)
+
+
+def response_quantile(
+    family: Family, eta: Array, spreads: Array | None, weights: Array, scale: float, probability: float
+) -> Array:
+    """Return the smallest response at which each row's distribution function reaches the probability.
+
+    `spreads`, of shape (n, K, K), is the uncertainty in `eta`. Without it `eta` is taken as known.
+    """
+    result, pending = np.full(len(eta), np.nan), np.arange(len(eta))
+    rules = [(1, 1)] if spreads is None else list(pairwise((*_NODES, _NODES[-1])))
+    spreads = np.broadcast_to(0.0, (*eta.shape, eta.shape[1])) if spreads is None else spreads
+
+    def solve(counts: tuple[int, int], rows: Array) -> Array:
+        """Fill in some rows, and return those that need a finer rule."""
+        own = np.arange(len(rows))
+        coarse, fine = (Mixture.of(family, eta[rows], spreads[rows], weights[rows], scale, n) for n in counts)
+        result[rows] = found = _invert(
+            coarse, probability, *_first_guess(family, eta[rows], weights[rows], scale)
+        )
+        own = own[np.isfinite(found)]
+        # A discrete quantile is only right if the step before it is right too.
+        at = [found[own], *[found[own] - 0.5 / np.maximum(weights[rows[own]], 1)] * family.discrete]
+        error = np.max([np.abs(fine.cdf(y, own) - coarse.cdf(y, own)) for y in at], axis=0)
+        return rows[own[error > _AGREEMENT * min(probability, 1 - probability)]]
+
+    for counts in rules:
+        if len(pending):
+            runs = split_rows(len(pending), max(_BLOCK // len(_rule(counts[1], eta.shape[1])[1]), 1))
+            pending = np.concatenate(
+                list(threaded_map(partial(solve, counts), [pending[run] for run in runs]))
+            )
+    return result
+
+
+@cache
+def _rule(count: int, predictors: int) -> tuple[Array, Array]:
+    """Return nodes and masses for a standard normal vector.
+
+    Only the first predictor, a location, can be uncertain enough to make the integrand a sharp step.
+    Even spacing suits that better than Gauss's nodes do.
+    """
+    grid = np.linspace(-5.5, 5.5, count)
+    first = special.roots_hermitenorm(count) if count < 20 else (grid, np.exp(-(grid**2) / 2))
+    axes = [first, *[special.roots_hermitenorm(min(count, 7 if predictors == 2 else 3))] * (predictors - 1)]
+    nodes, masses = (np.array(list(product(*parts))) for parts in zip(*axes, strict=True))
+    return nodes, masses.prod(axis=1)
+
+
+def _lower_roots(spreads: Array) -> Array:
+    """Return each row's Cholesky factor, which LAPACK would refuse if a predictor had no variance."""
+    roots, rest = np.zeros(spreads.shape), np.array(spreads)
+    for k in range(spreads.shape[1]):
+        pivot = rest[:, k, k, None]
+        roots[:, k:, k] = np.where(pivot <= 0, 0, rest[:, k:, k] / np.sqrt(pivot))
+        rest -= roots[:, :, k, None] * roots[:, None, :, k]
+    return roots
+
+
+def _first_guess(family: Family, eta: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+    """Return a typical response and a rough spread."""
+    centre, spread = family.mean(eta), np.sqrt(scale * family.response_variance(eta, weights))
+    centre = np.where(np.isfinite(centre), centre, family.responses(eta)[:, 0])
+    spread = np.where(np.isfinite(spread) & (spread > 0), spread, np.where(centre == 0, 1, np.abs(centre)))
+    return centre, np.maximum(spread, 4 * EPSILON * np.abs(centre))
+
+
+def _invert(mixture: Mixture, probability: float, centre: Array, spread: Array) -> Array:
+    low, high = (_bracket_end(mixture, probability, centre, sign * spread) for sign in (-1, 1))
+    rows = np.flatnonzero(np.isfinite(high - low))
+    result = np.where(np.isinf(high), high, np.where(np.isinf(low), low, np.nan))
+    searches = [_at_zero]
+    if mixture.family.discrete:  # counts, then proportions of trials
+        trials = np.maximum(np.round(mixture.weights), 1)
+        searches += [partial(_on_lattice, np.ones(len(low))), partial(_on_lattice, trials)]
+    for search in (*searches, _by_false_position):
+        result[rows] = search(mixture, probability, rows, low, high)
+        rows = rows[np.isnan(result[rows])]
+    return result
+
+
+def _bracket_end(mixture: Mixture, probability: float, centre: Array, step: Array) -> Array:
+    """Walk in growing steps until the quantile has been passed."""
+    end, rows = centre + 2 * step, np.flatnonzero(np.isfinite(centre))
+    for count in range(1, 40):
+        values = mixture.cdf(end[rows], rows)
+        end[rows[np.isnan(values)]] = np.nan
+        rows = rows[np.where(step[rows] > 0, values < probability, values >= probability)]
+        end[rows] += step[rows] * 2.0 ** (count * (1 + count // 4))
+    end[rows] = np.copysign(np.inf, step[rows])
+    return end
+
+
+# Each search returns the quantiles of `rows`, or NaN to leave them to the next. It may narrow the bracket.
+
+
+def _at_zero(mixture: Mixture, probability: float, rows: Array, low: Array, high: Array) -> Array:
+    """Try zero, where many distributions start and some have an atom."""
+    across = rows[(low[rows] < 0) & (high[rows] >= 0)]
+    reached = mixture.cdf(np.zeros(len(across)), across) >= probability
+    low[across[~reached]], high[across[reached]] = 0, 0
+    across = across[reached]
+    atoms = across[
+        mixture.cdf(np.full(len(across), -1e-8 if mixture.family.discrete else -_TINY), across) < probability
+    ]
+    return np.where(np.isin(rows, atoms), 0, np.nan)
+
+
+def _on_lattice(
+    parts: Array, mixture: Mixture, probability: float, rows: Array, low: Array, high: Array
+) -> Array:
+    """Bisect among the multiples of 1 / `parts`, and accept one at which the function jumps."""
+    parts = parts[rows]
+    below, above = np.floor(low[rows] * parts), np.ceil(high[rows] * parts)
+    while len(active := np.flatnonzero(above - below > np.maximum(1, 4 * EPSILON * np.abs(above)))):
+        middle = np.floor((below[active] + above[active]) / 2)
+        reached = mixture.cdf(middle / parts[active], rows[active]) >= probability
+        above[active[reached]], below[active[~reached]] = middle[reached], middle[~reached]
+    before = above / parts - 1e-4 / np.maximum(mixture.weights[rows], 1)
+    return np.where(mixture.cdf(before, rows) < probability, above / parts, np.nan)
+
+
+def _by_false_position(mixture: Mixture, probability: float, rows: Array, low: Array, high: Array) -> Array:
+    """Run the Illinois method on the probit scale, where the function is nearly straight."""
+
+    def excess(y: Array, which: Array) -> Array:
+        return special.ndtri(mixture.cdf(y, which)) - special.ndtri(probability)
+
+    ends = np.array([low[rows], high[rows]])
+    values = np.array([excess(end, rows) for end in ends])
+    active, last = np.arange(len(rows)), np.full(len(rows), -1)
+    for step in range(_MOST_STEPS):
+        (a, b), (under, over) = ends[:, active], values[:, active]
+        trial = a + (b - a) * under / (under - over)
+        halved = np.where(a == 0, b / (2 + step**2), (a + b) / 2)  # a quantile may be very close to zero
+        trial = np.where((a < trial) & (trial < b) & (step % 4 != 3), trial, halved)
+        found = excess(trial, rows[active])
+        close = np.abs(found) < 1e-9
+        side = ((found >= 0) | close).astype(int)
+        values[1 - side, active] /= np.where(side == last[active], 2, 1)
+        ends[side, active], values[side, active], last[active] = trial, found, side
+        if not len(active := active[~close & (b - a > 4 * EPSILON * np.abs(b) + _TINY)]):
+            break
+    return ends[1]
