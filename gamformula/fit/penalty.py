@@ -44,12 +44,15 @@ class Penalty:
     extra : ndarray, shape (extra directions, head)
     coupled : tuple of (slice, slice)
         For each term with extra directions, its rows and columns in `extra`.
+    cone : ndarray, shape (constraints, head), optional
+        The penalty is infinite unless every entry of ``cone @ coefficients`` is at least zero.
     """
 
     weights: Array
     fixed: Array
     extra: Array
     coupled: tuple[tuple[slice, slice], ...] = ()
+    cone: Array | None = None
 
     @property
     def size(self) -> int:

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gamformula.fit.cone import Face
 from gamformula.fit.penalty import Strength, Taylor
 from gamformula.fit.problem import Drift, Quadratic
 from gamformula.linalg import EPSILON, Array
@@ -15,6 +16,10 @@ class Solution:
 
     Raises `NotPositiveDefinite` if the penalised model has no minimum. Derivatives are in the log
     smoothing parameters followed, if there is a `drift`, by the family's own parameters.
+
+    If the penalty has a cone, the minimum is taken within it, and the derivatives are those along the
+    `face` where it lies. `factor` and `inverse` stay those of the whole Hessian, so that a criterion's
+    complexity does not jump when a constraint starts to bind.
     """
 
     def __init__(self, model: Quadratic, strength: Strength, drift: Drift | None = None) -> None:
@@ -25,6 +30,17 @@ class Solution:
         self.step = self.factor.solve(descent)
         self.coefficients = model.coefficients + self.step
         self.decrement = float(descent @ self.step)  # the fall in penalised deviance that the step promises
+        cone = strength.penalty.cone
+        self.face = None if cone is None else Face.nearest(cone, self.factor, self.coefficients)
+        if self.face:
+            self.coefficients = self.face.project(self.coefficients)
+            self.step = self.coefficients - model.coefficients
+            self.decrement = float(self.step @ (2 * descent - self.hessian @ self.step))
+
+    def _response(self, forces: Array) -> Array:
+        """Return how the coefficients move when forces are added to the score."""
+        moves = self.factor.solve(forces)
+        return self.face.project(moves) if self.face else moves
 
     @cached_property
     def deviance(self) -> float:
@@ -48,13 +64,13 @@ class Solution:
     @cached_property
     def slopes(self) -> Array:
         """The derivative of the coefficients in each parameter, as columns."""
-        return -self.factor.solve(self.pulls)
+        return -self._response(self.pulls)
 
     def linear(self, direction: Array) -> Taylor:
         """Expand ``direction @ step``."""
         gradient, count = direction @ self.slopes, len(self.strength.parts)
         half = np.zeros((len(gradient),) * 2)
-        half[:count] = -self.strength.pulls(self.factor.solve(direction)).T @ self.slopes
+        half[:count] = -self.strength.pulls(self._response(direction)).T @ self.slopes
         half[:count, :count] += np.diag(gradient[:count] / 2)
         return Taylor(float(direction @ self.step), gradient, half + half.T)
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from gamformula.design.terms import Design
+from gamformula.fit.cone import Face
 from gamformula.fit.penalty import Penalty, Strength
 from gamformula.linalg import Array, triangular_inverse
 from gamformula.matrix import Bordered, Factorisation, LowRank, Transform
@@ -15,6 +16,7 @@ from gamformula.matrix import Bordered, Factorisation, LowRank, Transform
 # would ruin. A weak prior precision tames it; this value reproduces mgcv's AIC.
 _PRIOR_PRECISION = 0.1
 _STEP = 1e-3
+_PINNED = 1e-9  # what rounding leaves of a coefficient's freedom when constraints take all of it
 _LARGEST_DENSE_ROOT = 1000
 
 
@@ -30,6 +32,9 @@ class Posterior:
     penalty : Penalty
     log_sp : ndarray
     scale : float
+    binding : ndarray of int, optional
+        The rows of the penalty's cone that bind. They lower the degrees of freedom but not the
+        covariance: the truth need not lie on the edge of the cone just because the estimate does.
     """
 
     coefficients: Array
@@ -37,6 +42,7 @@ class Posterior:
     penalty: Penalty
     log_sp: Array
     scale: float
+    binding: Array | None = None
 
     @cached_property
     def strength(self) -> Strength:
@@ -54,7 +60,18 @@ class Posterior:
     @cached_property
     def edf(self) -> Array:
         """The diagonal of F = (XᵀWX + S)⁻¹XᵀWX, which is I less the inverse times S."""
-        return 1 - self._times_penalty(self.inverse)
+        whole, lost = 1 - self._times_penalty(self.inverse), self.constrained_df
+        return np.where((lost != 0) & (np.abs(whole - lost) < _PINNED), 0, whole - lost)
+
+    @cached_property
+    def constrained_df(self) -> Array:
+        """What the binding constraints take from the diagonal of F."""
+        size = len(self.coefficients)
+        if self.binding is None or self.penalty.cone is None:
+            return np.zeros(size)
+        factor = Factorisation(self.strength.added_to(self.information))
+        blocked = Face.of(self.penalty.cone, factor, self.binding, size).blocked
+        return np.einsum("ij,ij->i", blocked, self.information @ blocked)
 
     @cached_property
     def reference_df(self) -> Array:

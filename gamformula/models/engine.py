@@ -9,6 +9,7 @@ import numpy as np
 from gamformula.design.assemble import apply_sp_argument, assemble
 from gamformula.design.data import Data, ModelShards
 from gamformula.design.draft import draft_smooths
+from gamformula.design.shapes import with_shapes
 from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError
 from gamformula.families import ExponentialFamily, Family
@@ -92,6 +93,7 @@ def optimise(prepared: Prepared, settings: Settings) -> Optimum:
     drafts, sp = draft_smooths(layout, prepared.specs, shards.moments, constant, settings.select)
     gram = cache(lambda: raw.unweighted_gram().head)
     design, notes = assemble(layout, drafts, apply_sp_argument(sp, settings.sp), start.information.head, gram)
+    design = with_shapes(design, prepared.specs)
     problem, start = raw.reexpressed(design.to_columns, start)
     best = Search(problem, _criterion(problem, design, settings), start, warm=pilot is not None).run()
     return Optimum(design, problem.with_parameters(best.parameters), best, notes)

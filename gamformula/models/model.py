@@ -8,6 +8,7 @@ import pandas as pd
 from gamformula.design.data import Data, LocalData, ModelShards
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
+from gamformula.design.shapes import shape_remarks
 from gamformula.design.terms import Design
 from gamformula.families import Family, Gaussian, Response
 from gamformula.fit import pirls
@@ -85,8 +86,9 @@ def conclude(
 
     observed = family.canonical or not family.fisher
     model = best.surrogate.model if observed else problem.quadratic(coefficients, expected=True)
-    information = pirls.damped(model, design.penalty.at(best.log_sp)).model.information
-    unit = Posterior(coefficients, information, design.penalty, best.log_sp, 1.0)
+    solution = pirls.damped(model, design.penalty.at(best.log_sp))
+    binding = solution.face.binding if solution.face else None
+    unit = Posterior(coefficients, solution.model.information, design.penalty, best.log_sp, 1.0, binding)
     scale = settings.scale or sums.scale(problem.totals.rows, unit.edf.sum(), fletcher=settings.kind == "gam")
     posterior = replace(unit, scale=scale)
 
@@ -114,7 +116,7 @@ def conclude(
         design,
         posterior,
         _statistics(prepared, optimum, posterior, sums, training, settings),
-        tuple(prepared.remarks),
+        (*prepared.remarks, *shape_remarks(prepared.specs, family.link.name)),
         tuple(dict.fromkeys(notes)),
         rho=errors.rho if errors else 0.0,
         rho_estimated=bool(errors and errors.estimated),

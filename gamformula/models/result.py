@@ -46,7 +46,9 @@ class Fit(Plotting, Diagnostics, Survival):
 
     @property
     def _likelihood_df(self) -> float:
-        return super()._likelihood_df + self._model.rho_estimated
+        # The corrected covariance, like the plain one, takes no account of shape constraints.
+        constrained = 0.0 if self._corrected is None else self._model.posterior.constrained_df.sum()
+        return super()._likelihood_df + self._model.rho_estimated - float(constrained)
 
     @numerics()
     def standardised_residuals(self) -> pd.Series:

@@ -1,0 +1,103 @@
+"""Shape constraints on smooths of one covariate, as linear inequalities on their coefficients."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from gamformula.bases.piecewise import Piecewise
+from gamformula.design.layout import Layout
+from gamformula.design.smooth import SmoothColumns
+from gamformula.design.spec import SmoothSpec
+from gamformula.design.terms import Design, as_array
+from gamformula.errors import listing, suggest
+from gamformula.linalg import Array
+
+# Which derivative each shape constrains, and to what sign.
+SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
+_ROUNDING = 1e-10
+
+
+def _check_shape(spec: SmoothSpec) -> None:
+    """Refuse a `shape` that is unknown, contradicts itself or has no meaning for the smooth."""
+    for name in (name for name in spec.shape if name not in SHAPES):
+        raise spec.node.error(
+            f"unknown shape {name!r}.{suggest(name, SHAPES)} The choices are {listing(list(SHAPES))}."
+        )
+    for first, second in (("increasing", "decreasing"), ("convex", "concave")):
+        if first in spec.shape and second in spec.shape:
+            raise spec.node.error(f"a smooth cannot be both {first} and {second}. Keep one of them.")
+    if spec.shape and len(spec.covariates) > 1:
+        raise spec.node.error(
+            "`shape` is for a smooth of one covariate. Give each covariate an s() of its own."
+        )
+    if spec.shape and spec.margins[0].basis.cyclic:
+        raise spec.node.error(
+            f"a cyclic smooth ends where it starts, so it cannot be {spec.shape[0]}. Remove `shape` or `bs`."
+        )
+
+
+def shape_remarks(specs: Mapping[int, SmoothSpec], link: str) -> list[str]:
+    """Describe the constraints for the summary."""
+    scale = "" if link == "identity" else f", on the scale of the {link} link"
+    return [
+        f"{spec.label} is constrained to be {' and '.join(dict.fromkeys(spec.shape))}{scale}."
+        for spec in specs.values()
+        if spec.shape
+    ]
+
+
+def with_shapes(design: Design, specs: Mapping[int, SmoothSpec]) -> Design:
+    """Give the design's penalty the cone of coefficients that have the shapes asked for."""
+    head, blocks = design.penalty.extra.shape[1], []
+    for term in design.smooths:
+        _check_shape(spec := specs[term.source])
+        for name in dict.fromkeys(spec.shape):
+            order, sign = SHAPES[name]
+            if order == 1 and term.aliased.any():
+                raise spec.node.error(
+                    f"the slope of {term.label} cannot be told apart from other terms, so it cannot be held "
+                    f"{name}. Remove the other terms in {spec.covariates[0].node.label}."
+                )
+            bounds = _derivative_bounds(_pieces(design.layout, term.source, spec, order), order)
+            rows = _distinct(sign * bounds @ as_array(term.to_columns))
+            blocks.append(np.zeros((len(rows), head)))
+            blocks[-1][:, design.internal(term)] = rows
+    return replace(design, penalty=replace(design.penalty, cone=np.vstack(blocks))) if blocks else design
+
+
+def _pieces(layout: Layout, at: int, spec: SmoothSpec, order: int) -> Piecewise:
+    source = layout.sources[at]
+    if not (isinstance(source, SmoothColumns) and hasattr(source.basis, "pieces")):
+        raise spec.node.error('`shape` needs a spline basis: bs="ps" (the default), "bs", "cr" or "tp"')
+    pieces: Piecewise = source.basis.pieces
+    if pieces.taylor.shape[1] <= order:
+        raise spec.node.error(
+            f"this shape needs a spline of degree {order} or more. Raise `m`, or remove it."
+        )
+    return pieces
+
+
+def _derivative_bounds(pieces: Piecewise, order: int) -> Array:
+    """Return linear forms that, if none is negative, keep a derivative from being negative anywhere.
+
+    Between breaks they are its coefficients in the Bernstein polynomials, which are never negative.
+    Beyond the ends they are its coefficients in powers of the distance from the end.
+    """
+    degree = pieces.taylor.shape[1] - 1 - order
+    powers = np.arange(degree + 1)
+    taylor = pieces.taylor[:, order:] * np.array([math.perm(p + order, order) for p in powers])[:, None]
+    span = pieces.breaks[-1] - pieces.breaks[0]
+    widths = np.concatenate([[-span], np.diff(pieces.breaks), [span]])
+    scaled = taylor * (widths[:, None] ** powers)[:, :, None]
+    to_bernstein = np.array([[math.comb(j, p) / math.comb(degree, p) for p in powers] for j in powers])
+    return np.vstack([scaled[0, ::-1], *(to_bernstein @ scaled[1:-1]), scaled[-1]])
+
+
+def _distinct(rows: Array) -> Array:
+    """Return unit rows, less those that are zero or repeat the one before, as they do where pieces meet."""
+    rows = rows / np.abs(rows).max()
+    lengths = np.linalg.norm(rows, axis=1)
+    rows = (rows / lengths[:, None])[lengths > _ROUNDING]
+    return rows[np.linalg.norm(np.diff(rows, axis=0, prepend=0), axis=1) > _ROUNDING]
