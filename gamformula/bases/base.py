@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gamformula.errors import Unsuitable, UnsuitableData
-from gamformula.linalg import Array
+from gamformula.linalg import EPSILON, Array, symmetric_root
 
 MOST_POINTS = 2**15 + 1
 
@@ -193,6 +193,22 @@ class Basis(ABC):
     def learn(cls, covariates: Covariates, options: Options) -> Self:
         """Set the basis up for some data."""
 
+    @classmethod
+    def from_penalties(cls, *penalties: Array, **fields: Any) -> Self:
+        """Make a basis from penalty matrices, rather than from their roots.
+
+        Parameters
+        ----------
+        *penalties : ndarray, shape (size, size)
+            Symmetric and positive semi-definite. Each gets a smoothing parameter.
+        **fields
+            The basis's other fields. `k` is the size unless it is given.
+        """
+        roots = tuple(_penalty_root(np.asarray(penalty, dtype=float)) for penalty in penalties)
+        if not roots:
+            raise Unsuitable(f"{cls.__name__} needs a penalty matrix. To leave it unused, write fx=TRUE.")
+        return cls(roots=roots, **{"k": roots[0].shape[1], **fields})
+
     @abstractmethod
     def evaluate(self, x: Array, derivative: int = 0) -> Array:
         """Return the columns at points `x` of shape (n, d), or a derivative in the first covariate."""
@@ -232,6 +248,17 @@ class Basis(ABC):
         """Return the functions that the coefficients multiply."""
         columns = self.evaluate(x, derivative)
         return columns if self.coordinates is None else columns @ self.coordinates
+
+
+def _penalty_root(penalty: Array) -> Array:
+    if penalty.ndim != 2 or len(penalty) != penalty.shape[1]:
+        raise Unsuitable(f"a penalty must be a square matrix, and this one has shape {penalty.shape}")
+    if not (np.isfinite(penalty).all() and penalty.any()):
+        raise Unsuitable("a penalty matrix must be finite, and not all zero")
+    size = np.abs(penalty).max()
+    if np.abs(penalty - penalty.T).max() > 1e-8 * size or np.linalg.eigvalsh(penalty)[0] < -1e-8 * size:
+        raise Unsuitable("a penalty matrix must be symmetric, with no negative eigenvalue")
+    return symmetric_root(penalty, 10 * len(penalty) * EPSILON)
 
 
 def shrunk(root: Array, null_space: Array, shares: Array) -> Array:

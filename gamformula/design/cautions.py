@@ -55,6 +55,16 @@ def mismatched_scales(spec: SmoothSpec, margin: MarginSpec, covariates: Covariat
     ]
 
 
+def unused_size(spec: SmoothSpec, margin: MarginSpec, levels: int) -> list[str]:
+    """Warn if a random effect is given a `k` other than its number of levels."""
+    if margin.k in (None, levels):
+        return []
+    return [
+        f'{spec.label}: k={margin.k} has no effect, as bs="re" has a coefficient for each level, '
+        f"here {levels:,}."
+    ]
+
+
 def lacks_main_effect(
     spec: SmoothSpec, formula: Formula, specs: Sequence[SmoothSpec], rows: Rows
 ) -> list[str]:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gamformula.bases import Basis, Covariates, Options
+from gamformula.bases import BASES, Basis, Covariates, Levels, Options
 from gamformula.bases.anova_product import AnovaProduct
+from gamformula.bases.contract import check_contract
 from gamformula.bases.natural import natural_form
 from gamformula.bases.tensor import TensorProduct, as_margin
-from gamformula.design.cautions import check_spread, lacks_main_effect, mismatched_scales
+from gamformula.design.cautions import check_spread, lacks_main_effect, mismatched_scales, unused_size
 from gamformula.design.columns import Columns
 from gamformula.design.data import Data
 from gamformula.design.functional import FunctionalColumns, summed_columns
@@ -104,7 +105,9 @@ class Learner:
                         "none of these variables is a factor. Say which gives the groups, as in "
                         f"factor({name})."
                     )
-                return RandomColumns(labels, keys, sizes, by)
+                effects = RandomColumns(labels, keys, sizes, by)
+                self.notes += unused_size(spec, spec.margins[0], effects.cells)
+                return effects
             if spec.grouping:
                 return self._grouped(spec, labels, by)
             ranges = np.hstack([self._summary([use]).points[[0, -1]] for use in spec.covariates])
@@ -189,9 +192,13 @@ class Learner:
             self.notes += mismatched_scales(spec, margin, covariates)
         options = Options(margin.k, margin.m, knots, period, margin.xt, spec.tensor)
         basis = margin.basis.learn(covariates, options)
+        if margin.basis not in BASES.values():
+            check_contract(margin.basis, basis, covariates)
         where = spec.label + (
             f", margin {','.join(use.node.label for use in margin.uses)}" if spec.tensor else ""
         )
+        if margin.basis is Levels and len({other.k for other in spec.margins}) > 1:
+            self.notes += unused_size(spec, margin, basis.k)
         if margin.k is not None and basis.k > margin.k and not basis.categorical:
             self.notes.append(
                 f"{where}: k={margin.k} is too small for this basis, and was raised to {basis.k}."

@@ -1,7 +1,9 @@
 """Read the arguments of s(), cc(), te(), ti() and t2()."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,10 +36,28 @@ _ADVICE = {
     "fx": "For an unpenalised tensor product, use te().",
     "np": "It belongs to te() and ti().",
     "mc": "It belongs to ti().",
+    "mp": "A single penalty is not supported; each margin has its own. For one penalty, use s().",
+    "shape": "It belongs to s() of one covariate.",
     "full": "It belongs to t2().",
     "ord": "It belongs to t2(); ti() also separates interactions from main effects.",
 }
-_NEAREST_BASIS = {"sf": "so", "sw": "so"}
+# The bases of mgcv and scam that we lack, each with the nearest thing.
+_NEAREST_BASIS = {
+    "sf": 'bs="so"',
+    "sw": 'bs="so"',
+    "tensor": "te()",
+    "t2": "t2()",
+    "sc": 'shape=, as in s(x, shape="increasing")',
+    "scad": 'shape=, as in s(x, shape="increasing"), or bs="ad"',
+    "mpi": 'shape="increasing"',
+    "mpd": 'shape="decreasing"',
+    "cx": 'shape="convex"',
+    "cv": 'shape="concave"',
+    "micx": 'shape=c("increasing", "convex")',
+    "micv": 'shape=c("increasing", "concave")',
+    "mdcx": 'shape=c("decreasing", "convex")',
+    "mdcv": 'shape=c("decreasing", "concave")',
+}
 # For each smooth of several groups, its variables' role: a random curve allows levels that are new.
 _GROUPINGS: dict[str, Role] = {"fs": "random", "sz": "term"}
 
@@ -127,10 +147,13 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
     default = BASES["ps" if shape else {"s": "tp", "cc": "cc"}.get(function, "cr")]
     grouping = settings.read("bs", _grouping, "") if function == "s" else ""
     if grouping:
-        inner, extra = settings.read("xt", _inner_basis, (default, {}))
+        inner, extra = settings.read("xt", partial(_inner_basis, env), (default, {}))
         bases, extras = [inner], [extra]
     else:
-        bases, extras = settings.each("bs", _basis, count, default), settings.each("xt", _extras, count, {})
+        bases, extras = (
+            settings.each("bs", partial(_basis, env), count, default),
+            settings.each("xt", _extras, count, {}),
+        )
     if function == "cc" and not bases[0].cyclic:
         raise settings.nodes["bs"].error('cc() takes bs="cc" or bs="cp". For other bases, use s().')
     if tensor:  # as in mgcv, a spline margin of several covariates means a thin plate
@@ -167,7 +190,7 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         grouping,
         settings.read("full", arguments.flag, False),
         settings.read("ord", _kept_orders(count), None),
-        settings.read("pc", _point(variables), None),
+        settings.read("pc", _point([use for margin in margins for use in margin.uses]), None),
     )
     _check_relevance(spec, settings)
     return replace(spec, margins=(replace(margins[0], xt={**extras[0], **by_loop}),)) if by_loop else spec
@@ -204,11 +227,9 @@ def _check_relevance(spec: SmoothSpec, settings: "_Settings") -> None:
         raise spec.node.error('bs="fs" is always penalised. For unpenalised curves, use by= with fx=TRUE.')
     if spec.grouping and spec.shape:
         raise settings.nodes["shape"].error(f'bs="{spec.grouping}" takes no shape. Use by= for the groups.')
-    if spec.zero_at and (spec.grouping or any(margin.basis.categorical for margin in spec.margins)):
-        raise settings.nodes["pc"].error(
-            "pc needs numeric covariates, and this smooth has a factor. For curves that all pass through "
-            "zero at a point, use s(x, by=group, pc=)."
-        )
+    own_orders = len({margin.m for margin in spec.margins}) > 1  # a single m is for the other margins
+    if own_orders and any(margin.m for margin in spec.margins if margin.basis is Levels):
+        raise settings.nodes["m"].error('a margin with bs="re" takes no m. Give NA for it.')
     if spec.sp is not None and all(margin.fixed for margin in spec.margins):
         raise settings.nodes["sp"].error("a smooth with fx=TRUE has no smoothing parameter")
 
@@ -288,10 +309,15 @@ def _kept_orders(margins: int) -> Callable[[Value, str], tuple[int, ...]]:
     return convert
 
 
-def _point(variables: Sequence[Node]) -> Callable[[Value, str], tuple[float, ...]]:
-    names = [variable.name if isinstance(variable, Name) else variable.label for variable in variables]
+def _point(uses: Sequence[Use]) -> Callable[[Value, str], tuple[float, ...]]:
+    names = [use.node.name if isinstance(use.node, Name) else use.node.label for use in uses]
 
     def convert(value: Value, name: str) -> tuple[float, ...]:
+        if any(use.role != "number" for use in uses):
+            raise Unsuitable(
+                "pc needs numeric covariates, and this smooth has a factor. For curves that all pass "
+                "through zero at a point, use s(x, by=group, pc=)."
+            )
         if isinstance(value, Mapping):
             if set(value) != set(names):
                 raise Unsuitable(f"pc must name the covariates {listing(names)}, not {listing(list(value))}")
@@ -304,33 +330,45 @@ def _point(variables: Sequence[Node]) -> Callable[[Value, str], tuple[float, ...
     return convert
 
 
-def _basis(value: Value, name: str) -> type[Basis]:
+def _basis(env: Mapping[str, Any], value: Value, name: str) -> type[Basis]:
+    """Read a basis: the name of one of ours, or a class of the user's, itself or by its name in `env`."""
+    own = {key: entry for key, entry in env.items() if isinstance(entry, type) and issubclass(entry, Basis)}
+    if isinstance(value, type | Basis):
+        return _own_basis(value)
     value = np.asarray(value) if isinstance(value, str) else value
     if not arguments.is_text(value) or value.size != 1:
         raise Unsuitable(f'{name} must be a name in quotes, such as {name}="cr"')
-    if (code := value.item()) in _NEAREST_BASIS:
-        raise Unsuitable(
-            f'mgcv\'s basis "{code}" is not supported. The nearest is bs="{_NEAREST_BASIS[code]}".'
-        )
+    if (code := value.item()) in own:
+        return _own_basis(own[code])
+    if code in _NEAREST_BASIS:
+        raise Unsuitable(f'the basis "{code}" is not supported. The nearest is {_NEAREST_BASIS[code]}.')
     if code in _GROUPINGS:
         raise Unsuitable(
             f'bs="{code}" is a whole term, as in s(x, group, bs="{code}"). In a tensor product, give the '
             'factor a margin with bs="re".'
         )
     if code not in BASES:
-        known = [*BASES, *_GROUPINGS]
+        known = [*BASES, *_GROUPINGS, *own]
         raise Unsuitable(f"unknown basis {code!r}.{suggest(code, known)} The bases are {listing(known, 99)}.")
     return BASES[code]
+
+
+def _own_basis(given: Any) -> type[Basis]:
+    if not (isinstance(given, type) and issubclass(given, Basis)):
+        raise Unsuitable("a basis of your own must be a subclass of gamformula.bases.Basis: the class itself")
+    if inspect.isabstract(given):
+        raise Unsuitable(f"{given.__name__} must define {listing(sorted(given.__abstractmethods__))}")
+    return given
 
 
 def _grouping(value: Value, name: str) -> str:
     return value.item() if arguments.is_text(value) and value.size == 1 and value.item() in _GROUPINGS else ""
 
 
-def _inner_basis(value: Value, name: str) -> tuple[type[Basis], Mapping[str, Any]]:
+def _inner_basis(env: Mapping[str, Any], value: Value, name: str) -> tuple[type[Basis], Mapping[str, Any]]:
     """Read ``xt="cr"`` or ``xt=list(bs="cr", ...)``: each group's basis, and its own extra settings."""
     given = dict(value) if isinstance(value, Mapping) else {"bs": value}
-    basis = _basis(given.pop("bs", np.asarray("tp")), name)
+    basis = _basis(env, given.pop("bs", np.asarray("tp")), name)
     if basis.categorical or basis.bounded:
         raise Unsuitable('this basis cannot be repeated by bs="fs" or bs="sz". Use by= with id=1.')
     return basis, _extras(given, name)

@@ -7,6 +7,7 @@ from typing import Any
 from gamformula.bases import BASES
 from gamformula.bases.anova_product import AnovaProduct
 from gamformula.bases.tensor import TensorProduct
+from gamformula.design.functional import FunctionalColumns
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
@@ -56,6 +57,7 @@ TYPES: dict[str, type] = {
     "smooth columns": SmoothColumns,
     "random columns": RandomColumns,
     "grouped columns": GroupedColumns,
+    "functional columns": FunctionalColumns,
     "layout": Layout,
     "term": Term,
     "design": Design,
@@ -112,4 +114,6 @@ def load(path: str | os.PathLike[str], env: Mapping[str, Any] | None = None) -> 
         vars(result).update({name: content[name.lstrip("_")] for name in result._derived})
         return result
 
-    return archive.read(path, TYPES, check_env(env), restore)
+    env = check_env(env)
+    classes = {entry.__name__: entry for entry in env.values() if isinstance(entry, type)}
+    return archive.read(path, TYPES, classes | env, restore)
