@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gamformula.bases.piecewise import Piecewise
-from gamformula.design.layout import Layout
+from gamformula.design.columns import Columns
 from gamformula.design.smooth import SmoothColumns
 from gamformula.design.spec import SmoothSpec
 from gamformula.design.terms import Design, as_array
@@ -55,28 +56,27 @@ def with_shapes(design: Design, specs: Mapping[int, SmoothSpec]) -> Design:
         _check_shape(spec := specs[term.source])
         for name in dict.fromkeys(spec.shape):
             order, sign = SHAPES[name]
-            if order == 1 and term.aliased.any():
+            basis = _spline(design.layout.sources[term.source], spec, order)
+            rows = _distinct(sign * _derivative_bounds(basis.pieces, order) @ as_array(term.to_columns))
+            if order == 1 and np.linalg.matrix_rank(rows, _ROUNDING) < basis.size - 1:
                 raise spec.node.error(
                     f"the slope of {term.label} cannot be told apart from other terms, so it cannot be held "
                     f"{name}. Remove the other terms in {spec.covariates[0].node.label}."
                 )
-            bounds = _derivative_bounds(_pieces(design.layout, term.source, spec, order), order)
-            rows = _distinct(sign * bounds @ as_array(term.to_columns))
             blocks.append(np.zeros((len(rows), head)))
             blocks[-1][:, design.internal(term)] = rows
     return replace(design, penalty=replace(design.penalty, cone=np.vstack(blocks))) if blocks else design
 
 
-def _pieces(layout: Layout, at: int, spec: SmoothSpec, order: int) -> Piecewise:
-    source = layout.sources[at]
+def _spline(source: Columns, spec: SmoothSpec, order: int) -> Any:
+    """Return the source's basis, which must have `pieces` with a derivative of the given order."""
     if not (isinstance(source, SmoothColumns) and hasattr(source.basis, "pieces")):
         raise spec.node.error('`shape` needs a spline basis: bs="ps" (the default), "bs", "cr" or "tp"')
-    pieces: Piecewise = source.basis.pieces
-    if pieces.taylor.shape[1] <= order:
+    if source.basis.pieces.taylor.shape[1] <= order:
         raise spec.node.error(
             f"this shape needs a spline of degree {order} or more. Raise `m`, or remove it."
         )
-    return pieces
+    return source.basis
 
 
 def _derivative_bounds(pieces: Piecewise, order: int) -> Array:

@@ -30,7 +30,7 @@ def check_rho(rho: Any, ar_start: Any, family: Family, method: str, data: Any) -
         if ar_start is not None:
             raise FormulaError('`ar_start` needs `rho`: a correlation, or "estimate"')
         return
-    number = isinstance(rho, int | float | np.number) and abs(rho) < 1
+    number = isinstance(rho, int | float | np.number) and abs(float(rho)) < 1
     if not (number or (isinstance(rho, str) and rho == "estimate")):
         raise FormulaError(f'rho must be a number strictly between -1 and 1, or "estimate", not {rho!r}')
     if rho == 0:
@@ -134,7 +134,7 @@ def _best_rho(prepared: Prepared, settings: Settings, gaps: Array) -> float:
     def score(z: float) -> float:
         return optimise(prepared, replace(settings, errors=Autocorrelation(float(np.tanh(z)), gaps))).score
 
-    grid = np.arctanh([-_LARGEST_RHO, *_SCANNED_RHO, _LARGEST_RHO])
+    grid: list[float] = np.arctanh([-_LARGEST_RHO, *_SCANNED_RHO, _LARGEST_RHO]).tolist()
     at = min(range(1, len(grid) - 1), key=lambda at: score(grid[at]))
-    found = optimize.minimize_scalar(score, bounds=grid[[at - 1, at + 1]], options={"xatol": 1e-4})
+    found = optimize.minimize_scalar(score, bounds=(grid[at - 1], grid[at + 1]), options={"xatol": 1e-4})
     return float(np.tanh(min(found.x, grid[at], key=score)))

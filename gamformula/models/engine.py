@@ -15,6 +15,7 @@ from gamformula.errors import DataError, FormulaError
 from gamformula.families import ExponentialFamily, Family
 from gamformula.fit.cox import make_problem
 from gamformula.fit.criteria import Criterion, Laplace, PredictionError
+from gamformula.fit.ncv import NeighbourhoodError, Neighbourhoods, cross_validate
 from gamformula.fit.problem import Problem
 from gamformula.fit.search import Iterate, Search
 from gamformula.fit.whitening import Autocorrelation, WhitenedShards
@@ -42,6 +43,7 @@ class Settings:
     select: bool = False
     sp: Any = None
     errors: Autocorrelation | None = None
+    neighbourhoods: Neighbourhoods | None = None
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,10 @@ def optimise(prepared: Prepared, settings: Settings) -> Optimum:
     design, notes = assemble(layout, drafts, apply_sp_argument(sp, settings.sp), start.information.head, gram)
     design = with_shapes(design, prepared.specs)
     problem, start = raw.reexpressed(design.to_columns, start)
-    best = Search(problem, _criterion(problem, design, settings), start, warm=pilot is not None).run()
+    search = Search(problem, _criterion(problem, design, settings), start, warm=pilot is not None)
+    best = search.run()
+    if settings.neighbourhoods:
+        best = cross_validate(search, best, settings.neighbourhoods)
     return Optimum(design, problem.with_parameters(best.parameters), best, notes)
 
 
@@ -113,7 +118,7 @@ def _pilot(prepared: Prepared, settings: Settings) -> tuple[Family, Array | None
     if (totals := data.sum(partial(chunk_totals, family))) is None:
         return family, None
     try:
-        found = optimise(replace(prepared, data=data, totals=totals), settings)
+        found = optimise(replace(prepared, data=data, totals=totals), replace(settings, neighbourhoods=None))
     except DataError:  # the sample may lack, say, any event
         return family, None
     if found.best.failure:
@@ -129,6 +134,8 @@ def _criterion(problem: Problem, design: Design, settings: Settings) -> Criterio
             f"the model's {free} unpenalised coefficients use up all {rows} rows, which leaves nothing to "
             "choose smoothness by. Remove terms, or pass select=True."
         )
+    if settings.method == "NCV":
+        return NeighbourhoodError(*common)
     return (
         PredictionError(*common) if settings.method == "GCV" else Laplace(*common, settings.method == "REML")
     )

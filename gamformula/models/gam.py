@@ -12,12 +12,13 @@ from gamformula.linalg import numerics
 from gamformula.models.dependence import check_rho, with_autocorrelation
 from gamformula.models.engine import Settings
 from gamformula.models.model import conclude
+from gamformula.models.neighbourhoods import check_ncv, with_neighbourhoods
 from gamformula.models.prepare import prepare
 from gamformula.models.result import Fit
 from gamformula.models.special import optimise_family
 from gamformula.progress import shown as progress_bar
 
-_METHODS = {"REML": "REML", "fREML": "REML", "ML": "ML", "GCV": "GCV", "GCV.Cp": "GCV"}
+_METHODS = {"REML": "REML", "fREML": "REML", "ML": "ML", "GCV": "GCV", "GCV.Cp": "GCV", "NCV": "NCV"}
 
 
 def gam(
@@ -38,6 +39,7 @@ def gam(
     scale: float = 0.0,
     rho: float | str | None = None,
     ar_start: Any = None,
+    nei: Any = None,
     env: Mapping[str, Any] | None = None,
     progress: bool | None = None,
 ) -> Fit:
@@ -55,8 +57,9 @@ def gam(
         R's name, in any letter case, or an object from `gamformula.families`.
     link : str, optional
         R's name for the link. The default is the family's.
-    method : {"REML", "ML", "GCV"}
+    method : {"REML", "ML", "GCV", "NCV"}
         How smoothness is chosen. "GCV", also spelled "GCV.Cp", means UBRE if the scale is known.
+        "NCV" is cross-validation: leave-one-out, unless `nei` is given.
     weights : str or array, optional
         Prior weights. Rows of weight zero count as absent.
     offset : str or array, optional
@@ -82,6 +85,10 @@ def gam(
         family with the identity link. A dropped row leaves a gap.
     ar_start : str or array of bool, optional
         True at the first row of each independent series.
+    nei : int, str, list or dict, optional
+        What "NCV" leaves out to predict a row: so many rows on either side; all that share its value of a
+        column; or, from a list with an entry for each row, the rows at those positions. For any other
+        scheme, ``{"drop": [positions, ...], "predict": [positions, ...]}``.
     env : dict, optional
         Constants and functions that the formula may use.
     progress : bool, optional
@@ -117,6 +124,7 @@ def gam(
     known = chosen.scale if scale == 0 else scale if scale > 0 else None
     settings = Settings("gam", _METHODS[choose("method", method, _METHODS)], known, gamma, bool(select), sp)
     check_rho(rho, ar_start, chosen, settings.method, data)
+    check_ncv(nei, chosen, settings.method, data)
     return _fit(
         formula,
         data,
@@ -125,6 +133,7 @@ def gam(
         progress,
         rho=rho,
         ar_start=ar_start,
+        nei=nei,
         knots=knots,
         boundary=boundary,
         neighbours=neighbours,
@@ -191,12 +200,15 @@ def _fit(
     bar: bool | None = None,
     rho: float | str | None = None,
     ar_start: Any = None,
+    nei: Any = None,
     **arguments: Any,
 ) -> Fit:
     with numerics(), progress_bar(bar):
         prepared = prepare(formula, data, family, smooths=settings.kind == "gam", **arguments)
         if rho:
             prepared, settings = with_autocorrelation(prepared, settings, Table(data), rho, ar_start)
+        if settings.method == "NCV":
+            prepared, settings = with_neighbourhoods(prepared, settings, Table(data), nei)
         fit = Fit(*conclude(prepared, optimise_family(prepared, settings), settings))
     for message in fit.warnings:
         warn(message)

@@ -33,7 +33,7 @@ class Fit(Plotting, Diagnostics, Survival):
     loglik : float
         NaN for a quasi family.
     score : float
-        The minimised criterion: minus the log marginal likelihood for REML and ML, or GCV or UBRE.
+        The minimised criterion: minus the log marginal likelihood for REML and ML, or GCV, UBRE or NCV.
     converged : bool
     warnings : tuple of str
         The warnings that the fit gave.

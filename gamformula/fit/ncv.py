@@ -1,0 +1,233 @@
+"""Neighbourhood cross-validation (Wood, "On Neighbourhood Cross Validation").
+
+The criterion is the deviance of some rows when each is predicted without its neighbourhood. No model is
+refitted: one Newton step from the full fit stands for each refit, and is exact for a Gaussian model.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import optimize, sparse
+
+from gamformula.errors import DataError
+from gamformula.families import Response
+from gamformula.fit import pirls
+from gamformula.fit.criteria import PredictionError
+from gamformula.fit.problem import Problem, Quadratic
+from gamformula.fit.search import TOLERANCE, Iterate, Search
+from gamformula.fit.solution import Solution
+from gamformula.linalg import Array, NotPositiveDefinite, check_memory, triangular_inverse
+from gamformula.matrix import Bordered
+
+# This share of a dropped row's information is kept. A coefficient that no other row informs then stays
+# where it is, instead of making the step singular.
+_KEPT = 1e-7
+_BATCH_NUMBERS = 2**19
+_SETTLED = 1e-14
+_RESPONSIVE = 6.0  # beyond this distance from its initial value, a log smoothing parameter has little slope
+_ROUGHEST = 14.0  # and this far below it the model interpolates
+_FLAT = 1e-4  # a gradient, in log-likelihood
+_MAX_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Neighbourhoods:
+    """Sparse matrices with a row for each neighbourhood, marking the rows that it drops and predicts."""
+
+    dropped: sparse.csr_array
+    predicted: sparse.csr_array
+
+    @classmethod
+    def singletons(cls, rows: int) -> Self:
+        each = sparse.eye_array(rows, format="csr")
+        return cls(each, each)
+
+    def batches(self, width: int) -> Iterator[tuple[Array, Array]]:
+        """Yield the dropped and the predicted rows of neighbourhoods of equal size, a row for each."""
+        matrices = (self.dropped, self.predicted)
+        drops, predicts = (np.diff(matrix.indptr).astype(np.int64) for matrix in matrices)
+        kinds = drops * (predicts.max() + 1) + predicts
+        for kind in np.unique(kinds[predicts > 0]):
+            alike = np.flatnonzero(kinds == kind)
+            sizes = (drops[alike[0]], predicts[alike[0]])
+            step = max(_BATCH_NUMBERS // (sum(sizes) * width), 1)
+            for at in range(0, len(alike), step):
+                dropped, predicted = (
+                    matrix.indices[matrix.indptr[alike[at : at + step], None] + np.arange(size)]
+                    for matrix, size in zip(matrices, sizes, strict=True)
+                )
+                yield dropped, predicted
+
+
+class NeighbourhoodError(PredictionError):
+    """NCV needs the rows, so the search runs on GCV or UBRE and `cross_validate` takes over from there."""
+
+    @property
+    def name(self) -> str:
+        return "NCV"
+
+    def score(self, value: float) -> float:
+        return value
+
+
+class _Pass(NamedTuple):
+    """The criterion, and its derivatives in the rows' linear predictors and in the Hessian."""
+
+    value: float
+    by_row: Array
+    by_hessian: Array
+
+
+class CrossValidation:
+    """The criterion and its gradient, for a family of one linear predictor and a model with no tail.
+
+    A `gamma` above one magnifies the effect of leaving rows out, which favours smoother fits.
+    """
+
+    def __init__(self, problem: Problem, neighbourhoods: Neighbourhoods, gamma: float) -> None:
+        self.family, self.gamma = problem.family, gamma
+        rows, back = problem.totals.rows, problem.to_columns.transposed
+        width = back.spans[-1][1].stop
+        check_memory(4.0 * rows * width, f"cross-validating {rows:,} rows of {width:,} coefficients")
+        shards = problem.shards.sum(lambda shard: [shard])
+        self.matrix = np.vstack([(back @ shard.matrices[0].toarray().T).T for shard in shards])
+        self.offset = np.concatenate([shard.offset[:, 0] for shard in shards])
+        self.response = Response(
+            np.concatenate([shard.response.y for shard in shards]),
+            np.concatenate([shard.response.weights for shard in shards]),
+        )
+        self.batches = list(neighbourhoods.batches(width))
+        self.predictions = neighbourhoods.predicted.nnz
+
+    def __call__(self, solution: Solution) -> tuple[float, Array]:
+        """Return the criterion and its gradient in the log smoothing parameters, at settled coefficients."""
+        root = triangular_inverse(solution.factor.schur.lower.T)
+        eta = self.offset + self.matrix @ solution.coefficients
+        value, by_row, by_hessian = self._sum(self.matrix @ root, eta)
+        middle = Bordered(root @ (by_hessian + by_hessian.T) @ root.T / 2)
+        gradient = (by_row @ self.matrix) @ solution.slopes + solution.strength.traces(middle)
+        return value, gradient
+
+    def _sum(self, rows: Array, eta: Array) -> _Pass:
+        """Visit every neighbourhood. The `rows` are in coordinates in which the Hessian is the identity.
+
+        With B the Hessian less the dropped rows' information, dropping them moves the coefficients by
+        −B⁻¹ times their score. One more solve with B carries the criterion's gradient back.
+        """
+        family, gamma, size = self.family, self.gamma, rows.shape[1]
+        _, scores, information = family.derivatives(self.response, eta[:, None])
+        score, weights = scores[:, 0], information[:, 0, 0]
+        weight_slopes = family.information_gradient(self.response, eta[:, None])[:, 0, 0, 0]
+        value, by_row, by_hessian = 0.0, np.zeros(len(rows)), np.zeros((size, size))
+        for dropped, predicted in self.batches:
+            out, new = rows[dropped], rows[predicted]
+            without = _Downdate(out, (1 - _KEPT) * weights[dropped])
+            fall = without.solve(_combined(score[dropped], out))
+            guess = eta[predicted] - gamma * _applied(new, fall)
+            held = family.derivatives(self.response.take(predicted.ravel()), guess.reshape(-1, 1))
+            slope = -2 * held.score.reshape(predicted.shape)
+            adjoint = without.solve(_combined(gamma * slope, new))
+            change = _applied(out, adjoint) * (
+                weights[dropped] - (1 - _KEPT) * weight_slopes[dropped] * _applied(out, fall)
+            )
+            value += held.deviance.sum()
+            np.add.at(by_row, predicted.ravel(), slope.ravel())
+            np.add.at(by_row, dropped.ravel(), change.ravel())
+            by_hessian += adjoint.T @ fall
+        if not family.linear:
+            by_row += weight_slopes * np.einsum("ij,ij->i", rows @ by_hessian, rows)
+        return _Pass(float(value), by_row, by_hessian)
+
+
+class _Downdate:
+    """Solves with I − XᵀWX for a stack of matrices X, in whichever of their two dimensions is smaller."""
+
+    def __init__(self, rows: Array, weights: Array) -> None:
+        self.rows, self.weighted = rows, weights[:, :, None] * rows
+        self.few = rows.shape[1] < rows.shape[2]
+        product = self.weighted @ rows.swapaxes(1, 2) if self.few else rows.swapaxes(1, 2) @ self.weighted
+        self.matrix = np.eye(product.shape[1]) - product
+
+    def solve(self, vectors: Array) -> Array:
+        if not self.few:
+            return self._divide(vectors)
+        return vectors + _combined(self._divide(_applied(self.weighted, vectors)), self.rows)
+
+    def _divide(self, vectors: Array) -> Array:
+        if self.matrix.shape[1] == 1:
+            return vectors / self.matrix[:, 0]
+        return np.linalg.solve(self.matrix, vectors[:, :, None])[:, :, 0]
+
+
+def _applied(matrices: Array, vectors: Array) -> Array:
+    return np.einsum("mrp,mp->mr", matrices, vectors)
+
+
+def _combined(weights: Array, matrices: Array) -> Array:
+    return np.einsum("mr,mrp->mp", weights, matrices)
+
+
+class _Objective:
+    """The criterion as a function of the log smoothing parameters. It remembers the best point."""
+
+    def __init__(self, search: Search, criterion: CrossValidation, model: Quadratic) -> None:
+        self.search, self.criterion, self.model = search, criterion, model
+        self.best: tuple[float, Array, Quadratic] | None = None
+
+    def __call__(self, log_sp: Array) -> tuple[float, Array]:
+        strength = self.search.penalty.at(log_sp)
+        model = pirls.settle(self.search.problem, self.model, strength, _SETTLED)[0]
+        try:
+            value, gradient = self.criterion(Solution(model, strength))
+        except (NotPositiveDefinite, np.linalg.LinAlgError):
+            return np.inf, np.zeros_like(log_sp)
+        if not np.isfinite(value + gradient.sum()):
+            return np.inf, np.zeros_like(log_sp)
+        self.model = model
+        if self.best is None or value < self.best[0]:
+            self.best = (value, log_sp.copy(), model)
+        return value, gradient
+
+    def descend(self, start: Array) -> bool:
+        """Run a quasi-Newton search, in units of log-likelihood. Return whether it finished."""
+        first, ranges = self(start)[0], self.search.ranges
+        if not (len(start) and 0 < first < np.inf):
+            return True
+        unit = 2 * first / self.criterion.predictions
+
+        def scaled(log_sp: Array) -> tuple[float, Array]:
+            value, gradient = self(
+                log_sp
+            )  # the line search backs off from a high value, but not from infinity
+            return min(value, 10 * first) / unit, gradient / unit
+
+        lower = np.maximum(ranges.lower, np.minimum(ranges.initial - _ROUGHEST, start))
+        found = optimize.minimize(
+            scaled,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=optimize.Bounds(lower, ranges.upper),
+            options={"gtol": _FLAT, "ftol": 1e-12, "maxiter": _MAX_STEPS, "maxcor": 20},
+        )
+        return bool(found.nit < _MAX_STEPS)
+
+
+def cross_validate(search: Search, pilot: Iterate, neighbourhoods: Neighbourhoods) -> Iterate:
+    """Minimise the criterion, from near the `pilot` optimum and from a smooth fit."""
+    criterion = CrossValidation(search.problem, neighbourhoods, search.criterion.gamma)
+    objective, initial = _Objective(search, criterion, pilot.surrogate.model), search.ranges.initial
+    objective(pilot.x)
+    starts = (np.clip(pilot.x, initial - _RESPONSIVE, initial + _RESPONSIVE), initial + _RESPONSIVE / 2)
+    finished = [objective.descend(start) for start in starts]
+    if objective.best is None:
+        raise DataError(
+            "leaving rows out takes some predictions outside the range of the "
+            f'{search.problem.family.name} family, so NCV has no value. Use method="REML", or another link.'
+        )
+    value, log_sp, model = objective.best
+    best = search.settle(log_sp, model, TOLERANCE)
+    failure = best.failure or (None if all(finished) else "smoothing parameters")
+    return replace(best, value=value, failure=failure, rounds=pilot.rounds)
