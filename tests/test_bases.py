@@ -3,13 +3,20 @@
 import numpy as np
 import pytest
 from scipy import interpolate
+from scipy.spatial.distance import cdist
 from support import close
 
 from gamformula.bases import BASES, Covariates, Options
 from gamformula.bases.eigen import leading_eigenpairs
+from gamformula.bases.kernel import KernelBasis
 from gamformula.bases.tensor import TensorProduct
 
-CURVES = [code for code, basis in BASES.items() if not basis.categorical and code != "so"]
+CURVES = [
+    code
+    for code, basis in BASES.items()
+    if not (basis.categorical or basis.bounded) and 1 in getattr(basis, "covariate_counts", (1,))
+]
+SURFACES = [code for code, basis in BASES.items() if issubclass(basis, KernelBasis)]
 
 
 def learned(code, x, **options):
@@ -42,8 +49,21 @@ def test_ends_are_straight_or_wrap_around(code, x):
     if basis.cyclic:
         close(basis.functions(x + 3), basis.functions(x), atol=1e-9)
         close(basis.functions(np.array([[0.0]]), 1), basis.functions(np.array([[1.0]]), 1), atol=1e-8)
-    else:
+    elif hasattr(getattr(basis, "spline", basis), "pieces"):
         assert not basis.functions(np.array([[-1.0], [2.0]]), 2).any()
+    else:  # a kernel that fades with distance leaves only the trend
+        close(basis.functions(np.array([[-100.0], [100.0]]), 2), 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("code", SURFACES)
+def test_surface_penalty_is_the_kernel_between_the_knots(code, rng):
+    x = rng.uniform(-60, 60, size=(120, 2))
+    basis = learned(code, x, k=20)
+    weights = basis.weights @ basis.coordinates[: basis.weights.shape[1]]
+    penalty = weights.T @ basis.radial(cdist(basis.knots, basis.knots, "sqeuclidean")) @ weights
+    wiggly = np.ix_(*[penalty.any(axis=0)] * 2)
+    close(basis.penalties[0][wiggly], penalty[wiggly], 0, 1e-6 * np.abs(penalty).max())
+    assert np.array_equal(basis.functions(x), learned(code, x[::-1], k=20).functions(x))
 
 
 @pytest.mark.parametrize(("code", "free"), [("tp", 2), ("cr", 2), ("bs", 2), ("cc", 1)])
