@@ -1,10 +1,10 @@
 """Response distributions. To add one, subclass `Family` and name it in `FAMILIES`."""
 
-import re
+import inspect
 from typing import Any
 
 from gamformula.errors import FormulaError, choose
-from gamformula.families.base import Derivatives, Family, Response
+from gamformula.families.base import Derivatives, Family, Response, require
 from gamformula.families.beta import Beta
 from gamformula.families.binomial import Binomial, QuasiBinomial
 from gamformula.families.censored import CensoredNormal
@@ -20,6 +20,7 @@ from gamformula.families.exponential import (
 from gamformula.families.extreme_value import ExtremeValue
 from gamformula.families.gamma_location_scale import GammaLocationScale
 from gamformula.families.hurdle import HurdlePoisson
+from gamformula.families.jet import Jet
 from gamformula.families.likelihood import LikelihoodFamily
 from gamformula.families.links import LINKS, Link
 from gamformula.families.location_scale import GaussianLocationScale
@@ -29,6 +30,7 @@ from gamformula.families.ordered import OrderedCategorical
 from gamformula.families.quantile import Quantile
 from gamformula.families.scaled_t import ScaledT
 from gamformula.families.sinh_arcsinh import SinhArcsinh
+from gamformula.families.spelling import read_call
 from gamformula.families.tweedie import Tweedie
 from gamformula.families.verify import check_derivatives
 from gamformula.families.zero_inflated import ZeroInflatedPoisson
@@ -60,7 +62,7 @@ FAMILIES: dict[str, Any] = {
         Quantile,
     )
 }
-_R_CALL = re.compile(r"""\s*([\w.]+)\s*\(\s*(?:link\s*=\s*)?["']?([\w/^]*)["']?\s*\)\s*""")
+_ALIASES = {"negbin": "nb", "tweedie": "tw"}
 
 
 def resolve_family(family: object, link: str | None = None) -> Family:
@@ -69,25 +71,36 @@ def resolve_family(family: object, link: str | None = None) -> Family:
     Parameters
     ----------
     family : str, Family or Family subclass
-        A name in any letter case, or R's call, such as ``'Gamma(link="log")'``.
+        A name in any letter case, or R's call, such as ``'Gamma(link="log")'`` or ``"negbin(2)"``.
     link : str, optional
 
     Returns
     -------
     Family
     """
-    if isinstance(family, str) and (call := _R_CALL.fullmatch(family)):
-        family, link = call[1], _one_link(call[2] or None, link)
     if isinstance(family, Family):
         _one_link(family.link.name, link)
         return family
-    name = family.strip().replace("_", ".") if isinstance(family, str) else family
-    kind: Any = (
-        name
-        if isinstance(name, type) and issubclass(name, Family)
-        else FAMILIES[choose("family", name, FAMILIES)]
-    )
-    return kind() if link is None else kind(link=link)
+    if isinstance(family, type) and issubclass(family, Family):
+        return _build(family, [], {}, link)
+    name, positional, named = read_call(family) if isinstance(family, str) else (family, [], {})
+    if isinstance(name, str):
+        name = _ALIASES.get(name.casefold(), name.replace("_", "."))
+    return _build(FAMILIES[choose("family", name, FAMILIES)], positional, named, link)
+
+
+def _build(kind: Any, positional: list[Any], named: dict[str, Any], link: str | None) -> Family:
+    signature = inspect.signature(kind)
+    try:
+        bound = signature.bind(*positional, **named)
+        if link is not None and "link" in signature.parameters:
+            bound.arguments["link"] = _one_link(bound.arguments.get("link"), link)
+        elif link is not None:
+            bound = signature.bind(*positional, **named, link=link)
+    except TypeError as problem:
+        takes = ", ".join(signature.parameters) or "no arguments"
+        raise FormulaError(f"the {kind.name} family takes {takes}: {problem}") from None
+    return kind(*bound.args, **bound.kwargs)
 
 
 def _one_link(inside: str | None, beside: str | None) -> str | None:
@@ -113,6 +126,7 @@ __all__ = [
     "GaussianLocationScale",
     "HurdlePoisson",
     "InverseGaussian",
+    "Jet",
     "LikelihoodFamily",
     "Link",
     "Multinomial",
@@ -128,5 +142,6 @@ __all__ = [
     "Tweedie",
     "ZeroInflatedPoisson",
     "check_derivatives",
+    "require",
     "resolve_family",
 ]

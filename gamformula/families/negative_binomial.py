@@ -1,36 +1,102 @@
 """Overdispersed counts."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
-from gamformula.families.base import Response
-from gamformula.families.likelihood import LikelihoodFamily
-from gamformula.families.links import LINKS
+from gamformula.families.base import Response, require
+from gamformula.families.exponential import is_integral
+from gamformula.families.extended import NonNegativeFamily, rounded
+from gamformula.families.jet import Jet, value_of
+from gamformula.families.stirling import LOG_TWO_PI, log_ratio, stirling_remainder
 from gamformula.linalg import Array
 
+_LEAST_EXCESS = 1e-4  # theta stops where even the largest count has only this share of extra variance
+_SLIGHT_EXCESS = 0.1
 
-class NegativeBinomial(LikelihoodFamily):
-    """Counts with variance ``mean + mean**2 / theta``."""
 
-    name, link, fisher, discrete = "nb", LINKS["log"], True, True
+class NegativeBinomial(NonNegativeFamily):
+    """Counts with variance ``mean + mean**2 / theta``: mgcv's `nb` and `negbin`.
 
-    def __init__(self, theta: float | None = None) -> None:
-        self.given = theta
-        self.parameters = np.zeros(int(theta is None))
+    Parameters
+    ----------
+    theta : float, optional
+        Fixed if positive; if negative, its size is where the search starts. By default it is estimated.
+    link : {"log", "identity", "sqrt"}
+    """
+
+    name, links, discrete = "nb", ("log", "identity", "sqrt"), True
+    typical = 1.0  # the count in the row of an average event
 
     @property
     def theta(self) -> float:
-        return float(np.exp(self.parameters[0])) if self.given is None else self.given
+        return float(self.given[0] if self.fixed else np.exp(self.parameters[0]))
+
+    @property
+    def title(self) -> str:
+        return f"Negative Binomial({rounded(self.theta)})"
+
+    def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
+        response = super().check(y, weights, levels)
+        require(y >= 0, y, "the nb family needs counts of zero or more")
+        return response
+
+    def doubt(self, response: Response) -> str | None:
+        if (counts := is_integral(response.y)).all():
+            return None
+        value = response.y[counts.argmin()]
+        return f'has values that are not counts, such as {value:g}. Consider an offset, or family="tw".'
+
+    def adapted(self, response: Response, levels: tuple[str, ...]) -> Self:
+        if self.fixed:
+            return self
+        y, start = response.y, 2.0 if self.given is None else self.given
+        largest = max(y.max(), 1) / _LEAST_EXCESS
+        return self._searching(np.log(start), -15, np.log(largest), typical=float(y @ y / y.sum()))
+
+    def notes(self) -> list[str]:
+        if self.fixed or self.typical / self.theta > _SLIGHT_EXCESS:
+            return []
+        return [
+            f"the counts show little or no overdispersion: theta is {self.theta:.4g}, which makes the negative "
+            'binomial almost a Poisson distribution. family="poisson" would do as well.'
+        ]
 
     def log_density(self, response: Response, *eta: Any) -> Any:
-        y, theta = response.y, self.theta
-        ways = -np.log(theta + y) - special.betaln(theta, y + 1)
-        return ways + y * (eta[0] - np.log(theta)) - (y + theta) * np.log1p(np.exp(eta[0]) / theta)
+        y, theta, log_mean = response.y, self.theta, self._log_mean_of(eta[0])
+        mean = np.exp(value_of(log_mean)) + 1e-300
+        total, spread, error = y + theta, mean + theta, y - mean
+        own = log_ratio(np.maximum(y, 1e-300) * spread, mean * total, theta * error)
+        value = self._peak(y) - y * own - theta * log_ratio(spread, total, -error)
+        if not isinstance(log_mean, Jet):
+            return value
+        share, rest = theta / spread, mean / spread
+        second = -total * share * rest
+        return log_mean.apply([value, share * error, second, second * (share - rest)])
 
     def peak_log_density(self, response: Response, eta: Array) -> Array:
-        return self.log_density(response, np.log(np.maximum(response.y, 1e-300)))
+        return self._peak(response.y)
 
-    def expected_information(self, response: Response, eta: Array) -> Array:
-        return (1 / (1 / self.mean(eta) + 1 / self.theta))[:, None, None]
+    def _peak(self, y: Array) -> Array:
+        if (largest := y.max(initial=0)) < len(y) / 2 and ((codes := y.astype(np.intp)) == y).all():
+            return _peak(np.arange(largest + 1), self.theta)[codes]
+        return _peak(y, self.theta)
+
+    def response_variance(self, eta: Array, weights: Array) -> Array:
+        mean = self.mean(eta)
+        return mean * (1 + mean / self.theta)
+
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        share = self.theta / (self.theta + self.mean(eta))
+        return np.where(y < 0, 0, special.betainc(self.theta, np.floor(np.maximum(y, 0)) + 1, share))
+
+    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        return rng.poisson(rng.gamma(self.theta, self.mean(eta) / self.theta)).astype(float)
+
+
+def _peak(y: Array, theta: float) -> Array:
+    """Return the log probability of each count when that is the mean."""
+    count = np.where(y > 0, y, 1)
+    remainder = stirling_remainder(count + theta) - stirling_remainder(theta) - stirling_remainder(count)
+    return np.where(y > 0, remainder - (LOG_TWO_PI + np.log(count) + np.log1p(count / theta)) / 2, 0)

@@ -1,9 +1,174 @@
-"""To be written."""
+"""Counts whose chance of a zero has its own relation to the linear predictor."""
 
-from gamformula.families.likelihood import LikelihoodFamily
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from gamformula.errors import FormulaError, UnsuitableData
+from gamformula.families.base import Response, require
+from gamformula.families.exponential import is_integral
+from gamformula.families.extended import ExtendedFamily, read_numbers, rounded
+from gamformula.families.jet import Jet, value_of
+from gamformula.families.links import LINKS, Link
+from gamformula.linalg import Array
+
+_CERTAIN = 30.0  # a log hazard at which no zero is possible
+_LOG_SLOPE = (-10.0, 4.0)
 
 
-class ZeroInflatedPoisson(LikelihoodFamily):
-    """To be written."""
+class ZeroInflatedPoisson(ExtendedFamily):
+    """A hurdle model with one linear predictor η: mgcv's `ziP`.
 
-    name = "ziP"
+    A count is positive with probability ``1 - exp(-exp(intercept + slope * η))``, and is then Poisson with
+    rate ``exp(η)``, given that it is not zero. `theta` reports the intercept and the slope.
+
+    Parameters
+    ----------
+    theta : (float, float), optional
+        Fixes the intercept and ``log(slope - b)``. By default they are estimated.
+    link : {"identity"}
+    b : float, default 0
+        The lower limit of the slope.
+    """
+
+    name, links, count, discrete = "ziP", ("identity",), 2, True
+    # The first of the `parameters` is the log hazard at this η, which hardly depends on the slope.
+    centre = 0.0
+    truncated = False  # whether the response has no zeros
+
+    def __init__(self, theta: Any = None, link: str | None = None, b: float = 0.0) -> None:
+        super().__init__(theta, link)
+        self.b = float(read_numbers(b, "ziP b")[0])
+        if self.b < 0:
+            raise FormulaError(f"ziP b must be zero or more, not {b!r}")
+
+    def _read_theta(self, theta: Any) -> tuple[Array, bool]:
+        return read_numbers(theta, "ziP theta", 2), True
+
+    @property
+    def theta(self) -> Array:
+        if self.truncated:
+            return np.array([_CERTAIN, self.b])
+        level, log_slope = self.given if self.fixed else self.parameters
+        slope = self.b + np.exp(log_slope)
+        return np.array([level - slope * self.centre, slope])
+
+    @property
+    def title(self) -> str:
+        return f"Zero inflated Poisson({rounded(self.theta)})"
+
+    @property
+    def outputs(self) -> dict[str, Link]:
+        return {"mean": LINKS["log"]}
+
+    def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
+        super().check(y, weights, levels)
+        require((y >= 0) & is_integral(y), y, "the ziP family needs whole counts of zero or more")
+        return Response(np.round(y), weights)
+
+    def adapted(self, response: Response, levels: tuple[str, ...]) -> Self:
+        y = response.y
+        if y.max() < 2:
+            raise UnsuitableData(
+                'the ziP family needs some counts above 1. For zeros and ones, use family="binomial".'
+            )
+        if self.fixed:
+            return self
+        if y.all():
+            return self._searching([], 0, 0, truncated=True)
+        start = [np.log(-np.log(np.mean(y == 0))), np.log(0.5)]
+        box = np.column_stack([(-_CERTAIN, _CERTAIN), _LOG_SLOPE])
+        return self._searching(start, *box, centre=float(np.log(y[y > 0]).mean()), truncated=False)
+
+    def notes(self) -> list[str]:
+        if self.truncated:
+            return [
+                "the response has no zeros, so there is no zero inflation to estimate. The fit is a Poisson "
+                'model truncated at zero; if zeros were possible, use family="poisson".'
+            ]
+        if self._at_lower(1):
+            return [
+                f"the ziP slope is at its lower limit of {self.b:g}: zeros get no rarer than that as the counts "
+                'rise. To give them their own formula, use family="ziplss".'
+            ]
+        if not self.fixed and self.parameters[1] > _LOG_SLOPE[1] - 0.5:
+            return [
+                'the ziP slope is at its upper limit: the terms separate the zeros. Consider family="ziplss".'
+            ]
+        return []
+
+    def start(self, response: Response, mean: float) -> Array:
+        return np.log(np.where(response.y > 0, (response.y + mean) / 2, mean / 2))[:, None]
+
+    def flat_start(self, mean: float) -> Array:
+        return np.log([mean])
+
+    def boundary(self, response: Response) -> Array:
+        return -(response.y == 0).astype(np.int8)
+
+    def _log_hazard(self, eta: Any) -> Any:
+        intercept, slope = self.theta
+        return intercept + slope * eta
+
+    def log_density(self, response: Response, *eta: Any) -> Any:
+        y, log_rate, log_hazard = response.y, eta[0], self._log_hazard(eta[0])
+        count = y * log_rate - np.exp(log_rate) - special.gammaln(y + 1) - _log_chance(log_rate)
+        return np.where(y > 0, count + _log_chance(log_hazard), -np.exp(log_hazard))
+
+    def peak_log_density(self, response: Response, eta: Array) -> Array:
+        counts, rows = np.unique(response.y, return_inverse=True)
+        low, high, slope = np.full(len(counts), -40.0), np.log(counts + 100), self.theta[1]
+        for _ in range(40):  # bisection on the score, which falls throughout
+            middle = (low + high) / 2
+            rising = counts - _truncated_mean(middle) + slope * _odds(self._log_hazard(middle)) > 0
+            low, high = np.where(rising, middle, low), np.where(rising, high, middle)
+        return np.where(counts > 0, self.log_density(Response(counts, counts), low), 0)[rows]
+
+    def expected_information(self, response: Response, eta: Array) -> Array:
+        log_hazard, mean = self._log_hazard(eta[:, 0]), _truncated_mean(eta[:, 0])
+        presence = self.theta[1] ** 2 * np.exp(np.minimum(log_hazard, _CERTAIN)) * _odds(log_hazard)
+        return (presence + self._chance(eta) * mean * (1 - _odds(eta[:, 0])))[:, None, None]
+
+    def _chance(self, eta: Array) -> Array:
+        """Return the probability of a positive count."""
+        return np.exp(_log_chance(self._log_hazard(eta[:, 0])))
+
+    def mean(self, eta: Array) -> Array:
+        return self._chance(eta) * _truncated_mean(eta[:, 0])
+
+    def response_variance(self, eta: Array, weights: Array) -> Array:
+        mean = self.mean(eta)
+        return mean * (1 + np.exp(eta[:, 0]) - mean)
+
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        rate = np.exp(eta[:, 0]) + 1e-300
+        beyond = special.pdtrc(np.floor(np.maximum(y, 0)), rate) / -np.expm1(-rate)
+        return np.where(y < 0, 0, np.maximum(1 - self._chance(eta) * beyond, 0))
+
+    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        # Given that a Poisson process has a first event, draw its time and count the later ones.
+        rate = np.exp(eta[:, 0])
+        left = np.maximum(rate + np.log1p(rng.random(len(rate)) * np.expm1(-rate)), 0)
+        return (rng.random(len(rate)) < self._chance(eta)) * (1.0 + rng.poisson(left))
+
+
+def _odds(log_rate: Array) -> Array:
+    """Return the rate times the odds of a Poisson zero, which is the derivative of `_log_chance`."""
+    return 1 / special.exprel(np.exp(np.minimum(log_rate, 6)))
+
+
+def _truncated_mean(log_rate: Array) -> Array:
+    return np.exp(log_rate) + _odds(log_rate)
+
+
+def _log_chance(log_rate: Any) -> Any:
+    """Return the log of the probability that a Poisson count is positive."""
+    x = np.minimum(value_of(log_rate), 6)  # from here on it is zero, to 170 digits
+    rate = np.exp(x)
+    value = np.where(x < 0, x + np.log(special.exprel(-rate)), np.log1p(-np.exp(-np.maximum(rate, 1))))
+    if not isinstance(log_rate, Jet):
+        return value
+    first = _odds(x)
+    second = first * (1 - rate - first)
+    return log_rate.apply([value, first, second, second * (1 - rate - 2 * first) - first * rate])
