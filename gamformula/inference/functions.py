@@ -1,0 +1,276 @@
+"""A term seen as a function of its covariates, whatever kind of source serves it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from gamformula.bases import Basis
+from gamformula.design.data import Chunk, Data
+from gamformula.design.functional import FunctionalColumns
+from gamformula.design.grouped import GroupedColumns
+from gamformula.design.layout import Layout
+from gamformula.design.parametric import ParametricColumns
+from gamformula.design.smooth import RandomColumns
+from gamformula.errors import FormulaError
+from gamformula.formula.evaluate import Evaluator
+from gamformula.formula.frame import Recipe, Rows
+from gamformula.formula.syntax import Call, Name, Node
+from gamformula.formula.values import Factor, Numeric, Value
+from gamformula.inference.covariates import Covariate, crossed
+from gamformula.linalg import Array
+
+_INVERSION_POINTS = 10_000
+
+
+@dataclass(frozen=True)
+class TermFunction:
+    """One term, or the copies of a smooth for several levels of its `by` factor.
+
+    Attributes
+    ----------
+    label : str
+    source : Columns
+    predictor : int
+    recipe : Recipe
+    labels : tuple of str
+        The terms to add up. A parametric interaction takes in the lower-order terms that it contains.
+    covariates : tuple of Covariate
+        Any `by` factor is last.
+    keys : tuple of str
+        The variables that follow from the covariates.
+    held : tuple of str
+        The multipliers, which are held at one: a numeric `by`, or the variable of a random slope.
+    main_effects : dict
+        The terms that give each level of the `by` factor its mean, with the variable of each.
+    """
+
+    label: str
+    source: Any
+    predictor: int
+    recipe: Recipe
+    labels: tuple[str, ...]
+    covariates: tuple[Covariate, ...]
+    keys: tuple[str, ...]
+    held: tuple[str, ...]
+    main_effects: Mapping[str, str]
+
+    @property
+    def parametric(self) -> bool:
+        return isinstance(self.source, ParametricColumns)
+
+    @property
+    def random(self) -> bool:
+        return isinstance(self.source, RandomColumns)
+
+    @property
+    def basis(self) -> Basis | None:
+        return _basis(self.source)
+
+    @property
+    def summed(self) -> bool:
+        """Whether the model adds it up over the columns of a matrix."""
+        return isinstance(self.source, FunctionalColumns)
+
+    @property
+    def linked_only(self) -> bool:
+        """Whether its plot makes sense only on the scale of the link."""
+        return self.random or self.summed
+
+    @property
+    def numeric(self) -> list[int]:
+        """The places of the numeric covariates."""
+        return [at for at, covariate in enumerate(self.covariates) if not covariate.levels]
+
+    @property
+    def factors(self) -> list[int]:
+        return [at for at, covariate in enumerate(self.covariates) if covariate.levels]
+
+    @property
+    def boundary(self) -> tuple[Array, ...]:
+        """The polygons that enclose its domain, if it or one of its margins has any."""
+        bases = (self.basis, *getattr(self.basis, "margins", ())) if self.basis else ()
+        return next((basis.boundary for basis in bases if basis.boundary), ())
+
+    def defined(self, x: Array) -> Array:
+        """Mark the points that have no missing value and are in the domain."""
+        usable: Array = ~np.isnan(x).any(axis=1)
+        if self.boundary and self.basis and usable.any():
+            own = self.numeric if isinstance(self.source, GroupedColumns) else slice(len(self.source.keys))
+            usable[usable] = ~self.basis.outside(x[usable][:, own])
+        return usable
+
+    def rows(self, x: Array) -> Rows:
+        """Return the model's variables at some points."""
+        given = {own.node.label: own.column(values) for own, values in zip(self.covariates, x.T, strict=True)}
+        evaluator = _Substituting(given, pd.RangeIndex(len(x)), self.recipe.env, self.recipe.states)
+        variables = {key: evaluator.evaluate(self.recipe.uses[key].node) for key in self.keys}
+        variables |= {key: Numeric(np.ones(len(x))) for key in self.held}
+        for key in self.main_effects.values():
+            variables[key] = variables[self.source.by.key].recode(self.recipe.levels[key])
+        return Rows(variables, np.zeros(len(x)))
+
+    def observed(self, rows: Rows) -> Array:
+        """Return the points at which some rows lie. A matrix covariate gives a point for each entry."""
+        found: dict[str, Array] = {}
+        for key in self.keys:
+            column, node = rows.variables[key], self.recipe.uses[key].node
+            if self.parametric and (arguments := _curve_arguments(node, self.recipe)):
+                found = self._inverted(key, arguments, rows.numbers(key)) | found
+            else:
+                found[node.label] = column.codes if isinstance(column, Factor) else column.values
+        columns = [found[own.node.label] for own in self.covariates]
+        entries = np.broadcast_arrays(*(values.reshape(len(rows), -1) for values in columns))
+        return np.array([values.ravel() for values in entries], dtype=float).T
+
+    def _inverted(self, key: str, arguments: Sequence[Covariate], columns: Array) -> dict[str, Array]:
+        """Find, on a fine grid, the values that gave a curve's columns. A fit keeps only those columns."""
+        x = crossed([own.steps(round(_INVERSION_POINTS ** (1 / len(arguments)))) for own in arguments])
+        images = replace(self, covariates=tuple(arguments), keys=(key,)).rows(x).numbers(key)
+        images, columns = images.reshape(len(x), -1), columns.reshape(len(columns), -1)
+        sizes = np.ptp(images, axis=0) + 1e-300
+        nearest = KDTree(images / sizes).query(columns / sizes)[1]
+        return {own.node.label: values for own, values in zip(arguments, x[nearest].T, strict=True)}
+
+
+class _Substituting(Evaluator):
+    """Takes whole expressions as given: its columns go by label."""
+
+    def evaluate(self, node: Node) -> Value:
+        return self.columns[node.label] if node.label in self.columns else super().evaluate(node)
+
+
+def term_function(
+    layout: Layout, recipe: Recipe, labels: Sequence[str], ranges: Mapping[str, Array]
+) -> TermFunction:
+    """Describe one term, or several copies of a smooth. `ranges` is the result of `parametric_ranges`."""
+    at = next(at for at, source in enumerate(layout.sources) if labels[0] in source.labels)
+    source: Any = layout.sources[at]
+    describe = partial(TermFunction, source=source, predictor=layout.predictors[at], recipe=recipe)
+    if isinstance(source, ParametricColumns):
+        if not (keys := source.needs(labels)):
+            raise FormulaError("the intercept has no covariates to vary. Its estimate is in `coef`.")
+        within = [t.label for t in source.terms if t.parts and {part.key for part in t.parts} <= set(keys)]
+        axes = {own.node.label: own for key in keys for own in _parametric_axes(key, recipe, ranges)}
+        covariates = sorted(axes.values(), key=lambda own: bool(own.levels))
+        return describe(
+            labels[0],
+            labels=tuple(within),
+            covariates=tuple(covariates),
+            keys=tuple(keys),
+            held=(),
+            main_effects={},
+        )
+
+    by, random = source.by, isinstance(source, RandomColumns)
+    keys = [key for key in source.keys if key in recipe.levels or not random]
+    held = [key for key in source.keys if key not in keys] + ([by.key] if by and not by.levels else [])
+    covariates, main_effects = _smooth_axes(source, keys, recipe), {}
+    if by and by.levels:
+        codes = np.array([source.labels.index(label) + by.skipped for label in labels])
+        covariates.append(
+            replace(Covariate.factor(recipe.uses[by.key].node, recipe.levels[by.key]), values=codes)
+        )
+        keys.append(by.key)
+        main_effects = {} if held or random else _main_effects(layout, recipe, layout.predictors[at], by.key)
+    return describe(
+        labels[0] if len(labels) == 1 else by.label,
+        labels=tuple(labels),
+        covariates=tuple(covariates),
+        keys=tuple(keys),
+        held=tuple(held),
+        main_effects=main_effects,
+    )
+
+
+def _basis(source: Any) -> Basis | None:
+    return source.inner if isinstance(source, GroupedColumns) else getattr(source, "basis", None)
+
+
+def _smooth_axes(source: Any, keys: Sequence[str], recipe: Recipe) -> list[Covariate]:
+    """Return the covariates of a smooth. A range reaches round a whole cycle, and out to any boundary."""
+    basis, numeric = _basis(source), [key for key in keys if key not in recipe.levels]
+    ranges = dict(zip(keys, source.ranges.T, strict=True)) if numeric else {}
+    if basis and numeric:
+        remaining = list(keys if hasattr(basis, "dimensions") else numeric)
+        margins = zip(
+            getattr(basis, "margins", [basis]), getattr(basis, "dimensions", [len(numeric)]), strict=False
+        )
+        for margin, dimension in margins:
+            own, remaining = remaining[:dimension], remaining[dimension:]
+            if margin.boundary:
+                corners = np.vstack(margin.boundary)
+                ranges |= dict(
+                    zip(own, np.column_stack([corners.min(axis=0), corners.max(axis=0)]), strict=True)
+                )
+            elif margin.period:
+                ranges[own[0]] = np.array(margin.period)
+    return [
+        Covariate.numeric(recipe.uses[key].node, ranges[key], recipe)
+        if key in numeric
+        else Covariate.factor(recipe.uses[key].node, recipe.levels[key])
+        for key in keys
+    ]
+
+
+def _parametric_axes(key: str, recipe: Recipe, ranges: Mapping[str, Array]) -> list[Covariate]:
+    node = recipe.uses[key].node
+    if key in recipe.levels:
+        return [Covariate.factor(node, recipe.levels[key])]
+    if arguments := _curve_arguments(node, recipe):
+        return arguments
+    if key not in ranges:
+        raise node.error(
+            f'{node.label} has several columns and no one axis to show them on. Use predict(type="terms").'
+        )
+    return [Covariate.numeric(node, ranges[key], recipe)]
+
+
+def _curve_arguments(node: Node, recipe: Recipe) -> list[Covariate]:
+    """Return what `poly`, `bs` or `ns` was applied to, with the ranges that it learned."""
+    if not (isinstance(node, Call) and node.function.name in ("poly", "polym", "bs", "ns")):
+        return []
+    state = recipe.states.get(node.label, {})
+    ranges = [learned["range"] for learned in state.get("variables", [state]) if "range" in learned]
+    arguments = [argument for argument in node.arguments if _columns_in(argument, recipe)]
+    if len(arguments) < len(ranges):
+        return []
+    return [Covariate.numeric(*pair, recipe) for pair in zip(arguments, ranges, strict=False)]
+
+
+def _columns_in(node: Node, recipe: Recipe) -> set[str]:
+    return {part.name for part in node.walk() if isinstance(part, Name) and part.name in recipe.units}
+
+
+def _main_effects(layout: Layout, recipe: Recipe, predictor: int, by: str) -> dict[str, str]:
+    """Find the terms whose only variable is the same factor as `by`, however it is written."""
+
+    def identity(key: str) -> tuple[set[str], set[str]]:
+        return _columns_in(recipe.uses[key].node, recipe), set(recipe.levels.get(key, ()))
+
+    return {
+        label: keys[0]
+        for source, k in zip(layout.sources, layout.predictors, strict=True)
+        for label in source.labels
+        if k == predictor and len(keys := source.needs({label})) == 1 and identity(keys[0]) == identity(by)
+    }
+
+
+def parametric_ranges(layout: Layout, data: Data) -> dict[str, Array]:
+    """Return the smallest and largest value of each parametric variable that is one numeric column."""
+    terms = [
+        term for source in layout.sources if isinstance(source, ParametricColumns) for term in source.terms
+    ]
+    keys = sorted({p.key for term in terms for p in term.parts if p.contrast == "numeric" and p.size == 1})
+    if not keys:
+        return {}
+    ends = np.array(data.sum(partial(_chunk_ranges, keys)))
+    return {key: np.array([ends[:, at].min(), ends[:, at].max()]) for at, key in enumerate(keys)}
+
+
+def _chunk_ranges(keys: Sequence[str], chunk: Chunk) -> list[Array]:
+    return [np.array([[chunk.rows.numbers(key).min(), chunk.rows.numbers(key).max()] for key in keys])]
