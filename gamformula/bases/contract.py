@@ -25,7 +25,7 @@ def check_contract(kind: type[Basis], basis: Basis, covariates: Covariates) -> N
             raise Unsuitable(
                 f"each root of {name} needs finite, independent rows. from_penalties makes such roots."
             )
-    x = covariates.points[thinning_ranks(*covariates.points.shape, 2000)]
+    x = covariates.points[thinning_ranks(len(covariates.points), covariates.points.shape[1], 2000)]
     columns = basis.evaluate(x)
     if not isinstance(columns, np.ndarray) or columns.shape != (len(x), basis.width):
         raise Unsuitable(

@@ -68,7 +68,8 @@ class GroupedColumns:
     @cached_property
     def contrasts(self) -> Array:
         """The map from the curves with coefficients to those of all groups, if they sum to zero."""
-        return reduce(np.kron, [np.vstack([np.eye(n - 1), -np.ones(n - 1)]) for n in self.sizes if n])
+        each: list[Array] = [np.vstack([np.eye(n - 1), -np.ones(n - 1)]) for n in self.sizes if n]
+        return reduce(np.kron, each)
 
     def needs(self, wanted: Collection[str]) -> list[str]:
         return [*self.keys, *([self.by.key] if self.by else [])]

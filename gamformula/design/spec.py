@@ -146,8 +146,9 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
     shape: list[str] = settings.read("shape", arguments.labels, [])
     default = BASES["ps" if shape else {"s": "tp", "cc": "cc"}.get(function, "cr")]
     grouping = settings.read("bs", _grouping, "") if function == "s" else ""
+    no_extras: Mapping[str, Any] = {}
     if grouping:
-        inner, extra = settings.read("xt", partial(_inner_basis, env), (default, {}))
+        inner, extra = settings.read("xt", partial(_inner_basis, env), (default, no_extras))
         bases, extras = [inner], [extra]
     else:
         bases, extras = (
