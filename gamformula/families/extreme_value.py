@@ -70,13 +70,15 @@ class ExtremeValue(LocationScale):
         return np.where(inside, 0, -np.inf) - eta[1] - (1 + shape) * gumbel - np.exp(-gumbel)
 
     def restraint(self, *eta: Any) -> Any:
-        return super().restraint(*eta) + FAINT * (special.log_expit(eta[2]) + special.log_expit(-eta[2]))
+        # At a shape of −1 the optimum has rows on the very end of the support, where there are no
+        # derivatives. The barrier stops near −0.93, and is under FAINT for shapes above −0.4.
+        barrier = np.exp(-6 * (eta[2] + 4))
+        return super().restraint(*eta) - FAINT * eta[2] ** 2 - barrier
 
     def runaways(self, eta: Array, moves: Array) -> dict[str, Array]:
         return super().runaways(eta, moves) | {
             "the shape runs to its upper limit of 0.5": (eta[:, 2] > 8) & (moves[:, 2] > RUNNING),
-            # There an observation sits on the end of the support, which pins the predictors.
-            "the shape runs to its lower limit of -1": eta[:, 2] < -8,
+            "the shape runs to its lower limit of -1": eta[:, 2] < -2.7,
         }
 
     def peak_log_density(self, response: Response, eta: Array) -> Array:
@@ -105,7 +107,9 @@ class ExtremeValue(LocationScale):
         slopes = np.array(
             [self.link.slope(eta[:, 0]) * np.exp(-eta[:, 1]), np.ones(len(eta)), _SHAPE.slope(eta[:, 2])]
         )
-        return (standard * slopes * slopes[:, None]).T
+        information = standard * slopes * slopes[:, None]
+        information[2, 2] += 2 * FAINT  # the restraint's, which is all there is once the shape is at a limit
+        return information.T
 
     def mean(self, eta: Array) -> Array:
         location, scale, shape = self.responses(eta).T

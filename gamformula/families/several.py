@@ -21,7 +21,7 @@ SCALE_FLOOR = 1e-6  # as a share of the response's own spread
 class SeveralPredictors(LikelihoodFamily):
     """A likelihood in several linear predictors, which may be greatest where one of them is infinite.
 
-    A `restraint` keeps the optimum finite, and is too faint to move any other fit measurably.
+    A `restraint` keeps the optimum finite, and moves no fit measurably that is away from such limits.
 
     Parameters
     ----------

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gamformula.families.base import Response
+from gamformula.families.base import Derivatives, Response
 from gamformula.families.links import LINKS, Link
 from gamformula.families.several import FAINT, RUNNING, LocationScale
 from gamformula.linalg import Array
 
 _TAIL_RIDGE = 1e-3  # for each row, as in mgcv. Without it a small sample's tails can grow ever lighter.
+_TAIL_DAMPING = 2.0  # the scale's own information
 _NODES, _MASSES = special.roots_hermitenorm(24)
 
 
@@ -57,6 +58,12 @@ class SinhArcsinh(LocationScale):
             information += mass * score * score[:, None]
         information[3, 3] += 2 * _TAIL_RIDGE
         return information.T
+
+    def derivatives(self, response: Response, eta: Array, expected: bool = False) -> Derivatives:
+        result = super().derivatives(response, eta, expected)
+        if expected:  # the start has no residuals, which must not be taken as a sign of heavy tails
+            result.information[:, 3, 3] += _TAIL_DAMPING * response.weights * (response.y == eta[:, 0])
+        return result
 
     def deviance(self, response: Response, eta: Array) -> Array:
         """Return the square of the normal variable behind each response."""

@@ -36,9 +36,9 @@ def runaway_notes(
     counts, tallies = data.sum(partial(_tally, layout, family, columns, step, factors))
     nothing = np.zeros((0, family.predictors))
     return [
-        f"{trouble} {_place(kind, int(counts[kind]), factors, tallies, recipe)}. The best coefficients "
-        "are infinite, so the printed estimates and tests of those involved mean nothing. Merge levels, or "
-        "simplify the model."
+        f"{trouble} {_place(kind, int(counts[kind]), factors, tallies, recipe)}. The printed "
+        "estimates and tests of the coefficients involved mean nothing. Merge levels, simplify "
+        "the model, or choose another family."
         for kind, trouble in enumerate(family.runaways(nothing, nothing))
         if counts[kind]
     ]
@@ -79,6 +79,8 @@ def _place(
     """Name the levels that account for most of the rows in one kind of trouble."""
     filled = [np.flatnonzero((tally[kind] == tally[-1]) & (tally[-1] > 0)) for tally in tallies]
     covered = [int(tally[-1, cells].sum()) for tally, cells in zip(tallies, filled, strict=True)]
+    if tallies and count == tallies[0][-1].sum():
+        return "in every row"
     if not any(covered):
         return f"in {count:,} of the rows"
     best = int(np.argmax(covered))
