@@ -141,3 +141,22 @@ def test_bad_arguments(data, method, arguments, message):
 def test_too_many_draws_are_refused(data):
     with pytest.raises(gf.DataError, match="GB"):
         gf.lm("y ~ x", data).sample(draws=10**11)
+
+
+@pytest.mark.parametrize("family", ["ocat", "multinom"])
+def test_classes_are_drawn_as_labels_and_have_no_quantiles(data, family):
+    fit, new = quietly(gf.gam, "g ~ x", data, family), pd.DataFrame({"x": [0.5, np.nan]})
+    draws = fit.sample(new, "prediction", 2000)
+    close(draws.iloc[0].value_counts(normalize=True).sort_index(), fit.predict(new).iloc[0], atol=0.04)
+    assert set(draws.iloc[0]) == set(data.g) and draws.iloc[1].isna().all()
+    with pytest.raises(gf.FormulaError, match="class label"):
+        fit.predict(interval="prediction")
+
+
+def test_an_atom_at_zero_is_an_exact_quantile(data):
+    fit = gf.gam("cost ~ x", data.assign(cost=data["count"] * data["size"]), "tw")
+    low, high = fit.predict(type="quantile", probs=[1e-3, 0.9]).to_numpy().T
+    assert (low == 0).all()
+    close(
+        fit.family.cdf(high, fit.predict(type="link").to_numpy()[:, None], np.ones(fit.nobs), fit.scale), 0.9
+    )

@@ -212,6 +212,14 @@ class Family(ABC):
         half = 0.5 / np.maximum(weights, 1)  # short of the next count, or the next proportion of trials
         return self.cdf(y - half, eta, weights, scale), self.cdf(y + half, eta, weights, scale)
 
+    def labelled(self, y: Array) -> Array:
+        """Return simulated responses as the user wrote them: for classes, the `outputs` that codes stand for."""
+        labels = tuple(self.outputs)
+        if not self.categorical or len(labels) == 1:
+            return y
+        codes = self.check(np.arange(float(len(labels))), np.ones(len(labels)), labels).y
+        return np.array([*labels, np.nan], dtype=object)[np.searchsorted(codes, y)]
+
     def likelihood_constant(self, response: Response) -> float:
         """Return the sum over rows that `log_likelihood` takes as `constant`."""
         return self.saturated_constant(response)

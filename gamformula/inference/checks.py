@@ -31,12 +31,12 @@ class Dispersion(NamedTuple):
 
 def predictor_residuals(family: Family, response: Response, eta: Array) -> Array:
     """Return, for each linear predictor, residuals in which a pattern that it missed would show."""
-    first = None if family.categorical else statistics.residuals(family, response, eta, "deviance")
-    usable = first is not None and np.isfinite(first).all()
+    first = statistics.residuals(family, response, eta, "deviance")[:, None]
+    usable = not family.categorical and np.isfinite(first).all()
     if usable and eta.shape[1] == 1:
-        return np.reshape(first, (-1, 1))
+        return first
     scores = family.derivatives(response, eta).score
-    return np.column_stack([first, scores[:, 1:]]) if usable else scores
+    return np.hstack([first, scores[:, 1:]]) if usable else scores
 
 
 def basis_table(
@@ -114,14 +114,19 @@ def dispersion(
     return Dispersion(float(sums[0] / stats.residual_df), float(special.ndtr(-z)))
 
 
-def qq_table(residuals: Array, index: pd.Index, level: float, rng: np.random.Generator) -> pd.DataFrame:
+def qq_table(
+    residuals: Array, index: pd.Index, level: float | None, rng: np.random.Generator
+) -> pd.DataFrame:
     """Set sorted residuals against normal quantiles, with a pointwise envelope from simulated samples.
 
     Under the model quantile residuals are standard normal, whatever the family, so those are simulated.
+    Other residuals have no known law, and so no `level` and no envelope.
     """
     order, count = np.argsort(residuals), len(residuals)
-    simulated = np.sort(rng.standard_normal((_SHUFFLES, count)), axis=1)
-    lower, upper = np.quantile(simulated, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    lower = upper = np.full(count, np.nan)
+    if level:
+        simulated = np.sort(rng.standard_normal((_SHUFFLES, count)), axis=1)
+        lower, upper = np.quantile(simulated, [(1 - level) / 2, (1 + level) / 2], axis=0)
     theoretical = special.ndtri((np.arange(count) + 0.5) / count)
     columns = {"theoretical": theoretical, "residual": residuals[order], "lower": lower, "upper": upper}
     return pd.DataFrame(columns, index[order])

@@ -60,7 +60,9 @@ def _prior(design: Design, posterior: Posterior, term: Term) -> Bordered:
     variances = np.where(strength.diagonal[span] > 0, posterior.scale / strength.diagonal[span], 0)
     if covariance.tail:
         side, blocks = np.zeros_like(covariance.side), np.zeros_like(covariance.tail.blocks)
-        tail = LowRank.of_blocks(variances[:, None, None] if term.source == design.layout.tail else blocks)
+        if term.source == design.layout.tail:
+            blocks = variances.reshape(len(blocks), -1, 1) * np.eye(blocks.shape[1])
+        tail = LowRank.of_blocks(blocks)
     if term.source != design.layout.tail:
         head[span, span] = np.diag(variances)
         if strength.dense is not None and strength.dense[span, span].any():

@@ -148,13 +148,12 @@ def _bracket_end(mixture: Mixture, probability: float, centre: Array, step: Arra
 
 def _at_zero(mixture: Mixture, probability: float, rows: Array, low: Array, high: Array) -> Array:
     """Try zero, where many distributions start and some have an atom."""
+    before, after = (-1e-8, 1e-14) if mixture.family.discrete else (-_TINY, 0.0)
     across = rows[(low[rows] < 0) & (high[rows] >= 0)]
-    reached = mixture.cdf(np.zeros(len(across)), across) >= probability
+    reached = mixture.cdf(np.full(len(across), after), across) >= probability
     low[across[~reached]], high[across[reached]] = 0, 0
     across = across[reached]
-    atoms = across[
-        mixture.cdf(np.full(len(across), -1e-8 if mixture.family.discrete else -_TINY), across) < probability
-    ]
+    atoms = across[mixture.cdf(np.full(len(across), before), across) < probability]
     return np.where(np.isin(rows, atoms), 0, np.nan)
 
 

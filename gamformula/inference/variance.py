@@ -63,8 +63,10 @@ def _rescaling(design: Design, weights: Array) -> float:
     if term is None:
         return np.nan  # the term was dropped
     source, scaled = design.layout.sources[term.source], diagonal[design.internal(term)]
-    if not isinstance(source, SmoothColumns):
-        return float(scaled[0])
+    if isinstance(term.to_columns, int):  # independent random coefficients
+        return float(scaled.max())
+    if not isinstance(source := getattr(source, "smooth", source), SmoothColumns):
+        return 1.0
     basis, to_basis = source.basis, as_array(term.to_columns)
     if basis.coordinates is not None:
         lengths = np.linalg.norm(basis.coordinates, axis=0)

@@ -92,7 +92,7 @@ class Diagnostics(Sampling):
         shown = shown[np.argsort(picked[shown])]
         index, values = training.index[picked[shown]], values[shown]
         return Check(
-            family.name,
+            family,
             model.statistics,
             model.warnings,
             checks.basis_table(
@@ -100,7 +100,7 @@ class Diagnostics(Sampling):
             ),
             checks.dispersion(family, training.response, training.eta, model.statistics),
             kind,
-            checks.qq_table(values, index, level, simulating),
+            checks.qq_table(values, index, level if kind == "quantile" else None, simulating),
             pd.DataFrame({"linear_predictor": eta[shown, 0], "residual": values}, index),
             checks.histogram_table(values),
             pd.DataFrame({"fitted": family.mean(eta[shown]), "observed": response.y[shown]}, index),

@@ -92,8 +92,9 @@ class Sampling(Predicting):
             errors = standard_errors(self._new_group_spreads(data, wanted))
             values = self._new_responses(values, errors, self._new_weights(new, data, weights), second)
         columns = pd.MultiIndex.from_product([labels, header]) if len(labels) > 1 else header
-        values = values.transpose(1, 2, 0).reshape(len(data.rows), len(columns))
-        return pd.DataFrame(data.spread(values), data.index, columns, copy=False)
+        values = data.spread(values.transpose(1, 2, 0).reshape(len(data.rows), len(columns)))
+        values = family.labelled(values) if kind == "prediction" else values
+        return pd.DataFrame(values, data.index, columns, copy=False)
 
     def _new_responses(self, etas: Array, errors: Array, weights: Array, rng: np.random.Generator) -> Array:
         """Simulate from each draw of the predictors, after adding noise with the given standard errors."""

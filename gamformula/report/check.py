@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from gamformula.families import Family
 from gamformula.inference.checks import Dispersion
 from gamformula.inference.statistics import Statistics
 from gamformula.report.document import Block, Grid, Paragraph, Report, footnotes
@@ -42,7 +43,7 @@ class Check(Report):
         That of the residuals in those tables. They hold a random 5,000 rows of a larger fit.
     """
 
-    family: str
+    family: Family
     statistics: Statistics
     warnings: tuple[str, ...]
     basis: pd.DataFrame
@@ -70,7 +71,8 @@ class Check(Report):
         if ratio > _OVERDISPERSED and p < _SIGNIFICANT:
             return (
                 "The response is overdispersed, so standard errors and p-values are too small. Look for a "
-                f"missing term, or use {_REMEDIES.get(self.family, 'a family or scale that allows more variance')}."
+                "missing term, or use "
+                f"{_REMEDIES.get(self.family.name, 'a family or scale that allows more variance')}."
             )
         if ratio < _UNDERDISPERSED and 1 - p < _SIGNIFICANT:
             return "The response varies less than the family expects, so standard errors may be too large."
@@ -112,7 +114,8 @@ class Check(Report):
         """
         from gamformula.report.plots.residuals import plot_residuals
 
-        return plot_residuals(self.qq, self.residuals, self.histogram, self.response, self.residual_type, ax)
+        tables = (self.qq, self.residuals, self.histogram, self.response)
+        return plot_residuals(*tables, self.residual_type, self.family.has_mean, ax)
 
 
 def _basis_advice(label: str, k: int, edf: float, p: float) -> str | None:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from gamformula.errors import DataError
 from gamformula.report.plots.canvas import BAND_OPACITY, COLOURS, GREY, panels
 
 
@@ -15,9 +16,12 @@ def plot_residuals(
     histogram: pd.DataFrame,
     response: pd.DataFrame,
     kind: str,
+    has_mean: bool,
     ax: Any,
 ) -> Figure:
     """Draw the tables that `Check` describes."""
+    if qq.empty:
+        raise DataError("this fit has no finite residuals to plot")
     figure, (first, second, third, fourth) = panels(4, ax)
     name, crowding = f"{kind.capitalize()} residual", np.sqrt(max(len(qq), 200) / 200)
     dots: dict[str, Any] = {"s": 14 / np.sqrt(crowding), "color": COLOURS[0], "linewidths": 0}
@@ -28,7 +32,7 @@ def plot_residuals(
     )
     first.plot(qq["theoretical"], qq["theoretical"], **guide)
     first.scatter(qq["theoretical"], qq["residual"], **dots)
-    first.set(title="QQ plot with envelope", xlabel="Normal quantile", ylabel=name)
+    first.set(title="Normal QQ plot", xlabel="Normal quantile", ylabel=name)
 
     dots["alpha"] = 0.7 / np.sqrt(crowding)
     second.scatter(residuals["linear_predictor"], residuals["residual"], **dots)
@@ -41,7 +45,8 @@ def plot_residuals(
     third.set(title="Histogram of residuals", xlabel=name, ylabel="Count")
 
     fourth.scatter(response["fitted"], response["observed"], **dots)
-    ends = [response["fitted"].min(), response["fitted"].max()]
-    fourth.plot(ends, ends, **guide)
+    if has_mean:
+        ends = [response["fitted"].min(), response["fitted"].max()]
+        fourth.plot(ends, ends, **guide)
     fourth.set(title="Response against fitted values", xlabel="Fitted value", ylabel="Response")
     return figure
