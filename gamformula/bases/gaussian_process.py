@@ -60,7 +60,7 @@ class GaussianProcess(KernelBasis):
         return basis.truncated(covariates, options)
 
     def spectrum(self, polynomials: Array) -> tuple[Array, Array, Array]:
-        """A correlation matrix is positive definite, so the weights need no side condition."""
+        """Allow every combination, as a correlation matrix is positive definite."""
         values, vectors = self.eigenpairs(self.k - polynomials.shape[1])
         kept = values > _FAINTEST_VARIANCE * values[0]
         if kept.sum() < min(2, len(values)):

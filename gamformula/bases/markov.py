@@ -50,7 +50,7 @@ class Graph:
                 f"{suggest(unknown[0], set(regions) - set(levels))} Add them, with an empty list for an island."
             )
         if (shared := np.bincount(places)[places] > 1).any():
-            twins = [levels[at] for at in np.flatnonzero(shared)]
+            twins = [levels[at] for at in np.flatnonzero(shared).tolist()]
             raise UnsuitableData(
                 f"the levels {listing(twins)} name the same region. Spell each region one way."
             )
