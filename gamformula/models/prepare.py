@@ -16,18 +16,18 @@ from gamformula.design.neighbours import with_neighbours
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.spec import SmoothSpec, read_smooth
 from gamformula.errors import FormulaError
-from gamformula.families import Family
+from gamformula.families import CoxPH, Family
 from gamformula.fit.totals import Totals
 from gamformula.formula.coding import CodedTerm, code_terms
 from gamformula.formula.frame import Recipe, Rows, Use, check_env, term_uses
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
 from gamformula.linalg import Array
-from gamformula.models import distributed
+from gamformula.models import cox_formula, distributed
 from gamformula.models.response import frame_with_response, outcome_remarks, response_levels
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prepared:
     """A model that is ready to fit.
 
@@ -37,6 +37,8 @@ class Prepared:
         One for each linear predictor.
     family : Family
         Adapted to the response.
+    data : Data
+        Fitting a quantile replaces this with the same rows and their spreads.
     index : pandas.Index or None
         The labels of the rows, if they are in this process.
     used : ndarray of bool
@@ -80,6 +82,8 @@ def prepare(
     env, remote = check_env(env), distributed.is_distributed(data)
     table = Table(data._meta if remote else data)
     formulas = _expand(texts, table.names, smooths)
+    if (cox := isinstance(family, CoxPH)) and not remote:
+        formulas[0], arguments["weights"] = cox_formula.as_survival(formulas[0], table, arguments["weights"])
     first = formulas[0]
     written = with_boundaries(
         [read_smooth(node, env) for formula in formulas for node in formula.smooths], boundary
@@ -98,6 +102,11 @@ def prepare(
     with first.response.blamed(frame.index):
         family = family.adapted(response, levels)
 
+    remarks = outcome_remarks(first, frame, family)
+    if cox:
+        response = cox_formula.stratified(response, frame.rows, frame.recipe)
+        remarks += cox_formula.survival_remarks(first, response, frame.recipe)
+
     rows: Data = LocalData(Chunk(frame.rows, response))
     missing = frame.missing
     if remote:
@@ -110,7 +119,9 @@ def prepare(
     specs, offsets = {}, []
     for k, formula in enumerate(_one_each(formulas, family)):
         suffix = f".{k}" if k else ""
-        sources.append(ParametricColumns.learn(_coded(formula, frame.rows, suffix), frame.rows, rows.sum))
+        coded = _coded(formula, frame.rows, suffix)
+        coded = cox_formula.estimable(coded, frame.recipe) if cox else coded
+        sources.append(ParametricColumns.learn(coded, frame.rows, rows.sum))
         for spec in (spec for spec in written if spec.node in formula.smooths):
             specs[len(sources)] = spec
             sources.append(learner.columns(spec, formula, suffix))
@@ -119,6 +130,10 @@ def prepare(
                 distributed.check_all_inside(spec, sources[-1], rows)
         predictors += [k] * (len(sources) - len(predictors))
         offsets += [(k, Use(node, "number").key) for node in formula.offsets if k]
+    layout = Layout.of(sources, predictors, offsets)
+    if not family.row_sum:  # the information then ties all of a random effect's levels together
+        check_size(layout.size, layout.size)
+        layout = replace(layout, tail=None)
     return Prepared(
         formulas,
         family,
@@ -129,10 +144,10 @@ def prepare(
         frame.rows,
         missing,
         totals,
-        Layout.of(sources, predictors, offsets),
+        layout,
         specs,
         notes + [note for formula in formulas[1:] for note in formula.notes] + learner.notes,
-        learner.remarks + outcome_remarks(first, frame, family),
+        learner.remarks + remarks,
     )
 
 

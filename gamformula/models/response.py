@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import UnsuitableData
-from gamformula.families import Binomial, Family, Response
+from gamformula.errors import UnsuitableData, collecting
+from gamformula.families import Binomial, CoxPH, Family, Response
 from gamformula.formula.frame import ModelFrame, Use, build_frame
+from gamformula.formula.survival import is_call
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
@@ -23,21 +24,28 @@ def frame_with_response(
 
     `arguments` go to `build_frame`.
     """
-    node = formula.response
+    node, cox = formula.response, isinstance(family, CoxPH)
+    for part in () if cox else (node, *(use.node for use in uses)):
+        if is_call(part, "Surv") or is_call(part, "strata"):
+            raise part.error(f'{part.label} needs gf.gam with family="cox.ph", not {family.name}')
 
-    def read(frame: ModelFrame) -> Response:
+    def read() -> tuple[ModelFrame, Response]:
+        with collecting() as notes:
+            frame = build_frame(formula, table, uses, **arguments)
+        frame.notes.extend(notes)
         levels = response_levels(node, frame.response, family)
-        return read_response(node, frame.response, frame.weights, frame.index, family, levels)
+        return frame, read_response(node, frame.response, frame.weights, frame.index, family, levels)
 
-    response = read(frame := build_frame(formula, table, uses, **arguments))
+    frame, response = read()
     if not response.weights.all():  # binomial rows of no trials count as absent, like any zero weight
         arguments["keep"] = keep = frame.used.copy()
         keep[keep] = response.weights > 0
-        response = read(frame := build_frame(formula, table, uses, **arguments))
+        frame, response = read()
     low, high, sides = response.y.min(), response.y.max(), family.boundary(response.take(slice(1)))
     if (size := max(-low, high)) and not 1e-50 < size < 1e50:
         raise node.data_error(f"the response reaches {size:g} in size; rescale it to be nearer 1")
-    if low == high and (not np.ptp(frame.rows.offset) or (sides is not None and sides.any())):
+    matched = cox and response.extra is not None and not response.extra[:, 0].all()  # as in case-control sets
+    if low == high and not matched and (not np.ptp(frame.rows.offset) or (sides is not None and sides.any())):
         column = frame.response
         value = repr(column.levels[column.codes[0]]) if isinstance(column, Factor) else f"{low:g}"
         raise node.data_error(f"the response {node.label} is constant: it is {value} in every usable row")

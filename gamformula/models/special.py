@@ -1,9 +1,66 @@
-"""To be written."""
+"""Families that need more than one run of the engine, or something after it."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from gamformula.design.parametric import ParametricColumns
+from gamformula.design.terms import Design
+from gamformula.errors import listing
+from gamformula.families import CoxPH, Quantile
+from gamformula.fit.cox import CoxProblem
+from gamformula.inference.predict import linear_predictors
 from gamformula.models.engine import Optimum, Settings, optimise
 from gamformula.models.prepare import Prepared
+from gamformula.models.quantile import optimise_quantile
+
+_ZERO = 1e-6  # the columns have about unit size
+_RUNNING = 0.05  # how far one more Newton step would move a linear predictor
 
 
 def optimise_family(prepared: Prepared, settings: Settings) -> Optimum:
     """Run the engine, with whatever the family needs around it."""
-    return optimise(prepared, settings)
+    if isinstance(prepared.family, Quantile):
+        return optimise_quantile(prepared, settings)
+    optimum = optimise(prepared, settings)
+    problem = optimum.problem
+    if isinstance(problem, CoxProblem) and isinstance(problem.family, CoxPH):
+        problem.family = problem.family.with_baseline(problem.baseline(optimum.coefficients))
+        notes = optimum.notes + _infinite_hazards(prepared, optimum, problem)
+        return replace(optimum, design=_with_true_aliases(optimum.design, problem), notes=notes)
+    return optimum
+
+
+def _with_true_aliases(design: Design, problem: CoxProblem) -> Design:
+    """Keep the aliases that are zero on the training rows. A baseline hazard absorbs the constant ones."""
+    if not design.aliases.size:
+        return design
+    levels = np.linalg.qr(problem.centres @ design.aliases, mode="r")
+    _, values, directions = np.linalg.svd(levels)
+    return replace(design, aliases=design.aliases @ directions[np.count_nonzero(values > _ZERO) :].T)
+
+
+def _infinite_hazards(prepared: Prepared, optimum: Optimum, problem: CoxProblem) -> list[str]:
+    """Warn of terms whose coefficients are finite only because the fit's faint ridge holds them."""
+    best, layout, rows = optimum.best, prepared.layout, prepared.sample
+    if not np.isfinite(best.value):
+        return []
+    force = problem.restraint(optimum.coefficients)
+    step = problem.to_columns @ (best.surrogate.solve(best.x).inverse @ force)
+    if np.ptp(problem.matrix.matvec(step)) < _RUNNING:
+        return []
+    moves = {
+        label: np.ptp(linear_predictors(layout, rows, step, None, {label})[0]) for label in layout.labels
+    }
+    culprits = sorted(label for label, move in moves.items() if move > max(moves.values()) / 20)
+    source, causes = layout.sources[0], ""
+    assert isinstance(source, ParametricColumns)
+    for term in source.terms:
+        if term.label in culprits and term.categorical and len(term.parts) == 1:
+            levels = np.array(prepared.recipe.levels[term.parts[0].key])
+            if eventless := levels[np.bincount(term.cells(rows), problem.events) == 0].tolist():
+                causes += f" There are no events where {term.label} is {listing(eventless)}."
+    return [
+        f"separation: the best coefficients of {listing(culprits)} are infinite, so their printed estimates "
+        f"and tests mean nothing.{causes} The other terms are unaffected."
+    ]

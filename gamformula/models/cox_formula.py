@@ -1,0 +1,79 @@
+"""What is particular to the formula of a Cox model: its response, its strata and its lack of an intercept."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gamformula.families import Response
+from gamformula.families.cox import status_and_strata
+from gamformula.formula.coding import CodedTerm
+from gamformula.formula.frame import Recipe, Rows
+from gamformula.formula.parse import parse_formula
+from gamformula.formula.survival import is_call
+from gamformula.formula.syntax import Call, quote_name
+from gamformula.formula.table import Table
+from gamformula.formula.terms import Formula, expand_formula
+from gamformula.formula.values import Column, Factor
+
+
+def as_survival(formula: Formula, table: Table, weights: Any) -> tuple[Formula, Any]:
+    """Return the formula with a ``Surv`` response, and the weights. mgcv's own spelling is translated."""
+    if not is_call(formula.response, "Surv"):
+        formula, weights = _translated(formula, table, weights), None
+    separate = [term[0] for term in formula.terms if len(term) == 1 and is_call(term[0], "strata")]
+    if len(separate) > 1:
+        raise separate[1].error("put all the stratifying variables in one term, as in strata(a, b)")
+    for term in formula.terms:
+        for node in term:
+            if is_call(node, "strata") and node.label not in [own.label for own in separate]:
+                raise node.error(f"{node.label} must also be a term of its own. Add + {node.label}.")
+    return replace(formula, intercept=True), weights  # factors are coded against the baseline hazard
+
+
+def _translated(formula: Formula, table: Table, weights: Any) -> Formula:
+    """Read ``time ~ ...`` or ``cbind(time, stratum) ~ ...``, whose `weights` name a column of 0 and 1."""
+    node = formula.response
+    paired = isinstance(node, Call) and is_call(node, "cbind") and len(node.children) == 2
+    time, right = node.children[0] if paired else node, parse_formula(formula.text)[1].label
+    right += f" + strata({node.children[1].label})" if paired and weights is not None else ""
+    if isinstance(weights, str) and weights in table and _is_status(table.column(weights)):
+        return expand_formula(f"Surv({time.label}, {quote_name(weights)}) ~ {right}", table.names)
+    text = f"Surv({time.label}, status) ~ {right}"
+    raise node.error(
+        f"the cox.ph family needs to know which times are censored. Write {text}, with no `weights` "
+        "unless they are case weights. (As in mgcv, `weights` may instead name a status column of 0 and 1.)"
+    )
+
+
+def _is_status(column: Column) -> bool:
+    if isinstance(column, Factor):
+        return column.kind == "logical"
+    return bool(np.isin(column.values[~column.missing], (0, 1)).all())
+
+
+def strata_key(recipe: Recipe) -> str | None:
+    """Return the key of the variable that holds the strata, if there is one."""
+    return next(
+        (key for key, use in recipe.uses.items() if use.role == "term" and is_call(use.node, "strata")), None
+    )
+
+
+def stratified(response: Response, rows: Rows, recipe: Recipe) -> Response:
+    """Give each row of a response its stratum."""
+    if (key := strata_key(recipe)) is None:
+        return response
+    return replace(response, extra=np.column_stack([status_and_strata(response)[0], rows.codes(key)]))
+
+
+def estimable(terms: list[CodedTerm], recipe: Recipe) -> list[CodedTerm]:
+    """Leave out the intercept and the strata, which the baseline hazards take the place of."""
+    return [term for term in terms if [part.key for part in term.parts] not in ([], [strata_key(recipe)])]
+
+
+def survival_remarks(formula: Formula, response: Response, recipe: Recipe) -> list[str]:
+    """Count the events and the strata, and say how a status of 1 and 2 was read."""
+    status, strata = status_and_strata(response)
+    remark = f"{int(status.sum()):,} events" + (f" in {strata.max() + 1:,} strata" if strata.any() else "")
+    coded = recipe.states.get(formula.response.label, {}).get("event") == 2
+    return [remark + "; a status of 2 is an event, and 1 is censored" * coded]
