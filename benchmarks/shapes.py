@@ -69,5 +69,5 @@ def compare(name, family, replicates):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 50
     show([compare(name, family, count) for family in ("gaussian", "poisson") for name in TRUTHS])
