@@ -1,6 +1,6 @@
 """Fit seeded random models. Each must converge or say that it did not, and none may crash or give NaN.
 
-    python benchmarks/stress.py [--models 1000] [--compare 200] [--first 0]
+    python benchmarks/stress.py [--models 1000] [--compare 200] [--first 0] [--extended]
 
 The first `--compare` models that mgcv can fit as written go to it too. Where the fits differ, mgcv's own
 criterion is evaluated at our smoothing parameters, and must be as good as at its own.
@@ -8,6 +8,7 @@ criterion is evaluated at our smoothing parameters, and must be as good as at it
 
 import argparse
 import json
+import re
 import warnings
 from collections import Counter
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ LINKS = {
     "Gamma": ["log", "inverse", "identity"],
     "inverse.gaussian": ["log", "1/mu^2"],
 }
+EXTENDED = ["nb", "tw", "betar", "scat", "ocat", "ziP", "cnorm", "cox.ph", "quantile"]
+SEVERAL = {"gaulss": 2, "gammals": 2, "ziplss": 2, "gevlss": 3, "shash": 4, "multinom": 1}  # formulas
 SHAPES = [
     lambda x: 0 * x,
     lambda x: 2 * x - 1,
@@ -111,6 +114,30 @@ def random_case(seed):
     return Case("y ~ " + " + ".join(terms), d, family, link, method, bool(rng.random() < 0.15))
 
 
+def extended_case(seed):
+    """A model of one of the families with parameters of their own or several predictors."""
+    rng, base = np.random.default_rng([seed, 1]), random_case(seed)
+    family = [*EXTENDED, *SEVERAL][seed % (len(EXTENDED) + len(SEVERAL))]
+    d, right = base.data.assign(w=1.0), base.formula.partition("~")[2]
+    n, eta = len(d), rng.choice([0, 0.5, 1]) * np.sin(2 * np.pi * d.x0.to_numpy())
+    noise, mean = rng.standard_t(rng.choice([4, 1000]), n), np.exp(eta)
+    counts = rng.poisson(2 * mean * rng.gamma(k := rng.choice([2, 1e6]), 1 / k, n))
+    responses = {
+        "nb": counts,
+        "tw": rng.gamma(2 * rng.poisson(mean), 0.5),
+        "betar": rng.beta(8 * mean / (1 + mean), 8 / (1 + mean)),
+        **dict.fromkeys(("ocat", "multinom"), np.digitize(eta + rng.logistic(size=n), [-0.7, 0.7])),
+        **dict.fromkeys(("ziP", "ziplss"), counts * (rng.random(n) > rng.choice([0, 0.3]))),
+        **dict.fromkeys(("gammals", "cox.ph"), rng.gamma(2, mean)),
+        "gevlss": rng.gumbel(eta),
+    }
+    d["y"], d["event"] = responses.get(family, eta + noise * np.exp(d.z / 2)), rng.random(n) < 0.7
+    left = {"cnorm": "cbind(y, ifelse(event, y, Inf))", "cox.ph": "Surv(y, event)"}.get(family, "y")
+    formulas = [f"{left} ~{right}", "~ s(z, k=5)", "~ 1", "~ 1"][: SEVERAL.get(family, 1)]
+    chosen = gf.families.Quantile(rng.choice([0.1, 0.5, 0.9])) if family == "quantile" else family
+    return Case(formulas, d, chosen, None, "REML", base.select)
+
+
 def draw(rng, family, link, eta):
     """Return weights and a response, sometimes rare, sometimes free of noise."""
     n, rare, noise = len(eta), rng.random() < 0.2, rng.choice([0, 0.01, 0.3, 0.3, 1, 1])
@@ -136,9 +163,7 @@ def outcome(case):
             summary, predictions = fit.summary(), fit.predict(case.data, type="link", se=True)
             str(summary), fit.aic
     except (gf.DataError, gf.FormulaError) as error:
-        return "refused: constant response" if "constant" in str(
-            error
-        ) else f"refused: {str(error)[:50]}", None
+        return f"refused: {re.sub(r'[0-9.]+', 'N', str(error))[:45]}", None
     except Exception as error:
         return f"FAULT: {error!r}"[:80], None
     if not (np.isfinite(predictions).all(axis=None) and np.isfinite(summary.smooths).all(axis=None)):
@@ -190,17 +215,23 @@ def main():
     parser.add_argument("--models", type=int, default=1000)
     parser.add_argument("--compare", type=int, default=200)
     parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--extended", action="store_true", help="the other families; not compared with mgcv")
     arguments = parser.parse_args()
     counts, comparable = Counter(), {}
     for seed in range(arguments.first, arguments.first + arguments.models):
-        case = random_case(seed)
+        case = (extended_case if arguments.extended else random_case)(seed)
         result, fit = outcome(case)
         counts[result] += 1
         if result.startswith(("FAULT", "said")):
             print(
                 f"seed {seed}: {result}: {case.family}({case.link}) {case.method} n={len(case.data)} {case.formula}"
             )
-        if fit and len(comparable) < arguments.compare and is_comparable(case, fit):
+        if (
+            fit
+            and not arguments.extended
+            and len(comparable) < arguments.compare
+            and is_comparable(case, fit)
+        ):
             comparable[seed] = case, fit
     show([{"outcome": name, "models": count} for name, count in counts.most_common()])
     if comparable:

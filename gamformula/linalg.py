@@ -17,6 +17,7 @@ from gamformula.errors import DataError
 # NumPy's stubs cannot follow shapes, so `Any` admits the scalars that its reductions might return.
 Array = NDArray[Any] | Any
 EPSILON = float(np.finfo(float).eps)
+_SURELY_FITS = 10**7  # numbers
 
 
 class NotPositiveDefinite(ArithmeticError):
@@ -98,6 +99,8 @@ def row_kronecker(blocks: Sequence[Array]) -> Array:
 
 def check_memory(floats: float, what: str) -> None:
     """Refuse, before allocating, work that needs more numbers than this process can hold."""
+    if floats < _SURELY_FITS:
+        return
     limit = psutil.virtual_memory().total
     if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
         limit = min(limit, cap)

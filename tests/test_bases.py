@@ -14,7 +14,7 @@ from gamformula.bases.tensor import TensorProduct
 CURVES = [
     code
     for code, basis in BASES.items()
-    if not (basis.categorical or basis.bounded) and 1 in getattr(basis, "covariate_counts", (1,))
+    if not (basis.categorical or basis.bounded) and 1 in (basis.covariate_counts or (1,))
 ]
 SURFACES = [code for code, basis in BASES.items() if issubclass(basis, KernelBasis)]
 

@@ -253,3 +253,19 @@ def test_a_level_that_runs_off_is_named_and_leaves_the_others_right(name, change
     assert trouble in note
     assert "in the level 'b' of g." in note
     close(fit.predict(rest, se=True), gf.gam(model, rest, name).predict(se=True), 1e-3)
+
+
+def test_one_multinomial_formula_can_have_an_offset():
+    data = simulated()
+    fit = gf.gam("g ~ x + offset(z)", data, "multinom")
+    close(
+        fit.predict(data, "link"),
+        gf.gam(["g ~ x + offset(z)", "~ x + offset(z)"], data, "multinom").predict(data, "link"),
+    )
+
+
+def test_a_class_that_a_level_never_has_is_named():
+    data = simulated()
+    data.loc[(data.h == "yes") & (data.g == "c"), "g"] = "a"
+    with pytest.warns(gf.ModelWarning, match="'c' never occurs.*'yes'"):
+        gf.gam("g ~ x + h", data, "multinom")

@@ -55,13 +55,12 @@ def laplacian(lists):
 def test_fit_agrees_with_mgcv(name, data):
     case, new = CASES[name], data[:12].copy()
     new.loc[:1, "x"] = [-0.05, 1.05]
-    known = ~new.region.astype(str).isin(case.get("without", []))
     rows = data[~data.region.astype(str).isin(case.get("without", []))]
     fit = quietly(gf.gam, data=rows, env={"nb": NB}, **case["arguments"])
-    ours, se = quietly(fit.predict, new[known], type="link", se=True), np.array(case["se"])[known]
+    ours, se = quietly(fit.predict, new, type="link", se=True), np.array(case["se"])
     assert fit.converged
     assert len(fit.coef) == case["coefficients"]
-    close((ours["fit"] - np.array(case["link"])[known]) / se, 0, atol=0.01)
+    close((ours["fit"] - np.array(case["link"])) / se, 0, atol=0.01)
     close(ours["se"], se, 0.005)
     close(fit.edf, case["edf"], 0.002)
 
@@ -153,6 +152,12 @@ def test_every_way_to_give_neighbours_is_the_same_model(data):
     as_text = data.assign(region=data.region.astype(float).astype(str))
     assert_same_fit(gf.gam(FIELD, as_text, neighbours={"region": NB}), fit)
     assert_same_fit(gf.gam('y ~ s(factor(region), bs="mrf")', data, neighbours={"region": ROOK}), fit)
+
+
+def test_a_region_outside_the_graph_is_refused_in_prediction(data):
+    fit = gf.gam(FIELD, data, neighbours={"region": ROOK})
+    with pytest.raises(gf.DataError, match="'99' is not one of"):
+        fit.predict(pd.DataFrame({"region": [99]}))
 
 
 @pytest.mark.parametrize("k", ["NA", "8"])

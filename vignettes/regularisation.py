@@ -52,6 +52,7 @@ print(pd.DataFrame({"lm": least_squares.coef, "min": ridge.coef, "1se": ridge.co
 # %%
 lasso = gf.lasso(formula, hitters)
 print(lasso.summary())
+figure = lasso.plot()
 
 # %% [markdown]
 # `path` has a row of coefficients for each penalty. Here is the penalty at which each column first enters.

@@ -186,6 +186,7 @@ class Basis(ABC):
     values_at_knots: ClassVar[bool] = False  # a tensor product can use its coefficients as they are
     even_knots: ClassVar[bool] = False  # its resolution ignores where the data lies
     plain_state: ClassVar[bool] = True  # so it can be saved
+    covariate_counts: ClassVar[tuple[int, ...] | None] = None  # how many covariates it takes, if not any
     extras: ClassVar[tuple[str, ...]] = ()  # the names that it accepts in `xt`
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 from gamformula.bases.base import Basis, Covariates, Options, shrunk
 from gamformula.bases.piecewise import Piecewise, wrap
 from gamformula.errors import Unsuitable
-from gamformula.linalg import Array, check_memory
+from gamformula.linalg import Array, Cholesky, check_memory, triangular_inverse
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,10 @@ class CubicSpline(Basis):
                 wanted = options.k or f"at least {3 + cls.cyclic}"
                 raise Unsuitable(f"this needs {wanted} different knots, and `knots` gives {len(knots)}")
         check_memory(20.0 * len(knots) ** 2, f"a spline with k={len(knots):,}")
-        root = _cardinal_splines(knots, cls.cyclic).roughness_root(2, 2 - cls.cyclic)
+        _, mass, jumps = _continuity(knots, cls.cyclic)
+        root = triangular_inverse(Cholesky(mass).lower.T).T @ jumps
+        if cls.cyclic:  # the jumps sum to zero, so one row is redundant
+            root = np.linalg.qr(root, mode="r")[:-1]
         return cls(k=len(knots), roots=(root,), knots=knots, period=options.period)
 
     @cached_property
@@ -65,22 +68,30 @@ class CyclicCubicSpline(CubicSpline):
     cyclic = True
 
 
-def _cardinal_splines(knots: Array, cyclic: bool) -> Piecewise:
-    """Interpolate each unit vector, by solving for the second derivatives that make the slopes meet."""
-    gaps, count = np.diff(knots), len(knots) - cyclic
+def _continuity(knots: Array, cyclic: bool) -> tuple[Array, Array, Array]:
+    """Return the map from coefficients to values at the knots, and the equations that make slopes meet.
+
+    The free second derivatives b solve ``mass @ b = jumps @ coefficients``, and the penalty is bᵀ mass b.
+    """
+    gaps, count = knots[1:] - knots[:-1], len(knots) - cyclic
     values = np.eye(count)[np.arange(len(knots)) % count]
-    slopes = np.diff(values, axis=0) / gaps[:, None]
-    # Each piece adds to the continuity equations at its two ends.
-    left, right = values[:-1].T, values[1:].T
+    left, right = values[:-1].T, values[1:].T  # each piece adds to the equations at its two ends
     mass = (left * gaps) @ (left / 3 + right / 6).T + (right * gaps) @ (left / 6 + right / 3).T
     free = slice(None) if cyclic else slice(1, -1)
-    bends = values[:, free] @ np.linalg.solve(mass[free, free], ((left - right) @ slopes)[free])
+    return values, mass[free, free], ((left - right) / gaps @ (right - left).T)[free]
+
+
+def _cardinal_splines(knots: Array, cyclic: bool) -> Piecewise:
+    """Interpolate each unit vector."""
+    (values, mass, jumps), gaps = _continuity(knots, cyclic), knots[1:] - knots[:-1]
+    count, slopes = values.shape[1], (values[1:] - values[:-1]) / gaps[:, None]
+    bends = (values if cyclic else values[:, 1:-1]) @ Cholesky(mass).solve(jumps)
     gaps = gaps[:, None]
     taylor = np.zeros((len(knots) + 1, 4, count))
     taylor[1:, 0] = values
     taylor[1:-1, 1] = slopes - gaps * (2 * bends[:-1] + bends[1:]) / 6
     taylor[1:-1, 2] = bends[:-1] / 2
-    taylor[1:-1, 3] = np.diff(bends, axis=0) / (6 * gaps)
+    taylor[1:-1, 3] = (bends[1:] - bends[:-1]) / (6 * gaps)
     taylor[-1, 1] = slopes[-1] + gaps[-1] * (bends[-2] + 2 * bends[-1]) / 6
     taylor[0, :2] = taylor[1, :2]
     return Piecewise(knots, taylor, cyclic)

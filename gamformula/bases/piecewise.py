@@ -3,12 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from gamformula.linalg import Array
+
+_CACHE_FLOATS = 2**15
+_CELLS_PER_BREAK = 16
 
 
 @dataclass(frozen=True)
@@ -43,22 +46,55 @@ class Piecewise:
 
     def __call__(self, x: Array, derivative: int = 0) -> Array:
         """Evaluate the functions, or a derivative of them."""
-        breaks, (_, terms, functions) = self.breaks, self.taylor.shape
         if self.cyclic:
-            x = wrap(x, breaks[0], breaks[-1])
-        piece = np.searchsorted(breaks, x, side="right")
-        piece -= x == breaks[-1]
-        step = x - breaks[np.maximum(piece - 1, 0)]
-        powers, power = np.zeros((len(x), terms)), np.ones(len(x))
-        for order in range(derivative, terms):
-            powers[:, order] = math.perm(order, derivative) * power
-            power = power * step
-        places = (piece[:, None] * terms + np.arange(terms)).ravel()
-        shape = (len(x), len(self.taylor) * terms)
-        selector = sparse.csr_array(
-            (powers.ravel(), places, np.arange(0, powers.size + 1, terms)), shape=shape
-        )
-        return selector @ self.taylor.reshape(-1, functions)
+            x = wrap(x, self.breaks[0], self.breaks[-1])
+        table, piece = self._by_power, self._locate(x)
+        step = x - self._origins.take(piece)
+        result = np.zeros((table.shape[1], len(x)))
+        if derivative:
+            table = table[derivative:] * np.array(
+                [math.perm(k, derivative) for k in range(derivative, len(table))]
+            ).reshape(-1, 1, 1)
+        run = max(_CACHE_FLOATS // table.shape[1], 256)
+        for at in range(0, len(x) if len(table) else 0, run):  # Horner's rule, on runs that stay in cache
+            pieces, steps = piece[at : at + run], step[at : at + run]
+            total = table[-1].take(pieces, axis=1, mode="clip")
+            for coefficients in table[-2::-1]:
+                total *= steps
+                total += coefficients.take(pieces, axis=1, mode="clip")
+            result[:, at : at + run] = total
+        return result.T
+
+    @cached_property
+    def _by_power(self) -> Array:
+        return np.ascontiguousarray(self.taylor.transpose(1, 2, 0))
+
+    @cached_property
+    def _origins(self) -> Array:
+        return np.append(self.breaks[0], self.breaks)
+
+    @cached_property
+    def _ends(self) -> Array:
+        """Where each piece stops. The last break itself belongs to the piece before it."""
+        return np.append(self.breaks[:-1], [np.nextafter(self.breaks[-1], np.inf), np.inf])
+
+    def _cell(self, x: Array) -> Array:
+        low, high, cells = self.breaks[0], self.breaks[-1], _CELLS_PER_BREAK * len(self.breaks) + 1000
+        return np.clip((x - low) * (cells / (high - low)), 0, cells).astype(np.intp)
+
+    @cached_property
+    def _first_in_cell(self) -> Array:
+        cells = self._cell(self._ends[:-1])
+        return np.searchsorted(cells, np.arange(cells[-1] + 2))
+
+    def _locate(self, x: Array) -> Array:
+        """Return each value's piece. For many values, a table of even cells beats a binary search."""
+        if len(x) < 2000:
+            return self._ends.searchsorted(x, side="right")
+        piece = self._first_in_cell.take(self._cell(x), mode="clip")
+        late = np.flatnonzero(x >= self._ends.take(piece))
+        piece[late] = self._ends.searchsorted(x[late], side="right")
+        return piece
 
     def roughness_root(self, order: int, null_dimension: int) -> Array:
         """Return the root of the penalty that integrates the square of a derivative between the ends."""

@@ -12,8 +12,8 @@ from scipy.spatial import KDTree
 from gamformula.bases.base import Basis, Covariates, Options
 from gamformula.bases.cubic import CyclicCubicSpline
 from gamformula.bases.grid import Grid
+from gamformula.bases.kernel import spread_sample
 from gamformula.bases.polygon import OFF_ROUND, Region, edge_lengths, split_places, tolerance_for
-from gamformula.bases.thin_plate import spread_sample
 from gamformula.errors import Unsuitable, UnsuitableData
 from gamformula.linalg import Array, check_memory, independent_columns, triangular_inverse
 

@@ -31,7 +31,7 @@ class Sphere(KernelBasis):
 
     @classmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:
-        if covariates.points.shape[1] not in cls.covariate_counts:
+        if covariates.points.shape[1] != 2:
             raise Unsuitable(
                 f"{cls.title} takes two covariates, latitude then longitude. With a third, use "
                 'te(lat, lon, t, bs=c("sos", "cr"), d=c(2, 1)).'

@@ -11,12 +11,10 @@ from scipy import linalg
 
 from gamformula.bases.base import Covariates, Options, shrunk
 from gamformula.bases.eigen import leading_eigenpairs
-from gamformula.bases.kernel import KernelBasis, polyharmonic, spread_sample, unit_scales
+from gamformula.bases.kernel import KernelBasis, polyharmonic, unit_scales
 from gamformula.bases.piecewise import Piecewise
 from gamformula.errors import Unsuitable
 from gamformula.linalg import Array, check_memory
-
-__all__ = ["ShrinkageThinPlate", "ThinPlate", "spread_sample"]
 
 
 class ThinPlate(KernelBasis):

@@ -184,9 +184,10 @@ class Learner:
     def _margin(self, spec: SmoothSpec, margin: MarginSpec, covariates: Covariates) -> Basis:
         knots = self._knots(margin)
         period = find_period(covariates.line(), margin.period, knots) if margin.basis.cyclic else None
-        for use in (
-            margin.uses if not (margin.basis.categorical or margin.basis.bounded or margin.period) else ()
-        ):
+        unbounded = not (
+            margin.basis.categorical or margin.basis.bounded or margin.period or margin.basis is BASES["sos"]
+        )
+        for use in margin.uses if unbounded else ():
             self.notes += check_spread(spec, use, self._summary([use]), margin.basis.even_knots)
         if margin.basis.isotropic:
             self.notes += mismatched_scales(spec, margin, covariates)

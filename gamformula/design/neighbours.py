@@ -13,6 +13,7 @@ from scipy import sparse
 from gamformula.bases.markov import Graph, MarkovField
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import FormulaError, Unsuitable, UnsuitableData, listing, suggest
+from gamformula.formula.frame import Recipe, Use
 from gamformula.formula.syntax import Name
 from gamformula.formula.values import level_label, match_levels
 from gamformula.linalg import Array
@@ -29,10 +30,7 @@ def with_neighbours(specs: list[SmoothSpec], neighbours: Any) -> list[SmoothSpec
     settled: list[SmoothSpec] = []
     for spec in specs:
         with spec.node.blamed():
-            margins = tuple(
-                replace(m, xt={**m.xt, "graph": _graph(m, neighbours)}) if m.basis is MarkovField else m
-                for m in spec.margins
-            )
+            margins = tuple(_field(m, neighbours) if m.basis is MarkovField else m for m in spec.margins)
         settled.append(replace(spec, margins=margins))
         first = next(other for other in settled if other.id == spec.id)
         if spec.id is not None and _fields(first) != _fields(settled[-1]):
@@ -40,6 +38,21 @@ def with_neighbours(specs: list[SmoothSpec], neighbours: Any) -> list[SmoothSpec
                 "smooths that share an id share one basis, so they need the same regions and neighbours"
             )
     return settled
+
+
+def with_all_regions(recipe: Recipe, specs: Sequence[SmoothSpec]) -> Recipe:
+    """Let new data name the regions that have no rows, whose codes follow those of the data's levels."""
+    found = defaultdict(set)
+    for margin in (m for spec in specs for m in spec.margins if m.basis is MarkovField):
+        key = margin.uses[0].key
+        found[key].add(margin.xt["graph"].arranged(recipe.levels[key])[0])
+    agreed = {key: regions.pop() for key, regions in found.items() if len(regions) == 1}
+    return replace(recipe, levels=recipe.levels | agreed)
+
+
+def _field(margin: MarginSpec, neighbours: Mapping[Any, Any]) -> MarginSpec:
+    uses = tuple(Use(use.node, "region") for use in margin.uses)
+    return replace(margin, uses=uses, xt={**margin.xt, "graph": _graph(margin, neighbours)})
 
 
 def _fields(spec: SmoothSpec) -> list[Any]:

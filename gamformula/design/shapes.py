@@ -70,6 +70,7 @@ def with_shapes(design: Design, specs: Mapping[int, SmoothSpec]) -> Design:
 
 def _spline(source: Columns, spec: SmoothSpec, order: int) -> Any:
     """Return the source's basis, which must have `pieces` with a derivative of the given order."""
+    source = getattr(source, "smooth", source)  # that of a matrix term
     if not (isinstance(source, SmoothColumns) and hasattr(source.basis, "pieces")):
         raise spec.node.error('`shape` needs a spline basis: bs="ps" (the default), "bs", "cr" or "tp"')
     if source.basis.pieces.taylor.shape[1] <= order:

@@ -133,6 +133,11 @@ class Family(ABC):
         """Return the log-likelihood as R's AIC counts it, from sums over the rows; NaN if there is none."""
 
     @property
+    def dispersion(self) -> float | None:
+        """The scale parameter, if it is one of `parameters` and so already inside the loss."""
+        return None
+
+    @property
     def title(self) -> str:
         """The name with any parameters, for the summary."""
         return self.name

@@ -32,7 +32,7 @@ class Binomial(ExponentialFamily):
             return Response(y, weights)
         if y.shape[1] != 2:
             raise UnsuitableData("the response must be cbind(successes, failures)")
-        require(y >= 0, y, "successes and failures cannot be negative")
+        require((y >= 0) & np.isfinite(y), y, "successes and failures must be finite and not negative")
         trials = y.sum(axis=1)
         return Response(y[:, 0] / np.where(trials > 0, trials, 1), weights * trials, trials)
 

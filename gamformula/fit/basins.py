@@ -15,6 +15,7 @@ from gamformula.matrix import Bordered
 
 _WIDEST_SCAN = 500
 _MOST_TRADES = 10
+_STRANDED = 8.0  # so far above its starting value, a log smoothing parameter is as good as infinite
 _PROMISING = 1.5  # another basin this close in value may win once the other parameters adapt
 _COUPLED = 0.15  # a correlation between log smoothing parameters that lets one stand in for the other
 
@@ -69,22 +70,24 @@ def _restarts(surrogate: Surrogate, solution: Solution, x: Array, ranges: Ranges
     for j, weights in enumerate(solution.strength.parts):
         columns, here = np.flatnonzero(weights), x[j]
         if columns[-1] >= head or len(columns) > _WIDEST_SCAN:
-            dips = [ranges.initial[j]] if here > ranges.initial[j] + 8 else []
+            dips = [ranges.initial[j]] if here > ranges.initial[j] + _STRANDED else []
         else:
             steps = np.arange(-np.floor(here - ranges.lower[j]), max(ranges.upper[j] - here, 1), 1.0)
             values = surrogate.along(solution, Line(columns, weights[columns], np.exp(steps)))
             dips = (here + steps[_other_dips(values, int(np.abs(steps).argmin()))]).tolist()
         for dip in dips:
             yield np.where(places == j, dip, x)
-    # Where two terms can explain the same pattern, the other optimum needs both to move at once.
-    for j, rivals in _rivals(surrogate, ranges) if count > 1 else ():
+    # A penalty that has run off to infinity feels no pull back, although its term might explain a
+    # pattern better than an overlapping one does. To find out, both must move at once.
+    stranded = x[:count] > ranges.initial + _STRANDED
+    for j, rivals in _rivals(surrogate, ranges, stranded) if count > 1 and stranded.any() else ():
         start = x.copy()
         start[rivals], start[j] = ranges.initial[rivals] + 6, ranges.initial[j] - 1
         yield start
 
 
-def _rivals(surrogate: Surrogate, ranges: Ranges) -> list[tuple[int, Array]]:
-    """Pair a few parameters with the others whose penalties act on much the same functions."""
+def _rivals(surrogate: Surrogate, ranges: Ranges, which: Array) -> list[tuple[int, Array]]:
+    """Pair some parameters with the others whose penalties act on much the same functions."""
     middle = surrogate.criterion.penalty.at(ranges.initial)
     try:
         inverse = Solution(surrogate.model, middle).inverse
@@ -93,7 +96,9 @@ def _rivals(surrogate: Surrogate, ranges: Ranges) -> list[tuple[int, Array]]:
     overlaps = middle.pair_traces(inverse, inverse)
     coupled = overlaps > _COUPLED * np.sqrt(np.outer(overlaps.diagonal(), overlaps.diagonal()))
     np.fill_diagonal(coupled, False)
-    return [(j, np.flatnonzero(row)) for j, row in enumerate(coupled) if row.any()][:_MOST_TRADES]
+    return [(j, np.flatnonzero(row)) for j, row in enumerate(coupled) if which[j] and row.any()][
+        :_MOST_TRADES
+    ]
 
 
 def _other_dips(values: Array, home: int) -> list[int]:

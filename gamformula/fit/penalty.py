@@ -106,9 +106,7 @@ class Strength:
         self.penalty, self.parts = penalty, parts
         self.total = parts.sum(axis=0) + penalty.fixed
         self.diagonal = self.total[: penalty.size]
-        self.dense = (
-            (penalty.extra.T * self.total[penalty.size :]) @ penalty.extra if penalty.coupled else None
-        )
+        self.dense = _weighted_square(penalty.extra, self.total[penalty.size :]) if penalty.coupled else None
 
     def __matmul__(self, coefficients: Array) -> Array:
         return self.penalty.combine(self.total * self.penalty.along(coefficients))
@@ -140,7 +138,15 @@ class Strength:
         def widened(rows: Array) -> Array:
             return np.hstack([rows, rows @ penalty.extra.T]) if penalty.coupled else rows
 
-        traces = top @ (widened(widened(first.head).T) * widened(widened(second.head).T)) @ top.T
+        if penalty.coupled:  # there can be many more directions than coefficients
+            matrices = np.array(
+                [np.diag(row[:head]) + _weighted_square(penalty.extra, row[head:]) for row in top]
+            )
+            left = first.head @ matrices.reshape(len(top), head, head)
+            right = left if second is first else second.head @ matrices.reshape(left.shape)
+            traces = left.reshape(len(top), head**2) @ right.transpose(0, 2, 1).reshape(len(top), head**2).T
+        else:
+            traces = top @ (first.head * second.head) @ top.T
         if first.tail and second.tail:
             bottom = self.parts[:, head : penalty.size]
             across = bottom @ (widened(first.side) * widened(second.side)) @ top.T
@@ -161,10 +167,14 @@ class Strength:
             stacked = np.sqrt(totals)[:, None] * penalty.extra[rows, columns]
             order = np.argsort(-np.abs(stacked).max(axis=1))
             q, r, _ = linalg.qr(stacked[order], mode="economic", pivoting=True, check_finite=False)
-            shares, projector = (parts / totals)[:, order], q @ q.T
+            whitened = np.array([_weighted_square(q, row) for row in (parts / totals)[:, order]])
+            flat = whitened.reshape(len(parts), len(r) ** 2)
             value += 2 * np.log(np.abs(r.diagonal())).sum()
-            gradient, pairs = (
-                gradient + shares @ projector.diagonal(),
-                pairs + shares @ projector**2 @ shares.T,
-            )
+            gradient, pairs = gradient + flat[:, :: len(r) + 1].sum(axis=1), pairs + flat @ flat.T
         return Taylor(value, gradient, np.diag(gradient) - pairs)
+
+
+def _weighted_square(rows: Array, weights: Array) -> Array:
+    """Return ``rows.T @ diag(weights) @ rows``, for weights that are mostly zero."""
+    some = rows[weights > 0] * np.sqrt(weights[weights > 0])[:, None]
+    return some.T @ some

@@ -155,10 +155,10 @@ class Search:
         """Run a trust-region method on the surrogate."""
         radius, last_gain, slow = _RADIUS, np.inf, False
         for rounds in range(1, _MAX_ROUNDS + 1):
-            if not len(current.x) or not np.isfinite(current.value):
-                return current
             if slow:
                 current = self.polish(current, TOLERANCE)
+            if not len(current.x) or not np.isfinite(current.value):
+                return current
             correction = hessian_correction(self.problem, current.surrogate, current.x) if slow else None
             x, value = self.propose(current, radius, correction)
             gain, tolerance = current.value - value, self.tolerance(current)

@@ -77,7 +77,9 @@ class CodedTerm:
         factors = [part for part in self.parts if part.contrast != "numeric"]
         blocks = [rows.numbers(part.key).reshape(len(rows), part.size) for part in numeric]
         if factors:
-            blocks.insert(0, self.table()[self.cells(rows)].toarray())
+            table, cells = self.table(), self.cells(rows)
+            small = table.shape[0] <= len(cells)
+            blocks.insert(0, table.toarray().T.take(cells, axis=1).T if small else table[cells].toarray())
         if len(blocks) < 2:
             return blocks[0] if blocks else np.ones((len(rows), 1))
         # The product has the factors' columns varying fastest; R varies the first variable fastest.

@@ -118,7 +118,9 @@ class Evaluator:
         if "state" in signature.parameters:
             keywords["state"] = self.states.setdefault(node.label, {})
         if "names" in signature.parameters:
-            keywords["names"] = [part.name if isinstance(part, Name) else "" for part in node.positional]
+            keywords["names"] = [
+                part.name if isinstance(part, Name) else part.label for part in node.positional
+            ]
         try:
             signature.bind(*positional, **keywords)
         except TypeError as problem:

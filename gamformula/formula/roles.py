@@ -26,7 +26,8 @@ from gamformula.formula.values import (
 # by:      multiplies a smooth
 # random:  one of several variables in a random effect
 # group:   the only variable in a random effect; whole numbers are levels
-Role = Literal["term", "number", "by", "random", "group"]
+# region:  the factor of a Markov random field; like a group, but its levels are all known
+Role = Literal["term", "number", "by", "random", "group", "region"]
 
 _MOST_CODES = 20
 
@@ -51,7 +52,7 @@ def cast(column: Column, node: Node, role: Role) -> Column:
     if isinstance(column, Numeric):
         if role != "term":
             column = Numeric(arguments.vector(column), unit=column.unit, originals=column.originals)
-        if role == "group" and isinstance(node, Name) and (is_whole(column) or column.unit):
+        if role in ("group", "region") and isinstance(node, Name) and (is_whole(column) or column.unit):
             return as_factor(column)
         if role == "by" and isinstance(node, Name) and is_whole(column):
             _refuse_codes(column, node)

@@ -36,8 +36,7 @@ def separation_notes(
     notes, blamed = [], []
     running, tallies = data.sum(partial(_tally, layout, family, step, factors))
     for term, (rows, lower, upper, moving) in zip(factors, tallies, strict=True):
-        zeros = "no positive case" if isinstance(family, Binomial) else "only zeros"
-        for edge, what in ((lower, zeros), (upper, "no negative case")):
+        for edge, what in zip((lower, upper), _edges(family), strict=True):
             if len(pure := np.flatnonzero((edge == rows) & (moving > 0))):
                 blamed.append((term, pure))
                 notes.append(_level_note(term, pure, what, recipe))
@@ -54,6 +53,13 @@ def separation_notes(
             f"are infinite, so the printed estimates and tests for {which} mean nothing. Simplify the model."
         )
     return notes
+
+
+def _edges(family: Family) -> tuple[str, str]:
+    """Describe rows that all lie at the lower edge of the response's range, or all at the upper."""
+    if isinstance(family, Binomial):
+        return "no positive case", "no negative case"
+    return ("only the lowest category" if family.categorical else "only zeros"), "only the highest value"
 
 
 def _running(layout: Layout, family: Family, step: Array, chunk: Chunk) -> tuple[Array, Array]:

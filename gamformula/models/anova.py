@@ -126,7 +126,7 @@ def _compare(fits: Sequence[Fit]) -> pd.DataFrame:
     largest = fits[int(df.argmin())]._model.statistics
     residual_df = np.inf if largest.scale_known else df.min()
     steps = [
-        _row(*change, largest.scale, residual_df)
+        _row(*change, 1.0 if first.family.signed else largest.scale, residual_df)
         for change in zip(-np.diff(df), -np.diff(deviance), strict=True)
     ]
     result = pd.DataFrame(

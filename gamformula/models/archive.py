@@ -138,6 +138,7 @@ class _Encoder:
         fields = {key: self.encode(entry) for key, entry in _fields(value).items()}
         if type(value) in self.tags:
             return {"type": self.tags[type(value)], "fields": fields}
+        assert not type(value).__module__.startswith("gamformula."), f"{type(value)} is not in saving.TYPES"
         return {"class": type(value).__name__, "fields": fields}
 
 

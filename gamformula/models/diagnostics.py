@@ -27,6 +27,7 @@ class Diagnostics(Sampling):
         ----------
         type : {"deviance", "pearson", "scaled.pearson", "working", "response", "quantile"}
             Quantile residuals (Dunn and Smyth 1996) are standard normal under the model, for any family.
+            A Cox model's response residuals are its "martingale" residuals, and go by that name too.
         seed : int, default 0
             Quantile residuals of discrete or censored responses are randomised.
 
@@ -34,8 +35,9 @@ class Diagnostics(Sampling):
         -------
         Series
         """
+        kinds = (*statistics.RESIDUAL_TYPES, "quantile", *["martingale"] * (not self.family.row_sum))
         kind, training = (
-            choose("residual type", type, (*statistics.RESIDUAL_TYPES, "quantile")),
+            choose("residual type", type, kinds).replace("martingale", "response"),
             self._training,
         )
         if kind == "quantile":
@@ -44,7 +46,9 @@ class Diagnostics(Sampling):
                 self.family, training.response, training.eta, self.scale, uniforms
             )
         else:
-            values = statistics.residuals(self.family, training.response, training.eta, kind, self.scale)
+            values = statistics.residuals(
+                self.family, training.response, training.eta, kind, self._model.posterior.scale
+            )
         return pd.Series(values, training.index, name="residual")
 
     @numerics()
@@ -134,5 +138,5 @@ class Diagnostics(Sampling):
             raise FormulaError(
                 "variance components come from estimated smoothing parameters, and this model has none"
             )
-        known = model.statistics.scale_known
+        known = model.statistics.scale_known or bool(self.family.dispersion)
         return component_table(model.design, model.posterior, self._component_errors, known, multiple)

@@ -188,7 +188,7 @@ def _telling_rows(column: Column, role: str) -> Array:
         return np.unique(column.codes, return_index=True)[1][: _FEW if role == "number" else None]
     values = column.values.reshape(len(column.values), -1)
     ends = [*values.argmin(axis=0), *values.argmax(axis=0), *(values != np.round(values)).argmax(axis=0)]
-    if role in ("by", "group") and (is_whole(column) or column.unit):
+    if role in ("by", "group", "region") and (is_whole(column) or column.unit):
         return np.append(ends, np.unique(values, return_index=True)[1][: _FEW if role == "by" else None])
     return np.array(ends)
 

@@ -77,14 +77,15 @@ class Fitted(Result[Model, Training]):
 
     @property
     def _likelihood_df(self) -> float:
-        return self._corrected_edf + len(self.family.parameters) + (not self._model.statistics.scale_known)
+        free_scale = not (self._model.statistics.scale_known or self.family.dispersion)
+        return self._corrected_edf + len(self.family.parameters) + free_scale
 
     @cached_property
     def _corrected_edf(self) -> float:
         posterior = self._model.posterior
         if self._corrected is None or not self.scale > 0:
             return self.edf
-        corrected = posterior.information.product_diagonal(self._corrected).sum() / self.scale
+        corrected = posterior.information.product_diagonal(self._corrected).sum() / posterior.scale
         return float(min(corrected, posterior.reference_df.sum()))
 
     @cached_property

@@ -19,6 +19,7 @@ from gamformula.fit.search import Iterate
 from gamformula.formula.coding import INTERCEPT, CodedTerm
 from gamformula.formula.frame import Recipe, Rows
 from gamformula.inference.posterior import Posterior
+from gamformula.inference.runaways import runaway_notes
 from gamformula.inference.separation import separation_notes
 from gamformula.inference.statistics import RowSums, Statistics, residuals
 from gamformula.linalg import Array
@@ -93,6 +94,7 @@ def conclude(
     posterior = replace(unit, scale=scale)
 
     notes = [*prepared.notes, *optimum.notes, *family.notes(), *_convergence_notes(best, family)]
+    notes += runaway_notes(problem, data, design, posterior, prepared.recipe)
     if sums.perfect:
         notes += separation_notes(problem, data, design, posterior, prepared.recipe)
     if np.isnan(scale):
@@ -172,8 +174,8 @@ def _statistics(
         nobs=rows,
         missing=prepared.missing,
         edf=edf,
-        scale=posterior.scale,
-        scale_known=settings.scale is not None,
+        scale=family.dispersion or posterior.scale,
+        scale_known=settings.scale is not None and not family.dispersion,
         deviance=sums.deviance,
         null_deviance=null,
         null_df=rows - intercept,

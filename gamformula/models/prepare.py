@@ -12,7 +12,7 @@ from gamformula.design.columns import Columns
 from gamformula.design.data import Chunk, Data, LocalData
 from gamformula.design.layout import Layout, check_size
 from gamformula.design.learn import Learner, read_knots
-from gamformula.design.neighbours import with_neighbours
+from gamformula.design.neighbours import with_all_regions, with_neighbours
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.spec import SmoothSpec, read_smooth
 from gamformula.errors import FormulaError
@@ -93,7 +93,9 @@ def prepare(
     uses = [use for formula in formulas for use in term_uses(formula)] + [
         use for spec in written for use in spec.uses
     ]
-    uses += [Use(node, "number") for formula in formulas[1:] for node in formula.offsets]
+    uses += [
+        Use(node, "number") for formula in formulas[not family.categorical :] for node in formula.offsets
+    ]
     if remote:
         data = distributed.narrowed(data, first, uses, family, arguments)
         table = Table(distributed.witnesses(data, first, uses, family, env, arguments))
@@ -137,7 +139,7 @@ def prepare(
     return Prepared(
         formulas,
         family,
-        frame.recipe,
+        with_all_regions(frame.recipe, written),
         rows,
         None if remote else frame.index,
         frame.used,
