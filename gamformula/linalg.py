@@ -60,7 +60,16 @@ def symmetric_root(matrix: Array, tolerance: float = 0.0) -> Array:
 
 def orthogonal_complement(columns: Array) -> Array:
     """Return an orthonormal basis for the vectors orthogonal to the given, independent, columns."""
-    return np.linalg.qr(columns, mode="complete")[0][:, columns.shape[1] :]
+    size, count = columns.shape
+    if not 0 < count < size:
+        return np.eye(size)[:, count:]
+    reflectors, scales, *_ = lapack.dgeqrf(columns)
+    return lapack.dormqr("L", "N", reflectors, scales, np.eye(size, size - count, -count), 64 * size)[0]
+
+
+def triangle(matrix: Array) -> Array:
+    """Return the R of a QR factorisation."""
+    return np.triu(lapack.dgeqrf(matrix, lwork=64 * matrix.shape[1])[0][: matrix.shape[1]])
 
 
 def independent_columns(gram: Array, tolerance: float) -> Array:
@@ -111,6 +120,7 @@ def check_memory(floats: float, what: str) -> None:
         )
 
 
+_WARMING_BYTES = 2**24
 _blas = cache(ThreadpoolController)
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
@@ -125,6 +135,9 @@ def numerics() -> Iterator[None]:
     """
     with _blas_lock:
         _blas_limits.append(None if _blas_limits else _blas().limit(limits=1, user_api="blas"))
+    # Freeing one large block teaches glibc to reuse its memory for temporaries. Otherwise it maps each
+    # afresh, and the page faults cost more than the arithmetic.
+    np.empty(_WARMING_BYTES, dtype=np.uint8)
     try:
         with np.errstate(all="ignore"):
             yield

@@ -103,6 +103,6 @@ def test_eigensolver_finds_negative_and_repeated_eigenvalues(rng):
     spectrum = np.repeat(np.arange(1, 201) ** -2.0 * np.resize([1, 1, -1], 200), 2)
     axes = np.linalg.qr(rng.normal(size=(400, 400)))[0]
     matrix = axes * spectrum @ axes.T
-    values, vectors = leading_eigenpairs(matrix.dot, 400, 20)
+    values, vectors = leading_eigenpairs(matrix.dot, 400, 20, tolerance=1e-7)
     close(values, np.sort(spectrum[:20])[::-1], 1e-9)
     close(matrix @ vectors, vectors * values, atol=1e-7)

@@ -3,44 +3,63 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
-from gamformula.linalg import EPSILON, Array
+from gamformula.linalg import EPSILON, Array, Cholesky, NotPositiveDefinite, triangular_inverse
 
-_TOLERANCE = 1e-7  # on each residual, relative to the smallest eigenvalue wanted
+# On each residual, relative to the smallest eigenvalue wanted. A residual is orthogonal to all the smooth
+# vectors found so far, so the kernel shrinks its effect on the basis functions much further.
+_TOLERANCE = 5e-4
 
 
-def leading_eigenpairs(multiply: Callable[[Array], Array], size: int, count: int) -> tuple[Array, Array]:
+def leading_eigenpairs(
+    multiply: Callable[[Array], Array],
+    size: int,
+    count: int,
+    guess: Array | None = None,
+    tolerance: float = _TOLERANCE,
+) -> tuple[Array, Array]:
     """Return the `count` eigenpairs largest in magnitude, ordered by decreasing signed value.
 
-    `multiply` applies the symmetric matrix to a block of vectors. This is block Lanczos with full
-    reorthogonalisation. ARPACK takes one vector at a time, so memory bandwidth would limit it, and it
-    can miss the repeated eigenvalues of gridded data.
+    `multiply` applies the symmetric matrix to a block of vectors, and `guess` is a first block. This is
+    block Lanczos with full reorthogonalisation. ARPACK takes one vector at a time, so memory bandwidth
+    would limit it, and it can miss the repeated eigenvalues of gridded data.
     """
     if size <= max(5 * count, 80):
         return _largest(*np.linalg.eigh(multiply(np.eye(size))), count)
-    step = int(np.clip(count // 6, 6, 20))
-    block = _orthonormal(np.random.default_rng(0).standard_normal((size, step)))
-    blocks, images, check_at = [], [], 2 * count + 2 * step
-    while True:
-        blocks.append(block)
-        images.append(multiply(block))
-        basis = np.hstack(blocks)
-        block = images[-1] - basis @ (basis.T @ images[-1])
-        if basis.shape[1] >= check_at:
-            values, vectors = _largest(*np.linalg.eigh(basis.T @ np.hstack(images)), count)
+    random = guess is None
+    block = (
+        np.random.default_rng(0).standard_normal((size, min(max(count // 6, 6), 20)))
+        if guess is None
+        else guess
+    )
+    block, step = _orthonormal(block), block.shape[1]
+    most = min(size, 12 * count + 20 * step)
+    basis, projected = np.empty((size, most), order="F"), np.zeros((most, most), order="F")
+    filled, check_at = 0, 2.3 * count + 2 * step if random else 2 * step
+    while filled + step <= most:
+        new = slice(filled, filled := filled + step)
+        basis[:, new], image, known = block, multiply(block), basis[:, :filled]
+        projected[:filled, new] = shares = known.T @ image
+        block = image - known @ shares
+        if filled >= check_at:
+            values, vectors = _largest(*np.linalg.eigh(projected[:filled, :filled], "U"), count)
             residual = np.linalg.norm(block @ vectors[-step:], axis=0).max()
-            if residual <= max(_TOLERANCE * np.abs(values).min(), 10 * EPSILON * np.abs(values).max()):
-                return values, basis @ vectors
-            check_at = basis.shape[1] + count // 4
-        if basis.shape[1] + step > size:
-            return _largest(*np.linalg.eigh(multiply(np.eye(size))), count)
+            if residual <= max(tolerance * np.abs(values).min(), 10 * EPSILON * np.abs(values).max()):
+                return values, known @ vectors
+            check_at = filled + count // 4
         block = _orthonormal(block)
-        block = _orthonormal(block - basis @ (basis.T @ block))
+        block -= known @ (known.T @ block)  # normalising magnified what rounding had left
+        try:
+            block = block @ triangular_inverse(Cholesky(block.T @ block).lower.T)
+        except NotPositiveDefinite:  # the vectors so far span an invariant subspace
+            break
+    return _largest(*np.linalg.eigh(multiply(np.eye(size))), count)
 
 
 def _orthonormal(block: Array) -> Array:
-    return linalg.qr(block, mode="economic", check_finite=False)[0]
+    reflectors, scales, *_ = lapack.dgeqrf(block)
+    return lapack.dorgqr(reflectors, scales, overwrite_a=True)[0]
 
 
 def _largest(values: Array, vectors: Array, count: int) -> tuple[Array, Array]:

@@ -7,15 +7,16 @@ from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import linalg
 from scipy.spatial.distance import cdist
 
 from gamformula.bases.base import Basis, Covariates, Options, thinning_ranks
 from gamformula.bases.eigen import leading_eigenpairs
 from gamformula.errors import Unsuitable, UnsuitableData
 from gamformula.linalg import Array, check_memory, orthogonal_complement
+from gamformula.parallel import untracked_map
 
 MAX_KNOTS = 2000
+_THREADED_FROM = 800  # knots
 _KERNEL_BLOCK = 2**17  # kernel entries computed at a time, to stay in cache
 _FAINTEST_EIGENVALUE = 1e-15  # relative to the largest; below it the eigenvectors are rounding noise
 _WIDEST_SCALES = 1e8  # the ratio of functions' sizes beyond which constraining them loses the small ones
@@ -70,7 +71,8 @@ class KernelBasis(Basis):
         """Keep the k smoothest functions."""
         polynomials = monomials(self.knots, self.order)
         scales, free = np.sqrt(np.mean(polynomials**2, axis=0)), polynomials.shape[1]
-        if not scales.all() or np.linalg.matrix_rank(polynomials / scales, tol=1e-9) < free:
+        several = self.knots.shape[1] > 1  # along one covariate, distinct points always suffice
+        if several and (not scales.all() or np.linalg.matrix_rank(polynomials / scales, tol=1e-9) < free):
             raise UnsuitableData("the points lie on one line or curve, so they cannot support a surface")
         values, vectors, allowed = self.spectrum(polynomials / scales)
 
@@ -81,12 +83,14 @@ class KernelBasis(Basis):
         mixing = allowed @ rotation.T / strengths * length
         roughness = np.linalg.cholesky(mixing.T @ (values[:, None] * mixing), upper=True)
         to_columns = strengths[:, None] * rotation
+        coordinates = np.eye(wiggly + free)
+        coordinates[:wiggly, :wiggly] = to_columns
         root = np.hstack([roughness @ to_columns, np.zeros((wiggly, free))])
         basis = replace(
             self,
             k=wiggly + free,
             roots=(root,),
-            coordinates=linalg.block_diag(to_columns, np.eye(free)),
+            coordinates=coordinates,
             weights=vectors @ mixing,
             polynomial_scales=scales,
         )
@@ -131,9 +135,16 @@ class KernelBasis(Basis):
         size = len(self.knots)
         check_memory(size * (12.0 * count + size), f"{self.title} with k={self.k:,}")
         matrix = np.empty((size, size))
-        for rows in self.blocks(size):
+
+        def fill(rows: slice) -> None:
             matrix[rows] = self.radial(cdist(self.knots[rows], self.knots, "sqeuclidean"))
-        return leading_eigenpairs(matrix.dot, size, count)
+
+        def multiply(vectors: Array) -> Array:
+            parts = np.array_split(matrix, 1 + 3 * (size > _THREADED_FROM))
+            return np.vstack(list(untracked_map(lambda part: part @ vectors, parts)))
+
+        list(untracked_map(fill, self.blocks(size)))
+        return leading_eigenpairs(multiply, size, count)
 
     def blocks(self, count: int) -> list[slice]:
         """Split rows into runs whose kernel entries fit in cache."""
@@ -145,8 +156,11 @@ class KernelBasis(Basis):
             raise Unsuitable(f"derivatives of {self.title} are available for one covariate only")
         x = self.positions(x)
         columns, wiggly = np.empty((len(x), self.width)), self.weights.shape[1]
-        for rows in self.blocks(len(x)):
+
+        def fill(rows: slice) -> None:
             columns[rows, :wiggly] = self.radial(cdist(x[rows], self.knots, "sqeuclidean")) @ self.weights
+
+        list(untracked_map(fill, self.blocks(len(x))))
         columns[:, wiggly:] = monomials(x, self.order) / self.polynomial_scales
         return columns
 
@@ -158,7 +172,7 @@ def spread_sample(points: Array, count: int) -> Array:
 
 def unit_scales(values: Array, counts: Array | None) -> Array:
     """Return the factors that give each column unit mean square."""
-    return np.average(values**2, axis=0, weights=counts) ** -0.5
+    return ((values**2).mean(axis=0) if counts is None else counts @ values**2 / counts.sum()) ** -0.5
 
 
 def monomials(x: Array, order: int) -> Array:

@@ -55,7 +55,12 @@ class ThinPlate(KernelBasis):
             return super().eigenpairs(count)
         check_memory(len(self.knots) * 12.0 * count, f"{self.title} with k={self.k:,}")
         multiply = partial(_line_kernel_product, self.knots[:, 0], self.order, self.kernel_size)
-        return leading_eigenpairs(multiply, len(self.knots), count)
+        # The eigenvectors are splines, so a spline with a few well-spread knots is most of the way there.
+        x = self.knots[:, 0] / np.ptp(self.knots)
+        some = np.interp(np.linspace(0, 2, count + 5), x - x[0] + np.linspace(0, 1, len(x)), x)
+        distances = np.abs(x - some[:, None])
+        guess = [*(x**power for power in range(self.order)), *polyharmonic(distances**2, 2 * self.order - 1)]
+        return leading_eigenpairs(multiply, len(x), count, np.transpose(guess))
 
     def _without_polynomials(self, covariates: Covariates) -> Self:
         assert self.coordinates is not None
@@ -109,27 +114,27 @@ def _signed_moments(knots: Array, order: int, size: float, weights: Array) -> Ar
 
     With q = 2m - 1 odd, |x - t|^q is (x - t)^q signed by which side t lies on. So the coefficient of
     each power of x is a sum over the knots to the left less a sum over those to the right.
-    Returns shape (2m, knots + 1, columns), by rising power.
+    Returns shape (2m, columns, knots + 1), by rising power.
     """
     degree = 2 * order - 1
-    factors = np.empty((degree + 1, len(knots)))
+    factors = np.empty((degree + 1, 1, len(knots)))
     power = np.full(len(knots), 2 * (-1) ** order * size)
     for at in range(degree, -1, -1):
         factors[at] = math.comb(degree, at) * power
         power = -power * knots
-    sums = np.zeros((degree + 1, len(knots) + 1, weights.shape[1]))
-    np.cumsum(factors[:, :, None] * weights, axis=1, out=sums[:, 1:])
-    sums -= sums[:, -1:] / 2
+    sums = np.zeros((degree + 1, weights.shape[1], len(knots) + 1))
+    np.cumsum(factors * weights.T, axis=2, out=sums[:, :, 1:])
+    sums -= sums[:, :, -1:] / 2
     return sums
 
 
 def _line_taylor(origins: Array, moments: Array, derivative: int) -> Array:
     result = math.comb(len(moments) - 1, derivative) * moments[-1]
     for power in range(len(moments) - 2, derivative - 1, -1):
-        result *= origins[:, None]
+        result *= origins
         result += math.comb(power, derivative) * moments[power]
-    return result
+    return result.T
 
 
 def _line_kernel_product(knots: Array, order: int, size: float, vectors: Array) -> Array:
-    return _line_taylor(knots, _signed_moments(knots, order, size, vectors)[:, 1:], 0)
+    return _line_taylor(knots, _signed_moments(knots, order, size, vectors)[:, :, 1:], 0)

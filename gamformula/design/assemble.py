@@ -12,7 +12,7 @@ from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Design, Term
 from gamformula.errors import FormulaError, listing, suggest
 from gamformula.fit.penalty import Penalty
-from gamformula.linalg import Array
+from gamformula.linalg import Array, triangle
 from gamformula.matrix import Transform
 
 
@@ -74,10 +74,8 @@ def apply_sp_argument(sp: dict[str, float], given: Any) -> dict[str, float]:
 def _log_volume(term: Term, smooth: bool) -> float:
     if not term.free or isinstance(term.to_public, int):
         return 0.0
-    triangle: Array = (
-        np.linalg.qr(term.to_public[:, : term.free], mode="r") if smooth else term.to_public[~term.aliased]
-    )
-    return float(np.log(np.abs(triangle.diagonal())).sum())
+    factor = triangle(term.to_public[:, : term.free]) if smooth else term.to_public[~term.aliased]
+    return float(np.log(np.abs(factor.diagonal())).sum())
 
 
 def _penalty(

@@ -44,6 +44,8 @@ def check_spread(spec: SmoothSpec, use: Use, covariates: Covariates, even_knots:
 
 def mismatched_scales(spec: SmoothSpec, margin: MarginSpec, covariates: Covariates) -> list[str]:
     """Warn if a basis that measures distance is given covariates in unlike units."""
+    if len(margin.uses) == 1:
+        return []
     spreads = covariates.points.std(axis=0)
     if spreads.min() == 0 or spreads.max() < _SCALE_RATIO * spreads.min():
         return []

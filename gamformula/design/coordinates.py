@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gamformula.linalg import Array, triangular_inverse
+from gamformula.linalg import Array, triangle, triangular_inverse
 
 _SAME_EIGENVALUE = 1e-11
 _ZERO_SHARE = 1e-14
@@ -66,10 +66,10 @@ def diagonalise(roots: Sequence[Array], from_public: Array) -> Coordinates:
     sizes = np.array([np.linalg.norm(root) for root in roots])
     # After whitening by their sum the penalties commute if they ever can, and then the eigenvectors of
     # a generic combination of them are common to all.
-    whitened, triangle = np.linalg.qr(np.vstack(roots) / (sizes @ owners)[:, None])
+    whitened, factor = np.linalg.qr(np.vstack(roots) / (sizes @ owners)[:, None])
     mixture = np.sqrt(np.arange(len(roots))) @ owners
     values, vectors = np.linalg.eigh(whitened.T @ (mixture[:, None] * whitened))
-    directions = triangular_inverse(triangle) @ vectors
+    directions = triangular_inverse(factor) @ vectors
     for tie in np.split(np.arange(len(values)), 1 + np.flatnonzero(np.diff(values) > _SAME_EIGENVALUE)):
         if (
             len(tie) > 1
@@ -88,4 +88,4 @@ def diagonalise(roots: Sequence[Array], from_public: Array) -> Coordinates:
 
 def _orthonormalised(basis: Array, from_public: Array) -> Array:
     """Recombine public vectors so that their images among the columns are orthonormal."""
-    return basis @ triangular_inverse(np.linalg.qr(from_public @ basis, mode="r")) if basis.size else basis
+    return basis @ triangular_inverse(triangle(from_public @ basis)) if basis.size else basis

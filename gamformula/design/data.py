@@ -12,14 +12,15 @@ from gamformula.design.columns import Moments
 from gamformula.design.layout import SHARD_ROWS, Layout, split_rows
 from gamformula.design.smooth import points
 from gamformula.families import Response
-from gamformula.fit.shards import Shard, combine, threaded_map
+from gamformula.fit.shards import Shard, combine
 from gamformula.formula.frame import Rows
 from gamformula.linalg import Array
+from gamformula.parallel import threaded_map
 
 Result = TypeVar("Result")
 Keys = tuple[str, ...]
 
-_KEPT_NUMBERS = 2**23  # the model matrix is kept up to this size; the rest is evaluated on each pass
+_KEPT_NUMBERS = 2**24  # the model matrix is kept up to this size; the rest is evaluated on each pass
 
 
 class Chunk(NamedTuple):
@@ -80,7 +81,7 @@ class LocalData:
 
 
 class ModelShards:
-    """The `Shards` of a layout on some data.
+    """The `Shards` of a layout on some data. Unless `keep` is off, as much as is cheap is kept between passes.
 
     Attributes
     ----------
@@ -88,10 +89,10 @@ class ModelShards:
         Each source's `Moments`. If `measure` is set, the first pass fills this in.
     """
 
-    def __init__(self, data: Data, layout: Layout, measure: bool = False) -> None:
+    def __init__(self, data: Data, layout: Layout, measure: bool = False, keep: bool = True) -> None:
         self.data, self.layout, self._measure = data, layout, measure
         self.moments: dict[int, Moments] = {}
-        self._kept: dict[int, Shard] | None = {} if data.local else None
+        self._kept: dict[int, Shard] | None = {} if data.local and keep else None
 
     def sum(self, function: Callable[[Shard], Result]) -> Result:
         work = partial(_on_shard, function, self.layout, self._kept, self._measure)

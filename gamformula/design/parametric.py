@@ -6,8 +6,8 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import lapack
 
+from gamformula import linalg
 from gamformula.design.columns import Moments
 from gamformula.formula.coding import CodedTerm, dense_matrix
 from gamformula.formula.frame import Rows
@@ -122,18 +122,14 @@ class _Triangle:
     values: Array
 
     def __add__(self, other: "_Triangle") -> "_Triangle":
-        return _Triangle(_triangle(np.vstack([self.values, other.values])))
+        return _Triangle(linalg.triangle(np.vstack([self.values, other.values])))
 
 
 def _factorise(terms: Sequence[CodedTerm], centre: Array, chunk: Any) -> tuple[_Triangle, Array, int]:
     matrix = dense_matrix(terms, chunk.rows)
     matrix -= centre
     sums = matrix.sum(axis=0)
-    return _Triangle(_triangle(matrix)), sums, len(matrix)
-
-
-def _triangle(matrix: Array) -> Array:
-    return np.triu(lapack.dgeqrf(matrix, lwork=64 * matrix.shape[1], overwrite_a=True)[0][: matrix.shape[1]])
+    return _Triangle(linalg.triangle(matrix)), sums, len(matrix)
 
 
 def _reveal_rank(triangle: Array, floors: Array, sizes: Array) -> tuple[Array, Array]:

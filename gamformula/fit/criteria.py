@@ -5,7 +5,8 @@ log-likelihood so that one set of tolerances serves all.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -28,15 +29,19 @@ class Line:
     columns: Array
     weights: Array
     factors: Array
+    _known: list[Any] = field(default_factory=list)  # the last spectrum, which is usually asked for twice
 
     def spectrum(self, inverse: Bordered) -> tuple[Array, Array]:
         """Return the eigenvectors, scaled by the penalty's root, and each eigenvalue's stretch of the Hessian."""
+        if self._known and self._known[0] is inverse:
+            return self._known[1]
         roots = np.sqrt(self.weights)
         values, vectors = np.linalg.eigh(
             inverse.head[np.ix_(self.columns, self.columns)] * np.outer(roots, roots)
         )
         values = np.clip(values, 0, 1 - 1e-14)[:, None]
-        return roots[:, None] * vectors, 1 - values + values * self.factors
+        self._known[:] = inverse, (roots[:, None] * vectors, 1 - values + values * self.factors)
+        return self._known[1]
 
 
 @dataclass(frozen=True)

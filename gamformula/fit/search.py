@@ -22,9 +22,9 @@ _MAX_ROUNDS = 80
 _RADIUS = 30.0
 _PARAMETER_RADIUS = 1.5  # the loss is only locally quadratic in a family's parameters
 _UNMEASURABLE = 1e-5  # a gain below this may be lost in the criterion's rounding error
-# With many rows per coefficient a Newton step is all but exact, so the last need not be checked: it
-# is enough that it gains under _LAST_GAIN and moves no linear predictor by more than _LAST_MOVE.
-_LAST_GAIN, _LAST_MOVE = 0.1, 0.01
+# With many rows per coefficient a Newton step is all but exact, so the last need not be checked. It is
+# enough that it moves no linear predictor by over _LAST_MOVE, and leaves under _LAST_ERROR standard errors.
+_LAST_MOVE, _LAST_ERROR = 0.02, 0.005
 
 
 @dataclass(frozen=True)
@@ -115,8 +115,12 @@ class Search:
         if not (self.warm and curvature and self.criterion.name == "REML"):
             return TOLERANCE
         variance = curvature.reach * (scale or iterate.surrogate.model.deviance / self.problem.totals.rows)
-        unit = 1.0 if self.problem.family.link.name in ("log", "logit", "probit", "cloglog") else 0.0
-        return float(np.clip(unit * _LAST_MOVE**2 / (2 * variance), TOLERANCE, _LAST_GAIN))
+        if self.problem.family.link.name not in ("log", "logit", "probit", "cloglog"):
+            return TOLERANCE  # the predictor has units, so no move is small in itself
+        # A step of decrement d moves a predictor by at most sqrt(d * variance), and errs by half that times sqrt(d).
+        return float(
+            np.clip(min(_LAST_MOVE**2 / variance, 2 * _LAST_ERROR / np.sqrt(variance)), TOLERANCE, 1)
+        )
 
     def settle(self, x: Array, model: Quadratic, tolerance: float, lever: Array | None = None) -> Iterate:
         """Optimise the coefficients at `x`, starting from a model of that same family, and evaluate there."""

@@ -1,20 +1,15 @@
 """Runs of rows, and summing a function over them."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from gamformula import progress
 from gamformula.families import Response
 from gamformula.linalg import Array
 from gamformula.matrix import Blocks
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -55,28 +50,3 @@ def combine(a: Any, b: Any) -> Any:
     if type(a) is tuple:
         return tuple(map(combine, a, b))
     return {key: combine(value, b[key]) for key, value in a.items()} if isinstance(a, dict) else a + b
-
-
-def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Map on all cores, in order, with NumPy's floating-point warnings off."""
-    return progress.tracked(_threaded_map(function, items), len(items))
-
-
-def _threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    def quietly(item: Item) -> Result:
-        with np.errstate(all="ignore"):
-            return function(item)
-
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if min(cores, len(items)) < 2:
-        yield from map(quietly, items)
-        return
-    # Only a few items are ever in flight, which bounds the memory and lets Ctrl-C stop the work at once.
-    pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(cores) as pool:
-        for item in items:
-            pending.append(pool.submit(quietly, item))
-            if len(pending) > 2 * cores:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import optimize
 
 from gamformula.linalg import Array
 
+_SHARES = np.linspace(0, 1, 33)
+_LOGITS = 54 * _SHARES - 20
 _NEGLIGIBLE = 1e-12
 _AGREEMENT = 1e-4  # between one step and half of it; the finer sum is then good to about its square
 
@@ -26,7 +27,7 @@ def upper_tail(
     statistic, weights, df = (
         statistic / weights.max(),
         weights / weights.max(),
-        np.broadcast_to(df, weights.shape),
+        df + np.zeros(len(weights)),
     )
     shift = statistic
     if np.isfinite(residual_df):
@@ -34,11 +35,15 @@ def upper_tail(
     if shift > 1e4 * (df.sum() + 1):
         return 0.0
 
-    def slope(s: float) -> float:
-        return float(df @ (weights / (1 - 2 * weights * s)) - shift - 1 / s)
-
-    # The pole at zero is part of the integrand, so the saddle lies between it and the first branch point.
-    saddle = optimize.brentq(slope, 0.1 / (df.sum() + 1), 0.5 * (1 - 1e-15), xtol=1e-14, rtol=1e-10)
+    # The pole at zero is part of the integrand, so the saddle lies between it and the first branch point
+    # at one half. The contour need only pass near it, so three rounds of a grid search are enough.
+    logits = _LOGITS
+    for _ in range(3):
+        s = 0.5 / (1 + np.exp(-logits))
+        slopes = (df * weights) @ (1 / (1 - 2 * weights[:, None] * s)) - shift - 1 / s
+        at = min(max(int(slopes.searchsorted(0)), 1), len(s) - 1)
+        logits = logits[at - 1] + (logits[at] - logits[at - 1]) * _SHARES
+    saddle = s[at]
     rates = 2 * weights / (1 - 2 * weights * saddle)
     width = (df @ rates**2 / 2 + saddle**-2) ** -0.5
 
@@ -50,7 +55,7 @@ def upper_tail(
 
     with np.errstate(all="ignore"):
         peak = np.exp(-df @ np.log1p(-2 * weights * saddle) / 2 - shift * saddle)
-        return float(np.clip(peak * _integrate(integrand) / np.pi, 0, 1))
+        return float(min(max(peak * _integrate(integrand) / np.pi, 0), 1))
 
 
 def _integrate(integrand: Callable[[Array, float], Array]) -> float:
@@ -59,8 +64,8 @@ def _integrate(integrand: Callable[[Array, float], Array]) -> float:
     Leaning damps the oscillation, but too much of it brushes past a high-order branch point.
     """
     for lean in (0.4, 0.1, 0.025, 0.0):
-        sizes = np.abs(integrand(np.arange(0, 64, 1.0), lean))
-        reach = int(np.append(sizes < _NEGLIGIBLE * sizes[0], True).argmax())
+        sizes = np.abs(integrand(np.arange(0, 64, 2.0), lean))
+        reach = 2 * int(np.append(sizes < _NEGLIGIBLE * sizes[0], True).argmax())
         step = 0.125
         values = integrand(np.arange(0, reach, step), lean)
         if np.abs(values).max() < 2 * sizes[0]:

@@ -10,11 +10,11 @@ from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.smooth import SmoothColumns, points
 from gamformula.design.terms import Design, as_array
-from gamformula.fit.shards import threaded_map
 from gamformula.formula.frame import Rows
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array, check_memory
 from gamformula.matrix import Bordered
+from gamformula.parallel import threaded_map
 
 _WELL_OUTSIDE = 0.1  # as a share of the training range
 _ESTIMABLE = 1e-4

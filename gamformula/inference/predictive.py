@@ -14,8 +14,8 @@ from scipy import special
 
 from gamformula.design.layout import split_rows
 from gamformula.families import Family
-from gamformula.fit.shards import threaded_map
 from gamformula.linalg import EPSILON, Array
+from gamformula.parallel import threaded_map
 
 _NODES = (4, 9, 41, 161, 641)  # along the first predictor; each rule checks the answer of the one before
 _AGREEMENT = 1e-3  # between two rules, as a share of the probability in the tail

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+from scipy.linalg import lapack
 
 from gamformula.design.terms import Design, Term, as_array
 from gamformula.inference.chi_squares import upper_tail
@@ -64,7 +65,12 @@ def _fractional_rank_test(posterior: Posterior, term: Term, own: slice, residual
     usable = values > EPSILON**0.9 * values.max(initial=0)
     values, vectors = values[usable][::-1], vectors[:, usable][:, ::-1]
     # R signs each eigenvector by its inner product with the term's first basis function.
-    first = root @ np.linalg.pinv(as_array(term.to_public))[:, 0]
+    first = (
+        root
+        @ lapack.dgels(to_public := as_array(term.to_public), np.eye(len(to_public), 1))[1][
+            : to_public.shape[1], 0
+        ]
+    )
     signs = np.where(first @ vectors < -1e-7 * np.linalg.norm(first), -1, 1)
     scores = signs * (root @ posterior.coefficients[own] @ vectors) / np.sqrt(values)
     rank = min(float(posterior.reference_df[own].sum()), len(values))

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from gamformula.fit.shards import threaded_map
 from gamformula.linalg import Array, row_kronecker
 from gamformula.local.kernels import KERNELS
 from gamformula.local.polynomials import exponents, monomials, product_places, shifted, solve_leading
 from gamformula.local.radii import halves, radii
 from gamformula.local.sources import Sources
+from gamformula.parallel import threaded_map
 
 _GROUP, _TILE = 256, 2**15  # targets that share an origin; kernel weights held at once
 _THREADED = 1e6  # pairs of a target and a source

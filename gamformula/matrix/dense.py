@@ -1,6 +1,7 @@
 """Columns stored in full."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from gamformula.linalg import Array
 from gamformula.matrix.base import Matrix
 
-_CACHE_FLOATS = 2**16  # temporaries of this size stay in a core's cache
+_CACHE_FLOATS = 2**17  # temporaries of this size stay in a core's cache
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,15 @@ class Dense(Matrix):
     def row_quadratic(self, middle: Array, other: Matrix) -> Array:
         if other is not self:
             return other.row_dot(self.values @ middle)
-        result = np.empty(self.shape[0])
+        # By symmetry, only the blocks of `middle` on and above its diagonal need be multiplied out.
+        edges = np.linspace(0, len(middle), 2 + min(len(middle) // 50, 5)).astype(int)
+        upper, result = np.triu(middle) + np.triu(middle.T, 1), np.zeros(self.shape[0])
         for run in self._runs():
-            columns = self.values[run].T
-            np.einsum("ji,ji->i", middle @ columns, columns, out=result[run])
+            for first, last in pairwise(edges):
+                columns = self.values[run, first:].T
+                result[run] += np.einsum(
+                    "ji,ji->i", upper[first:last, first:] @ columns, columns[: last - first]
+                )
         return result
 
     def premultiply(self, left: Any) -> Array:

@@ -24,6 +24,7 @@ from gamformula.linalg import Array
 from gamformula.matrix import Transform
 from gamformula.models.prepare import Prepared, chunk_totals
 
+_WORTH_KEEPING = 2**24  # numbers in the model matrix of a Gaussian fit, which reads it only twice
 PILOT_FROM = 60_000  # rows; from here on, a fit to some of them supplies the start
 _PILOT_SHARE, _PILOT_ROWS, _PILOT_ROWS_EACH = (
     16,
@@ -76,7 +77,8 @@ def optimise(prepared: Prepared, settings: Settings) -> Optimum:
     if settings.method == "GCV" and not isinstance(family, ExponentialFamily):
         raise FormulaError(f'the {family.name} family is fitted by method="REML" or "ML"')
     family, pilot = _pilot(prepared, settings)
-    shards = ModelShards(prepared.data, layout, measure=True)
+    few_passes = family.linear and prepared.totals.rows * layout.head > _WORTH_KEEPING
+    shards = ModelShards(prepared.data, layout, measure=True, keep=not few_passes)
     raw = make_problem(shards, family, Transform(()), prepared.totals)
     if errors := settings.errors:
         whitened = WhitenedShards(shards, shards.row, errors.correlations)

@@ -68,7 +68,8 @@ class Resumable:
 
     def problem(self, model: Model) -> Problem:
         """Set the problem up again. A fit does not keep its model matrix, which dwarfs the data."""
-        shards, totals = ModelShards(self.data, model.design.layout), self.iterate.surrogate.criterion.totals
+        shards = ModelShards(self.data, model.design.layout, keep=not model.family.linear)
+        totals = self.iterate.surrogate.criterion.totals
         return make_problem(shards, model.family, model.design.to_columns, totals)
 
 

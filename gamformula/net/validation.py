@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamformula.families import Binomial, Family
-from gamformula.fit.shards import threaded_map
 from gamformula.linalg import Array
 from gamformula.net.path import Net, Path
 from gamformula.net.sample import Sample
+from gamformula.parallel import threaded_map
 
 _LOGIT_LIMIT = float(np.log(1 / 1e-5 - 1))  # as in cv.glmnet, no held-out probability counts as below 1e-5
 _FEWEST_PER_FOLD = 3  # below this, the standard error comes from single rows rather than folds
