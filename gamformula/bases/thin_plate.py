@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import product
+from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
@@ -57,7 +57,7 @@ class ThinPlate(KernelBasis):
         multiply = partial(_line_kernel_product, self.knots[:, 0], self.order, self.kernel_size)
         # The eigenvectors are splines, so a spline with a few well-spread knots is most of the way there.
         x = self.knots[:, 0] / np.ptp(self.knots)
-        some = np.interp(np.linspace(0, 2, count + 5), x - x[0] + np.linspace(0, 1, len(x)), x)
+        some = np.interp(np.linspace(0, 2, count + 3), x - x[0] + np.linspace(0, 1, len(x)), x)
         distances = np.abs(x - some[:, None])
         guess = [*(x**power for power in range(self.order)), *polyharmonic(distances**2, 2 * self.order - 1)]
         return leading_eigenpairs(multiply, len(x), count, np.transpose(guess))
@@ -74,13 +74,15 @@ class ThinPlate(KernelBasis):
         """In one dimension the functions are piecewise polynomials, so no kernel matrix is needed."""
         knots, order = self.knots[:, 0], self.order
         origins = np.append(knots[0], knots)
-        taylor = np.zeros((len(origins), 2 * order, self.weights.shape[1] + order))
+        taylor = np.zeros((2 * order, self.weights.shape[1] + order, len(origins))).transpose(
+            2, 0, 1
+        )  # as it is read
         moments = _signed_moments(knots, order, self.kernel_size, self.weights)
         for derivative in range(2 * order):
             taylor[:, derivative, :-order] = _line_taylor(origins, moments, derivative)
         taylor[[0, -1], order:] = 0  # zero by the side condition, were it not for rounding
-        for power, derivative in product(range(order), repeat=2):
-            monomial = math.comb(power, derivative) * origins ** max(power - derivative, 0)
+        for derivative, power in combinations_with_replacement(range(order), 2):
+            monomial = math.comb(power, derivative) * origins ** (power - derivative)
             taylor[:, derivative, power - order] = monomial / self.polynomial_scales[power]
         return Piecewise(knots, taylor)
 
@@ -122,10 +124,10 @@ def _signed_moments(knots: Array, order: int, size: float, weights: Array) -> Ar
     for at in range(degree, -1, -1):
         factors[at] = math.comb(degree, at) * power
         power = -power * knots
-    sums = np.zeros((degree + 1, weights.shape[1], len(knots) + 1))
-    np.cumsum(factors * weights.T, axis=2, out=sums[:, :, 1:])
-    sums -= sums[:, :, -1:] / 2
-    return sums
+    sums = np.empty((degree + 1, weights.shape[1], len(knots) + 1))
+    np.multiply(factors, weights.T, out=sums[:, :, 1:])
+    sums[:, :, 0] = factors[:, 0] @ weights / -2
+    return np.cumsum(sums, axis=2, out=sums)
 
 
 def _line_taylor(origins: Array, moments: Array, derivative: int) -> Array:

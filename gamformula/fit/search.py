@@ -64,13 +64,8 @@ class Search:
     """
 
     def __init__(self, problem: Problem, criterion: Criterion, start: Quadratic, warm: bool = False) -> None:
-        self.problem, self.criterion, self.penalty, self.start, self.warm = (
-            problem,
-            criterion,
-            criterion.penalty,
-            start,
-            warm,
-        )
+        self.problem, self.criterion, self.penalty = problem, criterion, criterion.penalty
+        self.start, self.warm = start, warm
         self.count = len(self.penalty.weights)
         self.ranges = Ranges.of(self.penalty, start.information)
         lower, upper = problem.family.parameter_bounds()

@@ -5,8 +5,9 @@ for the way that the weights move with them. Where the coefficients are optimal 
 and the true gradient, and for a Gaussian model it is the true criterion everywhere.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from gamformula.fit.penalty import Strength, Taylor
 from gamformula.fit.problem import Curvature, Problem, Quadratic
 from gamformula.fit.solution import Solution
 from gamformula.linalg import Array, NotPositiveDefinite
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Surrogate:
     parameters: Array
     expected: Quadratic | None = None
     curvature: Curvature | None = None
+    # The search asks for the solution and the expansion at one point several times over.
+    _latest: dict[str, tuple[bytes, Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def measure(cls, problem: Problem, criterion: Criterion, model: Quadratic, strength: Strength) -> Self:
@@ -55,7 +60,19 @@ class Surrogate:
         """The gradient of the complexity in the coefficients."""
         return self.curvature.coefficients if self.curvature else None
 
+    def _remembered(self, compute: Callable[[Array], Result], x: Array) -> Result:
+        if self._latest.get(compute.__name__, (None,))[0] != x.tobytes():
+            self._latest[compute.__name__] = x.tobytes(), compute(x)
+        return self._latest[compute.__name__][1]
+
     def solve(self, x: Array) -> Solution:
+        return self._remembered(self._solve, x)
+
+    def __call__(self, x: Array) -> Taylor:
+        """Expand the surrogate. Its value is infinite where it cannot be computed."""
+        return self._remembered(self._expand, x)
+
+    def _solve(self, x: Array) -> Solution:
         count, model = len(x) - len(self.parameters), self.model
         drift = self.curvature.drift if self.curvature else None
         if drift:
@@ -66,8 +83,7 @@ class Surrogate:
             drift = drift._replace(gradient=drift.gradient + bend)
         return Solution(model, self.criterion.penalty.at(x[:count]), drift)
 
-    def __call__(self, x: Array) -> Taylor:
-        """Expand the surrogate. Its value is infinite where it cannot be computed."""
+    def _expand(self, x: Array) -> Taylor:
         criterion = self.criterion
         try:
             solution = self.solve(x)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gamformula.linalg import Array
 
-_SHARES = np.linspace(0, 1, 33)
+_SHARES = np.linspace(0, 1, 129)
 _LOGITS = 54 * _SHARES - 20
 _NEGLIGIBLE = 1e-12
 _AGREEMENT = 1e-4  # between one step and half of it; the finer sum is then good to about its square
@@ -36,9 +36,9 @@ def upper_tail(
         return 0.0
 
     # The pole at zero is part of the integrand, so the saddle lies between it and the first branch point
-    # at one half. The contour need only pass near it, so three rounds of a grid search are enough.
+    # at one half. The contour need only pass near it, so two rounds of a grid search are enough.
     logits = _LOGITS
-    for _ in range(3):
+    for _ in range(2):
         s = 0.5 / (1 + np.exp(-logits))
         slopes = (df * weights) @ (1 / (1 - 2 * weights[:, None] * s)) - shift - 1 / s
         at = min(max(int(slopes.searchsorted(0)), 1), len(s) - 1)
@@ -64,12 +64,16 @@ def _integrate(integrand: Callable[[Array, float], Array]) -> float:
     Leaning damps the oscillation, but too much of it brushes past a high-order branch point.
     """
     for lean in (0.4, 0.1, 0.025, 0.0):
-        sizes = np.abs(integrand(np.arange(0, 64, 2.0), lean))
-        reach = 2 * int(np.append(sizes < _NEGLIGIBLE * sizes[0], True).argmax())
-        step = 0.125
-        values = integrand(np.arange(0, reach, step), lean)
-        if np.abs(values).max() < 2 * sizes[0]:
+        step, values = 0.125, np.zeros(0)
+        for end in (8, 24, 64):  # the integrand usually dies out within the first stretch
+            values = np.append(values, integrand(np.arange(len(values) * step, end, step), lean))
+            sizes = np.abs(values)
+            if (faint := sizes < _NEGLIGIBLE * sizes[0]).any():
+                values = values[: faint.argmax()]
+                break
+        if sizes[: len(values)].max() < 2 * sizes[0]:
             break
+    reach = len(values) * step
     coarse, fine = (
         2 * step * (values[::2].sum() - values[0] / 2).imag,
         step * (values.sum() - values[0] / 2).imag,

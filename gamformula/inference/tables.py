@@ -1,6 +1,7 @@
 """The tables of a summary."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -27,10 +28,10 @@ def parametric_table(posterior: Posterior, design: Design, residual_df: float) -
         if np.isinf(residual_df)
         else special.stdtr(residual_df, -np.abs(statistic))
     )
+    names = [name for term in design.parametric for name in term.names]
+    values = np.column_stack([estimate, error, statistic, 2 * tail])
     return pd.DataFrame(
-        np.column_stack([estimate, error, statistic, 2 * tail]),
-        index=[name for term in design.parametric for name in term.names],
-        columns=["estimate", "std_error", "statistic", "p_value"],
+        values, names, _header("estimate", "std_error", "statistic", "p_value").copy(), copy=False
     )
 
 
@@ -68,6 +69,11 @@ def shown_statistic(test: Test, residual_df: float) -> float:
 
 def table(rows: Mapping[str, tuple[float, ...]], columns: list[str]) -> pd.DataFrame:
     """Make a table of numbers from its rows by label."""
-    return pd.DataFrame(
-        np.array(list(rows.values()), dtype=float).reshape(-1, len(columns)), list(rows), columns
-    )
+    values = np.array(list(rows.values()), dtype=float).reshape(-1, len(columns))
+    return pd.DataFrame(values, list(rows), _header(*columns).copy(), copy=False)
+
+
+@cache
+def _header(*names: str) -> pd.Index:
+    """Building an index of text takes longer than computing a small table."""
+    return pd.Index(names)
