@@ -75,5 +75,5 @@ def table(rows: Mapping[str, tuple[float, ...]], columns: list[str]) -> pd.DataF
 
 @cache
 def _header(*names: str) -> pd.Index:
-    """Building an index of text takes longer than computing a small table."""
+    """Return an index of names. Building one takes longer than computing a small table."""
     return pd.Index(names)
