@@ -94,3 +94,27 @@ def test_families_can_be_spelled_as_in_r():
         resolve_family("poisson", "logit")
     with pytest.raises(gf.FormulaError, match="Give one"):
         resolve_family(gf.families.Gamma("log"), "identity")
+
+
+@pytest.mark.parametrize("size", [0.5, 40, 1e5])
+def test_a_poisson_rate_weighted_by_exposure_is_its_count_with_an_offset(size, tmp_path):
+    rng = np.random.default_rng(0)
+    x, exposure = rng.uniform(size=60), size * rng.uniform(0.5, 2, 60)
+    data = {"x": x, "exposure": exposure, "count": rng.poisson(4 * np.exp(x) * exposure / size)}
+    rate = gf.glm("I(count / exposure) ~ x", data, "poisson", weights="exposure")
+    count = gf.glm("count ~ x + offset(log(exposure))", data, "poisson")
+    close(rate.aic, count.aic)
+    mean, eta = count.fitted.to_numpy(), np.log(rate.fitted.to_numpy())[:, None]
+    bounds = rate.family.probability_bounds(Response(data["count"] / exposure, exposure), eta, 1.0)
+    close(bounds, stats.poisson.cdf([data["count"] - 1, data["count"]], mean), 1e-5)
+    rate.save(tmp_path / "model")
+    ours, theirs = (fit.predict(data, interval="prediction") for fit in (gf.load(tmp_path / "model"), count))
+    close(ours[["lower", "upper"]].mul(exposure, axis=0), theirs[["lower", "upper"]], 0, 1e-3)
+    draws = rate.family.draw(rng, np.full((20_000, 1), np.log(5 / size)), np.full(20_000, size), 1.0) * size
+    close([draws.mean(), draws.var()], 5, 0.05)
+
+
+def test_whole_weights_on_poisson_counts_repeat_rows():
+    data = {"count": np.arange(6), "times": np.array([9, 20, 25, 18, 10, 4])}
+    fit = gf.glm("count ~ 1", data, "poisson", weights="times")
+    close(fit.predict(type="quantile", probs=0.9), stats.poisson.ppf(0.9, fit.fitted.iloc[0]))

@@ -1,6 +1,7 @@
 """Exponential families, described by how the variance depends on the mean."""
 
 from abc import abstractmethod
+from copy import copy
 
 import numpy as np
 from scipy import special
@@ -138,15 +139,26 @@ class Gaussian(ExponentialFamily):
 
 
 class Poisson(ExponentialFamily):
-    """Counts. Links: log, identity, sqrt."""
+    """Counts. Links: log, identity, sqrt.
+
+    Attributes
+    ----------
+    rates : bool
+        Whether each response is a count divided by its weight, an exposure. If not, weights repeat rows.
+    """
 
     name, links, power = "poisson", ("log", "identity", "sqrt"), 1
-    discrete = True
+    discrete, rates = True, False
 
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
         response = super().check(y, weights, levels)
         require(y >= 0, y, f"the {self.name} family needs counts of zero or more")
         return response
+
+    def adapted(self, response: Response, levels: tuple[str, ...]) -> Family:
+        y, weights, family = response.y, response.weights, copy(self)
+        family.rates = _are_counts(y * weights) and not (_are_counts(y) and _are_counts(weights))
+        return family
 
     def doubt(self, response: Response) -> str | None:
         y = response.y
@@ -170,15 +182,18 @@ class Poisson(ExponentialFamily):
 
     def saturated_constant(self, response: Response) -> float:
         y, weights = response.y, response.weights
-        if not is_integral(y).all() and is_integral(y * weights).all():
+        if not _are_counts(y) and _are_counts(y * weights):
             y, weights = y * weights, 1.0
         return float(np.sum(weights * (special.xlogy(y, y) - y - special.gammaln(y + 1))))
 
     def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
-        return np.where(y < 0, 0, special.pdtr(np.floor(np.maximum(y, 0)), self.mean(eta)))
+        exposure = weights if self.rates else 1.0
+        count = np.floor(np.maximum(y, 0) * exposure + 1e-9)
+        return np.where(y < 0, 0, special.pdtr(count, exposure * self.mean(eta)))
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
-        return rng.poisson(self.mean(eta)).astype(float)
+        exposure = weights if self.rates else 1.0
+        return rng.poisson(exposure * self.mean(eta)) / exposure
 
 
 class Quasi(ExponentialFamily):
@@ -296,6 +311,11 @@ class InverseGaussian(_Positive):
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         return rng.wald(self.mean(eta), weights / scale)
+
+
+def _are_counts(values: Array) -> bool:
+    """Tell whether all are whole numbers. A tiny positive value does not pass for zero."""
+    return bool((is_integral(values) & ((values == 0) | (values > 0.5))).all())
 
 
 def is_integral(values: Array) -> Array:
