@@ -1,7 +1,7 @@
 """gam, lm and glm: three doors to one engine."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gamformula.models.neighbourhoods import check_ncv, with_neighbourhoods
 from gamformula.models.prepare import prepare
 from gamformula.models.result import Fit
 from gamformula.models.special import optimise_family
+from gamformula.models.unsupported import refuse_arguments, refuse_family, refuse_method
 from gamformula.progress import shown as progress_bar
 
 _METHODS = {"REML": "REML", "fREML": "REML", "ML": "ML", "GCV": "GCV", "GCV.Cp": "GCV", "NCV": "NCV"}
@@ -42,6 +43,7 @@ def gam(
     nei: Any = None,
     env: Mapping[str, Any] | None = None,
     progress: bool | None = None,
+    **unsupported: Never,
 ) -> Fit:
     """Fit a generalized additive model.
 
@@ -94,6 +96,8 @@ def gam(
     progress : bool, optional
         Whether a fit that takes over two seconds shows a bar. By default it does in a terminal or a
         notebook, and not in a pipe.
+    **unsupported
+        Any other argument, such as mgcv's `subset`, is refused with the nearest thing to use.
 
     Returns
     -------
@@ -113,6 +117,9 @@ def gam(
     >>> list(fit.summary().smooths.index)
     ['s(age)', 'cc(hour)']
     """
+    refuse_arguments(gam, unsupported)
+    refuse_method(method)
+    refuse_family(family)
     chosen = resolve_family(family, link)
     scale, gamma = _finite(0 if scale is None else scale, "scale"), _finite(gamma, "gamma")
     if gamma <= 0:
@@ -144,13 +151,19 @@ def gam(
 
 
 def lm(
-    formula: str, data: Any, *, weights: Any = None, offset: Any = None, env: Mapping[str, Any] | None = None
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    env: Mapping[str, Any] | None = None,
+    **unsupported: Never,
 ) -> Fit:
     """Fit a linear model by least squares.
 
     Parameters
     ----------
-    formula, data, weights, offset, env
+    formula, data, weights, offset, env, **unsupported
         As for `gam`, without smooths.
 
     Returns
@@ -158,6 +171,7 @@ def lm(
     Fit
         Its summary is that of R's ``lm``.
     """
+    refuse_arguments(lm, unsupported)
     return _fit(
         formula, data, Gaussian(), Settings("lm"), knots=None, weights=weights, offset=offset, env=env
     )
@@ -172,12 +186,13 @@ def glm(
     weights: Any = None,
     offset: Any = None,
     env: Mapping[str, Any] | None = None,
+    **unsupported: Never,
 ) -> Fit:
     """Fit a generalized linear model.
 
     Parameters
     ----------
-    formula, data, family, link, weights, offset, env
+    formula, data, family, link, weights, offset, env, **unsupported
         As for `gam`, without smooths.
 
     Returns
@@ -185,6 +200,8 @@ def glm(
     Fit
         Its summary is that of R's ``glm``.
     """
+    refuse_arguments(glm, unsupported)
+    refuse_family(family)
     chosen = resolve_family(family, link)
     if not isinstance(chosen, ExponentialFamily):
         raise FormulaError(f"the {chosen.name} family needs gf.gam, which also fits models without smooths")
@@ -209,7 +226,7 @@ def _fit(
             prepared, settings = with_autocorrelation(prepared, settings, Table(data), rho, ar_start)
         if settings.method == "NCV":
             prepared, settings = with_neighbourhoods(prepared, settings, Table(data), nei)
-        fit = Fit(*conclude(prepared, optimise_family(prepared, settings), settings))
+        fit = Fit(*conclude(*optimise_family(prepared, settings), settings))
     for message in fit.warnings:
         warn(message)
     return fit

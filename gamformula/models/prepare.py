@@ -27,7 +27,7 @@ from gamformula.models import cox_formula, distributed
 from gamformula.models.response import frame_with_response, outcome_remarks, response_levels
 
 
-@dataclass
+@dataclass(frozen=True)
 class Prepared:
     """A model that is ready to fit.
 
@@ -38,7 +38,6 @@ class Prepared:
     family : Family
         Adapted to the response.
     data : Data
-        Fitting a quantile replaces this with the same rows and their spreads.
     index : pandas.Index or None
         The labels of the rows, if they are in this process.
     used : ndarray of bool

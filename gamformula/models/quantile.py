@@ -36,8 +36,8 @@ _LEAST_SPREAD = 0.01  # as a share of the typical residual
 Change = Callable[[Chunk], Chunk]
 
 
-def optimise_quantile(prepared: Prepared, settings: Settings) -> Optimum:
-    """Tune the loss and fit. This leaves `prepared` with the rows' spreads in its data."""
+def optimise_quantile(prepared: Prepared, settings: Settings) -> tuple[Prepared, Optimum]:
+    """Tune the loss and fit. The model that is returned has the rows' spreads in its data."""
     family, rows = prepared.family, prepared.totals.rows
     assert isinstance(family, Quantile)
     sample = prepared.data.thinned(rows // _SAMPLE_ROWS) if rows >= 2 * _SAMPLE_ROWS else prepared.data
@@ -59,8 +59,8 @@ def optimise_quantile(prepared: Prepared, settings: Settings) -> Optimum:
             break
         curve = _Curve.of(optimum)
         residuals, leverages = _gather(sample, partial(_left_out, family, curve, spread)).T
-    prepared.data = tuned.data
-    return replace(optimum, notes=optimum.notes + family.sparse_tail(rows, float(leverages.mean() * rows)))
+    notes = optimum.notes + family.sparse_tail(rows, float(leverages.mean() * rows))
+    return replace(prepared, data=tuned.data), replace(optimum, notes=notes)
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ _ZERO = 1e-6  # the columns have about unit size
 _RUNNING = 0.05  # how far one more Newton step would move a linear predictor
 
 
-def optimise_family(prepared: Prepared, settings: Settings) -> Optimum:
-    """Run the engine, with whatever the family needs around it."""
+def optimise_family(prepared: Prepared, settings: Settings) -> tuple[Prepared, Optimum]:
+    """Run the engine, with whatever the family needs around it. Also return the model as it was fitted."""
     if isinstance(prepared.family, Quantile):
         return optimise_quantile(prepared, settings)
     optimum = optimise(prepared, settings)
@@ -27,8 +27,8 @@ def optimise_family(prepared: Prepared, settings: Settings) -> Optimum:
     if isinstance(problem, CoxProblem) and isinstance(problem.family, CoxPH):
         problem.family = problem.family.with_baseline(problem.baseline(optimum.coefficients))
         notes = optimum.notes + _infinite_hazards(prepared, optimum, problem)
-        return replace(optimum, design=_with_true_aliases(optimum.design, problem), notes=notes)
-    return optimum
+        optimum = replace(optimum, design=_with_true_aliases(optimum.design, problem), notes=notes)
+    return prepared, optimum
 
 
 def _with_true_aliases(design: Design, problem: CoxProblem) -> Design:
