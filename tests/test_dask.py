@@ -103,6 +103,7 @@ def test_a_killed_worker_changes_nothing(on_cluster, monkeypatch):
         ("cbind(wins * (g != '0'), trials - wins) ~ s(z) + g", "binomial"),
         ("size ~ s(x) + I(g == '0') + poly(z, 2, raw=TRUE)", "Gamma"),
         ("count ~ s(x) + g", "nb"),
+        ("y ~ s(z) + as.numeric(factor(round(100 * u)))", "gaussian"),
         (["y ~ s(x) + g", "~ s(z) + offset(u / 5)"], "gaulss"),
     ],
 )

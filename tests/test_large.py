@@ -86,6 +86,16 @@ def test_fifty_thousand_levels_need_no_square_matrix(rng):
     close([fit.scale, fit.scale / fit.sp["s(group)"]], 1, 0.03)
     assert fit.summary().smooths.loc["s(group)", "ref_df"] == 49_999
     assert np.isfinite(fit.aic)
+    with pytest.raises(gf.DataError, match=r"s\(group\) has 50,000. Measure it in a fit without"):
+        fit.concurvity()
+
+
+def test_a_pilot_fit_may_miss_the_level_of_a_shape_constraint(rng, monkeypatch):
+    data = pd.DataFrame({"x": rng.uniform(size=4000), "g": np.where(np.arange(4000) < 8, "rare", "usual")})
+    data["y"], formula = rng.poisson(np.exp(1 + data.x**2)), 'y ~ g + s(x, by=g, k=5, shape="increasing")'
+    plain = gf.gam(formula, data, "poisson")
+    monkeypatch.setattr(engine, "PILOT_FROM", 0)
+    close(gf.gam(formula, data, "poisson").fitted, plain.fitted, 1e-3)
 
 
 class Terminal(io.StringIO):

@@ -128,7 +128,7 @@ def test_saved(tmp_path):
         ('s(x, shape=c("increasing", "decreasing"))', "both increasing and decreasing"),
         ('s(x, shape=c("concave", "convex"))', "both convex and concave"),
         ('s(hour, bs="cc", shape="convex")', "cyclic"),
-        ('s(x, z, shape="convex")', "one covariate"),
+        ('s(x, z, shape="convex")', "`shape` is for a smooth of one covariate"),
         ('s(x, z, bs="tp", shape="convex")', "one covariate"),
         ('te(x, z, shape="convex")', "shape"),
         ('s(site, bs="re", shape="convex")', "spline basis"),

@@ -182,6 +182,8 @@ def test_an_island_gets_its_own_mean(k, data):
         ('s(lat, bs="sos")', {}, gf.FormulaError, "two covariates"),
         ('s(lat, lon, bs="sos", m=5)', {}, gf.FormulaError, "from -2 to 4"),
         ('te(x, z, bs="ad")', {}, gf.FormulaError, "margin"),
+        ('s(x, bs="ad", k=c(8, 9))', {}, gf.FormulaError, "one for each covariate"),
+        ('s(x, bs="ad", id=1) + s(z, bs="ad", id=1, xt=list(bs="cr"))', {}, gf.FormulaError, "share an id"),
         ('s(x, bs="ad", k=8, m=6)', {}, gf.FormulaError, "at most 5"),
         ('s(x, bs="ad", xt=list(bs="tp"))', {}, gf.FormulaError, "must be one of 'ps'"),
         ('s(hour, bs="ad", xt=list(bs="cc"))', {}, gf.FormulaError, "ends of its cycle"),
@@ -223,3 +225,14 @@ def test_bad_settings_are_refused(term, arguments, error, message, data):
 def test_bad_neighbours_are_refused_by_name(k, xt, message, data):
     with pytest.raises(gf.DataError, match=message):
         gf.gam(f'y ~ s(region, bs="mrf", k={k}, xt=xt)', data, env={"xt": xt})
+
+
+def test_an_adaptive_surface_takes_a_size_for_each_covariate(data):
+    fit = gf.gam('y ~ s(x, z, bs="ad", k=c(5, 7), m=1, sp=1e12)', data)
+    assert len(fit.coef) == 35
+    close(fit.fitted, gf.lm("y ~ x + z", data).fitted, atol=1e-5)  # the penalty leaves planes alone
+    swapped = (
+        gf.gam(f'y ~ s({arguments}, bs="ad", m=1)', data)
+        for arguments in ("x, z, k=c(5, 7)", "z, x, k=c(7, 5)")
+    )
+    close(*(fit.fitted for fit in swapped), atol=1e-4)

@@ -1,7 +1,7 @@
 """Adaptive smooths, whose penalty varies with the covariates (Wood 2017, section 5.3.5): ad."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
 
@@ -35,6 +35,7 @@ class Adaptive(Basis):
     spline: Basis
 
     even_knots = True
+    sized_by_part = True
     extras = ("bs",)
 
     @classmethod
@@ -47,7 +48,10 @@ class Adaptive(Basis):
             )
         if len(options.m) > dimension:
             raise Unsuitable("m is the size of the penalty's basis: one number, or one for each covariate")
-        margins = [_margin(covariates, options, axis) for axis in range(dimension)]
+        sizes = options.xt.get("k", [options.k] * dimension)
+        if len(sizes) != dimension:
+            raise Unsuitable("k is the size of the spline: one number, or one for each covariate")
+        margins = [_margin(covariates, replace(options, k=k), axis) for axis, k in enumerate(sizes)]
         counts = [_weight_count(options, at, margin, dimension) for at, margin in enumerate(margins[::-1])]
         size = float(np.prod([margin.size for margin in margins]))
         check_memory(10 * np.prod(counts) * size**2, f"an adaptive smooth of {size:,.0f} functions")

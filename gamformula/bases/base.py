@@ -181,6 +181,8 @@ class Basis(ABC):
 
     cyclic: ClassVar[bool] = False
     bounded: ClassVar[bool] = False  # it needs polygons, which it is given as `xt["bnd"]`
+    finite_domain: ClassVar[bool] = False  # it refuses values off its domain, so none can be wild
+    sized_by_part: ClassVar[bool] = False  # `k` may be several numbers, which it is given as `xt["k"]`
     categorical: ClassVar[bool] = False  # its covariate is a factor
     isotropic: ClassVar[bool] = False  # it measures distance across its covariates
     values_at_knots: ClassVar[bool] = False  # a tensor product can use its coefficients as they are

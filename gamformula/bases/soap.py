@@ -58,6 +58,8 @@ class SoapFilm(Basis):
     strengths: Array
 
     bounded = True
+    finite_domain = True
+    sized_by_part = True
     isotropic = True
     extras = ("bnd", "nmax", "n.knots")
 

@@ -27,6 +27,7 @@ class Sphere(KernelBasis):
 
     title = "a spline on the sphere"
     isotropic = False  # its covariates are angles, whose spreads need not be alike
+    finite_domain = True
     covariate_counts = (2,)
 
     @classmethod

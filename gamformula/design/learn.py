@@ -184,9 +184,7 @@ class Learner:
     def _margin(self, spec: SmoothSpec, margin: MarginSpec, covariates: Covariates) -> Basis:
         knots = self._knots(margin)
         period = find_period(covariates.line(), margin.period, knots) if margin.basis.cyclic else None
-        unbounded = not (
-            margin.basis.categorical or margin.basis.bounded or margin.period or margin.basis is BASES["sos"]
-        )
+        unbounded = not (margin.basis.categorical or margin.basis.finite_domain or margin.period)
         for use in margin.uses if unbounded else ():
             self.notes += check_spread(spec, use, self._summary([use]), margin.basis.even_knots)
         if margin.basis.isotropic:
@@ -232,10 +230,22 @@ def _check_linked(spec: SmoothSpec, first: SmoothSpec) -> None:
     def differs(ours: MarginSpec, theirs: MarginSpec) -> bool:
         settings = [(ours.k, theirs.k), (ours.m, theirs.m), (ours.period, theirs.period)]
         unlike = ours.basis is not theirs.basis or len(ours.uses) != len(theirs.uses)
-        return unlike or any(a and a != b for a, b in settings)
+        extras = (_same(value, theirs.xt.get(name)) for name, value in ours.xt.items())
+        return unlike or any(a and a != b for a, b in settings) or not all(extras)
 
     kinds = [(len(one.margins), one.grouping, one.function == "t2") for one in (spec, first)]
     if kinds[0] != kinds[1] or any(map(differs, spec.margins, first.margins)):
         raise Unsuitable(
             f"smooths that share an id share one basis, but this differs from {first.node.label}"
         )
+
+
+def _same(first: Any, second: Any) -> bool:
+    """Compare two settings from `xt`, which can be nested tables of arrays."""
+    if first is second:
+        return True
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return first.keys() == second.keys() and all(_same(first[key], second[key]) for key in first)
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(_same, first, second))
+    return np.array_equal(first, second)

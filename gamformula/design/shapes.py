@@ -9,41 +9,20 @@ import numpy as np
 
 from gamformula.bases.piecewise import Piecewise
 from gamformula.design.columns import Columns
+from gamformula.design.settings import SHAPES
 from gamformula.design.smooth import SmoothColumns
 from gamformula.design.spec import SmoothSpec
 from gamformula.design.terms import Design, as_array
-from gamformula.errors import listing, suggest
 from gamformula.linalg import Array
 
-# Which derivative each shape constrains, and to what sign.
-SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
 _ROUNDING = 1e-10
-
-
-def _check_shape(spec: SmoothSpec) -> None:
-    """Refuse a `shape` that is unknown, contradicts itself or has no meaning for the smooth."""
-    for name in (name for name in spec.shape if name not in SHAPES):
-        raise spec.node.error(
-            f"unknown shape {name!r}.{suggest(name, SHAPES)} The choices are {listing(list(SHAPES))}."
-        )
-    for first, second in (("increasing", "decreasing"), ("convex", "concave")):
-        if first in spec.shape and second in spec.shape:
-            raise spec.node.error(f"a smooth cannot be both {first} and {second}. Keep one of them.")
-    if spec.shape and len(spec.covariates) > 1:
-        raise spec.node.error(
-            "`shape` is for a smooth of one covariate. Give each covariate an s() of its own."
-        )
-    if spec.shape and spec.margins[0].basis.cyclic:
-        raise spec.node.error(
-            f"a cyclic smooth ends where it starts, so it cannot be {spec.shape[0]}. Remove `shape` or `bs`."
-        )
 
 
 def shape_remarks(specs: Mapping[int, SmoothSpec], link: str) -> list[str]:
     """Describe the constraints for the summary."""
     scale = "" if link == "identity" else f", on the scale of the {link} link"
     return [
-        f"{spec.label} is constrained to be {' and '.join(dict.fromkeys(spec.shape))}{scale}."
+        f"{spec.label} is constrained to be {' and '.join(spec.shape)}{scale}."
         for spec in specs.values()
         if spec.shape
     ]
@@ -53,8 +32,8 @@ def with_shapes(design: Design, specs: Mapping[int, SmoothSpec]) -> Design:
     """Give the design's penalty the cone of coefficients that have the shapes asked for."""
     head, blocks = design.penalty.extra.shape[1], []
     for term in design.smooths:
-        _check_shape(spec := specs[term.source])
-        for name in dict.fromkeys(spec.shape):
+        spec = specs[term.source]
+        for name in spec.shape:
             order, sign = SHAPES[name]
             basis = _spline(design.layout.sources[term.source], spec, order)
             rows = _distinct(sign * _derivative_bounds(basis.pieces, order) @ as_array(term.to_columns))

@@ -52,6 +52,7 @@ _GLOBAL = {
     "ns",
     "cut",
 }
+_FACTORS = {"factor", "as.factor", "C", "ordered", "as.ordered"}
 _FEW = 101  # distinct whole numbers to look at: enough to tell codes from amounts
 _FAN_IN = 8
 _BUCKET_POINTS = 2**21
@@ -150,7 +151,14 @@ def witnesses(
     They show every level of every factor, and the extremes of every number.
     """
     response = Use(formula.response, "group" if family.categorical else "by")
-    pick = partial(_witnesses, _roots(formula, uses), [*uses, response], env, dict(arguments))
+    roots = _roots(formula, uses)
+    inner = [  # the levels of these matter even where only numbers come of them
+        Use(node, "group")
+        for root in roots
+        for node in root.walk()
+        if node is not root and isinstance(node, Call) and node.function.name in _FACTORS
+    ]
+    pick = partial(_witnesses, roots, [*uses, response, *inner], env, dict(arguments))
     found = [part for part in _reduce(_each(pick, frame.to_delayed())) if len(part)]
     if not found:
         raise DataError("no usable rows: every row has a missing value or weight zero")

@@ -26,11 +26,8 @@ from gamformula.models.prepare import Prepared, chunk_totals
 
 _WORTH_KEEPING = 2**24  # numbers in the model matrix of a Gaussian fit, which reads it only twice
 PILOT_FROM = 60_000  # rows; from here on, a fit to some of them supplies the start
-_PILOT_SHARE, _PILOT_ROWS, _PILOT_ROWS_EACH = (
-    16,
-    50_000,
-    30,
-)  # at most one row in 16, and enough for each coefficient
+_PILOT_SHARE, _PILOT_ROWS = 16, 50_000  # the pilot aims at one row in 16, up to so many rows
+_PILOT_ROWS_EACH = 30  # but needs this many for each coefficient
 
 
 @dataclass(frozen=True)
@@ -109,7 +106,7 @@ def optimise(prepared: Prepared, settings: Settings) -> Optimum:
 def _pilot(prepared: Prepared, settings: Settings) -> tuple[Family, Array | None]:
     """Fit some of the rows of a large problem. Return the family and the columns' coefficients to start from.
 
-    Only the number of passes over all the rows depends on this, never the answer.
+    The search then runs to convergence on all the rows, so a poor or failed pilot only costs passes.
     """
     rows, family = prepared.totals.rows, prepared.family
     needed = _PILOT_ROWS_EACH * prepared.layout.head
@@ -121,7 +118,7 @@ def _pilot(prepared: Prepared, settings: Settings) -> tuple[Family, Array | None
         return family, None
     try:
         found = optimise(replace(prepared, data=data, totals=totals), replace(settings, neighbourhoods=None))
-    except DataError:  # the sample may lack, say, any event
+    except (DataError, FormulaError):  # the sample may lack any event, or the rows that identify a term
         return family, None
     if found.best.failure:
         return family, None

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from gamformula.errors import FormulaError, choose
+from gamformula.errors import DataError, FormulaError, choose
 from gamformula.fit.whitening import whiten
 from gamformula.inference import tables
 from gamformula.inference.concurvity import MEASURES, Concurvity
@@ -14,6 +14,8 @@ from gamformula.models.diagnostics import Diagnostics
 from gamformula.models.plotting import Plotting
 from gamformula.models.survival import Survival
 from gamformula.report.summary import Summary
+
+_MOST_CONCURVITY_LEVELS = 5000  # beyond this, the dense algebra takes minutes and then all memory
 
 
 class Fit(Plotting, Diagnostics, Survival):
@@ -107,6 +109,13 @@ class Fit(Plotting, Diagnostics, Survival):
         """
         if not self._model.design.smooths:
             raise FormulaError("concurvity is measured between smooths, and this model has none")
+        layout = self._model.design.layout
+        if layout.tail is not None and (size := layout.size - layout.head) > _MOST_CONCURVITY_LEVELS:
+            raise DataError(
+                f"concurvity is limited to random effects of {_MOST_CONCURVITY_LEVELS:,} coefficients, and "
+                f"{layout.sources[layout.tail].labels[0]} has {size:,}. Measure it in a fit without that term, "
+                "or to the rows of fewer groups."
+            )
         measures = Concurvity(self._model.design, self._gram, self._model.posterior.coefficients)
         return measures.full() if full else measures.pairwise()
 

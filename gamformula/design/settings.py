@@ -1,0 +1,263 @@
+"""The named arguments of a smooth: which there are, and how each one's value is read."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gamformula.bases import BASES, Basis
+from gamformula.errors import Unsuitable, listing, suggest
+from gamformula.formula import arguments
+from gamformula.formula.evaluate import Evaluator
+from gamformula.formula.frame import Use
+from gamformula.formula.roles import Role
+from gamformula.formula.syntax import Call, Name, Node
+from gamformula.formula.values import Value
+
+Setting = TypeVar("Setting")
+
+_COMMON = ("k", "bs", "m", "by", "fx", "sp", "id", "xt", "period", "pc")
+_ARGUMENTS = {
+    "s": (*_COMMON, "shape"),
+    "cc": _COMMON,
+    "te": (*_COMMON, "d", "np"),
+    "ti": (*_COMMON, "d", "np", "mc"),
+    "t2": (*(name for name in _COMMON if name != "fx"), "d", "full", "ord"),
+}
+_ADVICE = {
+    "df": "Set the basis size with k=; add fx=TRUE for exactly k - 1 degrees of freedom.",
+    "knots": "Knots are an argument of gam: knots={'x': [...]}.",
+    "d": "It belongs to te(), ti() and t2().",
+    "fx": "For an unpenalised tensor product, use te().",
+    "np": "It belongs to te() and ti().",
+    "mc": "It belongs to ti().",
+    "mp": "A single penalty is not supported; each margin has its own. For one penalty, use s().",
+    "shape": "It belongs to s() of one covariate.",
+    "full": "It belongs to t2().",
+    "ord": "It belongs to t2(); ti() also separates interactions from main effects.",
+}
+# The bases of mgcv and scam that we lack, each with the nearest thing.
+_NEAREST_BASIS = {
+    "sf": 'bs="so"',
+    "sw": 'bs="so"',
+    "tensor": "te()",
+    "t2": "t2()",
+    "sc": 'shape=, as in s(x, shape="increasing")',
+    "scad": 'shape=, as in s(x, shape="increasing"), or bs="ad"',
+    "mpi": 'shape="increasing"',
+    "mpd": 'shape="decreasing"',
+    "cx": 'shape="convex"',
+    "cv": 'shape="concave"',
+    "micx": 'shape=c("increasing", "convex")',
+    "micv": 'shape=c("increasing", "concave")',
+    "mdcx": 'shape=c("decreasing", "convex")',
+    "mdcv": 'shape=c("decreasing", "concave")',
+}
+# For each smooth of several groups, its variables' role: a random curve allows levels that are new.
+GROUPINGS: dict[str, Role] = {"fs": "random", "sz": "term"}
+# Which derivative each shape constrains, and to what sign.
+SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
+
+
+class Settings:
+    """The named arguments of a smooth, evaluated as constants."""
+
+    def __init__(self, node: Call, env: Mapping[str, Any]) -> None:
+        allowed = _ARGUMENTS[node.function.name]
+        for key, value in node.named.items():
+            if key.name not in allowed and value.label != "NULL":
+                advice = _ADVICE.get(key.name, f"It takes {listing(allowed, len(allowed))}.")
+                raise key.error(
+                    f"{node.function.name}() has no argument "
+                    f"{key.name!r}.{suggest(key.name, allowed)} {advice}"
+                )
+        self.nodes: dict[str, Node] = {key.name: value for key, value in node.named.items()}
+        self.evaluator = Evaluator({}, pd.RangeIndex(0), env, {})
+
+    def read(self, name: str, convert: Callable[[Value, str], Setting], default: Setting) -> Setting:
+        value = self.evaluator.evaluate(self.nodes[name]) if name in self.nodes else None
+        if value is None:
+            return default
+        try:
+            return convert(value, name)
+        except Unsuitable as problem:
+            raise self.nodes[name].error(str(problem)) from None
+
+    def each(
+        self,
+        name: str,
+        convert: Callable[[Value, str], Setting],
+        count: int,
+        default: Any,
+        split: bool = True,
+    ) -> list[Setting]:
+        """Read a setting that is given once for all margins, or once for each."""
+
+        def convert_each(value: Value, name: str) -> list[Setting]:
+            if isinstance(value, np.ndarray) and split:
+                value = [np.asarray(entry) for entry in value.reshape(-1)]
+            entries = value if isinstance(value, list) else [value]
+            if len(entries) not in (1, count):
+                raise Unsuitable(
+                    f"{name} has {len(entries)} entries, but the smooth has {count} margin{'s' * (count > 1)}"
+                )
+            return [default if entry is None else convert(entry, name) for entry in entries] * (
+                count // len(entries)
+            )
+
+        return self.read(name, convert_each, [default] * count)
+
+    def identifier(self) -> str | None:
+        node = self.nodes.get("id")
+        if isinstance(node, Name) and node.name not in self.evaluator.env:
+            raise node.error(f'id is a label that smooths share, such as id=1 or id="{node.name}"')
+        return self.read("id", lambda value, name: ",".join(arguments.labels(value, name)), None)
+
+
+def as_dimensions(variables: int) -> Callable[[Value, str], list[int]]:
+    """Make the reader of `d`, the number of variables in each margin."""
+
+    def convert(value: Value, name: str) -> list[int]:
+        dimensions = [arguments.integer(entry, name) for entry in arguments.numbers(value, name)]
+        if sum(dimensions) != variables:
+            raise Unsuitable(f"d must add up to the number of variables, {variables}")
+        return dimensions
+
+    return convert
+
+
+def as_kept_orders(margins: int) -> Callable[[Value, str], tuple[int, ...]]:
+    """Make the reader of t2's `ord`."""
+
+    def convert(value: Value, name: str) -> tuple[int, ...]:
+        orders = tuple(arguments.integer(entry, name, 0) for entry in arguments.numbers(value, name))
+        if max(orders, default=0) > margins:
+            raise Unsuitable(f"ord counts penalised margins, so it runs from 0 to {margins}")
+        return orders
+
+    return convert
+
+
+def as_point(uses: Sequence[Use]) -> Callable[[Value, str], tuple[float, ...]]:
+    """Make the reader of `pc`, a value for each of the covariates."""
+    names = [use.node.name if isinstance(use.node, Name) else use.node.label for use in uses]
+
+    def convert(value: Value, name: str) -> tuple[float, ...]:
+        if any(use.role != "number" for use in uses):
+            raise Unsuitable(
+                "pc needs numeric covariates, and this smooth has a factor. For curves that all pass "
+                "through zero at a point, use s(x, by=group, pc=)."
+            )
+        if isinstance(value, Mapping):
+            if set(value) != set(names):
+                raise Unsuitable(f"pc must name the covariates {listing(names)}, not {listing(list(value))}")
+            value = [value[key] for key in names]
+        entries = value if isinstance(value, list) else list(arguments.finite(value, name))
+        if len(entries) != len(names):
+            raise Unsuitable(f"pc is one point, so it needs one value for each of {listing(names)}")
+        return tuple(arguments.number(entry, f"each entry of {name}") for entry in entries)
+
+    return convert
+
+
+def as_basis(env: Mapping[str, Any], value: Value, name: str) -> type[Basis]:
+    """Read a basis: the name of one of ours, or a class of the user's, itself or by its name in `env`."""
+    own = {key: entry for key, entry in env.items() if isinstance(entry, type) and issubclass(entry, Basis)}
+    if isinstance(value, type | Basis):
+        return _own_basis(value)
+    value = np.asarray(value) if isinstance(value, str) else value
+    if not arguments.is_text(value) or value.size != 1:
+        raise Unsuitable(f'{name} must be a name in quotes, such as {name}="cr"')
+    if (code := value.item()) in own:
+        return _own_basis(own[code])
+    if code in _NEAREST_BASIS:
+        raise Unsuitable(f'the basis "{code}" is not supported. The nearest is {_NEAREST_BASIS[code]}.')
+    if code in GROUPINGS:
+        raise Unsuitable(
+            f'bs="{code}" is a whole term, as in s(x, group, bs="{code}"). In a tensor product, give the '
+            'factor a margin with bs="re".'
+        )
+    if code not in BASES:
+        known = [*BASES, *GROUPINGS, *own]
+        raise Unsuitable(f"unknown basis {code!r}.{suggest(code, known)} The bases are {listing(known, 99)}.")
+    return BASES[code]
+
+
+def _own_basis(given: Any) -> type[Basis]:
+    if not (isinstance(given, type) and issubclass(given, Basis)):
+        raise Unsuitable("a basis of your own must be a subclass of gamformula.bases.Basis: the class itself")
+    if inspect.isabstract(given):
+        raise Unsuitable(f"{given.__name__} must define {listing(sorted(given.__abstractmethods__))}")
+    return given
+
+
+def as_grouping(value: Value, name: str) -> str:
+    """Return "fs" or "sz" if `bs` is one of those, and otherwise ""."""
+    return value.item() if arguments.is_text(value) and value.size == 1 and value.item() in GROUPINGS else ""
+
+
+def as_inner_basis(env: Mapping[str, Any], value: Value, name: str) -> tuple[type[Basis], Mapping[str, Any]]:
+    """Read ``xt="cr"`` or ``xt=list(bs="cr", ...)``: each group's basis, and its own extra settings."""
+    given = dict(value) if isinstance(value, Mapping) else {"bs": value}
+    basis = as_basis(env, given.pop("bs", np.asarray("tp")), name)
+    if basis.categorical or basis.bounded:
+        raise Unsuitable('this basis cannot be repeated by bs="fs" or bs="sz". Use by= with id=1.')
+    return basis, as_extras(given, name)
+
+
+def as_size(value: Value, name: str) -> int | None:
+    """Read `k`. NA and -1 ask for the default."""
+    given = arguments.numbers(value, name)
+    return (
+        None if len(given) == 1 and (np.isnan(given[0]) or given[0] == -1) else arguments.integer(value, name)
+    )
+
+
+def as_several_sizes(value: Value, name: str) -> dict[str, list[int]] | None:
+    """Read a k for each part of a basis, as an extra setting. A single k needs none."""
+    given = arguments.numbers(value, name)
+    return {"k": [arguments.integer(entry, name) for entry in given]} if len(given) > 1 else None
+
+
+def as_orders(value: Value, name: str) -> tuple[float, ...]:
+    """Read `m`. NA asks for the default."""
+    orders = arguments.numbers(value, name)
+    return () if np.isnan(orders).all() else tuple(orders.tolist())
+
+
+def as_period(value: Value, name: str) -> tuple[float, ...]:
+    """Read a cycle's length, or its two ends."""
+    given = arguments.numbers(value, name)
+    if np.isnan(given).all():
+        return ()
+    if len(given) > 2 or not 0 < np.diff(np.append(0, given))[-1] < np.inf:
+        raise Unsuitable("period must be a positive length, or c(start, end)")
+    return tuple(given.tolist())
+
+
+def as_extras(value: Value, name: str) -> Mapping[str, Any]:
+    """Read `xt`."""
+    if not isinstance(value, Mapping):
+        raise Unsuitable("xt must be a list of named settings, such as xt=list(max.knots=3000)")
+    counts = ("max.knots", "n.knots", "nmax")
+    return {key: arguments.integer(entry, key) if key in counts else entry for key, entry in value.items()}
+
+
+def as_smoothing_parameters(value: Value, name: str) -> tuple[float, ...]:
+    """Read `sp`."""
+    return tuple(arguments.finite(value, name).tolist())
+
+
+def as_shapes(value: Value, name: str) -> tuple[str, ...]:
+    """Read `shape`, refusing one that is unknown or contradicts itself."""
+    shapes = tuple(dict.fromkeys(arguments.labels(value, name)))
+    for shape in (shape for shape in shapes if shape not in SHAPES):
+        raise Unsuitable(
+            f"unknown shape {shape!r}.{suggest(shape, SHAPES)} The choices are {listing(list(SHAPES))}."
+        )
+    for first, second in (("increasing", "decreasing"), ("convex", "concave")):
+        if first in shapes and second in shapes:
+            raise Unsuitable(f"a smooth cannot be both {first} and {second}. Keep one of them.")
+    return shapes
