@@ -124,3 +124,68 @@ def test_the_plot_draws_the_tables(data):
     assert check.plot(figure.subplots(2, 2)) is figure
     close(figure.axes[0].collections[1].get_offsets(), check.qq[["theoretical", "residual"]])
     close(figure.axes[3].collections[0].get_offsets(), check.response)
+
+
+@pytest.fixture(scope="module")
+def series():
+    """Thirty weighted series with AR(1) errors, and the matrix that whitens them."""
+    rng, t = np.random.default_rng(3), np.arange(300)
+    table = pd.DataFrame(
+        {"t": t, "x": rng.normal(size=300), "w": rng.uniform(1, 2, 300), "start": t % 10 == 0}
+    )
+    root = np.linalg.cholesky(np.kron(np.eye(30), 0.8 ** np.abs(t[:10, None] - t[:10])))
+    root /= np.sqrt(table.w.to_numpy())[:, None]
+    table["y"] = np.sin(t / 50) + 0.1 * table.x + root @ rng.normal(size=300)
+    return table.assign(unit=pd.Categorical(t // 2)), np.linalg.inv(root)
+
+
+def serial(formula, table, **arguments):
+    return gf.gam(formula, table, **{"weights": "w", "rho": 0.8, "ar_start": "start"} | arguments)
+
+
+def test_ar1_anova_and_influence_are_those_of_the_whitened_rows(series, tmp_path):
+    table, whitening = series
+    white = pd.DataFrame(
+        whitening @ table.assign(one=1)[["y", "one", "t", "x"]].to_numpy(), columns=list("yotx")
+    )
+    ours = [serial(formula, table) for formula in ("y ~ t", "y ~ t + x")]
+    theirs = [gf.lm(formula, white) for formula in ("y ~ 0 + o + t", "y ~ 0 + o + t + x")]
+    close(ours[1].influence(), theirs[1].influence())
+    ours[0].save(tmp_path / "small")
+    expected = gf.anova(*theirs).iloc[1]
+    close(gf.anova(*ours).iloc[1], expected)
+    close(gf.anova(gf.load(tmp_path / "small"), ours[1]).iloc[1], expected)
+    known = gf.anova(*[serial(fit.formula, table, scale=2.0) for fit in ours])
+    close(known["statistic"].iloc[1], expected["deviance"] / 2)
+    for change, message in [({"rho": 0.5}, "rho = 0.5 and 0.8"), ({"ar_start": None}, "ar_start")]:
+        with pytest.raises(gf.DataError, match=message):
+            gf.anova(serial("y ~ t", table, **change), ours[1])
+
+
+def test_ar1_leverages_sum_to_the_edf_with_a_large_random_effect(series):
+    fit = serial('y ~ s(t) + s(unit, bs="re")', series[0], sp=[1, 1], ar_start=series[0].t % 2 == 0)
+    assert fit._model.design.layout.tail is not None
+    close(fit.influence()["leverage"].sum(), fit.edf)
+
+
+def test_check_uses_standardised_residuals(series):
+    table = series[0]
+    fit = serial("y ~ s(t) + x", table)
+    check = fit.check()
+    close(check.residuals["residual"], fit.standardised_residuals() / np.sqrt(fit.scale))
+    close(check.response["observed"], table.y)
+    assert not check.advice and "AR(1)" in str(check)
+    assert gf.gam("y ~ s(t) + x", table, weights="w").check().advice
+
+
+def test_tweedie_checks_and_draws_use_its_dispersion():
+    rng = np.random.default_rng(1)
+    groups, effects = np.arange(600) % 30, rng.normal(0, 0.5, 30)
+    root = np.exp(1 + effects[groups] / 2)  # of the mean; the power is 1.5 and the dispersion 4
+    table = pd.DataFrame({"g": pd.Categorical(groups), "y": rng.gamma(rng.poisson(root / 2), 2 * root)})
+    fit = gf.gam('y ~ s(g, bs="re")', table, "tw")
+    close(fit.scale, 4, 0.15)
+    close(fit.check().qq["residual"].std(), 1, 0.07)
+    close(fit.variance_components().loc["s(g)", "std_dev"], effects.std(), 0.3)
+    draws = fit.sample(type="prediction", draws=30)
+    close((draws == 0).to_numpy().mean(), (table.y == 0).mean(), 0.1)

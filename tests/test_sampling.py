@@ -160,3 +160,24 @@ def test_an_atom_at_zero_is_an_exact_quantile(data):
     close(
         fit.family.cdf(high, fit.predict(type="link").to_numpy()[:, None], np.ones(fit.nobs), fit.scale), 0.9
     )
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_new_rows_need_their_trials_after_cbind(data, weights, tmp_path):
+    gf.glm("cbind(wins, trials - wins) ~ x", data.assign(w=2), "binomial", weights=weights).save(
+        tmp_path / "m"
+    )
+    fit, new = gf.load(tmp_path / "m"), data.head()
+    for use in (
+        lambda **trials: fit.predict(new, interval="prediction", **trials)["upper"],
+        lambda **trials: fit.predict(new, type="quantile", probs=0.9, **trials),
+        lambda **trials: fit.sample(new, "prediction", 3, **trials),
+    ):
+        with pytest.warns(gf.ModelWarning, match="each counts as one trial"):
+            assert np.isin(use(), (0, 1)).all()
+        assert not np.isin(use(weights=50), (0, 1)).any()
+
+
+def test_draws_say_that_they_lack_autocorrelation(data):
+    with pytest.warns(gf.ModelWarning, match="without the model's AR"):
+        gf.gam("y ~ x", data, rho=0.5).sample(type="prediction", draws=2)

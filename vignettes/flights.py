@@ -17,7 +17,7 @@ import gamformula as gf
 
 # %%
 weather = data("nycflights13", "weather").query("origin == 'JFK'")
-weather["day"] = pd.to_datetime(weather[["year", "month", "day"]]).dt.dayofyear
+weather["day"] = pd.to_datetime(weather[["year", "month", "day"]]).dt.day_of_year
 formula = 'temp ~ cc(hour) + cc(day, k=12, period=365) + ti(hour, day, bs="cc", period=c(24, 365))'
 
 # %% [markdown]
@@ -40,20 +40,22 @@ flights = data("nycflights13", "flights").merge(
     data("nycflights13", "airports"), left_on="dest", right_on="faa"
 )
 flights = flights[flights.lon > -130]
-flights["day"] = pd.to_datetime(flights[["year", "month", "day"]]).dt.dayofyear
+flights["day"] = pd.to_datetime(flights[["year", "month", "day"]]).dt.day_of_year
 flights["departure"] = flights.hour + flights.minute / 60
 
 late = gf.gam(
     'I(arr_delay > 15) ~ s(departure) + cc(day, k=15) + s(lon, lat, k=25) + s(carrier, bs="re")',
     flights,
     "binomial",
+    progress=False,
 )
 print(late.summary())
 figure = late.plot(scale="response")
 
 # %% [markdown]
 # Delays build through the day, and peak in summer and December. Flights on one day share its weather, which
-# this model ignores, so its bands for `day` are too narrow. The derivative shows when the risk stops rising.
+# this model ignores, so its bands for `day` are too narrow. The derivative shows that the risk stops
+# rising at about 6 in the evening.
 
 # %%
 slope = late.effect("s(departure)", at=range(6, 23, 2), derivative=1, simultaneous=True)

@@ -49,7 +49,7 @@ print(f"Correlation left: {serial.standardised_residuals().autocorr():.2f}")
 figure = serial.plot()
 
 # %% [markdown]
-# Ignoring the correlation overstates the evidence for a trend.
+# Ignoring the correlation overstates the evidence for a trend, which is weak either way.
 
 # %%
 for name, model in {"independent": naive, "AR(1)": serial}.items():

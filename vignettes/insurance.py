@@ -62,7 +62,7 @@ print(severity.summary().smooths.round(3))
 # %%
 total = gf.gam(f"cost ~ {terms} + offset(log(exposure))", policies, family="tw")
 print(f"power {total.family.theta:.2f}, dispersion {total.family.dispersion:.0f}")
-total.plot()
+figure = total.plot()
 
 # %% [markdown]
 # ## A price

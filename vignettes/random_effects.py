@@ -35,7 +35,8 @@ print(fit.predict({"Days": [9]}, interval="prediction", exclude=random_terms).ro
 # %% [markdown]
 # ## Is the trend straight?
 #
-# Random effects and smooths mix freely.
+# Random effects and smooths mix freely. Given the freedom to bend, the trend barely does, and the test
+# finds no evidence against a straight line.
 
 # %%
 curved = gf.gam('Reaction ~ s(Days, k=6) + s(Subject, bs="re") + s(Days, Subject, bs="re")', sleep)

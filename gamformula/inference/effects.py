@@ -18,7 +18,7 @@ from gamformula.formula.values import level_label, match_levels
 from gamformula.inference.bands import Coded, Contrasts, stencil
 from gamformula.inference.covariates import Covariate, as_table, read_points
 from gamformula.inference.functions import TermFunction
-from gamformula.inference.predict import prediction_notes
+from gamformula.inference.predict import prediction_notes, through_link
 from gamformula.linalg import Array, triangular_inverse
 from gamformula.matrix import Bordered
 
@@ -87,7 +87,7 @@ class Estimator:
         )
         band = self._band((whole if self.links else own).times(self.coefficients), whole)
         if self.links:
-            band = _on_response_scale(band, self.links[term.predictor])
+            band = dict(zip(band, through_link(self.links[term.predictor], *band.values()), strict=True))
         return _joined(as_table(term.covariates, x, index), band, usable)
 
     def partial_residuals(self, term: TermFunction, x: Array, working: Array) -> Array:
@@ -213,19 +213,6 @@ class Estimator:
         if not term.parametric:
             for note in prediction_notes(self.design, term.rows(x[term.defined(x)]), term.labels):
                 warn(note)
-
-
-def _on_response_scale(band: dict[str, Array], link: Link) -> dict[str, Array]:
-    """Carry a band through a link. An end that passes the link's pole or range leaves the band open."""
-    fit, slope = link.mean(band["estimate"]), link.slope(band["estimate"])
-    ends = np.array([link.mean(band["lower"]), link.mean(band["upper"])])
-    (low, high), known = np.where(slope >= 0, ends, ends[::-1]), ~np.isnan(fit + band["se"])
-    return {
-        "estimate": fit,
-        "se": band["se"] * np.abs(slope),
-        "lower": np.where(known & ~(low <= fit), np.where(fit >= 0, 0, -np.inf), low),
-        "upper": np.where(known & ~(high >= fit), np.inf, high),
-    }
 
 
 def _joined(table: pd.DataFrame, band: dict[str, Array], usable: Array) -> pd.DataFrame:

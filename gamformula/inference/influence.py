@@ -8,9 +8,12 @@ Cook's usual formula.
 
 import numpy as np
 
+from gamformula.design.data import Data, ModelShards
 from gamformula.design.layout import split_rows
 from gamformula.design.terms import Design
 from gamformula.families import Family, Response
+from gamformula.fit.shards import Shard
+from gamformula.fit.whitening import WhitenedShards
 from gamformula.formula.frame import Rows
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.predict import linear_predictors
@@ -37,3 +40,18 @@ def influence(
         result[run, 0] = np.einsum("njk,nkj->n", spreads, information)
         result[run, 1] = np.where(usable, np.einsum("nj,njk,nk->n", moves, spreads, moves) / unit, np.nan)
     return result
+
+
+def whitened_influence(design: Design, posterior: Posterior, data: Data, correlations: Array) -> Array:
+    """Do the same for the whitened rows of a model with AR(1) errors."""
+    middle = design.to_columns.congruent(posterior.inverse).on_pattern()
+    columns, unit = design.to_columns @ posterior.coefficients, posterior.scale * posterior.edf.sum()
+
+    def measure(shard: Shard) -> list[Array]:
+        matrix, residuals = shard.matrices[0], shard.response.y - shard.predictors(columns)[:, 0]
+        leverage = matrix.row_quadratic(middle, matrix)
+        moves = residuals / np.where(1 - leverage > _SINGULAR, 1 - leverage, np.nan)
+        return [np.column_stack([leverage, moves**2 * leverage / unit])]
+
+    shards = ModelShards(data, design.layout)
+    return np.vstack(WhitenedShards(shards, shards.row, correlations).sum(measure))

@@ -10,6 +10,7 @@ from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.smooth import SmoothColumns, points
 from gamformula.design.terms import Design, as_array
+from gamformula.families.links import Link
 from gamformula.formula.frame import Rows
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array, check_memory
@@ -50,6 +51,20 @@ def linear_predictors(
 def standard_errors(spreads: Array) -> Array:
     """Return the standard errors, shape (n, K), that rows' covariances imply."""
     return np.sqrt(np.maximum(spreads.diagonal(axis1=1, axis2=2), 0))
+
+
+def through_link(link: Link, estimate: Array, se: Array, lower: Array, upper: Array) -> tuple[Array, ...]:
+    """Carry a band to the mean's scale. An end that passes the link's pole or range leaves the band open."""
+    fit, slope = link.mean(estimate), link.slope(estimate)
+    ends = np.array([link.mean(lower), link.mean(upper)])
+    low, high = np.where(slope >= 0, ends, ends[::-1])
+    unknown, slack = np.isnan(fit + se), 1e-9 * np.abs(fit)
+    return (
+        fit,
+        se * np.abs(slope),
+        np.where((low <= fit + slack) | unknown, low, np.where(fit >= 0, 0, -np.inf)),
+        np.where((high >= fit - slack) | unknown, high, np.inf),
+    )
 
 
 def centred_terms(

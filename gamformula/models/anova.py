@@ -32,6 +32,7 @@ def anova(fit: Fit, *others: Fit) -> pd.DataFrame:
         all the others.
     *others : Fit
         Each is compared with the one before it. All must have the same response, rows and family.
+        With AR(1) errors they need the same `rho` too, and the deviances are of the standardised residuals.
 
     Returns
     -------
@@ -105,6 +106,28 @@ def _same_response(first: Fit, other: Fit) -> bool:
     return any(np.allclose(a, rows, rtol=1e-12, atol=0) for rows in (b, aligned))
 
 
+def _check_same_errors(first: Fit, other: Fit) -> None:
+    if first.rho != other.rho:
+        raise DataError(
+            f"the models have different AR(1) correlations, rho = {first.rho:.6g} and {other.rho:.6g}, so "
+            "their deviances cannot be compared. Refit the smaller with rho=larger.rho, or compare their aic."
+        )
+    rows, others = first._rows, other._rows
+    if first.rho and rows and others and np.any(rows.correlations != others.correlations):
+        raise DataError("the models split the rows into different series. Give both the same `ar_start`.")
+
+
+def _comparable_deviance(fit: Fit) -> float:
+    if fit.family.signed:  # with parameters of its own, deviances are not on one scale, but likelihoods are
+        return -2 * fit.loglik
+    if not fit.rho:
+        return fit.deviance
+    stats = fit._model.statistics
+    if stats.scale_known:
+        return float((fit.standardised_residuals() ** 2).sum())
+    return stats.scale * stats.residual_df  # the same sum, which a loaded model has too
+
+
 def _compare(fits: Sequence[Fit]) -> pd.DataFrame:
     first = fits[0]
     for other in fits[1:]:
@@ -119,10 +142,10 @@ def _compare(fits: Sequence[Fit]) -> pd.DataFrame:
             raise DataError(
                 f"models with {first.family} and {other.family} are not nested, and cannot be compared"
             )
+        _check_same_errors(first, other)
     # As in mgcv, a smooth is charged its reference df, plus the cost of having chosen its smoothness.
     df = np.array([f.nobs - f._model.posterior.reference_df.sum() - (f._corrected_edf - f.edf) for f in fits])
-    # Where the family has parameters of its own, deviances are not on one scale, but likelihoods are.
-    deviance = np.array([-2 * fit.loglik if fit.family.signed else fit.deviance for fit in fits])
+    deviance = np.array([_comparable_deviance(fit) for fit in fits])
     largest = fits[int(df.argmin())]._model.statistics
     residual_df = np.inf if largest.scale_known else df.min()
     steps = [

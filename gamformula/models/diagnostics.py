@@ -1,11 +1,15 @@
 """Residuals, influence, checks and variance components for gam, lm and glm."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from gamformula.errors import FormulaError, choose
+from gamformula.families import Response
+from gamformula.fit.whitening import whiten
 from gamformula.inference import checks, statistics
-from gamformula.inference.influence import influence
+from gamformula.inference.influence import influence, whitened_influence
 from gamformula.inference.shuffle import Shuffle, generators
 from gamformula.inference.variance import component_table
 from gamformula.linalg import Array, numerics
@@ -59,18 +63,36 @@ class Diagnostics(Sampling):
         -------
         DataFrame
             On the index of the rows used: `leverage`, which sums to `edf`, and `cooks_distance`.
+            With AR(1) errors, both are those of what a row adds to the one before.
         """
         model, training = self._model, self._training
         if not self.family.row_sum:
             raise FormulaError(f"rows have no separate influence under the {self.family.name} family")
-        values = influence(
-            self.family, model.design, model.posterior, training.rows, training.response, training.eta
-        )
+        if training.correlations is None:
+            values = influence(
+                self.family, model.design, model.posterior, training.rows, training.response, training.eta
+            )
+        else:
+            assert self._resumable  # there whenever the rows are
+            values = whitened_influence(
+                model.design, model.posterior, self._resumable.data, training.correlations
+            )
         return pd.DataFrame(values, training.index, ["leverage", "cooks_distance"])
+
+    def _independent_response(self) -> Response:
+        """Return the response, with any AR(1) correlation taken out of its residuals."""
+        training, response = self._training, self._training.response
+        if training.correlations is None:
+            return response
+        roots = np.sqrt(response.weights)[:, None]
+        residuals = whiten(roots * (response.y[:, None] - training.eta), training.correlations) / roots
+        return replace(response, y=(training.eta + residuals)[:, 0])
 
     @numerics()
     def check(self, *, level: float = 0.95, seed: int = 0) -> Check:
         """Check convergence, the size of each basis, the dispersion and the residuals.
+
+        Any AR(1) correlation that the model allows for is first removed from the residuals.
 
         Parameters
         ----------
@@ -89,30 +111,34 @@ class Diagnostics(Sampling):
         shuffle = Shuffle(training.rows, training.response, seed)
         shuffling, simulating = generators(seed, 4)[2:]
         picked = shuffle.pick(_CHECKED_ROWS if family.row_sum else self.nobs)
-        response, eta = training.response.take(picked), training.eta[picked]
+        independent = self._independent_response()
+        response, eta = independent.take(picked), training.eta[picked]
         by_predictor = checks.predictor_residuals(family, response, eta)
-        kind, values = self._plotted_residuals(picked, shuffle.uniforms()[picked], by_predictor[:, 0])
+        kind, values = self._plotted_residuals(response, eta, shuffle.uniforms()[picked], by_predictor[:, 0])
         shown = np.flatnonzero(np.isfinite(values))[: checks.MOST_ROWS]
         shown = shown[np.argsort(picked[shown])]
         index, values = training.index[picked[shown]], values[shown]
+        observed = training.response.y[picked[shown]]
         return Check(
             family,
             model.statistics,
+            model.rho,
             model.warnings,
             checks.basis_table(
                 model.design, model.posterior, training.rows.take(picked), by_predictor, shuffling
             ),
-            checks.dispersion(family, training.response, training.eta, model.statistics),
+            checks.dispersion(family, independent, training.eta, model.statistics),
             kind,
             checks.qq_table(values, index, level if kind == "quantile" else None, simulating),
             pd.DataFrame({"linear_predictor": eta[shown, 0], "residual": values}, index),
             checks.histogram_table(values),
-            pd.DataFrame({"fitted": family.mean(eta[shown]), "observed": response.y[shown]}, index),
+            pd.DataFrame({"fitted": family.mean(eta[shown]), "observed": observed}, index),
         )
 
-    def _plotted_residuals(self, rows: Array, uniforms: Array, others: Array) -> tuple[str, Array]:
+    def _plotted_residuals(
+        self, response: Response, eta: Array, uniforms: Array, others: Array
+    ) -> tuple[str, Array]:
         """Return quantile residuals or, if the family has no distribution function, standardised others."""
-        response, eta = self._training.response.take(rows), self._training.eta[rows]
         try:
             return "quantile", statistics.quantile_residuals(self.family, response, eta, self.scale, uniforms)
         except FormulaError:

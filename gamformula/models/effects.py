@@ -16,7 +16,7 @@ from gamformula.models.predicting import Predicting
 class Effects(Predicting):
     """The part of `Fit` that tabulates terms."""
 
-    _derived = (*Predicting._derived, "_ranges")  # type: ignore[assignment]
+    _derived = (*Predicting._derived, "_ranges")
 
     @numerics()
     def effect(

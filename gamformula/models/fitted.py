@@ -1,6 +1,7 @@
 """The attributes and covariances of a fitted gam, lm or glm."""
 
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from gamformula.models.model import Model, Resumable, Training
 class Fitted(Result[Model, Training]):
     """The core of `Fit`, which documents it."""
 
-    _derived = ("_corrected", "_gram", "_component_errors")
+    _derived: ClassVar[tuple[str, ...]] = ("_corrected", "_gram", "_component_errors")
 
     def __init__(self, model: Model, training: Training | None, resumable: Resumable | None = None) -> None:
         super().__init__(model, training)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gamformula.design.boundary import inside_only
 from gamformula.errors import DataError, FormulaError, choose, warn
+from gamformula.families import Binomial
 from gamformula.formula.coding import INTERCEPT
 from gamformula.formula.frame import NewRows
 from gamformula.inference.new_groups import new_group_spreads, slope_keys
@@ -71,6 +72,7 @@ class Predicting(Fitted):
             The new rows' counterpart of the fit's `offset` argument. Needed if that was an array.
         weights : str, number or array, optional
             The new rows' prior weights, for a prediction interval or a quantile. By default, as in the fit.
+            After a ``cbind(successes, failures)`` response, these are the numbers of trials.
         probs : float or list of float, optional
             The probabilities for ``type="quantile"``. A list gives a column for each.
 
@@ -217,7 +219,22 @@ class Predicting(Fitted):
     def _new_weights(self, new: Any, data: NewRows, weights: Any) -> Array:
         if new is None and weights is None:
             return self._training.response.weights
+        if weights is None and self._response_gave_trials():
+            warn(
+                "the fit took its numbers of trials from the response, so those of the new rows are unknown "
+                "and each counts as one trial. Pass the numbers of trials as weights=."
+            )
+            weights = 1.0
         return self._model.recipe.new_weights(data.index if new is None else new, weights)[data.complete]
+
+    def _response_gave_trials(self) -> bool:
+        """Tell whether the response was successes and failures, other than of one trial in every row."""
+        model = self._model
+        if not isinstance(self.family, Binomial):
+            return False
+        if model.recipe.weights_argument:
+            return self.formula.lstrip().startswith("cbind")
+        return model.statistics.response_digest[-1] != self.nobs  # the total weight
 
 
 def _predict_partition(fit: Predicting, arguments: tuple, named: dict[str, Any], part: pd.DataFrame) -> Any:

@@ -12,7 +12,7 @@ from gamformula.design.terms import Design
 from gamformula.errors import FormulaError, listing, suggest, warn
 from gamformula.families import Family
 from gamformula.formula.frame import NewRows
-from gamformula.inference.predict import standard_errors
+from gamformula.inference.predict import standard_errors, through_link
 from gamformula.inference.predictive import response_quantile
 from gamformula.linalg import Array
 
@@ -117,24 +117,10 @@ def on_response_scale(
         linked, errors = eta, standard_errors(spreads)
     else:
         linked, errors = _delta_method(partial(_linked_outputs, family), eta, spreads)
-    slopes = np.column_stack([link.slope(column) for link, column in zip(links, linked.T, strict=True)])
-    quantities = {"fit": fits, "se": errors * np.abs(slopes)}
-    if multiple:
-        ends = [
-            np.column_stack(
-                [
-                    link.mean(column)
-                    for link, column in zip(links, (linked + sign * multiple * errors).T, strict=True)
-                ]
-            )
-            for sign in (-1, 1)
-        ]
-        low, high = np.where(slopes >= 0, ends, ends[::-1])
-        # An end beyond the link's range, or across its pole, leaves the interval open on that side.
-        unknown, slack = np.isnan(fits + errors), 1e-9 * np.abs(fits)
-        quantities["lower"] = np.where((low <= fits + slack) | unknown, low, np.where(fits >= 0, 0, -np.inf))
-        quantities["upper"] = np.where((high >= fits - slack) | unknown, high, np.inf)
-    return quantities
+    half = (multiple or 0) * errors
+    columns = zip(links, linked.T, errors.T, (linked - half).T, (linked + half).T, strict=True)
+    _, se, lower, upper = np.stack([through_link(*column) for column in columns], axis=2)
+    return {"fit": fits, "se": se} | ({"lower": lower, "upper": upper} if multiple else {})
 
 
 def _linked_outputs(family: Family, eta: Array) -> Array:

@@ -89,6 +89,11 @@ class Sampling(Predicting):
         if kind == "mean":
             values = np.array([family.responses(eta) for eta in values])
         elif kind == "prediction":
+            if self._model.rho and len(data.rows) > 1:
+                warn(
+                    "new responses are drawn without the model's AR(1) correlation. Each row's draws are "
+                    "right, but not those of a total or difference over rows."
+                )
             errors = standard_errors(self._new_group_spreads(data, wanted))
             values = self._new_responses(values, errors, self._new_weights(new, data, weights), second)
         columns = pd.MultiIndex.from_product([labels, header]) if len(labels) > 1 else header
