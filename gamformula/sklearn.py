@@ -26,6 +26,7 @@ from gamformula.models.gam import gam
 
 _RESPONSE = ".response"
 _FEWEST_FOR_SMOOTH = 5  # distinct values
+_ROWS_PER_SMOOTH = 10  # about its number of coefficients
 
 
 class _GAM(BaseEstimator):
@@ -49,19 +50,18 @@ class _GAM(BaseEstimator):
     def _fit(self, table: pd.DataFrame, y: Array, sample_weight: Any, family: Any, link: str | None) -> None:
         check_consistent_length(table, y, sample_weight)
         weights = None if sample_weight is None else np.asarray(sample_weight)
-        formula, select = self.formula, self.select
+        formula = self.formula
         if formula is None:
-            formula, cramped = _default_formula(
-                table if weights is None or weights.ndim > 1 else table[weights > 0]
-            )
-            select = select or cramped
+            used = slice(None) if weights is None or weights.ndim > 1 else weights > 0
+            predictors = len(np.unique(y[used])) - 1 if family == "multinom" else 1
+            formula = _default_formula(table[used], predictors)
         formula = formula if "~" in str(formula) else f"~ {formula}"
         if left := parse_formula(formula)[0]:
             raise left.error("the response is the `y` passed to fit, so start the formula with '~'")
         settings = {"method": self.method, "gamma": self.gamma, "knots": self.knots, "env": self.env}
         data = table.assign(**{_RESPONSE: y})
         self.gam_ = gam(
-            f"{_RESPONSE} {formula}", data, family, link=link, weights=weights, select=select, **settings
+            f"{_RESPONSE} {formula}", data, family, link=link, weights=weights, select=self.select, **settings
         )
         if missing := self.gam_._model.statistics.missing:
             raise DataError(
@@ -78,19 +78,21 @@ class _GAM(BaseEstimator):
         return predictions
 
 
-def _default_formula(table: pd.DataFrame) -> tuple[str, bool]:
-    """Smooth each continuous column. Also say whether there are too few rows to leave straight lines free."""
-    columns, terms = Table(table), []
-    cramped = 3 * len(table.columns) > len(table)
+def _default_formula(table: pd.DataFrame, predictors: int) -> str:
+    """Smooth each continuous column, in each of some linear predictors."""
+    columns, continuous = Table(table), {}
     for name in columns.names:
         column = columns.column(name)
         values = column.values if isinstance(column, Numeric) else column.codes
-        distinct = len(np.unique(values[~column.missing]))
-        if isinstance(column, Numeric) and distinct >= _FEWEST_FOR_SMOOTH:
-            terms.append(f"s({quote_name(name)})")
-        elif distinct > 1:
-            terms.append(quote_name(name))
-    return "~ " + (" + ".join(terms) or "1"), cramped
+        if (distinct := len(np.unique(values[~column.missing]))) > 1:
+            continuous[quote_name(name)] = isinstance(column, Numeric) and distinct >= _FEWEST_FOR_SMOOTH
+    # Few rows cannot settle a smoothness for each column, and free straight lines would separate the classes.
+    cramped = len(table) <= _ROWS_PER_SMOOTH * predictors * sum(continuous.values())
+    smooth = f's(scale({{}}), bs="cs", k={_FEWEST_FOR_SMOOTH}, id=1)' if cramped else "s({})"
+    return "~ " + (
+        " + ".join(smooth.format(name) if is_smooth else name for name, is_smooth in continuous.items())
+        or "1"
+    )
 
 
 class GAMRegressor(RegressorMixin, _GAM):
@@ -101,8 +103,9 @@ class GAMRegressor(RegressorMixin, _GAM):
     formula : str, optional
         The right side only, such as ``"~ s(a) + b"``. The columns of an array are named x0, x1, ... By
         default each numeric column of five or more values gets a smooth, and any other a plain term.
+        With at most ten rows per smooth, the smooths are small and share one shrinkage penalty.
     family, link, method, select, gamma, knots, env
-        As for `gamformula.gam`. With the default formula and under three rows per column, `select` is on.
+        As for `gamformula.gam`.
 
     Attributes
     ----------

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -22,7 +23,10 @@ def explained(estimator):
             "check_sample_weight_equivalence_on_dense_data": "As in R, Gaussian weights are precisions, not counts of "
             "rows: repeating a row adds evidence about the scale, and weighting it does not."
         }
-    return {}
+    return {
+        "check_sample_weight_equivalence_on_dense_data": "With more columns than rows, the default smooths share a "
+        "penalty on standardised columns, and standardising counts rows, not weights."
+    }
 
 
 @pytest.mark.filterwarnings("ignore::gamformula.ModelWarning")
@@ -67,7 +71,39 @@ def test_pipelines_searches_and_scores(data):
         pipeline, {"gamregressor__formula": ["~ x + z + g", "~ s(x) + s(z) + g"]}, cv=3
     ).fit(features, data.y)
     assert search.best_params_ == {"gamregressor__formula": "~ s(x) + s(z) + g"}
-    assert cross_val_score(GAMClassifier(), features, data.yes, scoring="roc_auc", cv=3).mean() > 0.7
+
+
+def test_the_classifier_beats_a_linear_one_on_a_curved_boundary(rng):
+    features = rng.uniform(-1, 1, (300, 2))
+    labels = 4 * features[:, 0] ** 2 + features[:, 1] + rng.logistic(0, 0.5, 300) > 1.3
+    smooth, linear = (
+        cross_val_score(model, features, labels, scoring="roc_auc", cv=3).mean()
+        for model in (GAMClassifier(), LogisticRegression())
+    )
+    assert smooth > linear + 0.1
+
+
+@pytest.mark.parametrize("cuts", [[0], [0, 1]])
+def test_the_classifiers_weights_are_counts_of_rows(data, rng, cuts):
+    features, labels, counts = (
+        data[["x"]].to_numpy(),
+        np.digitize(data.y, cuts),
+        rng.integers(0, 4, len(data)),
+    )
+    weighted = GAMClassifier().fit(features, labels, sample_weight=counts)
+    repeated = GAMClassifier().fit(features.repeat(counts, axis=0), labels.repeat(counts))
+    close(weighted.predict_proba(features), repeated.predict_proba(features), 1e-3)
+
+
+def test_with_few_rows_the_default_shares_one_penalty_whatever_the_units(rng):
+    features = rng.normal(size=(40, 6))
+    y, units = 2 * features[:, 0] + rng.normal(0, 0.5, 40), 10.0 ** np.arange(6)
+    estimator = GAMRegressor().fit(features, y)
+    assert len(estimator.gam_.sp) == 1
+    assert estimator.score(features, y) > 0.8
+    close(
+        GAMRegressor().fit(features * units, y).predict(features * units), estimator.predict(features), 1e-4
+    )
 
 
 def test_a_response_in_the_formula_and_missing_values_are_refused(data):
