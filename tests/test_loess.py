@@ -229,3 +229,17 @@ def test_lowess_refuses(data):
         gf.lowess("y ~ x + z", data)
     with pytest.raises(gf.FormulaError, match="whole number"):
         gf.lowess("y ~ x", data, iterations=-1)
+
+
+@pytest.mark.parametrize("wild", [1e12, 1e15, -1e40])
+@pytest.mark.parametrize("surface", ["direct", "interpolate"])
+def test_robust_fits_reject_a_response_however_wild(rng, wild, surface):
+    x = rng.random(200)
+    y = np.sin(5 * x) + rng.normal(0, 0.2, 200)
+    spoiled = {"x": x, "y": np.where(np.arange(200) == 7, wild, y)}
+    for fitter, settings in ((gf.loess, {"robust": True, "span": 0.4}), (gf.lowess, {"span": 0.2})):
+        clean, fit = (
+            fitter("y ~ x", rows, surface=surface, **settings) for rows in ({"x": x, "y": y}, spoiled)
+        )
+        assert np.abs(fit.fitted - clean.fitted).max() < 0.1  # half the noise
+        assert fit.scale == pytest.approx(clean.scale, rel=0.15)

@@ -20,6 +20,8 @@ _EXACT_SITES = 5000
 _EXACT_DF_ROWS, _DF_BLOCK = 1000, 128
 _BIWEIGHT_CUTOFF = 6  # median absolute residuals
 _REJECTED = 1e-30  # not zero, so that a neighbourhood of nothing but outliers still has a fit
+_ABSURD = 1e6  # typical distances from the median response
+_WILD = 1e10  # cutoffs
 _SPAN_STEP, _SPAN_REFINEMENTS = 0.8, 3
 
 
@@ -78,13 +80,15 @@ def smooth(sites: Sites, y: Array, weights: Array, settings: Settings) -> Smooth
     first = last = _least_squares(sites, y, weights, settings)
     if first.exact and np.ptp(weights):
         first = _with_unweighted_delta(first, sites, weights)
-    robustness = None
+    robustness, rounding = None, 1e-12 * _typical_size(y)
+    if settings.iterations and (start := _without_absurd(y)) is not None:
+        last = _least_squares(sites, y, weights, settings, robustness := start)
     for _ in range(settings.iterations):
         residuals = y - last.fitted
         cutoff = _BIWEIGHT_CUTOFF * np.median(np.abs(residuals))
-        if cutoff <= max(1e-7 * np.abs(residuals).mean(), 1e-12 * np.abs(y).mean()):
+        if cutoff <= rounding:
             break  # most rows are fitted exactly, so the weights would be rounding noise
-        robustness = np.maximum(np.maximum(1 - (residuals / cutoff) ** 2, 0) ** 2, _REJECTED)
+        robustness = _biweights(residuals / cutoff)
         last = _least_squares(sites, y, weights, settings, robustness)
     if robustness is None:
         return first
@@ -95,11 +99,34 @@ def smooth(sites: Sites, y: Array, weights: Array, settings: Settings) -> Smooth
     )
 
 
+def _typical_size(values: Array) -> float:
+    return float(np.median(np.abs(values[values != 0]))) if values.any() else 0.0
+
+
+def _without_absurd(y: Array) -> Array | None:
+    """Return weights that reject absurd responses from the start, if there are any.
+
+    Such a row ruins the first fit of all its neighbours, which a few iterations cannot win back.
+    """
+    deviations = np.abs(y - np.median(y))
+    typical = _typical_size(deviations)
+    absurd = deviations > _ABSURD * typical
+    return _biweights(np.where(absurd, deviations / typical, 0)) if absurd.any() else None
+
+
+def _biweights(ratios: Array) -> Array:
+    """Weigh residuals, given as multiples of the cutoff. The floor sinks so that even the wildest has no pull."""
+    floor = _REJECTED / np.maximum(np.abs(ratios) / _WILD, 1)
+    return np.maximum(np.maximum(1 - ratios**2, 0) ** 2, floor)
+
+
 def _pseudo_residuals(residuals: Array, weights: Array, robustness: Array) -> Array:
     """Return ψ(r) / mean ψ′(r) for the biweight ψ."""
     squares = weights * residuals**2
     cutoff = _BIWEIGHT_CUTOFF * np.median(np.sqrt(squares))
-    slopes = np.sqrt(robustness - _REJECTED) * (1 - 5 * np.minimum(squares / max(cutoff**2, 1e-300), 2))
+    slopes = np.sqrt(np.maximum(robustness - _REJECTED, 0)) * (
+        1 - 5 * np.minimum(squares / max(cutoff**2, 1e-300), 2)
+    )
     return robustness * residuals / max(slopes.mean(), 0.1)
 
 
