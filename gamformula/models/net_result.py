@@ -112,7 +112,11 @@ class NetFit(Result[NetModel, NetTraining]):
         if which == "cv" and self.cv is None:
             raise FormulaError("a fit at a single `lam` has no cross-validation curve")
         path = None if which == "cv" else self.path.drop(columns=INTERCEPT, errors="ignore")
-        marks = {name: lam for name, lam in (("lam_min", self.lam_min), ("lam_1se", self.lam_1se)) if lam}
+        marks = {
+            name: lam
+            for name, lam in (("lam_min", self.lam_min), ("lam_1se", self.lam_1se))
+            if lam is not None
+        }
         measure = "mean squared error" if self.family.linear else "deviance"
         return draw_net(path, None if which == "path" else self.cv, marks, measure, ax)
 

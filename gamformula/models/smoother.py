@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from gamformula.formula.frame import Recipe
 from gamformula.formula.parse import parse_formula
-from gamformula.formula.syntax import Name
+from gamformula.inference.covariates import Covariate
 from gamformula.linalg import Array, numerics
 from gamformula.models.base import ModelData, Result, TrainingData
 
@@ -30,14 +30,17 @@ class Smoother(Result[ModelData, TrainingData], ABC):
     def _interval_at(self, x: Array, level: float) -> dict[str, Array]:
         """Return `fit`, `se`, `lower` and `upper` at some predictors."""
 
-    def _shown(self, x: Array) -> dict[str, Any]:
-        """Name the predictors' columns, and turn days back into dates."""
-        recipe, columns = self._predictors()[0], {}
-        for use, values in zip(recipe.uses.values(), x.T, strict=False):
-            name = use.node.name if isinstance(use.node, Name) else use.node.label
-            dated = recipe.units.get(name) == "time"
-            columns[name] = (values * 86_400_000).round().astype("datetime64[ms]") if dated else values
-        return columns
+    def _covariates(self) -> list[Covariate]:
+        recipe, x = self._predictors()
+        return [
+            Covariate.numeric(use.node, np.array([values.min(), values.max()]), recipe)
+            for use, values in zip(recipe.uses.values(), x.T, strict=False)
+        ]
+
+    def _shown(self, x: Array) -> pd.DataFrame:
+        """Name the predictors' columns, and turn days back into dates or durations."""
+        pairs = zip(self._covariates(), x.T, strict=True)
+        return pd.DataFrame({covariate.name: covariate.shown(values) for covariate, values in pairs})
 
     @numerics()
     def curve(self, level: float = 0.95) -> pd.DataFrame:
@@ -65,7 +68,7 @@ class Smoother(Result[ModelData, TrainingData], ABC):
             some = x[:: len(x) // 20_000 + 1, :2]
             far = KDTree(some / (high - low)).query(grid[:, :2] / (high - low))[0] > _TOO_FAR
             columns = {name: np.where(far, np.nan, values) for name, values in columns.items()}
-        return pd.concat([pd.DataFrame(self._shown(grid)), pd.DataFrame(columns)], axis=1)
+        return pd.concat([self._shown(grid), pd.DataFrame(columns)], axis=1)
 
     def plot(self, level: float = 0.95, *, points: bool = True, ax: Any = None) -> Any:
         """Draw the `curve` with its confidence band, or the contours of a surface.
@@ -84,8 +87,6 @@ class Smoother(Result[ModelData, TrainingData], ABC):
         from gamformula.report.plots.smoothers import draw_smoother
 
         rows: Any = self._rows
-        observed = (
-            (list(self._shown(self._predictors()[1]).values()), rows.response) if points and rows else None
-        )
+        observed = (self._shown(self._predictors()[1]), rows.response) if points and rows else None
         response: Any = parse_formula(self.formula)[0]
-        return draw_smoother(self.curve(level), response.label.strip("`"), observed, ax)
+        return draw_smoother(self.curve(level), self._covariates(), response.label.strip("`"), observed, ax)
