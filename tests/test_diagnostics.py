@@ -189,3 +189,17 @@ def test_tweedie_checks_and_draws_use_its_dispersion():
     close(fit.variance_components().loc["s(g)", "std_dev"], effects.std(), 0.3)
     draws = fit.sample(type="prediction", draws=30)
     close((draws == 0).to_numpy().mean(), (table.y == 0).mean(), 0.1)
+
+
+def test_anova_does_not_charge_for_what_shape_constraints_remove():
+    x = np.linspace(0, 1, 200)
+    table = pd.DataFrame({"x": x, "y": (x > 0.5) + np.random.default_rng(0).normal(0, 0.2, 200)})
+    fit = gf.gam('y ~ s(x, k=20, shape="increasing")', table)
+    charged = 200 - gf.anova(gf.gam("y ~ x", table), fit)["residual_df"].iloc[1]
+    assert fit.edf < charged < fit.edf + 4
+
+
+def test_anova_refuses_models_without_a_likelihood(data):
+    fits = [gf.gam(formula, data, gf.families.Quantile(0.5)) for formula in ("y ~ x", "y ~ x + z")]
+    with pytest.raises(gf.FormulaError, match="no likelihood"):
+        gf.anova(*fits)

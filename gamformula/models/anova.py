@@ -117,8 +117,24 @@ def _check_same_errors(first: Fit, other: Fit) -> None:
         raise DataError("the models split the rows into different series. Give both the same `ar_start`.")
 
 
+def _charged_df(fit: Fit) -> float:
+    """Return, as mgcv does, the reference df plus the cost of having chosen the smoothness.
+
+    Of the degrees of freedom used here, only `edf` allows for shape constraints.
+    """
+    posterior = fit._model.posterior
+    constrained = posterior.constrained_df.sum()
+    choosing = 0.0 if fit._corrected is None else fit._corrected_edf - fit.edf - constrained
+    return float(posterior.reference_df.sum() - constrained + choosing)
+
+
 def _comparable_deviance(fit: Fit) -> float:
     if fit.family.signed:  # with parameters of its own, deviances are not on one scale, but likelihoods are
+        if np.isnan(fit.loglik):
+            raise FormulaError(
+                f"the {fit.family.name} family has no likelihood to compare models by. Use the tests in the "
+                "larger model's summary()."
+            )
         return -2 * fit.loglik
     if not fit.rho:
         return fit.deviance
@@ -143,8 +159,7 @@ def _compare(fits: Sequence[Fit]) -> pd.DataFrame:
                 f"models with {first.family} and {other.family} are not nested, and cannot be compared"
             )
         _check_same_errors(first, other)
-    # As in mgcv, a smooth is charged its reference df, plus the cost of having chosen its smoothness.
-    df = np.array([f.nobs - f._model.posterior.reference_df.sum() - (f._corrected_edf - f.edf) for f in fits])
+    df = np.array([fit.nobs - _charged_df(fit) for fit in fits])
     deviance = np.array([_comparable_deviance(fit) for fit in fits])
     largest = fits[int(df.argmin())]._model.statistics
     residual_df = np.inf if largest.scale_known else df.min()
