@@ -19,9 +19,10 @@ SMOOTHS = {
 RESPONSES = {
     **dict.fromkeys(("poisson", "quasipoisson", "nb", "tw", "ziP", "ziplss"), "count"),
     **dict.fromkeys(("binomial", "quasibinomial"), "yes"),
-    **dict.fromkeys(("ocat", "multinom"), "pmin(count, 2)"),
+    "ocat": "pmin(count, 2)",
+    "multinom": "I((y > quantile(y, 0.33)) + (y > quantile(y, 0.67)))",
     "betar": "plogis(y)",
-    "cox.ph": "Surv(size, yes)",
+    "cox.ph": "Surv(exp(y), z < 0.8)",
 }
 
 

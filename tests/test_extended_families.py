@@ -255,3 +255,13 @@ def test_wrong_derivatives_are_caught(data):
         check_derivatives(Rough(), data["count"])
     with pytest.raises(gf.DataError, match="zero or more"):
         check_derivatives(gf.families.NegativeBinomial(), [1, -1])
+
+
+@pytest.mark.parametrize("family", ["scat", "cnorm"])
+def test_faint_noise_is_not_fitted(family):
+    rng = np.random.default_rng(0)
+    x, z, noise = *rng.uniform(size=(2, 200)), rng.standard_t(6, 200)
+    loud, faint = (
+        gf.gam("y ~ s(x) + s(z)", {"x": x, "z": z, "y": x + size * noise}, family) for size in (0.1, 1e-7)
+    )
+    close(faint.summary().smooths["edf"], loud.summary().smooths["edf"], 0.02)

@@ -269,3 +269,15 @@ def test_a_class_that_a_level_never_has_is_named():
     data.loc[(data.h == "yes") & (data.g == "c"), "g"] = "a"
     with pytest.warns(gf.ModelWarning, match="'c' never occurs.*'yes'"):
         gf.gam("g ~ x + h", data, "multinom")
+
+
+def test_a_likelihood_whose_mode_vanishes_is_given_up_early():
+    rng = np.random.default_rng(2)
+    x = rng.uniform(size=25)
+    fit = quietly(
+        gf.gam, ["y ~ s(x)", "~ s(x, k=5)", "~ 1"], {"x": x, "y": rng.gumbel(np.sin(6 * x))}, "gevlss"
+    )
+    assert not fit.converged
+    assert any("did not converge" in note for note in fit.warnings)
+    assert fit._model.statistics.iterations < 40
+    assert (fit.summary().smooths["edf"] > 0.99).all()

@@ -9,6 +9,7 @@ from gamformula.linalg import Array
 
 _MAX_STEPS = 200
 _MAX_HALVINGS = 12
+_MAX_STRAYS = 20  # trials where the function has no value; so many mean that it falls all the way to an edge
 _LONGEST_STEP = 5.0
 _FLAT = 1e-7  # a gradient this small leaves a term within about 1e-6 edf of its limit
 _SURE_GAIN = 1e-9  # a step that promises less is taken on trust, and is the last
@@ -18,7 +19,7 @@ def minimise(
     function: Callable[[Array], Taylor], x: Array, lower: Array, upper: Array
 ) -> tuple[Array, float]:
     """Return a local minimum and the value there."""
-    point = function(x)
+    point, strays = function(x), 0
     for _ in range(_MAX_STEPS):
         step = _direction(
             point, ((x <= lower) & (point.gradient > 0)) | ((x >= upper) & (point.gradient < 0))
@@ -31,10 +32,12 @@ def minimise(
             trial = function(moved)
             if trial.value < point.value + 4e-16 * abs(point.value):
                 break
-            step = step / 3
+            step, strays = step / 3, strays + (not np.isfinite(trial.value))
         else:  # rounding error in the function hides any further descent
             break
         x, point = moved, trial
+        if strays > _MAX_STRAYS:
+            break
     return x, point.value
 
 

@@ -19,6 +19,10 @@ from gamformula.linalg import Array, NotPositiveDefinite
 
 TOLERANCE = 1e-8  # in log-likelihood: about 0.0002 standard errors in any fitted value
 _MAX_ROUNDS = 80
+# Where a likelihood's mode is about to vanish, the criterion falls without limit towards a cliff. The
+# sign is that many moves have been refused, down to very short ones.
+_CLIFF_REFUSALS, _CLIFF_RADIUS = 10, 0.01
+_SEPARATED = 0.01  # a deviance
 _RADIUS = 30.0
 _PARAMETER_RADIUS = 1.5  # the loss is only locally quadratic in a family's parameters
 _UNMEASURABLE = 1e-5  # a gain below this may be lost in the criterion's rounding error
@@ -74,6 +78,8 @@ class Search:
     def run(self) -> Iterate:
         """Descend to a local optimum, then look for better ones."""
         best = self.descend(self.first_iterate())
+        if self.widen(best):
+            best = self.descend(best)
         for _ in range(2 * self.count):
             winner = next((rival for rival in self.rivals(best) if rival.value < best.value - 1e-4), None)
             if winner is None:
@@ -81,13 +87,31 @@ class Search:
             best = replace(winner, rounds=best.rounds + winner.rounds)
         return best
 
+    def widen(self, best: Iterate) -> bool:
+        """Raise the upper bounds if the family's own spread has shrunk so far that they are too low."""
+        if best.failure or not self.problem.family.signed or not (best.log_sp > self.ranges.upper - 1).any():
+            return False
+        problem = self.problem.with_parameters(best.parameters)
+        model = problem.quadratic(best.surrogate.model.coefficients, expected=True)
+        upper = np.fmax(Ranges.of(self.penalty, model.information).upper, self.ranges.upper)
+        if not (upper > self.ranges.upper + 3).any():
+            return False
+        self.ranges, self.upper[: self.count] = self.ranges._replace(upper=upper), upper
+        return True
+
     def rivals(self, best: Iterate) -> Iterator[Iterate]:
         """Yield the optima of other basins that might beat `best`."""
         # Away from home the surrogate is exact for a linear family, and nearly so with many rows.
         exact = self.problem.family.linear or self.tolerance(best) > 1e3 * TOLERANCE
-        for x in other_basins(best.surrogate, best.x, self.ranges, exact) if np.isfinite(best.value) else ():
+        for x in () if self.hopeless(best) else other_basins(best.surrogate, best.x, self.ranges, exact):
             if not (rival := self.descend(self.move(best, x, 1e-3))).failure:
                 yield rival
+
+    def hopeless(self, best: Iterate) -> bool:
+        """Tell whether the criterion means nothing here: at a cliff, or with every class predicted exactly."""
+        family = self.problem.family
+        separated = family.categorical and best.surrogate.model.deviance < _SEPARATED
+        return not np.isfinite(best.value) or (family.signed and bool(best.failure or separated))
 
     def first_iterate(self) -> Iterate:
         """Start where half of each term is shrunk, or smoother if the criterion has no value there."""
@@ -152,7 +176,7 @@ class Search:
 
     def descend(self, current: Iterate) -> Iterate:
         """Run a trust-region method on the surrogate."""
-        radius, last_gain, slow = _RADIUS, np.inf, False
+        radius, last_gain, slow, refusals = _RADIUS, np.inf, False, 0
         for rounds in range(1, _MAX_ROUNDS + 1):
             if slow:
                 current = self.polish(current, TOLERANCE)
@@ -182,8 +206,10 @@ class Search:
                 stuck = trial.failure and radius < 0.1
                 return replace(current, rounds=rounds, failure=trial.failure if stuck else current.failure)
             else:
-                radius, slow = change.max() / 3, slow or gain < 1
-        return replace(current, failure=current.failure or "smoothing parameters", rounds=_MAX_ROUNDS)
+                radius, slow, refusals = change.max() / 3, slow or gain < 1, refusals + 1
+                if self.problem.family.signed and refusals >= _CLIFF_REFUSALS and radius < _CLIFF_RADIUS:
+                    break
+        return replace(current, failure=current.failure or "smoothing parameters", rounds=rounds)
 
     def propose(self, current: Iterate, radius: float, correction: Array | None) -> tuple[Array, float]:
         origin = current.x

@@ -86,7 +86,8 @@ def conclude(
         plain = Problem(ModelShards(data, design.layout), family, design.to_columns, prepared.totals)
         sums = replace(RowSums.of(plain, coefficients, keep=True), loss=sums.loss, pearson=sums.pearson)
 
-    observed = family.canonical or not family.fisher
+    # Away from an optimum, the observed information can be indefinite and give negative degrees of freedom.
+    observed = family.canonical or not (family.fisher or best.failure)
     model = best.surrogate.model if observed else problem.quadratic(coefficients, expected=True)
     solution = pirls.damped(model, design.penalty.at(best.log_sp))
     binding = solution.face.binding if solution.face else None
