@@ -32,7 +32,7 @@ from gamformula.models.model import Model
 from gamformula.models.net_engine import NetModel
 from gamformula.models.net_result import NetFit
 from gamformula.models.result import Fit
-from gamformula.models.smoothing_spline import SplineFit, SplineModel
+from gamformula.models.spline_result import SplineFit, SplineModel
 from gamformula.net.validation import Validation
 from gamformula.spline.smoother import Spline
 
