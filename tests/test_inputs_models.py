@@ -312,3 +312,12 @@ for formula in ("y ~ factor(id)", "y ~ s(lon, k=9000)", "y ~ te(lon, lat, k=90)"
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout.count("the limit here is 3.0 GB") == 4
+
+
+@pytest.mark.parametrize(
+    "twin", ["caf\u00e9\u00a0noir", "cafe\u0301 noir", "\uff43af\u00e9 noir", "caf\u00e9\tnoir"]
+)
+def test_levels_that_only_look_alike_are_named(data, twin):
+    data["g"] = data.g.replace({"a": "caf\u00e9 noir", "b": twin})
+    with pytest.warns(gf.ModelWarning, match="differ only in case, spacing or Unicode form"):
+        gf.lm("y ~ g", data)

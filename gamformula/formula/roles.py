@@ -1,6 +1,7 @@
 """Decide whether a variable is numeric or a factor, from the part that it plays in the model."""
 
 import math
+import unicodedata
 from collections import defaultdict
 from typing import Literal
 
@@ -87,14 +88,14 @@ def _refuse_numeric_text(factor: Factor, node: Name) -> None:
 
 
 def lookalike_levels(factor: Factor, node: Node) -> list[str]:
-    """Warn of levels that differ only in letter case or outer spaces."""
+    """Warn of levels that differ only in letter case, spacing or how Unicode spells a letter."""
     alike = defaultdict(list)
     for level in factor.levels:
-        alike[level.strip().casefold()].append(level)
+        alike[" ".join(unicodedata.normalize("NFKC", level).casefold().split())].append(level)
     clashes = [level for group in alike.values() if len(group) > 1 for level in group]
     if not clashes:
         return []
     return [
-        f"{node.label} has levels that differ only in case or outer spaces, and they were fitted "
+        f"{node.label} has levels that differ only in case, spacing or Unicode form, and they were fitted "
         f"separately: {listing(clashes, 8)}."
     ]
