@@ -101,3 +101,8 @@ def test_latex_keeps_names_as_text_and_cells_in_place(awkward_names):
     assert r"g\textless{}b\textgreater{}\&\$x\$" in text
     assert r"gc\_1\textbar{}{[}2]\%\#" in text
     assert {len(re.findall(r"(?<!\\)&", line)) for line in text.splitlines() if "&" in line} == {5}
+
+
+def test_markdown_leaves_negative_numbers_plain():
+    fit = gf.lm("y ~ x", {"x": [0, 1, 2, 3], "y": [0, -2.1, -3.9, -6]})
+    assert " -1.98" in fit.summary().to_markdown()

@@ -9,7 +9,7 @@ from tabulate import tabulate
 from gamformula.report.blocks import Block, Grid, Paragraph
 from gamformula.report.numbers import SIGNIFICANCE_KEY
 
-_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|$~&#!]|^[-+=]|(?<=^\d)[.)](?= )")
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|$~&#!]|^[-+=](?!\d)|(?<=^\d)[.)](?= )")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
