@@ -65,7 +65,7 @@ class _GAM(BaseEstimator):
         )
         if missing := self.gam_._model.statistics.missing:
             raise DataError(
-                f"{missing:,} rows of X have missing values (NaN). Impute them, or drop those rows."
+                f"{missing:,} rows of X or sample_weight have missing values (NaN). Impute them, or drop those rows."
             )
 
     def _predict(self, X: Any) -> Array:
@@ -84,7 +84,8 @@ def _default_formula(table: pd.DataFrame, predictors: int) -> str:
     for name in columns.names:
         column = columns.column(name)
         values = column.values if isinstance(column, Numeric) else column.codes
-        if (distinct := len(np.unique(values[~column.missing]))) > 1:
+        distinct = len(np.unique(values[~column.missing]))
+        if distinct + column.missing.any() > 1:  # one value and gaps is no constant, and must be refused
             continuous[quote_name(name)] = isinstance(column, Numeric) and distinct >= _FEWEST_FOR_SMOOTH
     # Few rows cannot settle a smoothness for each column, and free straight lines would separate the classes.
     cramped = len(table) <= _ROWS_PER_SMOOTH * predictors * sum(continuous.values())

@@ -109,8 +109,10 @@ def test_with_few_rows_the_default_shares_one_penalty_whatever_the_units(rng):
 def test_a_response_in_the_formula_and_missing_values_are_refused(data):
     with pytest.raises(gf.FormulaError, match="start the formula with '~'"):
         GAMRegressor("y ~ s(x)").fit(data, data.y)
-    with pytest.raises(gf.DataError, match="1 rows of X have missing"):
+    with pytest.raises(gf.DataError, match="1 rows of X or sample_weight have missing"):
         GAMRegressor().fit(data[["x"]].mask(data[["x"]] == data.x[0]), data.y)
+    with pytest.raises(gf.DataError, match="have missing"), pytest.warns(gf.ModelWarning):
+        GAMRegressor().fit(data[["x"]].assign(flag=np.where(data.yes, 1, np.nan)), data.y)
 
 
 def test_extras_are_loaded_only_on_use_and_say_how_to_install_them():
