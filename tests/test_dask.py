@@ -103,7 +103,6 @@ def test_a_killed_worker_changes_nothing(on_cluster, monkeypatch):
         ("cbind(wins * (g != '0'), trials - wins) ~ s(z) + g", "binomial"),
         ("size ~ s(x) + I(g == '0') + poly(z, 2, raw=TRUE)", "Gamma"),
         ("count ~ s(x) + g", "nb"),
-        ("y ~ s(z) + as.numeric(factor(round(100 * u)))", "gaussian"),
         (["y ~ s(x) + g", "~ s(z) + offset(u / 5)"], "gaulss"),
     ],
 )
@@ -146,3 +145,8 @@ def test_what_cannot_be_done_by_partition_says_so(in_process):
         gf.gam("y ~ s(x)", partitioned(data.assign(x=data.x.where(data.index != 333, np.inf)), 200))
     with pytest.raises(gf.DataError, match="fitted on Dask"):
         gf.lm("y ~ x", frame).residuals()
+
+
+def test_a_factor_inside_a_number_shows_all_its_levels(in_process):
+    data, formula = simulated(), "y ~ as.numeric(factor(round(200 * u)))"
+    close(gf.lm(formula, partitioned(data, 200)).coef, gf.lm(formula, data).coef)
