@@ -2,7 +2,7 @@
 
 python benchmarks/mgcv.py everyday    # beside gam(method="REML")
 python benchmarks/mgcv.py large       # beside bam(discrete=TRUE), on two threads
-python benchmarks/mgcv.py real        # nycflights13 and InstEval, beside bam
+python benchmarks/mgcv.py real        # all of nycflights13, beside bam
 """
 
 import sys
@@ -74,17 +74,9 @@ def real_data():
     )
     flights = flights[["y", "hour", "day", "lon", "lat", "carrier"]]
     formula = "y ~ s(hour) + s(day, k=30) + te(lon, lat) + carrier"
-    ratings = rdataset("lme4", "InstEval")
-    ratings = ratings.assign(student="s" + ratings.s.astype(str), lecturer="d" + ratings.d.astype(str))
     return [
         ("nycflights13, delay", formula, "gaussian", flights),
         ("nycflights13, late or not", formula, "binomial", flights.assign(y=(flights.y > 15).astype(int))),
-        (
-            "InstEval",
-            'y ~ service + s(student, bs="re") + s(lecturer, bs="re")',
-            "gaussian",
-            ratings[["y", "service", "student", "lecturer"]],
-        ),
     ]
 
 

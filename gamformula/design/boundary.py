@@ -13,7 +13,7 @@ from gamformula.design.smooth import SmoothColumns, points
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import DataError, FormulaError, Unsuitable, UnsuitableData, listing, suggest
 from gamformula.formula import arguments
-from gamformula.formula.frame import NewRows, Rows
+from gamformula.formula.rows import NewRows, Rows
 from gamformula.formula.syntax import Name
 from gamformula.formula.table import Table
 from gamformula.linalg import Array

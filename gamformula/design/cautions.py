@@ -7,7 +7,7 @@ import numpy as np
 from gamformula.bases import Covariates
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import UnsuitableData
-from gamformula.formula.frame import Rows, Use
+from gamformula.formula.rows import Rows, Use
 from gamformula.formula.terms import Formula
 from gamformula.formula.values import Column, Numeric, as_factor
 from gamformula.linalg import Array

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
 from gamformula.matrix import Matrix
 

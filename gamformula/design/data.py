@@ -13,7 +13,7 @@ from gamformula.design.layout import SHARD_ROWS, Layout, split_rows
 from gamformula.design.smooth import points
 from gamformula.families import Response
 from gamformula.fit.shards import Shard, combine
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
 from gamformula.parallel import threaded_map
 

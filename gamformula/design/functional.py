@@ -11,7 +11,7 @@ from gamformula.design.columns import Moments
 from gamformula.design.smooth import By, SmoothColumns, points
 from gamformula.design.spec import SmoothSpec
 from gamformula.errors import Unsuitable, UnsuitableData
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
 from gamformula.matrix import Dense, Matrix
 

@@ -10,7 +10,7 @@ import numpy as np
 from gamformula.design.columns import Columns, Moments
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.smooth import RandomColumns
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.linalg import Array, check_memory
 from gamformula.matrix import Blocks
 

@@ -22,7 +22,7 @@ from gamformula.design.smooth import By, RandomColumns, SmoothColumns
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import DataError, FormulaError, Unsuitable, listing, suggest
 from gamformula.formula import arguments
-from gamformula.formula.frame import Rows, Use
+from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Name, format_number
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula

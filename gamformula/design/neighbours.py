@@ -13,7 +13,8 @@ from scipy import sparse
 from gamformula.bases.markov import Graph, MarkovField
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import FormulaError, Unsuitable, UnsuitableData, listing, suggest
-from gamformula.formula.frame import Recipe, Use
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Name
 from gamformula.formula.values import level_label, match_levels
 from gamformula.linalg import Array

@@ -10,7 +10,7 @@ import numpy as np
 from gamformula import linalg
 from gamformula.design.columns import Moments
 from gamformula.formula.coding import CodedTerm, dense_matrix
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.linalg import Array, triangular_inverse
 from gamformula.matrix import Dense, Indexed, Matrix
 

@@ -11,8 +11,8 @@ from gamformula.bases import BASES, Basis
 from gamformula.errors import Unsuitable, listing, suggest
 from gamformula.formula import arguments
 from gamformula.formula.evaluate import Evaluator
-from gamformula.formula.frame import Use
 from gamformula.formula.roles import Role
+from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.values import Value
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gamformula.bases import Basis
 from gamformula.design.columns import Moments
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.formula.values import Factor
 from gamformula.linalg import Array
 from gamformula.matrix import Dense, Indexed, Matrix

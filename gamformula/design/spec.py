@@ -10,8 +10,8 @@ from gamformula.design import settings as convert
 from gamformula.design.settings import GROUPINGS, Settings
 from gamformula.errors import listing, suggest
 from gamformula.formula import arguments
-from gamformula.formula.frame import Use
 from gamformula.formula.roles import Role
+from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Call, Literal
 
 _TENSORS = ("te", "ti", "t2")

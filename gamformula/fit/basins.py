@@ -84,6 +84,10 @@ def _restarts(surrogate: Surrogate, solution: Solution, x: Array, ranges: Ranges
         start = x.copy()
         start[rivals], start[j] = ranges.initial[rivals] + 6, ranges.initial[j] - 1
         yield start
+        if (
+            len(both := rivals[stranded[rivals]]) and j < both.min()
+        ):  # or they may be holding each other there
+            yield np.where(np.isin(places, [j, *both]), np.append(ranges.initial + 2, x[count:]), x)
 
 
 def _rivals(surrogate: Surrogate, ranges: Ranges, which: Array) -> list[tuple[int, Array]]:

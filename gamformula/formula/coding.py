@@ -19,7 +19,7 @@ from formulaic.parser.types import Term
 from formulaic.transforms.contrasts import PolyContrasts, TreatmentContrasts, encode_contrasts
 from scipy import sparse
 
-from gamformula.formula.frame import Rows, Use
+from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.terms import Formula, term_label
 from gamformula.formula.values import Column, Factor

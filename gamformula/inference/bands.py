@@ -8,7 +8,7 @@ from scipy import special
 
 from gamformula.design.layout import Layout, split_rows
 from gamformula.formula.coding import CodedTerm, dense_matrix
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.inference.predict import linear_predictors
 from gamformula.linalg import Array, symmetric_root
 from gamformula.matrix import Bordered

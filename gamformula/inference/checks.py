@@ -10,7 +10,7 @@ from gamformula.design.layout import split_rows
 from gamformula.design.smooth import SmoothColumns, points
 from gamformula.design.terms import Design, Term
 from gamformula.families import Family, Response
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.formula.values import Factor
 from gamformula.inference import statistics
 from gamformula.inference.posterior import Posterior

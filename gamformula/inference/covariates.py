@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, FormulaError, listing, suggest
-from gamformula.formula.frame import Recipe, Use
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.table import Table
 from gamformula.formula.values import Column, Factor, Numeric

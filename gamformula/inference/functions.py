@@ -18,7 +18,8 @@ from gamformula.design.parametric import ParametricColumns
 from gamformula.design.smooth import RandomColumns
 from gamformula.errors import FormulaError
 from gamformula.formula.evaluate import Evaluator
-from gamformula.formula.frame import Recipe, Rows
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Rows
 from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.values import Factor, Numeric, Value
 from gamformula.inference.covariates import Covariate, crossed

@@ -14,7 +14,7 @@ from gamformula.design.terms import Design
 from gamformula.families import Family, Response
 from gamformula.fit.shards import Shard
 from gamformula.fit.whitening import WhitenedShards
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.predict import linear_predictors
 from gamformula.linalg import Array

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import linalg
 
 from gamformula.design.terms import Design, Term
-from gamformula.formula.frame import Recipe, Rows
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Rows
 from gamformula.formula.values import Factor
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.predict import linear_predictors

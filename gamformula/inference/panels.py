@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage, special
 
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.inference.covariates import Covariate, as_table, crossed, grid
 from gamformula.inference.effects import Estimator
 from gamformula.inference.functions import TermFunction

@@ -11,7 +11,7 @@ from gamformula.design.parametric import ParametricColumns
 from gamformula.design.smooth import SmoothColumns, points
 from gamformula.design.terms import Design, as_array
 from gamformula.families.links import Link
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array, check_memory
 from gamformula.matrix import Bordered

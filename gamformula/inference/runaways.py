@@ -14,7 +14,7 @@ from gamformula.families.several import SeveralPredictors
 from gamformula.fit.problem import Problem
 from gamformula.fit.shards import Shard
 from gamformula.formula.coding import CodedTerm
-from gamformula.formula.frame import Recipe
+from gamformula.formula.recipe import Recipe
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array
 

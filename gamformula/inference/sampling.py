@@ -8,7 +8,7 @@ from gamformula.design.layout import split_rows
 from gamformula.design.terms import Design
 from gamformula.errors import DataError
 from gamformula.families import Family
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
 from gamformula.matrix import Bordered, LowRank
 

@@ -13,7 +13,7 @@ from gamformula.families import Binomial, Family
 from gamformula.fit.problem import Problem
 from gamformula.fit.shards import Largest
 from gamformula.formula.coding import INTERCEPT, CodedTerm
-from gamformula.formula.frame import Recipe
+from gamformula.formula.recipe import Recipe
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array
 

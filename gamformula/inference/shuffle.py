@@ -8,7 +8,7 @@ import pandas as pd
 from gamformula.design.layout import split_rows
 from gamformula.errors import FormulaError
 from gamformula.families import Response
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.formula.values import Factor
 from gamformula.linalg import Array
 

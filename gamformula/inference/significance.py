@@ -75,7 +75,7 @@ def _fractional_rank_test(posterior: Posterior, term: Term, own: slice, residual
     scores = signs * (root @ posterior.coefficients[own] @ vectors) / np.sqrt(values)
     rank = min(float(posterior.reference_df[own].sum()), len(values))
     whole, part = int(rank), rank % 1
-    if whole == 0 or part < 1e-9 or part > 1 - 1e-9:
+    if whole <= 0 or part < 1e-9 or part > 1 - 1e-9:
         count = min(max(round(rank), 1), len(values))
         return chi_squared_test(float(scores[:count] @ scores[:count]), count, residual_df)
     last, extra = scores[whole - 1 : whole + 1]

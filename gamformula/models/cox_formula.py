@@ -8,8 +8,9 @@ import numpy as np
 from gamformula.families import Response
 from gamformula.families.cox import status_and_strata
 from gamformula.formula.coding import CodedTerm
-from gamformula.formula.frame import Recipe, Rows
 from gamformula.formula.parse import parse_formula
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Rows
 from gamformula.formula.survival import is_call
 from gamformula.formula.syntax import Call, quote_name
 from gamformula.formula.table import Table

@@ -25,7 +25,9 @@ from gamformula.errors import DataError, FormulaError, collecting
 from gamformula.families import Family, Response
 from gamformula.fit.shards import combine
 from gamformula.formula.evaluate import Evaluator
-from gamformula.formula.frame import Recipe, Rows, Use, usable_rows
+from gamformula.formula.reading import usable_rows
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula

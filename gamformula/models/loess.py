@@ -8,7 +8,7 @@ import numpy as np
 
 from gamformula.errors import DataError, FormulaError, choose, warn
 from gamformula.families import Gaussian
-from gamformula.formula.frame import Use
+from gamformula.formula.rows import Use
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
 from gamformula.linalg import Array, numerics

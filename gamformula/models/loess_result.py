@@ -9,7 +9,8 @@ import pandas as pd
 
 from gamformula.errors import choose
 from gamformula.formula.curves import warn_if_outside
-from gamformula.formula.frame import NewRows, Recipe, Rows
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import NewRows, Rows
 from gamformula.linalg import Array, numerics
 from gamformula.local.regression import Settings, Smooth, interval_df
 from gamformula.local.sources import Sites

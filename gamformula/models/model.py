@@ -17,7 +17,8 @@ from gamformula.fit.criteria import Laplace
 from gamformula.fit.problem import Problem
 from gamformula.fit.search import Iterate
 from gamformula.formula.coding import INTERCEPT, CodedTerm
-from gamformula.formula.frame import Recipe, Rows
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Rows
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.runaways import runaway_notes
 from gamformula.inference.separation import separation_notes

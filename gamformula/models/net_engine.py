@@ -11,7 +11,9 @@ import pandas as pd
 from gamformula.errors import DataError, FormulaError, listing, suggest
 from gamformula.families import Family, Response
 from gamformula.formula.coding import INTERCEPT, CodedTerm, code_terms, dense_matrix
-from gamformula.formula.frame import ModelFrame, Recipe, Rows, check_env, term_uses
+from gamformula.formula.frame import ModelFrame, check_env, term_uses
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Rows
 from gamformula.formula.syntax import Name
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula

@@ -9,7 +9,7 @@ from gamformula.design.layout import split_rows
 from gamformula.errors import FormulaError, choose
 from gamformula.families import Family
 from gamformula.formula.coding import INTERCEPT, dense_matrix
-from gamformula.formula.frame import NewRows
+from gamformula.formula.rows import NewRows
 from gamformula.linalg import Array, numerics
 from gamformula.models.base import Result
 from gamformula.models.net_engine import NetModel, NetTraining

@@ -11,7 +11,7 @@ from gamformula.design.boundary import inside_only
 from gamformula.errors import DataError, FormulaError, choose, warn
 from gamformula.families import Binomial
 from gamformula.formula.coding import INTERCEPT
-from gamformula.formula.frame import NewRows
+from gamformula.formula.rows import NewRows
 from gamformula.inference.new_groups import new_group_spreads, slope_keys
 from gamformula.inference.predict import (
     centred_terms,

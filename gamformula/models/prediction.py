@@ -11,7 +11,7 @@ from scipy import special
 from gamformula.design.terms import Design
 from gamformula.errors import FormulaError, listing, suggest, warn
 from gamformula.families import Family
-from gamformula.formula.frame import NewRows
+from gamformula.formula.rows import NewRows
 from gamformula.inference.predict import standard_errors, through_link
 from gamformula.inference.predictive import response_quantile
 from gamformula.linalg import Array

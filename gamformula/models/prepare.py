@@ -19,7 +19,9 @@ from gamformula.errors import FormulaError
 from gamformula.families import CoxPH, Family
 from gamformula.fit.totals import Totals
 from gamformula.formula.coding import CodedTerm, code_terms
-from gamformula.formula.frame import Recipe, Rows, Use, check_env, term_uses
+from gamformula.formula.frame import check_env, term_uses
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Rows, Use
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
 from gamformula.linalg import Array

@@ -8,7 +8,8 @@ import pandas as pd
 
 from gamformula.errors import UnsuitableData, collecting
 from gamformula.families import Binomial, CoxPH, Family, Response
-from gamformula.formula.frame import ModelFrame, Use, build_frame
+from gamformula.formula.frame import ModelFrame, build_frame
+from gamformula.formula.rows import Use
 from gamformula.formula.survival import is_call
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table

@@ -17,7 +17,9 @@ from gamformula.families import FAMILIES
 from gamformula.families.links import LINKS, Power
 from gamformula.fit.penalty import Penalty
 from gamformula.formula.coding import CodedTerm, Part
-from gamformula.formula.frame import Recipe, Use, check_env
+from gamformula.formula.frame import check_env
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Use
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.statistics import Statistics
 from gamformula.local.direct import Window

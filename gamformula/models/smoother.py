@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from gamformula.formula.frame import Recipe
 from gamformula.formula.parse import parse_formula
+from gamformula.formula.recipe import Recipe
 from gamformula.inference.covariates import Covariate
 from gamformula.linalg import Array, numerics
 from gamformula.models.base import ModelData, Result, TrainingData

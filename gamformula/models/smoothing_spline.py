@@ -7,7 +7,7 @@ import numpy as np
 
 from gamformula.errors import FormulaError, choose, warn
 from gamformula.families import Gaussian
-from gamformula.formula.frame import Use
+from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula

@@ -8,7 +8,8 @@ import pandas as pd
 
 from gamformula.errors import FormulaError, choose
 from gamformula.formula.curves import warn_if_outside
-from gamformula.formula.frame import NewRows, Recipe, Rows
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import NewRows, Rows
 from gamformula.linalg import Array, numerics
 from gamformula.models.prediction import as_pandas, critical_value, with_errors
 from gamformula.models.smoother import Smoother

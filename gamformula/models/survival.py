@@ -8,7 +8,7 @@ import pandas as pd
 from gamformula.errors import DataError, FormulaError, Unsuitable, warn
 from gamformula.families import CoxPH
 from gamformula.families.cox import Baseline
-from gamformula.formula.frame import Rows
+from gamformula.formula.rows import Rows
 from gamformula.formula.table import Table
 from gamformula.formula.values import as_numeric
 from gamformula.linalg import Array, check_memory, numerics

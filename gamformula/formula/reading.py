@@ -1,0 +1,185 @@
+"""Find the rows that a formula can use, and evaluate its expressions on them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gamformula.errors import DataError, FormulaError, UnsuitableData, listing, suggest
+from gamformula.formula import arguments
+from gamformula.formula.arguments import State
+from gamformula.formula.evaluate import Evaluator
+from gamformula.formula.functions import NAMED_CONSTANTS
+from gamformula.formula.syntax import Call, Name, Node
+from gamformula.formula.table import Table
+from gamformula.formula.values import Column, Factor, Numeric, as_numeric
+from gamformula.linalg import Array
+
+
+def usable_rows(
+    table: Table, nodes: Sequence[Node], env: Mapping[str, Any], weights: Any = None, offset: Any = None
+) -> tuple[dict[str, Column], Array, Array, Array | None, Array | None]:
+    """Return the columns that `nodes` name, the complete rows, the usable rows, the weights and the offset."""
+    columns, complete = read_columns(table, nodes, table, env)
+    prior, extra = read_argument(table, weights, "weights"), read_argument(table, offset, "offset")
+    for values in (prior, extra):
+        complete &= ~np.isnan(values) if values is not None else True
+    return (
+        columns,
+        complete,
+        complete if prior is None else complete & positive_weights(prior, table, weights),
+        prior,
+        extra,
+    )
+
+
+def names_in(nodes: Iterable[Node]) -> list[Name]:
+    """Return every name in some expressions."""
+    return [node for root in nodes for node in root.walk() if isinstance(node, Name)]
+
+
+def unknown_column(name: Name, table: Table) -> FormulaError:
+    """Return the error for a name that is no column, with the likely cause."""
+    advice = suggest(name.name, table.names)
+    if name.name in table.index.names:
+        advice = " It is in the index; use data.reset_index()."
+    elif any(column.startswith("Unnamed: ") for column in table.names[1:]):
+        advice += " Some columns are unnamed: if the file has lines above its header, read it with skiprows=."
+    elif any(name.name in column.replace("\t", ";").split(";") for column in table.names):
+        advice = " The file seems to have been read with the wrong separator; try sep=';' or sep='\\t'."
+    return name.error(
+        f"no column named {name.name!r}.{advice or f' The columns are {listing(table.names, 8)}.'}"
+    )
+
+
+def read_columns(
+    table: Table, nodes: Sequence[Node], wanted: Any, env: Any
+) -> tuple[dict[str, Column], Array]:
+    """Read the columns that `nodes` name, and mark the rows that have them all.
+
+    A name is a column if it is in `wanted`. A column whose gaps the formula handles itself, through
+    ``is.na``, rules out no row.
+    """
+    columns, complete = {}, np.ones(len(table), dtype=bool)
+    for root in nodes:
+        tests = [node for node in root.walk() if isinstance(node, Call) and node.function.name == "is.na"]
+        tested = {name.name for name in names_in(tests)}
+        for name in names_in([root]):
+            if name.name in wanted and name.name in table:
+                columns[name.name] = column = table.column(name.name)
+                complete &= True if name.name in tested else ~column.missing
+            elif name.name in wanted or (
+                wanted is table and name.name not in env and not _is_constant(name, root)
+            ):
+                raise unknown_column(name, table)
+    return columns, complete
+
+
+def _is_constant(name: Name, root: Node) -> bool:
+    return name.name in NAMED_CONSTANTS and name is not root
+
+
+def read_argument(table: Table, given: Any, argument: str) -> Array | None:
+    """Read `weights` or `offset`: a column name, a number, or a value per row."""
+    if given is None:
+        return None
+    if isinstance(given, str) and given not in table:
+        advice = suggest(given, table.names) or " For an expression, pass its values as an array."
+        if argument == "offset" and "(" in given:
+            advice = f" Put an expression in the formula: + offset({given})."
+        raise FormulaError(f"no column named {given!r} for `{argument}`.{advice}")
+    if isinstance(given, str):
+        column = table.column(given)
+    else:
+        column = table.per_row(np.full(len(table), given) if np.isscalar(given) else given, argument)
+    try:
+        if (values := as_numeric(column).values).ndim > 1:
+            raise UnsuitableData(f"one number is needed for each row, not {values.shape[1]}")
+        if np.isinf(values).any():
+            raise UnsuitableData("the value is infinite", int(np.isinf(values).argmax()))
+    except UnsuitableData as problem:
+        raise DataError(f"{_describe(given, argument, table, problem.row or 0)}: {problem}") from None
+    return values
+
+
+def _describe(given: Any, argument: str, table: Table, row: int) -> str:
+    column = f" (column {given!r})" if isinstance(given, str) else ""
+    return f"`{argument}`{column}, row {table.index[row : row + 1].tolist()[0]!r}"
+
+
+def positive_weights(weights: Array, table: Table, given: Any) -> Array:
+    """Mark the rows of positive weight, refusing any that is negative."""
+    if (weights < 0).any():
+        row = int((weights < 0).argmax())
+        raise DataError(
+            f"{_describe(given, 'weights', table, row)}: {weights[row]:g} is negative; weights cannot be"
+        )
+    return weights > 0
+
+
+def why_no_rows(table: Table, columns: dict[str, Column], complete: Array) -> str:
+    """Explain why no row is usable."""
+    if not len(table):
+        return "no usable rows: the data is empty"
+    if complete.any():
+        return "no usable rows: every row has weight zero"
+    gaps = sorted(((int(column.missing.sum()), name) for name, column in columns.items()), reverse=True)
+    worst = ", ".join(f"{name!r} lacks {count:,}" for count, name in gaps[:5] if count)
+    return f"no usable rows: each of the {len(table):,} has a missing value ({worst or 'in the weights or offset'})"
+
+
+def evaluator_on(
+    table: Table, columns: dict[str, Column], rows: Array, env: Mapping[str, Any], states: dict[str, State]
+) -> Evaluator:
+    """Return an evaluator for some of the rows."""
+    if rows.all():
+        return Evaluator(columns, table.index, env, states)
+    return Evaluator(
+        {name: column.take(rows) for name, column in columns.items()}, table.index[rows], env, states
+    )
+
+
+def evaluate_column(evaluator: Evaluator, node: Node) -> Column:
+    """Evaluate an expression that must give a finite value for every row."""
+    value = evaluator.evaluate(node)
+    with node.blamed(evaluator.index):
+        return _finite(arguments.column(value))
+
+
+def evaluate_response(evaluator: Evaluator, node: Node) -> Column:
+    """Like any column, except that the second of ``cbind(y, limit)`` may be infinite, to mark censoring."""
+    if not (isinstance(node, Call) and node.function.name == "cbind"):
+        return evaluate_column(evaluator, node)
+    column = evaluator.evaluate(node)
+    assert isinstance(column, Numeric)
+    censored = np.isinf(column.values) & (np.arange(column.values.shape[1]) == 1)
+    with node.blamed(evaluator.index):
+        _finite(Numeric(np.where(censored, 0, column.values)))
+    return column
+
+
+def _finite(column: Column) -> Column:
+    bad = column.missing if isinstance(column, Factor) else ~np.isfinite(column.values)
+    if bad.any():
+        place = np.unravel_index(bad.argmax(), bad.shape)
+        what = "missing" if isinstance(column, Factor) else f"{column.values[place]}"
+        count = int(bad.reshape(len(bad), -1).any(axis=1).sum())
+        raise UnsuitableData(
+            f"the value is {what} ({count:,} such row{'s' * (count > 1)}). "
+            "Remove those rows or change the expression.",
+            int(place[0]),
+        )
+    return column
+
+
+def total_offset(evaluator: Evaluator, nodes: Sequence[Node], extra: Array | None) -> Array:
+    """Add up the offset terms and the `offset` argument."""
+    total = np.zeros(len(evaluator.index)) if extra is None else extra
+    for node in nodes:
+        value = evaluator.evaluate(node)
+        with node.blamed(evaluator.index):
+            constant = not arguments.is_column(value)
+            total = total + (
+                arguments.number(value, "a constant offset") if constant else arguments.vector(_finite(value))
+            )
+    return total

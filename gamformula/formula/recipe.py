@@ -1,0 +1,172 @@
+"""The recipe that evaluates a model's variables on new data as it did on the training rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError, UnsuitableData, listing, warn
+from gamformula.formula.arguments import State
+from gamformula.formula.evaluate import Evaluator
+from gamformula.formula.factors import conform
+from gamformula.formula.reading import (
+    evaluate_column,
+    evaluate_response,
+    evaluator_on,
+    positive_weights,
+    read_argument,
+    read_columns,
+    total_offset,
+    usable_rows,
+)
+from gamformula.formula.roles import cast
+from gamformula.formula.rows import NewRows, Rows, Use
+from gamformula.formula.syntax import Node
+from gamformula.formula.table import Table
+from gamformula.formula.values import Column, Numeric, as_factor, as_numeric
+from gamformula.linalg import Array
+
+_UNITS = {None: "numbers", "time": "dates or times", "duration": "durations"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that is needed to evaluate a model's variables on new data. It holds no rows.
+
+    Attributes
+    ----------
+    uses : dict
+        The variables, by key.
+    levels : dict
+        The training levels of those that are factors.
+    offsets : tuple of Node
+    offset_argument, weights_argument : str or bool
+        The column that the argument named; True if it was an array; else False.
+    units : dict
+        For each column used, "time", "duration" or None.
+    zones : dict
+        The time zone of each column of times.
+    env : dict
+        The entries of the user's `env` that the formula uses.
+    states : dict
+        What the data-dependent functions learned.
+    widths : dict
+        The number of columns of each variable that is a matrix.
+    """
+
+    uses: dict[str, Use]
+    levels: dict[str, tuple[str, ...]]
+    offsets: tuple[Node, ...]
+    offset_argument: str | bool
+    weights_argument: str | bool
+    units: dict[str, str | None]
+    zones: dict[str, str]
+    env: dict[str, Any]
+    states: dict[str, State]
+    widths: dict[str, int] = field(default_factory=dict)
+
+    def apply(
+        self, data: Any, keys: Iterable[str] | None = None, offset: Any = None, offsets: bool = True
+    ) -> NewRows:
+        """Evaluate variables on new data.
+
+        Parameters
+        ----------
+        data : table
+        keys : iterable of str, optional
+            The variables that are needed; by default, all.
+        offset : str or array, optional
+            Takes the place of the `offset` argument of the fit.
+        offsets : bool
+            Whether offsets are needed at all.
+        """
+        table = Table(data, self.zones)
+        uses = [self.uses[key] for key in (self.uses if keys is None else keys)]
+        if offset is None and offsets and self.offset_argument:
+            if self.offset_argument is True:
+                raise DataError(
+                    "the model was fitted with an array as `offset`, so the new rows need one too. "
+                    "Pass offset= to predict (0 for none)."
+                )
+            offset = self.offset_argument
+        offset_nodes = self.offsets if offsets else ()
+        nodes = [*(use.node for use in uses), *offset_nodes]
+        columns, complete = read_columns(table, nodes, self.units, ())
+        for name, column in columns.items():
+            self._check_unit(name, column)
+        extra = read_argument(table, offset if offsets else None, "offset")
+        complete &= ~np.isnan(extra) if extra is not None else True
+        evaluator = evaluator_on(table, columns, complete, self.env, self.states)
+        notes: list[str] = []
+        variables = {use.key: self._variable(evaluator, use, notes) for use in uses}
+        total = total_offset(evaluator, offset_nodes, None if extra is None else extra[complete])
+        return NewRows(Rows(variables, total), table.index, complete, notes)
+
+    def training_rows(self, data: Any, response: Node) -> tuple[Rows, Column, Array, pd.Index, int]:
+        """Evaluate part of the training data: its variables, response, weights, index and count of gaps."""
+        table, nodes = (
+            Table(data, self.zones),
+            [response, *self.offsets, *(use.node for use in self.uses.values())],
+        )
+        named = (self.weights_argument or None, self.offset_argument or None)
+        columns, complete, used, prior, extra = usable_rows(table, nodes, self.env, *named)
+        evaluator = evaluator_on(table, columns, used, self.env, self.states)
+        variables = {key: self._variable(evaluator, use, []) for key, use in self.uses.items()}
+        rows = Rows(variables, total_offset(evaluator, self.offsets, None if extra is None else extra[used]))
+        weights = np.ones(len(rows)) if prior is None else prior[used]
+        return rows, evaluate_response(evaluator, response), weights, evaluator.index, int((~complete).sum())
+
+    def new_weights(self, data: Any, weights: Any) -> Array:
+        """Return prior weights for new rows: as given, else from the column that the fit used, else one."""
+        table = Table(pd.DataFrame(index=data) if isinstance(data, pd.Index) else data)
+        if weights is None and isinstance(self.weights_argument, str) and self.weights_argument in table:
+            weights = self.weights_argument
+        if weights is None and self.weights_argument:
+            warn(
+                "the model was fitted with weights, so new rows are taken to have weight 1. Pass "
+                "weights= for others."
+            )
+        values = read_argument(table, 1.0 if weights is None else weights, "weights")
+        positive_weights(values, table, weights)
+        return values
+
+    def _check_unit(self, name: str, column: Column) -> None:
+        unit = column.unit if isinstance(column, Numeric) else None
+        if unit != self.units[name] and not column.missing.all():
+            found = _UNITS[unit] if isinstance(column, Numeric) else "text"
+            expected = _UNITS[self.units[name]] if self.units[name] else "no dates or durations"
+            raise DataError(
+                f"column {name!r} holds {found}, but it held {expected} when the model was fitted"
+            )
+
+    def _variable(self, evaluator: Evaluator, use: Use, notes: list[str]) -> Column:
+        column = evaluate_column(evaluator, use.node)
+        with use.node.blamed(evaluator.index):
+            if use.key not in self.levels:
+                numbers = as_numeric(column) if use.role == "term" else cast(column, use.node, "number")
+                return _of_width(numbers, self.widths.get(use.key, 1), or_one=use.role != "term")
+            factor, levels = as_factor(column), self.levels[use.key]
+            if use.role not in ("group", "random"):
+                return conform(factor, list(levels))
+        known = factor.recode(levels)
+        if known.missing.any():
+            unseen = [factor.levels[code] for code in np.unique(factor.codes[known.missing])]
+            notes.append(
+                f"{use.node.label} has levels that the fit never saw: {listing(unseen)}. "
+                "Their random effect is taken as zero, the population value."
+            )
+        return known
+
+
+def _of_width(column: Column, width: int, or_one: bool) -> Column:
+    """Require as many columns as in the fit. A functional term also takes one, to show its smooth."""
+    assert isinstance(column, Numeric)
+    if not len(column.values):  # with no complete row, a column of arrays has no width to show
+        return column if column.width == width else Numeric(np.zeros((0, width) if width > 1 else 0))
+    if column.width != width and not (or_one and column.width == 1):
+        raise UnsuitableData(
+            f"this has {column.width} column{'s' * (column.width > 1)}, but it had {width} when the model was fitted"
+        )
+    return column

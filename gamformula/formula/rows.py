@@ -1,0 +1,72 @@
+"""Evaluated variables on some rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gamformula.formula.roles import Role
+from gamformula.formula.syntax import Node
+from gamformula.formula.values import Column, Factor, Numeric
+from gamformula.linalg import Array
+
+
+class Use(NamedTuple):
+    """An expression, and the part that it plays in the model."""
+
+    node: Node
+    role: Role
+
+    @property
+    def key(self) -> str:
+        """Identifies the evaluated variable in a frame."""
+        return f"{self.role}:{self.node.label}"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Evaluated variables, by `Use.key`, on some rows. In a random effect, code -1 is an unseen level."""
+
+    variables: Mapping[str, Column]
+    offset: Array
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    def take(self, rows: Array | slice) -> "Rows":
+        return Rows({key: column.take(rows) for key, column in self.variables.items()}, self.offset[rows])
+
+    def numbers(self, key: str) -> Array:
+        column = self.variables[key]
+        assert isinstance(column, Numeric)
+        return column.values
+
+    def width(self, key: str) -> int:
+        """Return a variable's number of columns."""
+        column = self.variables[key]
+        return column.width if isinstance(column, Numeric) else 1
+
+    def codes(self, key: str) -> Array:
+        column = self.variables[key]
+        assert isinstance(column, Factor)
+        return column.codes
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Data to predict from. `rows` holds the rows of `index` that are `complete`."""
+
+    rows: Rows
+    index: pd.Index
+    complete: Array
+    notes: list[str] = field(default_factory=list)
+
+    def spread(self, values: Array) -> Array:
+        """Put results for the complete rows back among all rows, with NaN for the others."""
+        if len(self.rows) == len(self.index):
+            return values
+        result = np.full((len(self.index), *values.shape[1:]), np.nan)
+        result[self.complete] = values
+        return result
