@@ -137,7 +137,7 @@ def test_a_wild_value_is_refused_or_harmless(fitter):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.assign(x=d.x.where(d.index != 7, np.inf)), r"row 7.*inf"),
+        (lambda d: d.assign(x=d.x.astype(float).where(d.index != 7, np.inf)), r"row 7.*inf"),
         (lambda d: d.assign(y=d.y.where(d.index != 7, -np.inf)), r"y, row 7.*-inf"),
         (lambda d: d.assign(y=2.5), r"y is constant.*2\.5"),
         (lambda d: d.assign(x=np.nan), r"no usable rows.*'x'"),
