@@ -4,7 +4,8 @@
     python benchmarks/peers.py
 
 Each chooses its smoothness in its own usual way: REML for gamrs and mssm, pyGAM's grid search over one
-shared parameter, and statsmodels' search on AIC. gamrs has the same basis as ours; the others have B-splines.
+shared parameter, and statsmodels' search on AIC, which takes minutes beyond 500 rows and is left out there.
+gamrs has the same basis as ours; the others have B-splines.
 """
 
 import contextlib
@@ -70,6 +71,8 @@ def main():
     for family, size in (("gaussian", 500), ("gaussian", 20_000), ("poisson", 20_000)):
         d = simulate(FOUR, family, size)
         for name, fit in packages.items():
+            if name == "statsmodels" and size > 500:
+                continue
             with contextlib.redirect_stdout(io.StringIO()):
                 seconds, fitted = best_time(lambda fit=fit, d=d, family=family: fit(d, family))
             rows[name][f"{family}, {size:,} rows"] = f"{1000 * seconds:,.0f} ms ({error(fitted, d):.4f})"

@@ -3,7 +3,7 @@
     python benchmarks/smoothing_spline.py [ROWS]     # 100,000 by default
 
 Each chooses its smoothness by GCV. `rmse` is the error against the true curve at the data. SciPy's
-search takes minutes at this size, so it runs once; it is also timed when handed the answer.
+search takes minutes at this size, so it runs only up to 10,000 rows; it is also timed when handed the answer.
 """
 
 import sys
@@ -57,7 +57,7 @@ def compare(rows, even):
     results = {
         "gamformula, GCV": chosen,
         "R, GCV": run_r(R_CODE, d=data),
-        "SciPy, GCV": scipys(data),
+        **({"SciPy, GCV": scipys(data)} if rows <= 10_000 else {}),
         "gamformula, given lam": ours(data, chosen["lam"]),
         "SciPy, given lam": scipys(data, chosen["lam"]),
     }

@@ -66,4 +66,4 @@ def compare(n):
 
 
 if __name__ == "__main__":
-    show([row for n in (600, 10_000, 100_000) for row in compare(n)])
+    show([row for n in (600, 10_000) for row in compare(n)])

@@ -51,9 +51,14 @@ def triangular_inverse(upper: Array) -> Array:
     return lapack.dtrtri(upper)[0] if upper.size else upper
 
 
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """Diagonalise a symmetric matrix, read from its upper triangle, with less overhead than NumPy's."""
+    return lapack.dsyevd(matrix)[:2] if matrix.size else (matrix.diagonal(), matrix)
+
+
 def symmetric_root(matrix: Array, tolerance: float = 0.0) -> Array:
     """Return R with ``R.T @ R`` the positive part of `matrix`, less eigenvalues relatively below `tolerance`."""
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = eigh(matrix)
     keep = values > tolerance * values.max(initial=0)
     return (vectors[:, keep] * np.sqrt(values[keep])).T
 

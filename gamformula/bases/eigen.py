@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from gamformula.linalg import EPSILON, Array, Cholesky, NotPositiveDefinite, triangular_inverse
+from gamformula.linalg import EPSILON, Array, Cholesky, NotPositiveDefinite, eigh, triangular_inverse
 
 # On each residual, relative to the smallest eigenvalue wanted. A residual is orthogonal to all the smooth
 # vectors found so far, so the kernel shrinks its effect on the basis functions much further.
@@ -26,7 +26,7 @@ def leading_eigenpairs(
     would limit it, and it can miss the repeated eigenvalues of gridded data.
     """
     if size <= max(5 * count, 80):
-        return _largest(*np.linalg.eigh(multiply(np.eye(size))), count)
+        return _largest(*eigh(multiply(np.eye(size))), count)
     random = guess is None
     block = (
         np.random.default_rng(0).standard_normal((size, min(max(count // 6, 6), 20)))
@@ -35,15 +35,16 @@ def leading_eigenpairs(
     )
     block, step = _orthonormal(block), block.shape[1]
     most = min(size, 12 * count + 20 * step)
-    basis, projected = np.empty((size, most), order="F"), np.zeros((most, most), order="F")
+    basis, projected = np.empty((size, most), order="F"), np.zeros((0, 0))
     filled, check_at = 0, 2.3 * count + 2 * step if random else 2 * step
     while filled + step <= most:
         new = slice(filled, filled := filled + step)
         basis[:, new], image, known = block, multiply(block), basis[:, :filled]
-        projected[:filled, new] = shares = known.T @ image
+        projected, before = np.zeros((filled, filled), order="F"), projected
+        projected[: new.start, : new.start], projected[:, new] = before, (shares := known.T @ image)
         block = image - known @ shares
         if filled >= check_at:
-            values, vectors = _largest(*np.linalg.eigh(projected[:filled, :filled], "U"), count)
+            values, vectors = _largest(*eigh(projected), count)
             residual = np.linalg.norm(block @ vectors[-step:], axis=0).max()
             if residual <= max(tolerance * np.abs(values).min(), 10 * EPSILON * np.abs(values).max()):
                 return values, known @ vectors
@@ -54,7 +55,7 @@ def leading_eigenpairs(
             block = block @ triangular_inverse(Cholesky(block.T @ block).lower.T)
         except NotPositiveDefinite:  # the vectors so far span an invariant subspace
             break
-    return _largest(*np.linalg.eigh(multiply(np.eye(size))), count)
+    return _largest(*eigh(multiply(np.eye(size))), count)
 
 
 def _orthonormal(block: Array) -> Array:

@@ -180,7 +180,9 @@ def monomials(x: Array, order: int) -> Array:
     powers: list[tuple[int, ...]] = [()]
     for _ in range(x.shape[1]):
         powers = [(*rest, last) for last, rest in product(range(order), powers) if sum(rest) + last < order]
-    return np.column_stack([np.prod(x**power, axis=1) for power in np.array(powers)])
+    return np.column_stack(
+        [math.prod((x[:, at] ** p for at, p in enumerate(power)), start=1.0) for power in powers]
+    )
 
 
 def polyharmonic(squares: Array, power: int, size: float = 1.0) -> Array:

@@ -58,9 +58,9 @@ class ThinPlate(KernelBasis):
         # The eigenvectors are splines, so a spline with a few well-spread knots is most of the way there.
         x = self.knots[:, 0] / np.ptp(self.knots)
         some = np.interp(np.linspace(0, 2, count + 3), x - x[0] + np.linspace(0, 1, len(x)), x)
-        distances = np.abs(x - some[:, None])
-        guess = [*(x**power for power in range(self.order)), *polyharmonic(distances**2, 2 * self.order - 1)]
-        return leading_eigenpairs(multiply, len(x), count, np.transpose(guess))
+        gaps = x - some[:, None]
+        guess = np.vstack([np.vander(x, self.order).T, polyharmonic(gaps * gaps, 2 * self.order - 1)])
+        return leading_eigenpairs(multiply, len(x), count, guess.T)
 
     def _without_polynomials(self, covariates: Covariates) -> Self:
         assert self.coordinates is not None

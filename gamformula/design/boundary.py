@@ -9,6 +9,7 @@ import pandas as pd
 
 from gamformula.bases.polygon import standard_loops
 from gamformula.design.columns import Columns
+from gamformula.design.layout import split_rows
 from gamformula.design.smooth import SmoothColumns, points
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import DataError, FormulaError, Unsuitable, UnsuitableData, listing, suggest
@@ -68,7 +69,8 @@ def inside_only(new: NewRows, sources: Sequence[Columns], wanted: Collection[str
 def _outside(source: Columns, rows: Rows) -> Array:
     if not isinstance(source, SmoothColumns):
         return np.zeros(len(rows), dtype=bool)
-    return source.basis.outside(points(rows, source.keys))
+    runs = split_rows(len(rows))
+    return np.concatenate([source.basis.outside(points(rows.take(run), source.keys)) for run in runs])
 
 
 def _vertices(spec: SmoothSpec) -> list[list[list[float]]]:

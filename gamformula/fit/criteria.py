@@ -14,7 +14,7 @@ from gamformula.families import Family
 from gamformula.fit.penalty import Penalty, Taylor
 from gamformula.fit.solution import Solution
 from gamformula.fit.totals import Totals
-from gamformula.linalg import Array
+from gamformula.linalg import Array, eigh
 from gamformula.matrix import Bordered, Factorisation
 
 
@@ -36,9 +36,7 @@ class Line:
         if self._known and self._known[0] is inverse:
             return self._known[1]
         roots = np.sqrt(self.weights)
-        values, vectors = np.linalg.eigh(
-            inverse.head[np.ix_(self.columns, self.columns)] * np.outer(roots, roots)
-        )
+        values, vectors = eigh(inverse.head[np.ix_(self.columns, self.columns)] * np.outer(roots, roots))
         values = np.clip(values, 0, 1 - 1e-14)[:, None]
         self._known[:] = inverse, (roots[:, None] * vectors, 1 - values + values * self.factors)
         return self._known[1]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gamformula.fit.penalty import Taylor
-from gamformula.linalg import Array
+from gamformula.linalg import Array, eigh
 
 _MAX_STEPS = 200
 _MAX_HALVINGS = 12
@@ -51,7 +51,7 @@ def _direction(point: Taylor, blocked: Array) -> Array:
     # Negative curvature is reflected, which keeps the step downhill. The scaling stops a parameter that
     # is levelling off from being lost among the rounding errors of the others.
     scales = np.sqrt(np.maximum(np.abs(curvature), np.abs(gradient) / _LONGEST_STEP))[free]
-    values, vectors = np.linalg.eigh(hessian[free][:, free] / np.outer(scales, scales))
+    values, vectors = eigh(hessian[free][:, free] / np.outer(scales, scales))
     step[free] = (
         -vectors @ (vectors.T @ (gradient[free] / scales) / np.maximum(np.abs(values), 1e-6)) / scales
     )

@@ -8,7 +8,7 @@ from gamformula.design.functional import FunctionalColumns
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
-from gamformula.design.smooth import SmoothColumns, points
+from gamformula.design.smooth import SmoothColumns
 from gamformula.design.terms import Design, as_array
 from gamformula.families.links import Link
 from gamformula.formula.rows import Rows
@@ -113,14 +113,17 @@ def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> lis
         if isinstance(source, SmoothColumns | GroupedColumns | FunctionalColumns) and any(
             label in wanted for label in source.labels
         ):
-            x, (low, high) = points(rows, source.keys), source.ranges
-            outside = np.maximum(low - x, x - high) / (high - low) > _WELL_OUTSIDE
-            for at in np.flatnonzero(outside.any(axis=0) & source.extrapolates):
-                notes.append(
-                    f"{source.keys[at].partition(':')[2]} has values such as "
-                    f"{x[outside[:, at], at][0]:g}, well outside "
-                    f"its training range of {low[at]:g} to {high[at]:g}. The smooth is extrapolated there."
-                )
+            for key, (low, high), open_ended in zip(
+                source.keys, source.ranges.T, source.extrapolates, strict=True
+            ):
+                margin, values = _WELL_OUTSIDE * (high - low), rows.numbers(key) if open_ended else low
+                if far := [
+                    v for v in (np.min(values), np.max(values)) if v < low - margin or v > high + margin
+                ]:
+                    notes.append(
+                        f"{key.partition(':')[2]} has values such as {far[0]:g}, well outside its training "
+                        f"range of {low:g} to {high:g}. The smooth is extrapolated there."
+                    )
     if design.aliases.size and layout.labels <= set(wanted):
         # One generic combination of the aliases vanishes only where all of them do.
         mixture = design.aliases @ np.sqrt(np.arange(2, design.aliases.shape[1] + 2))

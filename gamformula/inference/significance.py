@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from gamformula.design.terms import Design, Term, as_array
 from gamformula.inference.chi_squares import upper_tail
 from gamformula.inference.posterior import Posterior
-from gamformula.linalg import EPSILON, Array, Cholesky, symmetric_root
+from gamformula.linalg import EPSILON, Array, Cholesky, eigh, symmetric_root
 from gamformula.matrix import Bordered, LowRank
 
 _LARGEST_SPECTRUM = 400  # beyond this many levels, a random effect's null law is matched by its moments
@@ -61,7 +61,7 @@ def random_places(design: Design, but: Term) -> list[slice]:
 def _fractional_rank_test(posterior: Posterior, term: Term, own: slice, residual_df: float) -> Test:
     """Wood (2013a): a Wald test on the fitted values, with a pseudo-inverse whose rank is the term's df."""
     root = symmetric_root(posterior.information.head[own, own], EPSILON)
-    values, vectors = np.linalg.eigh(root @ posterior.covariance.head[own, own] @ root.T)
+    values, vectors = eigh(root @ posterior.covariance.head[own, own] @ root.T)
     usable = values > EPSILON**0.9 * values.max(initial=0)
     values, vectors = values[usable][::-1], vectors[:, usable][:, ::-1]
     # R signs each eigenvector by its inner product with the term's first basis function.
