@@ -67,6 +67,10 @@ class Covariates:
         )
         return cls(x[starts], totals.astype(np.min_scalar_type(totals.max())), levels)
 
+    def __sizeof__(self) -> int:
+        """Report the arrays' size, by which a Dask worker knows to spill summaries to disk."""
+        return self.points.nbytes + self.counts.nbytes
+
     def merge(self, *others: Self) -> Self:
         """Return the summary of several sets of rows together."""
         parts = (self, *others)

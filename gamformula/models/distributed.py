@@ -257,7 +257,7 @@ class DaskData:
 
         whole = _each(partial(_summarise_partition, self.read, wanted), self.partitions)
         parts = dask.persist([[task[at] for task in whole] for at in range(len(wanted))])[0]
-        return {keys: _merge_summaries(own) for keys, own in zip(wanted, parts, strict=True)}
+        return {keys: _merge_summaries(parts.pop(0)) for keys in wanted}  # each is released once merged
 
 
 def _sum_partition(
