@@ -60,6 +60,9 @@ class AnovaProduct(TensorProduct):
             names=tuple(penalised),
         )
 
+    def row_sums(self, x: Array) -> Array:
+        return Basis.row_sums(self, x)  # some products may be left out
+
 
 def _parts(margin: Basis, full: bool) -> dict[str, Array]:
     """Split a margin's coefficients into parts, by name."""

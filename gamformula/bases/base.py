@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from gamformula.bases.piecewise import Piecewise
 from gamformula.errors import Unsuitable, UnsuitableData
 from gamformula.linalg import EPSILON, Array, symmetric_root
 
@@ -195,6 +196,11 @@ class Basis(ABC):
     covariate_counts: ClassVar[tuple[int, ...] | None] = None  # how many covariates it takes, if not any
     extras: ClassVar[tuple[str, ...]] = ()  # the names that it accepts in `xt`
 
+    def __init_subclass__(cls) -> None:
+        """Withdraw inherited shortcuts from a subclass that has other columns."""
+        for name in {"combine", "row_sums", "axes"} - set(vars(cls)) if "evaluate" in vars(cls) else ():
+            setattr(cls, name, getattr(Basis, name))
+
     @classmethod
     @abstractmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:
@@ -219,6 +225,18 @@ class Basis(ABC):
     @abstractmethod
     def evaluate(self, x: Array, derivative: int = 0) -> Array:
         """Return the columns at points `x` of shape (n, d), or a derivative in the first covariate."""
+
+    def combine(self, x: Array, coefficients: Array) -> Array:
+        """Return ``evaluate(x) @ coefficients``, for a vector or a matrix. A basis may know a quicker way."""
+        return self.evaluate(x) @ coefficients
+
+    def row_sums(self, x: Array) -> Array:
+        """Return the sum of the functions' absolute values at each point."""
+        return np.abs(self.functions(x)) @ np.ones(self.size)
+
+    def axes(self) -> tuple[Piecewise, ...]:
+        """Return a spline of few pieces for each covariate, if the columns are the products of such."""
+        return ()
 
     @property
     def size(self) -> int:

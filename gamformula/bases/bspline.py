@@ -42,6 +42,12 @@ class BSpline(Basis):
     def evaluate(self, x: Array, derivative: int = 0) -> Array:
         return self.pieces(x[:, 0], derivative)
 
+    def combine(self, x: Array, coefficients: Array) -> Array:
+        return self.pieces.combine(x[:, 0], coefficients)
+
+    def axes(self) -> tuple[Piecewise, ...]:
+        return (self.pieces,)
+
 
 class PSpline(BSpline):
     """B-splines of degree ``m[0] + 1``, with a penalty on differences of order ``m[1]``."""

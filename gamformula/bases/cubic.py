@@ -51,6 +51,12 @@ class CubicSpline(Basis):
     def evaluate(self, x: Array, derivative: int = 0) -> Array:
         return self.pieces(x[:, 0], derivative)
 
+    def combine(self, x: Array, coefficients: Array) -> Array:
+        return self.pieces.combine(x[:, 0], coefficients)
+
+    def axes(self) -> tuple[Piecewise, ...]:
+        return (self.pieces,)
+
 
 class ShrinkageCubicSpline(CubicSpline):
     """The same, with a penalty that reaches straight lines too."""

@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import linalg, sparse
 
 from gamformula.linalg import Array
 
-_CACHE_FLOATS = 2**15
+_MANY = 1000  # values; for fewer, quick methods cost more to set up than they save
 _CELLS_PER_BREAK = 16
 
 
@@ -46,28 +47,55 @@ class Piecewise:
 
     def __call__(self, x: Array, derivative: int = 0) -> Array:
         """Evaluate the functions, or a derivative of them."""
-        if self.cyclic:
-            x = wrap(x, self.breaks[0], self.breaks[-1])
-        table, piece = self._by_power, self._locate(x)
-        step = x - self._origins.take(piece)
-        result = np.zeros((table.shape[1], len(x)))
-        if derivative:
-            table = table[derivative:] * np.array(
-                [math.perm(k, derivative) for k in range(derivative, len(table))]
-            ).reshape(-1, 1, 1)
-        run = max(_CACHE_FLOATS // table.shape[1], 256)
-        for at in range(0, len(x) if len(table) else 0, run):  # Horner's rule, on runs that stay in cache
-            pieces, steps = piece[at : at + run], step[at : at + run]
-            total = table[-1].take(pieces, axis=1, mode="clip")
-            for coefficients in table[-2::-1]:
-                total *= steps
-                total += coefficients.take(pieces, axis=1, mode="clip")
-            result[:, at : at + run] = total
-        return result.T
+        return self._evaluate(self.taylor, x, derivative)
+
+    def combine(self, x: Array, coefficients: Array) -> Array:
+        """Evaluate combinations of the functions, which are piecewise polynomials themselves."""
+        table = self.taylor.reshape(-1, len(coefficients)) @ coefficients
+        values = self._evaluate(table.reshape(*self.taylor.shape[:2], -1), x, 0)
+        return values.reshape(len(x), *coefficients.shape[1:])
+
+    def local(self, x: Array) -> tuple[Array, Array, Array]:
+        """Return `piece`, `powers` and `table`, for which value i has ``powers[i] @ table[piece[i]]``.
+
+        The powers are of a position that runs from -1 to 1 across the piece, so that little cancels.
+        """
+        (piece, step), (halves, table) = self._steps(x), self._centred
+        position, powers = step / halves.take(piece) - 1, np.ones((table.shape[1], len(x)))
+        for k in range(1, len(powers)):
+            np.multiply(powers[k - 1], position, out=powers[k])
+        return piece, powers.T, table
 
     @cached_property
-    def _by_power(self) -> Array:
-        return np.ascontiguousarray(self.taylor.transpose(1, 2, 0))
+    def _centred(self) -> tuple[Array, Array]:
+        halves, order = np.pad(np.diff(self.breaks) / 2, 1, mode="edge"), self.taylor.shape[1]
+        scaled = self.taylor * np.vander(halves, order, increasing=True)[:, :, None]
+        return halves, linalg.pascal(order, "upper", exact=False) @ scaled
+
+    def _steps(self, x: Array) -> tuple[Array, Array]:
+        """Return each value's piece, and its distance from that piece's origin."""
+        x = wrap(x, self.breaks[0], self.breaks[-1]) if self.cyclic else x
+        return (piece := self._locate(x)), x - self._origins.take(piece)
+
+    def _evaluate(self, taylor: Array, x: Array, derivative: int) -> Array:
+        (piece, step), order = self._steps(x), taylor.shape[1]
+        powers, power = np.zeros((len(x), order)), 1.0
+        for k in range(derivative, order):
+            powers[:, k] = power = math.factorial(k) if k == derivative else power * step
+        if derivative:
+            powers[:, derivative:] *= [math.comb(k, derivative) for k in range(derivative, order)]
+        if len(x) < _MANY:
+            return (powers[:, None] @ taylor.take(piece, axis=0))[:, 0]
+        # One sparse product does the lookup and the arithmetic together, outside the interpreter's lock.
+        places = self._places.take(piece, axis=0).ravel()
+        starts = np.arange(0, places.size + 1, order, dtype=places.dtype)
+        rows = sparse.csr_array((powers.ravel(), places, starts), shape=(len(x), self._places.size))
+        return rows @ taylor.reshape(self._places.size, -1)
+
+    @cached_property
+    def _places(self) -> Array:
+        """Number the Taylor coefficients by piece and power."""
+        return np.arange(math.prod(self.taylor.shape[:2]), dtype=np.int32).reshape(self.taylor.shape[:2])
 
     @cached_property
     def _origins(self) -> Array:
@@ -89,7 +117,7 @@ class Piecewise:
 
     def _locate(self, x: Array) -> Array:
         """Return each value's piece. For many values, a table of even cells beats a binary search."""
-        if len(x) < 2000:
+        if len(x) < _MANY:
             return self._ends.searchsorted(x, side="right")
         piece = self._first_in_cell.take(self._cell(x), mode="clip")
         late = np.flatnonzero(x >= self._ends.take(piece))

@@ -1,13 +1,16 @@
 """Tensor products of bases (Wood 2006): te and ti."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
 
 from gamformula.bases.base import Basis, Covariates, Options
+from gamformula.bases.piecewise import Piecewise
 from gamformula.errors import Unsuitable
 from gamformula.linalg import EPSILON, Array, check_memory, orthogonal_complement, row_kronecker
 
@@ -53,18 +56,34 @@ class TensorProduct(Basis):
         pairs = zip(self.margins, self.dimensions, strict=True)
         return [flag for margin, dimension in pairs for flag in margin.extrapolates(dimension)]
 
+    def _by_margin(self, x: Array) -> list[tuple[Basis, Array]]:
+        ends = accumulate(self.dimensions)
+        return [
+            (m, x[:, end - d : end]) for m, d, end in zip(self.margins, self.dimensions, ends, strict=True)
+        ]
+
     def outside(self, x: Array) -> Array:
-        parts = np.split(x, np.cumsum(self.dimensions)[:-1], axis=1)
-        return np.any([m.outside(part) for m, part in zip(self.margins, parts, strict=True)], axis=0)
+        return np.any([margin.outside(part) for margin, part in self._by_margin(x)], axis=0)
 
     def evaluate(self, x: Array, derivative: int = 0) -> Array:
-        parts = np.split(x, np.cumsum(self.dimensions)[:-1], axis=1)
-        orders = [derivative, *[0] * (len(parts) - 1)]
-        columns = [
-            margin.evaluate(part, order)
-            for margin, part, order in zip(self.margins, parts, orders, strict=True)
-        ]
+        (first, part), *others = self._by_margin(x)
+        columns = [first.evaluate(part, derivative), *(margin.evaluate(part) for margin, part in others)]
         return row_kronecker([np.asfortranarray(block) for block in columns])
+
+    def combine(self, x: Array, coefficients: Array) -> Array:
+        (first, part), *others = self._by_margin(x)
+        values = first.combine(part, coefficients.reshape(first.width, -1))
+        for margin, part in others:
+            slices = values.reshape(len(x), margin.width, values.shape[1] // margin.width)
+            values = np.einsum("ni,nij->nj", margin.evaluate(part), slices)
+        return values.reshape(len(x), *coefficients.shape[1:])
+
+    def row_sums(self, x: Array) -> Array:
+        return math.prod(margin.row_sums(part) for margin, part in self._by_margin(x))
+
+    def axes(self) -> tuple[Piecewise, ...]:
+        axes = tuple(axis for margin in self.margins for axis in margin.axes())
+        return axes if len(axes) == sum(self.dimensions) else ()
 
 
 def as_margin(basis: Basis, covariates: Covariates, centre: bool, as_values: bool) -> Basis:

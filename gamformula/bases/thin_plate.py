@@ -74,9 +74,7 @@ class ThinPlate(KernelBasis):
         """In one dimension the functions are piecewise polynomials, so no kernel matrix is needed."""
         knots, order = self.knots[:, 0], self.order
         origins = np.append(knots[0], knots)
-        taylor = np.zeros((2 * order, self.weights.shape[1] + order, len(origins))).transpose(
-            2, 0, 1
-        )  # as it is read
+        taylor = np.zeros((len(origins), 2 * order, self.weights.shape[1] + order))
         moments = _signed_moments(knots, order, self.kernel_size, self.weights)
         for derivative in range(2 * order):
             taylor[:, derivative, :-order] = _line_taylor(origins, moments, derivative)
@@ -90,6 +88,11 @@ class ThinPlate(KernelBasis):
         if x.shape[1] > 1:
             return super().evaluate(x, derivative)
         return self.pieces(self.positions(x)[:, 0], derivative)
+
+    def combine(self, x: Array, coefficients: Array) -> Array:
+        if x.shape[1] > 1:
+            return super().combine(x, coefficients)
+        return self.pieces.combine(self.positions(x)[:, 0], coefficients)
 
 
 class ShrinkageThinPlate(ThinPlate):

@@ -12,7 +12,7 @@ from gamformula.design.columns import Moments
 from gamformula.design.layout import SHARD_ROWS, Layout, split_rows
 from gamformula.design.smooth import points
 from gamformula.families import Response
-from gamformula.fit.shards import Shard, combine
+from gamformula.fit.shards import Predicted, Shard, combine
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
 from gamformula.parallel import threaded_map
@@ -101,6 +101,10 @@ class ModelShards:
             self.moments, self._measure = moments, False
         return result
 
+    def sum_predicted(self, coefficients: Array, function: Callable[[Predicted], Result]) -> Result:
+        work = partial(_on_predicted, function, self.layout, self._kept, coefficients)
+        return self.data.sum(work, self.layout.shard_rows)
+
     def row(self, position: int) -> Shard:
         """Return one row of local data."""
         assert isinstance(self.data, LocalData)
@@ -126,3 +130,16 @@ def _on_shard(
     ):
         kept[chunk.start] = shard
     return function(shard), moments if measure else {}
+
+
+def _on_predicted(
+    function: Callable[[Predicted], Result],
+    layout: Layout,
+    kept: dict[int, Shard] | None,
+    coefficients: Array,
+    chunk: Chunk,
+) -> Result:
+    if kept is not None and chunk.start in kept:
+        return function(kept[chunk.start].predicted(coefficients))
+    offset = layout.offset(chunk.rows)
+    return function(Predicted(chunk.response, offset + layout.products(chunk.rows, coefficients), offset))

@@ -9,7 +9,7 @@ import numpy as np
 
 from gamformula.design.columns import Columns, Moments
 from gamformula.design.grouped import GroupedColumns
-from gamformula.design.smooth import RandomColumns
+from gamformula.design.smooth import RandomColumns, SmoothColumns
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array, check_memory
 from gamformula.matrix import Blocks
@@ -119,6 +119,19 @@ class Layout:
             own, moments[at] = source.parts(rows, wanted, measure)
             parts[self.predictors[at]] += [(self.starts[at] + places, matrix) for places, matrix in own]
         return tuple(Blocks.of(len(rows), own, self.head, self.tail_shape) for own in parts), moments
+
+    def products(self, rows: Rows, columns: Array, wanted: Collection[str] | None = None) -> Array:
+        """Return each model matrix times the columns' coefficients, shape (n, K), without assembling them."""
+        wanted = self.labels if wanted is None else wanted
+        result = np.zeros((self.predictors[-1] + 1, len(rows)))
+        for at, source in self._serving(wanted):
+            total, own = result[self.predictors[at]], columns[self.starts[at] :][: source.width]
+            if isinstance(source, SmoothColumns) and not (source.by and source.by.levels):
+                total += source.product(rows, own)
+            else:
+                for places, matrix in source.parts(rows, wanted, False)[0]:
+                    total += matrix.matvec(own[places])
+        return result.T
 
 
 def _is_independent(source: Columns) -> bool:

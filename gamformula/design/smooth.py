@@ -13,10 +13,11 @@ from gamformula.design.columns import Moments
 from gamformula.formula.rows import Rows
 from gamformula.formula.values import Factor
 from gamformula.linalg import Array
-from gamformula.matrix import Dense, Indexed, Matrix
+from gamformula.matrix import Axis, Cellwise, Dense, Indexed, Matrix
 
 _LONGEST_TABLE = 512  # pairs of indexed parts cost the product of their table lengths
 _WIDEST_DENSE_BY = 64
+_NARROWEST_CELLWISE, _ROWS_PER_CELL = 60, 12
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,41 @@ class SmoothColumns:
     def parts(
         self, rows: Rows, wanted: Collection[str], measure: bool
     ) -> tuple[list[tuple[Array, Matrix]], Moments]:
-        table, index, moments = self.tabulated(points(rows, self.keys), measure)
-        return [(np.arange(self.width), self.multiplied(table, index, rows, wanted))], moments
+        x, places = points(rows, self.keys), np.arange(self.width)
+        if not self._is_cellwise(len(x)):
+            table, index, moments = self.tabulated(x, measure)
+            return [(places, self.multiplied(table, index, rows, wanted))], moments
+        first, *others = (
+            Axis(*axis.local(values)) for axis, values in zip(self.basis.axes(), x.T, strict=True)
+        )
+        matrix, moments = Cellwise((first, *others)), Moments()
+        if measure:
+            moments = Moments(matrix.rmatvec(np.ones(len(x))), float(self.basis.row_sums(x).max()))
+        if self.by:
+            matrix = Cellwise(
+                (first._replace(powers=first.powers * rows.numbers(self.by.key)[:, None]), *others)
+            )
+        return [(places, matrix)], moments
+
+    def _is_cellwise(self, rows: int) -> bool:
+        """Whether the basis has so many more functions than monomials that `Cellwise` storage pays."""
+        if (
+            self.width < _NARROWEST_CELLWISE
+            or (self.by and self.by.levels)
+            or not (axes := self.basis.axes())
+        ):
+            return False
+        cells, monomials = np.prod([axis.taylor.shape[:2] for axis in axes], axis=0)
+        squares = max(axis.taylor[0].size ** 2 * len(axis.taylor) for axis in axes)
+        return self.width >= 3 * monomials and rows >= max(_ROWS_PER_CELL * cells, squares // self.width)
+
+    def product(self, rows: Rows, coefficients: Array) -> Array:
+        """Multiply the columns by coefficients without forming them. There must be no factor `by`."""
+        x, index = points(rows, self.keys), slice(None)
+        if self.repeats:
+            x, index = _distinct(x)
+        values = self.basis.combine(x, coefficients)[index]
+        return values * rows.numbers(self.by.key) if self.by else values
 
     def tabulated(self, x: Array, measure: bool) -> tuple[Array, Array | None, Moments]:
         """Evaluate the basis. If points repeat, do so once for each, and give each row's place among them."""

@@ -13,8 +13,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gamformula.families import Derivatives, Family
-from gamformula.fit.shards import Largest, Shard, Shards
+from gamformula.families import Derivatives, Family, Response
+from gamformula.fit.shards import Largest, Predicted, Shard, Shards
 from gamformula.fit.totals import Totals
 from gamformula.linalg import EPSILON, Array
 from gamformula.matrix import Bordered, Transform
@@ -114,7 +114,9 @@ class Problem:
     def deviance(self, coefficients: Array) -> float:
         """Return the deviance; infinity where the coefficients are impossible."""
         columns = self.to_columns @ coefficients
-        return _finite_or_infinite(self.shards.sum(partial(_deviance, self.family, self._tilts, columns)))
+        return _finite_or_infinite(
+            self.shards.sum_predicted(columns, partial(_deviance, self.family, self._tilts))
+        )
 
     def quadratic(self, coefficients: Array, expected: bool = False) -> Quadratic:
         """Expand the deviance about some coefficients, with the observed or the expected information."""
@@ -138,15 +140,37 @@ class Problem:
 
     def curvature(self, coefficients: Array, middle: Bordered, expected: bool = False) -> Curvature:
         """Return how ``trace(middle @ information)`` varies, and the `Drift` if the family has parameters."""
+        return self._as_curvature(*self.shards.sum(self._curvature_task(coefficients, middle, expected)))
+
+    def quadratic_and_curvature(self, coefficients: Array, middle: Bordered) -> tuple[Quadratic, Curvature]:
+        """Return both, for the observed information, from one pass."""
+        expand = partial(_expand, self.family, self._tilts, self.to_columns @ coefficients, False)
+        tasks = partial(_contract, expand, True), self._curvature_task(coefficients, middle, False)
+        quadratic, curvature = self.shards.sum(partial(_each, tasks))
+        return self._as_quadratic(coefficients, *quadratic), self._as_curvature(*curvature)
+
+    def largest_move(self, step: Array) -> float:
+        """Return the most that a change in the coefficients moves a linear predictor."""
+        return self.shards.sum_predicted(self.to_columns @ step, _largest_product)
+
+    def _curvature_task(
+        self, coefficients: Array, middle: Bordered, expected: bool
+    ) -> Callable[[Shard], tuple]:
         columns, middle = self.to_columns @ coefficients, self.to_columns.congruent(middle.on_pattern())
-        gradient, reach, extra = self.shards.sum(partial(_curvature, self.family, columns, middle, expected))
+        return partial(_curvature, self.family, columns, middle, expected)
+
+    def _as_curvature(self, gradient: Array, reach: float, extra: tuple | None) -> Curvature:
         back = self.to_columns.transposed
         if extra is None:
             return Curvature(back @ gradient, np.zeros(0), None, reach)
         return Curvature(back @ gradient, extra[0], Drift(extra[1], extra[2], back @ extra[3]), reach)
 
     def _sum(self, coefficients: Array, expand: Callable[[Shard], Derivatives]) -> Quadratic:
-        deviance, score, gram = self.shards.sum(partial(_contract, expand, self._exact is None))
+        return self._as_quadratic(
+            coefficients, *self.shards.sum(partial(_contract, expand, self._exact is None))
+        )
+
+    def _as_quadratic(self, coefficients: Array, deviance: float, score: Array, gram: Bordered) -> Quadratic:
         back = self.to_columns.transposed
         information = self._exact.information if self._exact else back.congruent(gram)
         deviance = _finite_or_infinite(deviance + 0 * (score.sum() + information.head.sum()))
@@ -154,6 +178,14 @@ class Problem:
         if self.family.linear:
             self._exact = model
         return model
+
+
+def _each(tasks: tuple[Callable[[Shard], tuple], ...], shard: Shard) -> tuple:
+    return tuple(task(shard) for task in tasks)
+
+
+def _largest_product(rows: Predicted) -> Largest:
+    return Largest(np.abs(rows.eta - rows.offset).max())
 
 
 def _finite_or_infinite(value: float) -> float:
@@ -168,26 +200,26 @@ def _rmatvec(shard: Shard, values: Array) -> Array:
     return reduce(add, (matrix.rmatvec(values[:, k]) for k, matrix in enumerate(shard.matrices)))
 
 
-def _tilt(family: Family, tilts: Array, shard: Shard) -> Array | None:
-    sides = family.boundary(shard.response)
-    return None if sides is None else tilts[sides.astype(np.intp)] * shard.response.weights
+def _tilt(family: Family, tilts: Array, response: Response) -> Array | None:
+    sides = family.boundary(response)
+    return None if sides is None else tilts[sides.astype(np.intp)] * response.weights
 
 
 def _tilt_gradient(family: Family, tilts: Array, shard: Shard) -> Array:
-    return shard.matrices[0].rmatvec(_tilt(family, tilts, shard))
+    return shard.matrices[0].rmatvec(_tilt(family, tilts, shard.response))
 
 
 def _unweighted_gram(shard: Shard) -> Bordered:
     return reduce(add, (matrix.gram(np.ones(matrix.rows), matrix) for matrix in shard.matrices))
 
 
-def _deviance(family: Family, tilts: Array, columns: Array, shard: Shard) -> float:
-    eta, tilt = shard.predictors(columns), _tilt(family, tilts, shard)
-    return family.loss(shard.response, eta).sum() + (0 if tilt is None else 2 * tilt @ eta[:, 0])
+def _deviance(family: Family, tilts: Array, rows: Predicted) -> float:
+    tilt = _tilt(family, tilts, rows.response)
+    return family.loss(rows.response, rows.eta).sum() + (0 if tilt is None else 2 * tilt @ rows.eta[:, 0])
 
 
 def _expand(family: Family, tilts: Array, columns: Array, expected: bool, shard: Shard) -> Derivatives:
-    eta, tilt = shard.predictors(columns), _tilt(family, tilts, shard)
+    eta, tilt = shard.predictors(columns), _tilt(family, tilts, shard.response)
     deviance, score, information = family.derivatives(shard.response, eta, expected)
     if tilt is not None:
         deviance = deviance.sum() + 2 * tilt @ eta[:, 0]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gamformula.fit import newton, pirls
+from gamformula.fit import newton, pirls, plenty
 from gamformula.fit.basins import Ranges, other_basins
 from gamformula.fit.criteria import Criterion
 from gamformula.fit.penalty import Taylor
@@ -18,6 +18,8 @@ from gamformula.fit.surrogate import Surrogate
 from gamformula.linalg import Array, NotPositiveDefinite
 
 TOLERANCE = 1e-8  # in log-likelihood: about 0.0002 standard errors in any fitted value
+_ROUGH = 0.5
+_LOOSENESS = 30  # how far `plenty.safe_decrement` usually falls short of what is safe
 _MAX_ROUNDS = 80
 # Where a likelihood's mode is about to vanish, the criterion falls without limit towards a cliff. The
 # sign is that many moves have been refused, down to very short ones.
@@ -26,9 +28,6 @@ _SEPARATED = 0.01  # a deviance
 _RADIUS = 30.0
 _PARAMETER_RADIUS = 1.5  # the loss is only locally quadratic in a family's parameters
 _UNMEASURABLE = 1e-5  # a gain below this may be lost in the criterion's rounding error
-# With many rows per coefficient a Newton step is all but exact, so the last need not be checked. It is
-# enough that it moves no linear predictor by over _LAST_MOVE, and leaves under _LAST_ERROR standard errors.
-_LAST_MOVE, _LAST_ERROR = 0.02, 0.005
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,19 @@ class Search:
     """Finds the parameters that minimise a criterion.
 
     `start` is the working model at the start. It is `warm` if it comes from a pilot fit to large data.
+    A `rough` search, such as the pilot's, stops within about a standard error of the nearest optimum.
     """
 
-    def __init__(self, problem: Problem, criterion: Criterion, start: Quadratic, warm: bool = False) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        criterion: Criterion,
+        start: Quadratic,
+        warm: bool = False,
+        rough: bool = False,
+    ) -> None:
         self.problem, self.criterion, self.penalty = problem, criterion, criterion.penalty
-        self.start, self.warm = start, warm
+        self.start, self.warm, self.rough = start, warm, rough
         self.count = len(self.penalty.weights)
         self.ranges = Ranges.of(self.penalty, start.information)
         lower, upper = problem.family.parameter_bounds()
@@ -80,7 +87,7 @@ class Search:
         best = self.descend(self.first_iterate())
         if self.widen(best):
             best = self.descend(best)
-        for _ in range(2 * self.count):
+        for _ in range(0 if self.rough else 2 * self.count):
             winner = next((rival for rival in self.rivals(best) if rival.value < best.value - 1e-4), None)
             if winner is None:
                 break
@@ -115,11 +122,21 @@ class Search:
 
     def first_iterate(self) -> Iterate:
         """Start where half of each term is shrunk, or smoother if the criterion has no value there."""
-        log_sp, parameters = self.ranges.initial, self.problem.family.parameters
+        log_sp, parameters, model = self.ranges.initial, self.problem.family.parameters, None
         if self.warm and self.count:
             guide = Surrogate(self.criterion, self.start, np.zeros(0))
             log_sp = newton.minimise(guide, log_sp, self.ranges.lower, self.ranges.upper)[0]
-        model = pirls.first_model(self.problem, self.start, self.penalty.at(log_sp))
+            if plenty.applies(self.criterion) and not self.start.information.tail:
+                before = pirls.damped(self.start, self.penalty.at(log_sp))
+                surrogate = plenty.measure_at_once(self.problem, self.criterion, before)
+                if (
+                    surrogate.curvature
+                    and (iterate := self.at(np.append(log_sp, parameters), surrogate)).error <= 1
+                ):
+                    return iterate
+                model = surrogate.model
+        if model is None or not np.isfinite(model.deviance):
+            model = pirls.first_model(self.problem, self.start, self.penalty.at(log_sp))
         for shift in (0, 3, 6, 12, 24) if self.count else (0,):
             iterate = self.settle(
                 np.append(np.minimum(log_sp + shift, self.ranges.upper), parameters), model, 1.0
@@ -130,16 +147,19 @@ class Search:
 
     def tolerance(self, iterate: Iterate) -> float:
         """Return how much gain may be left to the last, unchecked, step."""
-        curvature, scale = iterate.surrogate.curvature, self.criterion.scale
-        if not (self.warm and curvature and self.criterion.name == "REML"):
-            return TOLERANCE
-        variance = curvature.reach * (scale or iterate.surrogate.model.deviance / self.problem.totals.rows)
-        if self.problem.family.link.name not in ("log", "logit", "probit", "cloglog"):
-            return TOLERANCE  # the predictor has units, so no move is small in itself
-        # A step of decrement d moves a predictor by at most sqrt(d * variance), and errs by half that times sqrt(d).
-        return float(
-            np.clip(min(_LAST_MOVE**2 / variance, 2 * _LAST_ERROR / np.sqrt(variance)), TOLERANCE, 1)
-        )
+        if self.rough:
+            return _ROUGH
+        return max(plenty.safe_decrement(iterate.surrogate), TOLERANCE) if self.warm else TOLERANCE
+
+    def is_last(self, current: Iterate, x: Array, gain: float) -> bool:
+        """Tell whether the step to `x`, which promises some gain, can be taken unchecked."""
+        if np.abs(x - current.x)[self.count :].max(initial=0) >= plenty.LAST_MOVE:
+            return False
+        decrement, tolerance = max(gain, current.error), self.tolerance(current)
+        if decrement <= tolerance:
+            return True
+        near = self.warm and decrement <= min(_LOOSENESS * tolerance, 1) and tolerance > TOLERANCE
+        return near and plenty.is_short(self.problem, current.surrogate.solve(x), decrement)
 
     def settle(self, x: Array, model: Quadratic, tolerance: float, lever: Array | None = None) -> Iterate:
         """Optimise the coefficients at `x`, starting from a model of that same family, and evaluate there."""
@@ -147,14 +167,24 @@ class Search:
         tolerance = max(tolerance, TOLERANCE) if len(x) else TOLERANCE / 100
         model, settled = pirls.settle(problem, model, strength, tolerance, lever)
         try:
-            surrogate = Surrogate.measure(problem, self.criterion, model, strength)
-            error = pirls.unsettled(problem, surrogate.solve(x), surrogate.lever)
+            iterate = self.at(x, Surrogate.measure(problem, self.criterion, model, strength))
         except NotPositiveDefinite:
             return Iterate(
                 x, Surrogate(self.criterion, model, x[self.count :]), np.inf, np.inf, "coefficients"
             )
-        failure = None if settled or error < _UNMEASURABLE else "coefficients"
-        return Iterate(x, surrogate, surrogate(x).value, error if settled else 0.0, failure)
+        if settled or iterate.failure:
+            return iterate
+        return replace(iterate, error=0.0, failure=None if iterate.error < _UNMEASURABLE else "coefficients")
+
+    def at(self, x: Array, surrogate: Surrogate) -> Iterate:
+        """Evaluate a surrogate where it was measured."""
+        try:
+            error = pirls.unsettled(self.problem, surrogate.solve(x), surrogate.lever)
+        except NotPositiveDefinite:
+            return Iterate(
+                x, replace(surrogate, expected=None, curvature=None), np.inf, np.inf, "coefficients"
+            )
+        return Iterate(x, surrogate, surrogate(x).value, error)
 
     def move(self, origin: Iterate, x: Array, tolerance: float) -> Iterate:
         """Settle at a new point, from the coefficients that the surrogate predicts if those are any good."""
@@ -186,11 +216,7 @@ class Search:
             x, value = self.propose(current, radius, correction)
             gain, tolerance = current.value - value, self.tolerance(current)
             change = np.abs(x - current.x)
-            if (
-                gain < tolerance
-                and current.error <= tolerance
-                and change[self.count :].max(initial=0) < _LAST_MOVE
-            ):
+            if self.is_last(current, x, gain):
                 return replace(current, x=x, value=value, rounds=rounds)
             # The next gain is usually far smaller than this one, and the trial must be able to judge it.
             trial = self.move(current, x, max(min(gain / 20, gain**2, 1.0), tolerance))
@@ -227,7 +253,7 @@ def hessian_correction(problem: Problem, surrogate: Surrogate, x: Array) -> Arra
     """Return the true Hessian less the surrogate's, by differencing their exact gradients."""
     size, step = len(x), 0.01
     correction = np.zeros((size, size))
-    if problem.family.linear:
+    if problem.family.linear or plenty.is_quadratic(surrogate):
         return correction
     drift = surrogate.solve(x).step
     for j, moved in enumerate(x + step * np.eye(size)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -28,12 +28,26 @@ class Shard:
     def predictors(self, coefficients: Array) -> Array:
         return self.offset + np.column_stack([matrix.matvec(coefficients) for matrix in self.matrices])
 
+    def predicted(self, coefficients: Array) -> "Predicted":
+        return Predicted(self.response, self.predictors(coefficients), self.offset)
+
+
+class Predicted(NamedTuple):
+    """Some rows' response, with their linear predictors and the offsets that those include."""
+
+    response: Response
+    eta: Array
+    offset: Array
+
 
 class Shards(Protocol):
     """All the rows, wherever they are kept."""
 
     def sum(self, function: Callable[[Shard], Result]) -> Result:
         """Apply a function to every shard, and `combine` the results in the order of the rows."""
+
+    def sum_predicted(self, coefficients: Array, function: Callable[[Predicted], Result]) -> Result:
+        """Do the same for a function that needs no model matrix, which is far cheaper."""
 
 
 class Largest(float):

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from gamformula.families import Response
-from gamformula.fit.shards import Result, Shard, Shards
+from gamformula.fit.shards import Predicted, Result, Shard, Shards
 from gamformula.fit.totals import Totals
 from gamformula.linalg import Array
 from gamformula.matrix import Blocks, Dense
@@ -70,6 +70,9 @@ class WhitenedShards:
 
     def sum(self, function: Callable[[Shard], Result]) -> Result:
         return self.shards.sum(lambda shard: function(self._whitened(shard)))
+
+    def sum_predicted(self, coefficients: Array, function: Callable[[Predicted], Result]) -> Result:
+        return self.sum(lambda shard: function(shard.predicted(coefficients)))
 
     def _whitened(self, shard: Shard) -> Shard:
         assert shard.start is not None

@@ -37,12 +37,14 @@ def linear_predictors(
     middle = covariance.on_pattern() if covariance else None
 
     def fill(run: slice) -> None:
+        if not middle:
+            values[run] = layout.products(rows.take(run), columns, wanted)
+            return
         matrices = layout.matrices(rows.take(run), wanted)[0]
         for k, matrix in enumerate(matrices):
             values[run, k] = matrix.matvec(columns)
-            if middle:
-                for j, other in enumerate(matrices[: k + 1]):
-                    spreads[run, k, j] = spreads[run, j, k] = matrix.row_quadratic(middle, other)
+            for j, other in enumerate(matrices[: k + 1]):
+                spreads[run, k, j] = spreads[run, j, k] = matrix.row_quadratic(middle, other)
 
     list(threaded_map(fill, layout.runs(len(rows)) if len(rows) else []))
     return values, spreads

@@ -61,8 +61,7 @@ def _tally(
     chunk: Chunk,
 ) -> tuple:
     """Count the rows in each kind of trouble: overall, and in each cell followed by all the cell's rows."""
-    matrices = layout.matrices(chunk.rows)[0]
-    eta, moves = (np.column_stack([matrix.matvec(x) for matrix in matrices]) for x in (columns, step))
+    eta, moves = (layout.products(chunk.rows, x) for x in (columns, step))
     marks = list(family.runaways(eta + layout.offset(chunk.rows), moves).values())
     tallies = tuple(
         np.array(

@@ -64,7 +64,7 @@ def _edges(family: Family) -> tuple[str, str]:
 
 def _running(layout: Layout, family: Family, step: Array, chunk: Chunk) -> tuple[Array, Array]:
     sides = family.boundary(chunk.response)
-    return sides, layout.matrices(chunk.rows)[0][0].matvec(step) * sides > _RUNNING
+    return sides, layout.products(chunk.rows, step)[:, 0] * sides > _RUNNING
 
 
 def _tally(layout: Layout, family: Family, step: Array, factors: list[CodedTerm], chunk: Chunk) -> tuple:
@@ -90,7 +90,7 @@ def _moves(
     running = _running(layout, family, step, chunk)[1]
     for term, cells in blamed:
         running &= ~np.isin(term.cells(chunk.rows), cells)
-    moves = [layout.matrices(chunk.rows, {label})[0][0].matvec(step) for label in labels]
+    moves = [layout.products(chunk.rows, step, {label})[:, 0] for label in labels]
     return int(running.sum()), tuple(Largest(m.max()) for m in moves), tuple(Largest(-m.min()) for m in moves)
 
 

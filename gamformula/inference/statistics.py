@@ -9,7 +9,7 @@ from scipy import special
 from gamformula.design.layout import split_rows
 from gamformula.families import ExponentialFamily, Family, Response
 from gamformula.fit.problem import Problem
-from gamformula.fit.shards import Shard
+from gamformula.fit.shards import Predicted
 from gamformula.linalg import EPSILON, Array
 
 RESIDUAL_TYPES = ("deviance", "pearson", "scaled.pearson", "working", "response")
@@ -96,7 +96,9 @@ class RowSums:
     @classmethod
     def of(cls, problem: Problem, coefficients: Array, keep: bool) -> "RowSums":
         rows, columns = problem.totals.rows, problem.to_columns @ coefficients
-        sums, eta = problem.shards.sum(partial(_row_sums, problem.family, problem.totals.mean, columns, keep))
+        sums, eta = problem.shards.sum_predicted(
+            columns, partial(_row_sums, problem.family, problem.totals.mean, keep)
+        )
         loss, deviance, null, pearson, skew, perfect, *moments = sums.tolist()
         unexplained, total = (moments[at + 1] - moments[at] ** 2 / rows for at in (0, 2))
         return cls(
@@ -118,15 +120,13 @@ class RowSums:
         return self.pearson / (rows - edf) / (1 + fletcher * max(self.skew / rows, -0.9))
 
 
-def _row_sums(
-    family: Family, mean: float, columns: Array, keep: bool, shard: Shard
-) -> tuple[Array, list[Array]]:
-    response, eta = shard.response, shard.predictors(columns)
+def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple[Array, list[Array]]:
+    response, eta, offset = rows
     deviance, fitted = family.deviance(response, eta), family.mean(eta)
     raw, roots, sides = response.y - fitted, np.sqrt(response.weights), family.boundary(response)
     pearson = np.where(raw == 0, 0, raw * raw / family.response_variance(eta, response.weights))
     skewed = isinstance(family, ExponentialFamily) and not family.linear
-    null = family.null_deviance(response, eta, shard.offset, mean)
+    null = family.null_deviance(response, eta, offset, mean)
     ours, flat = roots * raw, roots * (response.y - mean)
     sums = [
         (family.loss(response, eta) if family.signed else deviance).sum(),

@@ -3,8 +3,20 @@
 from gamformula.matrix.base import Matrix
 from gamformula.matrix.blocks import Blocks
 from gamformula.matrix.bordered import Bordered, Factorisation, LowRank
+from gamformula.matrix.cellwise import Axis, Cellwise
 from gamformula.matrix.dense import Dense
 from gamformula.matrix.indexed import Indexed
 from gamformula.matrix.transform import Transform
 
-__all__ = ["Blocks", "Bordered", "Dense", "Factorisation", "Indexed", "LowRank", "Matrix", "Transform"]
+__all__ = [
+    "Axis",
+    "Blocks",
+    "Bordered",
+    "Cellwise",
+    "Dense",
+    "Factorisation",
+    "Indexed",
+    "LowRank",
+    "Matrix",
+    "Transform",
+]

@@ -10,6 +10,7 @@ import numpy as np
 from gamformula.linalg import Array
 from gamformula.matrix.base import Matrix
 from gamformula.matrix.bordered import Bordered, LowRank
+from gamformula.matrix.cellwise import Cellwise
 from gamformula.matrix.dense import Dense
 from gamformula.matrix.indexed import Indexed
 
@@ -49,19 +50,20 @@ class Blocks:
     ) -> Self:
         """Arrange parts for speed: the dense and the narrow ones are merged into one array."""
         merged, kept, tail = [], [], None
+        cellwise = [matrix for _, matrix in parts if isinstance(matrix, Cellwise)]
+        widest = max(cellwise, key=lambda matrix: matrix.shape[1], default=None)
         for columns, matrix in parts:
             if len(columns) and columns[0] >= head:
                 assert isinstance(matrix, Indexed)
                 tail = matrix
-            elif isinstance(matrix, Dense) or len(columns) <= _WIDEST_EXPANDED:
-                merged.append((columns, matrix.toarray()))
-            else:
+            elif matrix is widest or (isinstance(matrix, Indexed) and len(columns) > _WIDEST_EXPANDED):
                 kept.append((columns, matrix))
+            else:
+                merged.append((columns, matrix.toarray()))
         if merged:
             places = np.concatenate([columns for columns, _ in merged])
-            values = np.concatenate(
-                [block for _, block in merged], axis=1, out=np.empty((rows, len(places)), order="F")
-            )
+            values = np.empty((rows, len(places)), order="C" if widest else "F")
+            np.concatenate([block for _, block in merged], axis=1, out=values)
             kept.append((places, Dense(values)))
         return cls(rows, tuple(kept), head, tail, tail_shape)
 

@@ -9,7 +9,7 @@ import numpy as np
 from gamformula.linalg import Array
 from gamformula.matrix.base import Matrix
 
-_CACHE_FLOATS = 2**17  # temporaries of this size stay in a core's cache
+CACHE_FLOATS = 2**17  # temporaries of this size stay in a core's cache
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Dense(Matrix):
 
     def _runs(self) -> list[slice]:
         rows, columns = self.shape
-        step = max(_CACHE_FLOATS // max(columns, 1), 1024)
+        step = max(CACHE_FLOATS // max(columns, 1), 1024)
         return [slice(at, at + step) for at in range(0, rows, step)]
 
     def matvec(self, coefficients: Array) -> Array:
@@ -54,9 +54,9 @@ class Dense(Matrix):
         for run in self._runs():
             for first, last in pairwise(edges):
                 columns = self.values[run, first:].T
-                result[run] += np.einsum(
-                    "ji,ji->i", upper[first:last, first:] @ columns, columns[: last - first]
-                )
+                own = columns[: last - first]
+                images = np.matmul(upper[first:last, first:], columns, out=np.empty_like(own))
+                result[run] += np.einsum("ji,ji->i", images, own)
         return result
 
     def premultiply(self, left: Any) -> Array:

@@ -1,5 +1,6 @@
 """Fit a prepared model: settle its design, then search for its smoothing parameters."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -26,7 +27,9 @@ from gamformula.models.prepare import Prepared, chunk_totals
 
 _WORTH_KEEPING = 2**24  # numbers in the model matrix of a Gaussian fit, which reads it only twice
 PILOT_FROM = 60_000  # rows; from here on, a fit to some of them supplies the start
-_PILOT_SHARE, _PILOT_ROWS = 16, 50_000  # the pilot aims at one row in 16, up to so many rows
+# The pilot takes one row in 16 at most. One Newton step from a fit to m of n rows leaves a decrement in
+# proportion to n / m², so a multiple of the root of n is enough.
+_PILOT_SHARE, _PILOT_ROOTS = 16, 50
 _PILOT_ROWS_EACH = 30  # but needs this many for each coefficient
 
 
@@ -68,8 +71,8 @@ class Optimum:
         return float(criterion.score(self.best.value - self.design.log_volume * (criterion.name == "REML")))
 
 
-def optimise(prepared: Prepared, settings: Settings) -> Optimum:
-    """Run the engine."""
+def optimise(prepared: Prepared, settings: Settings, rough: bool = False) -> Optimum:
+    """Run the engine. `rough` is as for `Search`."""
     family, layout = prepared.family, prepared.layout
     if settings.method == "GCV" and not isinstance(family, ExponentialFamily):
         raise FormulaError(f'the {family.name} family is fitted by method="REML" or "ML"')
@@ -96,7 +99,7 @@ def optimise(prepared: Prepared, settings: Settings) -> Optimum:
     design, notes = assemble(layout, drafts, apply_sp_argument(sp, settings.sp), start.information.head, gram)
     design = with_shapes(design, prepared.specs)
     problem, start = raw.reexpressed(design.to_columns, start)
-    search = Search(problem, _criterion(problem, design, settings), start, warm=pilot is not None)
+    search = Search(problem, _criterion(problem, design, settings), start, pilot is not None, rough)
     best = search.run()
     if settings.neighbourhoods:
         best = cross_validate(search, best, settings.neighbourhoods)
@@ -110,14 +113,16 @@ def _pilot(prepared: Prepared, settings: Settings) -> tuple[Family, Array | None
     """
     rows, family = prepared.totals.rows, prepared.family
     needed = _PILOT_ROWS_EACH * prepared.layout.head
-    every = min(max(_PILOT_SHARE, rows // _PILOT_ROWS), rows // max(needed, 1))
+    every = min(max(_PILOT_SHARE, math.isqrt(rows) // _PILOT_ROOTS), rows // max(needed, 1))
     if rows < PILOT_FROM or every < _PILOT_SHARE // 2 or family.linear or not family.row_sum:
         return family, None
     data: Data = prepared.data.thinned(every)
     if (totals := data.sum(partial(chunk_totals, family))) is None:
         return family, None
     try:
-        found = optimise(replace(prepared, data=data, totals=totals), replace(settings, neighbourhoods=None))
+        found = optimise(
+            replace(prepared, data=data, totals=totals), replace(settings, neighbourhoods=None), rough=True
+        )
     except (DataError, FormulaError):  # the sample may lack any event, or the rows that identify a term
         return family, None
     if found.best.failure:
