@@ -57,16 +57,15 @@ class Covariates:
         else:
             order = np.lexsort(x.T[::-1])
             x, counts = x[order], None if counts is None else counts[order]
-        new = np.append(True, (x[1:] != x[:-1]).any(axis=1))
+        new = np.concatenate([[True], (x[1:] != x[:-1]).any(axis=1), [True]])
         if counts is None and new.all():
             return cls(x, np.ones(len(x), dtype=np.uint8), levels)
-        starts = np.flatnonzero(new)
-        totals = (
-            np.diff(starts, append=len(x))
-            if counts is None
-            else np.add.reduceat(counts, starts, dtype=np.int64)
-        )
-        return cls(x[starts], totals.astype(np.min_scalar_type(totals.max())), levels)
+        if counts is None:
+            totals = np.diff(np.flatnonzero(new))
+        else:
+            totals = np.add.reduceat(counts, np.flatnonzero(new[:-1]), dtype=np.int64)
+        totals = totals.astype(np.min_scalar_type(totals.max()))
+        return cls(x.compress(new[:-1], axis=0), totals, levels)
 
     def __sizeof__(self) -> int:
         """Report the arrays' size, by which a Dask worker knows to spill summaries to disk."""

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import interpolate
+import scipy
 
 from gamformula.bases.base import Basis, Covariates, Options
 from gamformula.bases.piecewise import Piecewise
@@ -122,5 +122,5 @@ def _even_knots(values: Array, options: Options, degree: int) -> Array:
 def _pieces(knots: Array, degree: int, cyclic: bool) -> Piecewise:
     count = len(knots) - degree - 1
     functions = count - degree * cyclic
-    spline = interpolate.BSpline(knots, np.eye(functions)[np.arange(count) % functions], degree)
+    spline = scipy.interpolate.BSpline(knots, np.eye(functions)[np.arange(count) % functions], degree)
     return Piecewise.from_spline(spline, knots[degree : count + 1], degree, cyclic)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
+from scipy import linalg
 
 from gamformula.linalg import Array, Cholesky, NotPositiveDefinite
 from gamformula.matrix import Factorisation
@@ -49,7 +50,7 @@ class Face:
             metric.root, coefficients[metric.columns], lower=True, check_finite=False
         )
         try:
-            multipliers = optimize.nnls(
+            multipliers = scipy.optimize.nnls(
                 metric.rows.T, -target / np.abs(target).max(), maxiter=50 * len(cone)
             )[0]
         except (RuntimeError, ValueError):  # the Hessian is singular to rounding, or the target not finite

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import optimize, sparse
+import scipy
+from scipy import sparse
 
 from gamformula.errors import DataError
 from gamformula.families import Response
@@ -204,12 +205,12 @@ class _Objective:
             return min(value, 10 * first) / unit, gradient / unit
 
         lower = np.maximum(ranges.lower, np.minimum(ranges.initial - _ROUGHEST, start))
-        found = optimize.minimize(
+        found = scipy.optimize.minimize(
             scaled,
             start,
             jac=True,
             method="L-BFGS-B",
-            bounds=optimize.Bounds(lower, ranges.upper),
+            bounds=scipy.optimize.Bounds(lower, ranges.upper),
             options={"gtol": _FLAT, "ftol": 1e-12, "maxiter": _MAX_STEPS, "maxcor": 20},
         )
         return bool(found.nit < _MAX_STEPS)

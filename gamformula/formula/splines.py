@@ -1,7 +1,7 @@
 """R's regression splines: `bs` and `ns`."""
 
 import numpy as np
-from scipy.interpolate import BSpline
+import scipy
 
 from gamformula.errors import Unsuitable, UnsuitableData, warn
 from gamformula.formula import arguments, curves
@@ -39,7 +39,9 @@ def bs(
     # A knot on the boundary only adds a B-spline that is zero everywhere.
     proper = inner[(inner > 0) & (inner < 1)]
     chosen = np.eye(len(proper) + power + 1, len(inner) + power + 1, int((inner == 0).sum()))[:, dropped:]
-    return _numbered(BSpline(_padded(proper, power), chosen, power)(_to_unit(values, state)))
+    return _numbered(
+        scipy.interpolate.BSpline(_padded(proper, power), chosen, power)(_to_unit(values, state))
+    )
 
 
 def ns(
@@ -67,8 +69,8 @@ def ns(
     curves.check_width(len(values), len(sequence) - 4, "ns")
     chosen = np.eye(len(sequence) - 4)[:, dropped:]
     # Adding zero clears negative zeros, whose sign would pick another, equivalent, basis than R's.
-    curvatures = BSpline(sequence, chosen, 3)([0.0, 1.0], 2) + 0.0
-    natural = BSpline(sequence, chosen @ orthogonal_complement(curvatures.T), 3)
+    curvatures = scipy.interpolate.BSpline(sequence, chosen, 3)([0.0, 1.0], 2) + 0.0
+    natural = scipy.interpolate.BSpline(sequence, chosen @ orthogonal_complement(curvatures.T), 3)
     u = _to_unit(values, state)
     nearest = np.clip(u, 0, 1)
     columns, beyond = natural(nearest), np.flatnonzero(u != nearest)

@@ -7,7 +7,8 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage, special
+import scipy
+from scipy import special
 
 from gamformula.formula.rows import Rows
 from gamformula.inference.covariates import Covariate, as_table, crossed, grid
@@ -201,7 +202,7 @@ def _far_from(axes: tuple[Covariate, ...], points: Array, too_far: float) -> Arr
     # A covariate with a few evenly spread values should not cut the surface into stripes.
     gaps = [np.diff(np.flatnonzero(~empty.all(axis=axis))) for axis in (1, 0)]
     units = [min(1, reach / (0.75 * np.median(gap))) if len(gap) else 1 for gap in gaps]
-    return (ndimage.distance_transform_edt(empty, sampling=units) > reach).ravel()
+    return (scipy.ndimage.distance_transform_edt(empty, sampling=units) > reach).ravel()
 
 
 def _spelled(covariate: Covariate, value: float) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import BSpline, NdBSpline, make_interp_spline
+import scipy
 
 from gamformula.linalg import Array
 
@@ -41,13 +41,17 @@ class Grid:
     def interpolate(self, points: Array) -> Array:
         coefficients, knots, degrees = self.values, [], []
         for axis, x in enumerate(self.axes):
-            spline = make_interp_spline(x, coefficients, min(3, len(x) - 1), axis=axis, check_finite=False)
+            spline = scipy.interpolate.make_interp_spline(
+                x, coefficients, min(3, len(x) - 1), axis=axis, check_finite=False
+            )
             coefficients = np.moveaxis(spline.c, 0, axis)
             knots.append(spline.t)
             degrees.append(spline.k)
         if len(knots) == 1:
-            return BSpline(knots[0], coefficients, degrees[0])(points[:, 0])
-        return NdBSpline(tuple(knots), np.ascontiguousarray(coefficients), tuple(degrees))(points)
+            return scipy.interpolate.BSpline(knots[0], coefficients, degrees[0])(points[:, 0])
+        return scipy.interpolate.NdBSpline(tuple(knots), np.ascontiguousarray(coefficients), tuple(degrees))(
+            points
+        )
 
 
 def first_knots(levels: Array, count: int) -> Array:

@@ -17,6 +17,11 @@ class Matrix(ABC):
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and columns."""
 
+    @property
+    def stored(self) -> int:
+        """About how many numbers are stored for each row."""
+        return self.shape[1]
+
     @abstractmethod
     def matvec(self, coefficients: Array) -> Array:
         """Return ``X @ coefficients``."""

@@ -75,7 +75,7 @@ class Blocks:
     def stored(self) -> int:
         """About how many numbers are stored for each row."""
         matrices = [matrix for _, matrix in self.parts] + [self.tail] * bool(self.tail)
-        return sum(1 + m.block if isinstance(m, Indexed) else m.shape[1] for m in matrices if m)
+        return sum(matrix.stored for matrix in matrices if matrix)
 
     def matvec(self, coefficients: Array) -> Array:
         """Return ``X @ coefficients``."""

@@ -52,6 +52,10 @@ class Cellwise(Matrix):
     def monomials(self) -> int:
         return math.prod(self._sizes[1])
 
+    @property
+    def stored(self) -> int:
+        return 2 * self.monomials
+
     @cached_property
     def _sizes(self) -> tuple[tuple[int, ...], ...]:
         """Each axis's number of pieces, then of powers, then of functions."""

@@ -38,6 +38,10 @@ class Indexed(Matrix):
     def shape(self) -> tuple[int, int]:
         return len(self.index), (self.levels if self.table is None else self.table.shape[1]) * self.block
 
+    @property
+    def stored(self) -> int:
+        return 1 + self.block
+
     def _by_level(self, coefficients: Array) -> Array:
         """Apply the table along the first axis, giving a row for each level and factor."""
         if self.table is None:

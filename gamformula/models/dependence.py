@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from gamformula.design.layout import check_size
 from gamformula.errors import DataError, FormulaError, suggest
@@ -136,5 +136,7 @@ def _best_rho(prepared: Prepared, settings: Settings, gaps: Array) -> float:
 
     grid: list[float] = np.arctanh([-_LARGEST_RHO, *_SCANNED_RHO, _LARGEST_RHO]).tolist()
     at = min(range(1, len(grid) - 1), key=lambda at: score(grid[at]))
-    found = optimize.minimize_scalar(score, bounds=(grid[at - 1], grid[at + 1]), options={"xatol": 1e-4})
+    found = scipy.optimize.minimize_scalar(
+        score, bounds=(grid[at - 1], grid[at + 1]), options={"xatol": 1e-4}
+    )
     return float(np.tanh(min(found.x, grid[at], key=score)))

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from gamformula.linalg import EPSILON
 from gamformula.spline.criteria import Binned, Pooled, Trial
@@ -45,7 +45,7 @@ def lam_for_df(data: Pooled, df: float) -> float:
         near, step = near + step, 2 * step
         if not math.log(LEAST_LAM) < near < math.log(MOST_LAM):
             return math.inf if step > 0 else 0.0
-    return math.exp(optimize.brentq(excess, near, near + step, xtol=1e-9))
+    return math.exp(scipy.optimize.brentq(excess, near, near + step, xtol=1e-9))
 
 
 def best_lam(data: Pooled, method: str) -> Choice:
@@ -99,7 +99,7 @@ def _scan(
 
 
 def _refine(score: Score, low: float, start: float, high: float, finely: bool) -> float:
-    found = optimize.minimize_scalar(
+    found = scipy.optimize.minimize_scalar(
         score, bounds=(low, high), method="bounded", options={"xatol": 1e-5 if finely else 1e-2}
     )
     return float(found.x if found.fun < score(start) else start)
