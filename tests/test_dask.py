@@ -14,6 +14,7 @@ from support import close, quietly, simulated
 import gamformula as gf
 from gamformula.bases import Covariates, base
 from gamformula.models import distributed, engine
+from gamformula.models.distributed import summaries
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
 
@@ -83,7 +84,7 @@ def test_a_killed_worker_changes_nothing(on_cluster, monkeypatch):
 
     def sum_with_an_accident(self, *arguments):
         if next(passes) == 3:
-            self = distributed.DaskData([dask.delayed(fatal)(part) for part in self.partitions], self.read)
+            self = distributed.DaskData([dask.delayed(fatal)(part) for part in self.partitions], self.reader)
         return usual(self, *arguments)
 
     monkeypatch.setattr(distributed.DaskData, "sum", sum_with_an_accident)
@@ -117,7 +118,7 @@ def test_any_partitioning_gives_the_in_memory_fit(formula, family, in_process):
 
 def test_knots_and_the_pilot_fit_do_not_depend_on_partitions(in_process, monkeypatch, rng):
     monkeypatch.setattr(base, "MOST_POINTS", 101)
-    monkeypatch.setattr(distributed, "_BUCKET_POINTS", 1500)
+    monkeypatch.setattr(summaries, "_BUCKET_POINTS", 1500)
     monkeypatch.setattr(engine, "PILOT_FROM", 0)
     data = pd.DataFrame({"x": rng.normal(size=6000).round(3), "z": rng.uniform(size=6000)})
     data["y"] = rng.poisson(np.exp(np.sin(data.x) + data.z))

@@ -36,10 +36,11 @@ class Chunk(NamedTuple):
     def split(self, most: int) -> list["Chunk"]:
         return [self.take(run) for run in split_rows(len(self.rows), most)] if len(self.rows) else []
 
-    def thinned(self, every: int) -> "Chunk":
-        """Keep one row in each run of `every`, at random lest the order of the rows be periodic."""
-        starts = np.arange(0, len(self.rows) - every + 1, every)
-        return self.take(starts + np.random.default_rng(0).integers(0, every, len(starts)))
+
+def thinning(rows: int, every: int) -> Array:
+    """Choose one row in each run of `every`, at random lest the order of the rows be periodic."""
+    starts = np.arange(0, rows - every + 1, every)
+    return starts + np.random.default_rng(0).integers(0, every, len(starts))
 
 
 class Data(Protocol):
@@ -77,7 +78,7 @@ class LocalData:
         return dict(zip(wanted, threaded_map(one, wanted) if many else map(one, wanted), strict=True))
 
     def thinned(self, every: int) -> "LocalData":
-        return LocalData(self.whole.thinned(every))
+        return LocalData(self.whole.take(thinning(len(self.whole.rows), every)))
 
 
 class ModelShards:

@@ -110,12 +110,14 @@ def prepare(
         response = cox_formula.stratified(response, frame.rows, frame.recipe)
         remarks += cox_formula.survival_remarks(first, response, frame.recipe)
 
-    rows: Data = LocalData(Chunk(frame.rows, response))
-    missing = frame.missing
+    rows: Data
     if remote:
-        rows, missing, doubted = distributed.DaskData.of(data, first, frame.recipe, family, levels)
+        rows = distributed.DaskData.of(data, first, frame.recipe, family, levels)
+        missing, totals, doubted = rows.census()
         notes += [] if family.doubt(response) else doubted
-    totals = rows.sum(partial(chunk_totals, family))
+    else:
+        rows = LocalData(Chunk(frame.rows, response))
+        missing, totals = frame.missing, rows.sum(partial(chunk_totals, family))
     learner = Learner(written, frame.rows, rows, totals.rows, given_knots)
     sources: list[Columns] = []
     predictors: list[int] = []

@@ -1,0 +1,128 @@
+"""The rows of a Dask DataFrame, evaluated on the workers."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gamformula.bases import Covariates
+from gamformula.design.boundary import check_inside
+from gamformula.design.columns import Columns
+from gamformula.design.data import Chunk, Data, Keys, thinning
+from gamformula.design.layout import SHARD_ROWS, split_rows
+from gamformula.design.smooth import points
+from gamformula.design.spec import SmoothSpec
+from gamformula.families import Family
+from gamformula.fit.shards import combine
+from gamformula.fit.totals import Totals
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.syntax import Node
+from gamformula.formula.terms import Formula
+from gamformula.models.distributed.summaries import merge_summaries
+from gamformula.models.distributed.tasks import each, scratch_space, total
+from gamformula.models.response import doubts, read_response
+
+Result = TypeVar("Result")
+
+_SHARDS_AT_ONCE = 6  # a partition is evaluated in slices, which keeps temporaries small
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Turns a partition into evaluated rows, as the model frame does for a whole table."""
+
+    response: Node
+    recipe: Recipe
+    family: Family
+    levels: tuple[str, ...]
+
+    def _slices(self, part: pd.DataFrame, most: int) -> Iterator[tuple[Chunk | None, int]]:
+        """Yield the usable rows of each slice, if it has any, and how many have missing values."""
+        with scratch_space() if len(part) > SHARD_ROWS else nullcontext():
+            for run in split_rows(len(part), _SHARDS_AT_ONCE * most):
+                rows, column, weights, index, missing = self.recipe.training_rows(
+                    part.iloc[run], self.response
+                )
+                if not len(rows):
+                    yield None, missing
+                    continue
+                chunk = Chunk(
+                    rows, read_response(self.response, column, weights, index, self.family, self.levels)
+                )
+                present = chunk.response.weights > 0
+                yield chunk if present.all() else chunk.take(present) if present.any() else None, missing
+
+    def sum(self, function: Callable[[Chunk], Any], most: int, part: pd.DataFrame) -> Any:
+        chunks = (chunk for whole, _ in self._slices(part, most) if whole for chunk in whole.split(most))
+        return reduce(combine, map(function, chunks), None)
+
+    def census(self, part: pd.DataFrame) -> tuple[int, Totals | None, list[str]]:
+        found = (
+            (
+                missing,
+                Totals.of(self.family, chunk.response),
+                doubts(self.response, self.family, chunk.response),
+            )
+            if chunk
+            else (missing, None, [])
+            for chunk, missing in self._slices(part, SHARD_ROWS)
+        )
+        missing, totals, notes = reduce(combine, found)
+        return missing, totals, notes[:1]
+
+    def summarise(self, wanted: Sequence[Keys], part: pd.DataFrame) -> list[Covariates | None]:
+        found = self.sum(lambda chunk: tuple([points(chunk.rows, keys)] for keys in wanted), SHARD_ROWS, part)
+        return [Covariates.of(np.vstack(runs)) for runs in found] if found else [None] * len(wanted)
+
+
+@dataclass(frozen=True)
+class DaskData:
+    """The `Data` interface over partitions."""
+
+    partitions: Sequence[Any]
+    reader: _Reader
+    local = False
+
+    @classmethod
+    def of(
+        cls, frame: Any, formula: Formula, recipe: Recipe, family: Family, levels: tuple[str, ...]
+    ) -> Self:
+        return cls(frame.to_delayed(), _Reader(formula.response, recipe, family, levels))
+
+    def census(self) -> tuple[int, Totals, list[str]]:
+        """Check every partition. Return how many rows have missing values, the others' totals, and any warning."""
+        missing, totals, notes = total(each(self.reader.census, self.partitions))
+        return missing, totals, notes[:1]
+
+    def sum(self, function: Callable[[Chunk], Result], most: int = SHARD_ROWS) -> Result:
+        return total(each(partial(self.reader.sum, function, most), self.partitions))
+
+    def thinned(self, every: int) -> "DaskData":
+        import dask
+
+        return DaskData(dask.persist(*each(partial(_thinned, every), self.partitions)), self.reader)
+
+    def summarise(self, wanted: Sequence[Keys]) -> Mapping[Keys, Covariates]:
+        import dask
+
+        whole = each(partial(self.reader.summarise, wanted), self.partitions)
+        parts = dask.persist([[task[at] for task in whole] for at in range(len(wanted))])[0]
+        return {keys: merge_summaries(parts.pop(0)) for keys in wanted}  # each is released once merged
+
+
+def _thinned(every: int, part: pd.DataFrame) -> pd.DataFrame:
+    return part.take(thinning(len(part), every))
+
+
+def check_all_inside(spec: SmoothSpec, source: Columns, data: Data) -> None:
+    """Refuse rows, in any partition, that lie outside a smooth's boundary."""
+    if any(margin.basis.bounded for margin in spec.margins):
+        data.sum(partial(_check_chunk_inside, spec, source))
+
+
+def _check_chunk_inside(spec: SmoothSpec, source: Columns, chunk: Chunk) -> None:
+    check_inside(spec, source, chunk.rows, pd.RangeIndex(len(chunk.rows)))
