@@ -79,9 +79,9 @@ class Piecewise:
 
     def _evaluate(self, taylor: Array, x: Array, derivative: int) -> Array:
         (piece, step), order = self._steps(x), taylor.shape[1]
-        powers, power = np.zeros((len(x), order)), 1.0
+        powers = np.zeros((len(x), order))
         for k in range(derivative, order):
-            powers[:, k] = power = math.factorial(k) if k == derivative else power * step
+            powers[:, k] = math.factorial(k) if k == derivative else powers[:, k - 1] * step
         if derivative:
             powers[:, derivative:] *= [math.comb(k, derivative) for k in range(derivative, order)]
         if len(x) < _MANY:

@@ -109,9 +109,8 @@ class SmoothColumns:
 
     def product(self, rows: Rows, coefficients: Array) -> Array:
         """Multiply the columns by coefficients without forming them. There must be no factor `by`."""
-        x, index = points(rows, self.keys), slice(None)
-        if self.repeats:
-            x, index = _distinct(x)
+        x = points(rows, self.keys)
+        x, index = _distinct(x) if self.repeats else (x, slice(None))
         values = self.basis.combine(x, coefficients)[index]
         return values * rows.numbers(self.by.key) if self.by else values
 

@@ -49,7 +49,8 @@ class Blocks:
         tail_shape: tuple[int, int] | None = None,
     ) -> Self:
         """Arrange parts for speed: the dense and the narrow ones are merged into one array."""
-        merged, kept, tail = [], [], None
+        kept: list[tuple[Array, Matrix]] = []
+        merged, tail = [], None
         cellwise = [matrix for _, matrix in parts if isinstance(matrix, Cellwise)]
         widest = max(cellwise, key=lambda matrix: matrix.shape[1], default=None)
         for columns, matrix in parts:

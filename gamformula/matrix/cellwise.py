@@ -65,7 +65,7 @@ class Cellwise(Matrix):
     def _batches(self) -> _Batches:
         cell = np.ravel_multi_index([axis.piece for axis in self.axes], self._sizes[0])
         counts = np.bincount(cell)
-        length = min(max(len(cell) // np.count_nonzero(counts) // 3, 4), 128)
+        length = min(max(len(cell) // int(np.count_nonzero(counts)) // 3, 4), 128)
         needed = -(-counts // length)
         padding = needed * length - counts
         order = np.argsort(cell.astype(np.min_scalar_type(len(counts))), kind="stable")
