@@ -16,7 +16,7 @@ from gamformula.matrix import Blocks
 
 _SMALLEST_TAIL = 150  # below this many columns, dense algebra is as fast
 SHARD_ROWS = 2**14
-_SHARD_NUMBERS = 2**21
+_SHARD_NUMBERS = 3 * 2**20
 _SQUARE_COPIES = 12  # how many head-sized matrices a fit holds at once
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from gamformula.bases import BASES, Basis, Covariates, Levels, Options
 from gamformula.bases.anova_product import AnovaProduct
 from gamformula.bases.contract import check_contract
+from gamformula.bases.kernel import MAX_KNOTS, KernelBasis, spread_sample
 from gamformula.bases.natural import natural_form
 from gamformula.bases.tensor import TensorProduct, as_margin
 from gamformula.design.cautions import check_spread, lacks_main_effect, mismatched_scales, unused_size
@@ -116,9 +117,20 @@ class Learner:
             repeats = bool(3 * distinct <= self.count * each)
             smooth = SmoothColumns(labels, keys, self._basis(spec), by, ranges, repeats)
         if each == 1:
-            return smooth
+            return self._with_norm(spec, smooth)
         self.remarks.append(f"{spec.label}: summed over {each} columns")
         return FunctionalColumns(smooth)
+
+    def _with_norm(self, spec: SmoothSpec, smooth: SmoothColumns) -> SmoothColumns:
+        """Scale a kernel's penalty by a sample of very many points. Its knots are only a sample too."""
+        if not isinstance(smooth.basis, KernelBasis) or self._knots(spec.margins[0]) is not None:
+            return smooth
+        covariates = self._summary(spec.margins[0].uses)
+        if covariates.distinct <= len(covariates.points):
+            return smooth
+        return replace(
+            smooth, norm=float(smooth.basis.row_sums(spread_sample(covariates.points, MAX_KNOTS)).max())
+        )
 
     def _grouped(self, spec: SmoothSpec, labels: tuple[str, ...], by: By | None) -> GroupedColumns:
         keys = tuple(use.key for use in spec.covariates)

@@ -55,6 +55,8 @@ class SmoothColumns:
         The smallest and largest training values.
     repeats : bool
         Whether points recur enough to be worth evaluating once each.
+    norm : float, optional
+        As for `Moments`, if it need not be measured on the rows.
     """
 
     labels: tuple[str, ...]
@@ -63,6 +65,7 @@ class SmoothColumns:
     by: By | None
     ranges: Array
     repeats: bool
+    norm: float | None = None
 
     @property
     def width(self) -> int:
@@ -121,10 +124,13 @@ class SmoothColumns:
             x, index = _distinct(x)
         table, moments = self.basis.evaluate(x), Moments()
         if measure:
-            functions = table if self.basis.coordinates is None else table @ self.basis.coordinates
             counts = np.ones(len(x)) if index is None else np.bincount(index)
-            moments = Moments(counts @ table, float((np.abs(functions) @ np.ones(self.basis.size)).max()))
+            moments = Moments(np.dot(counts, table), self.norm or self._largest_row(table))
         return table, index, moments
+
+    def _largest_row(self, table: Array) -> float:
+        functions = table if self.basis.coordinates is None else table @ self.basis.coordinates
+        return float((np.abs(functions) @ np.ones(self.basis.size)).max())
 
     def probe_points(self) -> Array:
         """Return fixed points that fill the covariates' ranges, for studying the functions without data."""

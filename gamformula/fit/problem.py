@@ -140,24 +140,20 @@ class Problem:
 
     def curvature(self, coefficients: Array, middle: Bordered, expected: bool = False) -> Curvature:
         """Return how ``trace(middle @ information)`` varies, and the `Drift` if the family has parameters."""
-        return self._as_curvature(*self.shards.sum(self._curvature_task(coefficients, middle, expected)))
+        columns, middle = self.to_columns @ coefficients, self.to_columns.congruent(middle.on_pattern())
+        return self._as_curvature(
+            *self.shards.sum(partial(_curvature, self.family, columns, middle, expected))
+        )
 
     def quadratic_and_curvature(self, coefficients: Array, middle: Bordered) -> tuple[Quadratic, Curvature]:
         """Return both, for the observed information, from one pass."""
-        expand = partial(_expand, self.family, self._tilts, self.to_columns @ coefficients, False)
-        tasks = partial(_contract, expand, True), self._curvature_task(coefficients, middle, False)
-        quadratic, curvature = self.shards.sum(partial(_each, tasks))
+        columns, middle = self.to_columns @ coefficients, self.to_columns.congruent(middle)
+        quadratic, curvature = self.shards.sum(partial(_both, self.family, self._tilts, columns, middle))
         return self._as_quadratic(coefficients, *quadratic), self._as_curvature(*curvature)
 
     def largest_move(self, step: Array) -> float:
         """Return the most that a change in the coefficients moves a linear predictor."""
         return self.shards.sum_predicted(self.to_columns @ step, _largest_product)
-
-    def _curvature_task(
-        self, coefficients: Array, middle: Bordered, expected: bool
-    ) -> Callable[[Shard], tuple]:
-        columns, middle = self.to_columns @ coefficients, self.to_columns.congruent(middle.on_pattern())
-        return partial(_curvature, self.family, columns, middle, expected)
 
     def _as_curvature(self, gradient: Array, reach: float, extra: tuple | None) -> Curvature:
         back = self.to_columns.transposed
@@ -178,10 +174,6 @@ class Problem:
         if self.family.linear:
             self._exact = model
         return model
-
-
-def _each(tasks: tuple[Callable[[Shard], tuple], ...], shard: Shard) -> tuple:
-    return tuple(task(shard) for task in tasks)
 
 
 def _largest_product(rows: Predicted) -> Largest:
@@ -219,7 +211,11 @@ def _deviance(family: Family, tilts: Array, rows: Predicted) -> float:
 
 
 def _expand(family: Family, tilts: Array, columns: Array, expected: bool, shard: Shard) -> Derivatives:
-    eta, tilt = shard.predictors(columns), _tilt(family, tilts, shard.response)
+    return _expand_at(family, tilts, shard.predictors(columns), expected, shard)
+
+
+def _expand_at(family: Family, tilts: Array, eta: Array, expected: bool, shard: Shard) -> Derivatives:
+    tilt = _tilt(family, tilts, shard.response)
     deviance, score, information = family.derivatives(shard.response, eta, expected)
     if tilt is not None:
         deviance = deviance.sum() + 2 * tilt @ eta[:, 0]
@@ -261,8 +257,18 @@ def _contract(expand: Callable[[Shard], Derivatives], with_gram: bool, shard: Sh
     return deviance.sum(), _rmatvec(shard, score), reduce(add, grams) if with_gram else None
 
 
+def _both(family: Family, tilts: Array, columns: Array, middle: Bordered, shard: Shard) -> tuple:
+    eta = shard.predictors(columns)
+    quadratic = _contract(partial(_expand_at, family, tilts, eta, False), True, shard)
+    return quadratic, _curvature_at(family, eta, middle, False, shard)
+
+
 def _curvature(family: Family, columns: Array, middle: Bordered, expected: bool, shard: Shard) -> tuple:
-    matrices, eta = shard.matrices, shard.predictors(columns)
+    return _curvature_at(family, shard.predictors(columns), middle, expected, shard)
+
+
+def _curvature_at(family: Family, eta: Array, middle: Bordered, expected: bool, shard: Shard) -> tuple:
+    matrices = shard.matrices
     forms = {
         (k, j): (1 + (j != k)) * matrices[k].row_quadratic(middle, matrices[j]) for k, j in _pairs(shard)
     }

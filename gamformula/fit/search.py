@@ -167,7 +167,7 @@ class Search:
         tolerance = max(tolerance, TOLERANCE) if len(x) else TOLERANCE / 100
         model, settled = pirls.settle(problem, model, strength, tolerance, lever)
         try:
-            iterate = self.at(x, Surrogate.measure(problem, self.criterion, model, strength))
+            iterate = self.at(x, Surrogate.measure(problem, self.criterion, model, strength, self.rough))
         except NotPositiveDefinite:
             return Iterate(
                 x, Surrogate(self.criterion, model, x[self.count :]), np.inf, np.inf, "coefficients"

@@ -45,12 +45,17 @@ class Surrogate:
     _latest: dict[str, tuple[bytes, Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
-    def measure(cls, problem: Problem, criterion: Criterion, model: Quadratic, strength: Strength) -> Self:
-        """Take the passes over the rows that make the surrogate accurate near `strength`."""
+    def measure(
+        cls, problem: Problem, criterion: Criterion, model: Quadratic, strength: Strength, rough: bool = False
+    ) -> Self:
+        """Take the passes over the rows that make the surrogate accurate near `strength`.
+
+        A `rough` one ignores how the weights move, unless the family has parameters to estimate.
+        """
         family = problem.family
         expected = problem.quadratic(model.coefficients, expected=True) if criterion.expected else None
         surrogate = cls(criterion, model, family.parameters, expected)
-        if family.linear or not len(strength.parts) + len(family.parameters):
+        if family.linear or not (len(family.parameters) or (len(strength.parts) and not rough)):
             return surrogate
         middle = criterion.sensitivity(Solution(expected or model, strength))
         return replace(surrogate, curvature=problem.curvature(model.coefficients, middle, criterion.expected))

@@ -31,7 +31,7 @@ class Dense(Matrix):
         return self.values @ coefficients
 
     def rmatvec(self, values: Array) -> Array:
-        return values @ self.values
+        return np.dot(values, self.values)  # `@` holds the interpreter's lock if its result is small
 
     def gram(self, weights: Array, other: Matrix) -> Array:
         if other is not self:
