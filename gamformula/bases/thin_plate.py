@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Self
 
@@ -12,6 +12,7 @@ from scipy import linalg
 from gamformula.bases.base import Covariates, Options, shrunk
 from gamformula.bases.eigen import leading_eigenpairs
 from gamformula.bases.kernel import KernelBasis, polyharmonic, unit_scales
+from gamformula.bases.line_kernel import kernel_product, kernel_taylor
 from gamformula.bases.piecewise import Piecewise
 from gamformula.errors import Unsuitable
 from gamformula.linalg import Array, check_memory
@@ -54,7 +55,7 @@ class ThinPlate(KernelBasis):
         if self.knots.shape[1] > 1:
             return super().eigenpairs(count)
         check_memory(len(self.knots) * 12.0 * count, f"{self.title} with k={self.k:,}")
-        multiply = partial(_line_kernel_product, self.knots[:, 0], self.order, self.kernel_size)
+        multiply = kernel_product(self.knots[:, 0], 2 * self.order - 1, (-1) ** self.order * self.kernel_size)
         # The eigenvectors are splines, so a spline with a few well-spread knots is most of the way there.
         x = self.knots[:, 0] / np.ptp(self.knots)
         some = np.interp(np.linspace(0, 2, count + 3), x - x[0] + np.linspace(0, 1, len(x)), x)
@@ -75,9 +76,9 @@ class ThinPlate(KernelBasis):
         knots, order = self.knots[:, 0], self.order
         origins = np.append(knots[0], knots)
         taylor = np.zeros((len(origins), 2 * order, self.weights.shape[1] + order))
-        moments = _signed_moments(knots, order, self.kernel_size, self.weights)
-        for derivative in range(2 * order):
-            taylor[:, derivative, :-order] = _line_taylor(origins, moments, derivative)
+        taylor[:, :, :-order] = kernel_taylor(
+            knots, 2 * order - 1, (-1) ** order * self.kernel_size, self.weights
+        )
         taylor[[0, -1], order:] = 0  # zero by the side condition, were it not for rounding
         for derivative, power in combinations_with_replacement(range(order), 2):
             monomial = math.comb(power, derivative) * origins ** (power - derivative)
@@ -112,34 +113,3 @@ def _kernel_size(dimension: int, order: int) -> float:
     if dimension % 2:
         return abs(math.gamma(half - order)) / (4**order * math.pi**half * math.gamma(order))
     return 2 / (4**order * math.pi**half * math.gamma(order) * math.gamma(order - half + 1))
-
-
-def _signed_moments(knots: Array, order: int, size: float, weights: Array) -> Array:
-    """Expand the one-dimensional kernel sum as a polynomial in x between each pair of knots.
-
-    With q = 2m - 1 odd, |x - t|^q is (x - t)^q signed by which side t lies on. So the coefficient of
-    each power of x is a sum over the knots to the left less a sum over those to the right.
-    Returns shape (2m, columns, knots + 1), by rising power.
-    """
-    degree = 2 * order - 1
-    factors = np.empty((degree + 1, 1, len(knots)))
-    power = np.full(len(knots), 2 * (-1) ** order * size)
-    for at in range(degree, -1, -1):
-        factors[at] = math.comb(degree, at) * power
-        power = -power * knots
-    sums = np.empty((degree + 1, weights.shape[1], len(knots) + 1))
-    np.multiply(factors, weights.T, out=sums[:, :, 1:])
-    sums[:, :, 0] = factors[:, 0] @ weights / -2
-    return np.cumsum(sums, axis=2, out=sums)
-
-
-def _line_taylor(origins: Array, moments: Array, derivative: int) -> Array:
-    result = math.comb(len(moments) - 1, derivative) * moments[-1]
-    for power in range(len(moments) - 2, derivative - 1, -1):
-        result *= origins
-        result += math.comb(power, derivative) * moments[power]
-    return result.T
-
-
-def _line_kernel_product(knots: Array, order: int, size: float, vectors: Array) -> Array:
-    return _line_taylor(knots, _signed_moments(knots, order, size, vectors)[:, :, 1:], 0)

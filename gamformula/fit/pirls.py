@@ -12,6 +12,8 @@ from gamformula.linalg import EPSILON, Array, NotPositiveDefinite
 
 MAX_STEPS = 100
 _MAX_HALVINGS = 40
+_LONGEST_RETRY = 100  # as a multiple of the coefficients
+_OVERSHOOT = 0.1  # deviance for each row
 
 
 def first_model(problem: Problem, start: Quadratic, strength: Strength) -> Quadratic:
@@ -27,6 +29,13 @@ def first_model(problem: Problem, start: Quadratic, strength: Strength) -> Quadr
         f"{problem.family.link.name} link. The usual causes are an offset that is not on the scale of the "
         "link, no intercept, or a link that does not suit the data."
     )
+
+
+def overshot(problem: Problem, expected: Solution, model: Quadratic) -> bool:
+    """Tell whether the deviance at a solution is far above what its working model promised."""
+    rows = problem.totals.rows
+    scale = problem.family.scale or expected.deviance / rows
+    return not model.deviance <= expected.deviance + _OVERSHOOT * rows * scale
 
 
 def unsettled(problem: Problem, solution: Solution, lever: Array | None) -> float:
@@ -93,6 +102,9 @@ def _line_search(problem: Problem, model: Quadratic, solution: Solution) -> Quad
     trial = problem.quadratic(solution.coefficients)
     if penalised_deviance(trial, strength) <= current + rounding:
         return trial
+    # Where a level's weights have all but vanished, the step is too long for halving alone to mend.
+    if 0 < (longest := _LONGEST_RETRY * np.abs(model.coefficients).max()) < np.abs(step).max():
+        step = step * (longest / np.abs(step).max())
     for _ in range(_MAX_HALVINGS):
         step = step / 2
         coefficients = model.coefficients + step

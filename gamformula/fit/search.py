@@ -126,8 +126,10 @@ class Search:
         if self.warm and self.count:
             guide = Surrogate(self.criterion, self.start, np.zeros(0))
             log_sp = newton.minimise(guide, log_sp, self.ranges.lower, self.ranges.upper)[0]
-            if plenty.applies(self.criterion) and not self.start.information.tail:
-                before = pirls.damped(self.start, self.penalty.at(log_sp))
+        start, strength = self.start, self.penalty.at(log_sp)
+        if self.warm:
+            before = pirls.damped(start, strength)
+            if self.count and plenty.applies(self.criterion) and not start.information.tail:
                 surrogate = plenty.measure_at_once(self.problem, self.criterion, before)
                 if (
                     surrogate.curvature
@@ -135,8 +137,12 @@ class Search:
                 ):
                     return iterate
                 model = surrogate.model
-        if model is None or not np.isfinite(model.deviance):
-            model = pirls.first_model(self.problem, self.start, self.penalty.at(log_sp))
+            else:
+                model = self.problem.quadratic(before.coefficients)
+            # From a pilot that misjudged a rare level, it can be hundreds of steps back.
+            if pirls.overshot(self.problem, before, model):
+                start, model = self.problem.start(len(start.score)), None
+        model = model or pirls.first_model(self.problem, start, strength)
         for shift in (0, 3, 6, 12, 24) if self.count else (0,):
             iterate = self.settle(
                 np.append(np.minimum(log_sp + shift, self.ranges.upper), parameters), model, 1.0
