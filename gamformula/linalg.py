@@ -1,5 +1,6 @@
 """Small dense linear algebra that several layers share."""
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -31,7 +32,7 @@ class Cholesky:
         lower, failed = lapack.dpotrf(matrix, lower=True) if matrix.size else (matrix, 0)
         self.lower: Array = lower
         self.log_determinant = 0.0 if failed else 2 * float(np.log(self.lower.diagonal()).sum())
-        if failed or not np.isfinite(self.log_determinant):
+        if failed or not math.isfinite(self.log_determinant):
             raise NotPositiveDefinite
 
     def solve(self, right: Array) -> Array:
@@ -42,7 +43,7 @@ class Cholesky:
             return self.lower
         half = lapack.dpotri(self.lower, lower=True)[0]
         whole = half + half.T
-        whole.flat[:: len(whole) + 1] /= 2
+        whole.flat[:: len(whole) + 1] = half.diagonal()
         return whole
 
 
@@ -74,7 +75,8 @@ def orthogonal_complement(columns: Array) -> Array:
 
 def triangle(matrix: Array) -> Array:
     """Return the R of a QR factorisation."""
-    return np.triu(lapack.dgeqrf(matrix, lwork=64 * matrix.shape[1])[0][: matrix.shape[1]])
+    packed = lapack.dgeqrf(matrix, lwork=64 * matrix.shape[1])[0][: matrix.shape[1]]
+    return packed * (np.arange(len(packed))[:, None] <= np.arange(matrix.shape[1]))
 
 
 def independent_columns(gram: Array, tolerance: float) -> Array:

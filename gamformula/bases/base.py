@@ -83,6 +83,8 @@ class Covariates:
 
         Quantiles of so many points match those of all to a few parts in a million.
         """
+        if len(self.points) <= MOST_POINTS:
+            return type(self)(self.points, self.counts.astype(np.int64), self.levels, len(self.points))
         ranks = thinning_ranks(len(self.points), self.points.shape[1])
         counts = np.diff(np.cumsum(self.counts, dtype=np.int64)[ranks], prepend=0)
         return type(self)(self.points[ranks], counts, self.levels, len(self.points))

@@ -45,7 +45,8 @@ def leading_eigenpairs(
         block = image - known @ shares
         if filled >= check_at:
             values, vectors = _largest(*eigh(projected), count)
-            residual = np.linalg.norm(block @ vectors[-step:], axis=0).max()
+            errors = block @ vectors[-step:]
+            residual = np.einsum("ij,ij->j", errors, errors).max() ** 0.5
             if residual <= max(tolerance * np.abs(values).min(), 10 * EPSILON * np.abs(values).max()):
                 return values, known @ vectors
             check_at = filled + count // 4

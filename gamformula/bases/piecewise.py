@@ -99,12 +99,12 @@ class Piecewise:
 
     @cached_property
     def _origins(self) -> Array:
-        return np.append(self.breaks[0], self.breaks)
+        return np.concatenate([self.breaks[:1], self.breaks])
 
     @cached_property
     def _ends(self) -> Array:
         """Where each piece stops. The last break itself belongs to the piece before it."""
-        return np.append(self.breaks[:-1], [np.nextafter(self.breaks[-1], np.inf), np.inf])
+        return np.concatenate([self.breaks[:-1], [math.nextafter(self.breaks[-1], math.inf), math.inf]])
 
     def _cell(self, x: Array) -> Array:
         low, high, cells = self.breaks[0], self.breaks[-1], _CELLS_PER_BREAK * len(self.breaks) + 1000

@@ -7,15 +7,14 @@ from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
-from scipy import linalg
 
 from gamformula.bases.base import Covariates, Options, shrunk
 from gamformula.bases.eigen import leading_eigenpairs
-from gamformula.bases.kernel import KernelBasis, polyharmonic, unit_scales
+from gamformula.bases.kernel import KernelBasis, monomials, polyharmonic, unit_scales
 from gamformula.bases.line_kernel import kernel_product, kernel_taylor
 from gamformula.bases.piecewise import Piecewise
 from gamformula.errors import Unsuitable
-from gamformula.linalg import Array, check_memory
+from gamformula.linalg import Array, check_memory, orthogonal_complement
 
 
 class ThinPlate(KernelBasis):
@@ -49,7 +48,7 @@ class ThinPlate(KernelBasis):
 
     def complement(self, constraints: Array) -> Array:
         """Scaling follows, so the choice matters. This one gives R's functions."""
-        return linalg.rq(constraints.T[::-1])[1][: -constraints.shape[1]].T
+        return orthogonal_complement(constraints[::-1])[::-1, ::-1]
 
     def eigenpairs(self, count: int) -> tuple[Array, Array]:
         if self.knots.shape[1] > 1:
@@ -57,10 +56,14 @@ class ThinPlate(KernelBasis):
         check_memory(len(self.knots) * 12.0 * count, f"{self.title} with k={self.k:,}")
         multiply = kernel_product(self.knots[:, 0], 2 * self.order - 1, (-1) ** self.order * self.kernel_size)
         # The eigenvectors are splines, so a spline with a few well-spread knots is most of the way there.
-        x = self.knots[:, 0] / np.ptp(self.knots)
-        some = np.interp(np.linspace(0, 2, count + 3), x - x[0] + np.linspace(0, 1, len(x)), x)
+        x = self.knots[:, 0] / (self.knots[-1, 0] - self.knots[0, 0])
+        some = np.interp(
+            np.arange(count + 3) * (2 / (count + 2)), x - x[0] + np.arange(len(x)) / (len(x) - 1), x
+        )
         gaps = x - some[:, None]
-        guess = np.vstack([np.vander(x, self.order).T, polyharmonic(gaps * gaps, 2 * self.order - 1)])
+        guess = np.concatenate(
+            [monomials(x[:, None], self.order).T, polyharmonic(gaps * gaps, 2 * self.order - 1)]
+        )
         return leading_eigenpairs(multiply, len(x), count, guess.T)
 
     def _without_polynomials(self, covariates: Covariates) -> Self:

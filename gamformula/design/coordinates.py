@@ -38,8 +38,8 @@ def split_null_space(roots: Sequence[Array], size: int) -> tuple[Array, Array]:
     """Return orthonormal bases for what no penalty touches, and for its complement."""
     if not roots:
         return np.eye(size), np.zeros((size, 0))
-    stacked = np.vstack(roots)
-    lengths = np.linalg.norm(stacked, axis=1, keepdims=True)
+    stacked = np.concatenate(roots)
+    lengths = np.sqrt(np.vecdot(stacked, stacked))[:, None]
     _, values, vectors = np.linalg.svd(
         stacked / np.where(lengths > 0, lengths, 1), full_matrices=len(stacked) < size
     )

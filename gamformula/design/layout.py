@@ -141,8 +141,8 @@ def _is_independent(source: Columns) -> bool:
 
 def split_rows(rows: int, most: int = SHARD_ROWS) -> list[slice]:
     """Split rows into equal runs of at most the given length."""
-    edges = np.linspace(0, rows, max(-(-rows // most), 1) + 1).astype(int).tolist()
-    return list(map(slice, edges[:-1], edges[1:]))
+    count = max(-(-rows // most), 1)
+    return [slice(rows * at // count, rows * (at + 1) // count) for at in range(count)]
 
 
 def check_size(head: int, size: int) -> None:

@@ -1,6 +1,7 @@
 """Response distributions. To add one, subclass `Family` and name it in `FAMILIES`."""
 
 import inspect
+from functools import cache
 from typing import Any
 
 from gamformula.errors import FormulaError, choose
@@ -62,6 +63,7 @@ FAMILIES: dict[str, Any] = {
         Quantile,
     )
 }
+_signature = cache(inspect.signature)
 _ALIASES = {"negbin": "nb", "tweedie": "tw"}
 
 
@@ -90,7 +92,7 @@ def resolve_family(family: object, link: str | None = None) -> Family:
 
 
 def _build(kind: Any, positional: list[Any], named: dict[str, Any], link: str | None) -> Family:
-    signature = inspect.signature(kind)
+    signature = _signature(kind)
     try:
         bound = signature.bind(*positional, **named)
         if link is not None and "link" in signature.parameters:

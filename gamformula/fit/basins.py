@@ -107,8 +107,8 @@ def _rivals(surrogate: Surrogate, ranges: Ranges, which: Array) -> list[tuple[in
 
 def _other_dips(values: Array, home: int) -> list[int]:
     """Return the local minima that a ridge separates from `home`, other than at the first point."""
-    values = np.append(np.nan_to_num(values, nan=np.inf), np.inf)
-    dips = 1 + np.flatnonzero((values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:]))
+    values = np.concatenate([np.fmin(values, np.inf), [np.inf]])
+    dips = 1 + ((values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:])).nonzero()[0]
     found = []
     for side in (dips[dips < home][::-1], dips[dips > home]):
         last = home

@@ -6,6 +6,7 @@ log-likelihood so that one set of tolerances serves all.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,10 @@ class Line:
         if self._known and self._known[0] is inverse:
             return self._known[1]
         roots = np.sqrt(self.weights)
-        values, vectors = eigh(inverse.head[np.ix_(self.columns, self.columns)] * np.outer(roots, roots))
-        values = np.clip(values, 0, 1 - 1e-14)[:, None]
+        values, vectors = eigh(
+            inverse.head.take(self.columns, 0).take(self.columns, 1) * roots * roots[:, None]
+        )
+        values = values.clip(0, 1 - 1e-14)[:, None]
         self._known[:] = inverse, (roots[:, None] * vectors, 1 - values + values * self.factors)
         return self._known[1]
 
@@ -100,7 +103,7 @@ class Laplace(Criterion):
     def name(self) -> str:
         return "REML" if self.restricted else "ML"
 
-    @property
+    @cached_property
     def _flat(self) -> int:
         """How many unpenalised coefficients are integrated over."""
         return int((~self.penalty.penalised).sum()) if self.restricted else 0
@@ -165,7 +168,7 @@ class Laplace(Criterion):
             deviance + roughness,
             solution.deviance + solution.strength.roughness(solution.coefficients),
         )
-        slope = self.trade_off(here, 0).gradient[0]
+        slope = 1 / (2 * self.best_scale(here) * self.gamma)
         return slope * (misfit if self.scale is not None else here * np.log(misfit)) + complexity / 2
 
     def score(self, value: float) -> float:

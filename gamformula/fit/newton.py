@@ -21,14 +21,12 @@ def minimise(
     """Return a local minimum and the value there."""
     point, strays = function(x), 0
     for _ in range(_MAX_STEPS):
-        step = _direction(
-            point, ((x <= lower) & (point.gradient > 0)) | ((x >= upper) & (point.gradient < 0))
-        )
+        step = _direction(point, x <= lower, x >= upper)
         gain = -float(point.gradient @ step) / 2
         if gain < _SURE_GAIN:
-            return np.clip(x + step, lower, upper), point.value - gain
+            return (x + step).clip(lower, upper), point.value - gain
         for _ in range(_MAX_HALVINGS):
-            moved = np.clip(x + step, lower, upper)
+            moved = (x + step).clip(lower, upper)
             trial = function(moved)
             if trial.value < point.value + 4e-16 * abs(point.value):
                 break
@@ -41,23 +39,29 @@ def minimise(
     return x, point.value
 
 
-def _direction(point: Taylor, blocked: Array) -> Array:
+def _direction(point: Taylor, at_lower: Array, at_upper: Array) -> Array:
+    """Return a Newton step in the parameters that are free to move. They are few, so lists beat arrays."""
     _, gradient, hessian = point
-    curvature = hessian.diagonal()
-    free = ~blocked & (np.maximum(np.abs(gradient), np.abs(curvature) / 10) > _FLAT)
-    step = np.zeros_like(gradient)
-    if not free.any():
+    slopes, bends, step = gradient.tolist(), hessian.diagonal().tolist(), np.zeros(len(gradient))
+    free = [
+        j
+        for j, (slope, bend) in enumerate(zip(slopes, bends, strict=True))
+        if max(abs(slope), abs(bend) / 10) > _FLAT
+        and not (at_lower[j] if slope > 0 else slope and at_upper[j])
+    ]
+    if not free:
         return step
+    if len(free) < len(step):
+        gradient, hessian = gradient.take(free), hessian.take(free, 0).take(free, 1)
     # Negative curvature is reflected, which keeps the step downhill. The scaling stops a parameter that
     # is levelling off from being lost among the rounding errors of the others.
-    scales = np.sqrt(np.maximum(np.abs(curvature), np.abs(gradient) / _LONGEST_STEP))[free]
-    values, vectors = eigh(hessian[free][:, free] / np.outer(scales, scales))
-    step[free] = (
-        -vectors @ (vectors.T @ (gradient[free] / scales) / np.maximum(np.abs(values), 1e-6)) / scales
-    )
-    step *= min(1, _LONGEST_STEP / np.abs(step).max(initial=1))
-    # Towards an infinite parameter the function decays like exp(-x), where Newton only ever steps by one.
-    decaying = free & (np.abs(gradient) < 0.2) & (np.abs(gradient + curvature) < 0.2 * np.abs(gradient))
-    decaying &= step * gradient < -0.5 * np.abs(gradient)
-    step[decaying] = np.where(gradient[decaying] < 0, _LONGEST_STEP, -2)
+    scales = np.array([max(abs(bends[j]), abs(slopes[j]) / _LONGEST_STEP) ** -0.5 for j in free])
+    values, vectors = eigh(hessian * scales * scales[:, None])
+    moves = (vectors.dot((gradient * scales).dot(vectors) / np.maximum(abs(values), 1e-6)) * scales).tolist()
+    factor = -_LONGEST_STEP / max(_LONGEST_STEP, *map(abs, moves))
+    for j, move in zip(free, moves, strict=True):
+        slope, size = slopes[j], abs(slopes[j])
+        # Towards an infinite parameter the function decays like exp(-x), where Newton only ever steps by one.
+        decaying = size < 0.2 and abs(slope + bends[j]) < 0.2 * size and factor * move * slope < -0.5 * size
+        step[j] = (_LONGEST_STEP if slope < 0 else -2) if decaying else factor * move
     return step

@@ -158,8 +158,8 @@ class Strength:
     def log_determinant(self) -> Taylor:
         """Return the log of the product of S's positive eigenvalues."""
         penalty = self.penalty
-        totals = self.total[penalty.diagonal_part]
-        shares = self.parts[:, penalty.diagonal_part] / totals
+        totals = self.total.take(penalty.diagonal_part)
+        shares = self.parts.take(penalty.diagonal_part, 1) / totals
         value, gradient, pairs = np.log(totals).sum(), shares.sum(axis=1), shares @ shares.T
         for rows, columns in penalty.coupled:
             # Pivoted QR of rows sorted by size keeps small penalties accurate beside huge ones.

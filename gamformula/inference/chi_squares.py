@@ -31,7 +31,11 @@ def upper_tail(
     )
     shift = statistic
     if np.isfinite(residual_df):
-        weights, df, shift = np.append(weights, -statistic / residual_df), np.append(df, residual_df), 0.0
+        weights, df, shift = (
+            np.concatenate([weights, [-statistic / residual_df]]),
+            np.concatenate([df, [residual_df]]),
+            0.0,
+        )
     if shift > 1e4 * (df.sum() + 1):
         return 0.0
 
@@ -49,9 +53,13 @@ def upper_tail(
 
     def integrand(nodes: Array, lean: float) -> Array:
         """Evaluate on a hyperbola that bends right by `lean` for each unit that it climbs."""
-        path = width * (lean * (np.cosh(nodes) - 1) + 1j * np.sinh(nodes))
-        exponent = -np.log1p(-np.outer(path, rates)) @ df / 2 - shift * path
-        return np.exp(exponent) * width * (lean * np.sinh(nodes) + 1j * np.cosh(nodes)) / (saddle + path)
+        cosh, sinh = width * np.cosh(nodes), width * np.sinh(nodes)
+        path = lean * (cosh - width) + 1j * sinh
+        real, imaginary = rates[:, None] * path.real, rates[:, None] * sinh
+        # The complex logarithm of 1 - rates * path, in real arithmetic, which is several times as fast.
+        moduli, angles = np.log1p(real * (real - 2) + imaginary**2), np.arctan2(imaginary, 1 - real)
+        exponent = df.dot(angles) * 0.5j - df.dot(moduli) / 4 - shift * path
+        return np.exp(exponent) * (lean * sinh + 1j * cosh) / (saddle + path)
 
     with np.errstate(all="ignore"):
         peak = np.exp(-df @ np.log1p(-2 * weights * saddle) / 2 - shift * saddle)
@@ -66,7 +74,7 @@ def _integrate(integrand: Callable[[Array, float], Array]) -> float:
     for lean in (0.4, 0.1, 0.025, 0.0):
         step, values = 0.125, np.zeros(0)
         for end in (8, 24, 64):  # the integrand usually dies out within the first stretch
-            values = np.append(values, integrand(np.arange(len(values) * step, end, step), lean))
+            values = np.concatenate([values, integrand(np.arange(len(values) * step, end, step), lean)])
             sizes = np.abs(values)
             if (faint := sizes < _NEGLIGIBLE * sizes[0]).any():
                 values = values[: faint.argmax()]
