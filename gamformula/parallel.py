@@ -10,11 +10,13 @@ from typing import TypeVar
 import numpy as np
 
 from gamformula import progress
+from gamformula.linalg import Array
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORKER = "gamformula"
+_WORTH_THREADS = 10**8  # multiplications
 
 
 def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -29,7 +31,7 @@ def untracked_map(function: Callable[[Item], Result], items: Sequence[Item]) -> 
         with np.errstate(all="ignore"):
             return function(item)
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = _cores()
     if min(cores, len(items)) < 2 or threading.current_thread().name.startswith(_WORKER):
         yield from map(quietly, items)
         return
@@ -42,3 +44,17 @@ def untracked_map(function: Callable[[Item], Result], items: Sequence[Item]) -> 
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def product(left: Array, right: Array) -> Array:
+    """Return ``left @ right``, on all cores if they are large matrices. BLAS itself is held to one thread."""
+    if right.ndim < 2 or left.size * right.shape[1] < _WORTH_THREADS:
+        return left @ right
+    result, step = np.empty((len(left), right.shape[1])), -(-len(left) // _cores())
+    runs = [slice(at, at + step) for at in range(0, len(left), step)]
+    list(untracked_map(lambda run: np.matmul(left[run], right, out=result[run]), runs))
+    return result
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -7,6 +7,7 @@ smoothing parameters spread. Penalties that cannot be diagonalised together get 
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -151,8 +152,11 @@ class Strength:
             bottom = self.parts[:, head : penalty.size]
             across = bottom @ (widened(first.side) * widened(second.side)) @ top.T
             traces += across + across.T
-            for j in np.flatnonzero(bottom.any(axis=1)):
-                traces[j] += bottom @ (first.tail * bottom[j]).product_diagonal(second.tail)
+            own = {j: first.tail * bottom[j] for j in np.flatnonzero(bottom.any(axis=1))}
+            other = own if second is first else {j: second.tail * bottom[j] for j in own}
+            for j, k in combinations_with_replacement(own, 2):
+                traces[j, k] += (trace := own[j].product_trace(other[k]))
+                traces[k, j] += trace * (j != k)
         return traces
 
     def log_determinant(self) -> Taylor:

@@ -11,6 +11,7 @@ from gamformula.fit.cone import Face
 from gamformula.fit.penalty import Penalty, Strength
 from gamformula.linalg import Array, triangular_inverse
 from gamformula.matrix import Bordered, Factorisation, LowRank, Transform
+from gamformula.parallel import product
 
 # The second-order correction is a linearisation, which a log smoothing parameter of unbounded variance
 # would ruin. A weak prior precision tames it; this value reproduces mgcv's AIC.
@@ -110,7 +111,7 @@ def corrected_covariance(posterior: Posterior, design: Design, slopes: Array, he
     tail = (
         LowRank(blocks + 0 * covariance.tail.blocks, bottom, bottom).compressed() if covariance.tail else None
     )
-    return covariance + Bordered(top @ top.T, bottom @ top.T, tail)
+    return covariance + Bordered(top @ top.T, product(bottom, top.T), tail)
 
 
 def _public_axes(design: Design) -> Transform:
@@ -140,4 +141,4 @@ def _root(posterior: Posterior, shown: Transform, log_sp: Array) -> tuple[Array,
         root = root @ rotation.T * np.sign(triangle[-len(root) :].diagonal())
     if not factor.tail_inverse:
         return root, np.zeros((0, 0, 0))
-    return np.vstack([root, -factor.regression @ root]), factor.tail_root
+    return np.vstack([root, -product(factor.regression, root)]), factor.tail_root

@@ -11,6 +11,7 @@ from gamformula.inference.chi_squares import upper_tail
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import EPSILON, Array, Cholesky, eigh, symmetric_root
 from gamformula.matrix import Bordered, LowRank
+from gamformula.parallel import product
 
 _LARGEST_SPECTRUM = 400  # beyond this many levels, a random effect's null law is matched by its moments
 
@@ -108,21 +109,34 @@ def random_effect_test(posterior: Posterior, own: slice, random: list[slice], re
         precision = _schur(metric.head, own) if random else Cholesky(inverse.head[own, own]).inverse()
         gains = inverse @ np.eye(inverse.size, own.stop - own.start, -own.start)
         spread = posterior.information.plus(np.where(is_random, strength.diagonal, 0))
-        return _spectral_test(estimate, precision, gains.T @ (spread @ gains), posterior.scale, residual_df)
+        return _spectral_test(
+            estimate, precision, product(gains.T, spread @ gains), posterior.scale, residual_df
+        )
     sampling = inverse + inverse.sandwich(np.where(is_random, 0, strength.diagonal), strength.dense) * -1.0
     assert metric.tail and sampling.tail
-    schur = metric.tail + LowRank(
-        0 * metric.tail.blocks, metric.side, -Cholesky(metric.head).solve(metric.side.T).T
+    schur = (
+        metric.tail
+        + LowRank(
+            0 * metric.tail.blocks, metric.side, -Cholesky(metric.head).solve(metric.side.T).T
+        ).trimmed()
     )
     if schur.size <= _LARGEST_SPECTRUM:
         return _spectral_test(
             estimate, schur.toarray(), sampling.tail.toarray(), posterior.scale, residual_df
         )
     statistic = float(estimate @ (schur @ estimate)) / posterior.scale
-    product = schur.times(sampling.tail.compressed()).compressed()
-    first, second = product.diagonal().sum(), product.product_diagonal(product).sum()
+    first, second = _moments(schur, sampling.tail)
     p_value = chi_squared_test(statistic * first / second, first**2 / second, _whole(residual_df)).p_value
     return Test(statistic, _tail_rank(posterior), p_value)
+
+
+def _moments(metric: LowRank, sampling: LowRank) -> tuple[float, float]:
+    """Return the traces of the product and of its square."""
+    if sampling.left.shape[1] > sampling.size / 2:  # the factors are larger than the whole matrix
+        whole = metric @ sampling.toarray()
+        return whole.trace(), np.einsum("ij,ji->", whole, whole)
+    both = metric.times(sampling)
+    return both.diagonal().sum(), both.product_trace(both)
 
 
 def _test_metric(posterior: Posterior, is_random: Array) -> Bordered:

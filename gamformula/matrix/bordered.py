@@ -9,8 +9,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from gamformula.linalg import Array, Cholesky, NotPositiveDefinite, check_memory
+from gamformula.parallel import product
+
+_SPARSE_FROM, _SPARSE_SHARE = 200, 0.04  # columns of the side, and the share of its entries that are not zero
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class LowRank:
         return (self.blocks * stacked if block == 1 else self.blocks @ stacked).reshape(vectors.shape)
 
     def __matmul__(self, vectors: Array) -> Array:
-        return self._apply_blocks(vectors) + self.left @ (self.right.T @ vectors)
+        return self._apply_blocks(vectors) + product(self.left, product(self.right.T, vectors))
 
     def times(self, other: "LowRank") -> "LowRank":
         left = np.hstack([self._apply_blocks(other.left), self.left])
@@ -59,11 +63,16 @@ class LowRank:
             self.blocks @ other.blocks, left, np.hstack([other.right, other.transposed @ self.right])
         )
 
+    def trimmed(self) -> "LowRank":
+        """Return the same matrix without any columns of zeros in its factors."""
+        kept = self.left.any(axis=0) & self.right.any(axis=0)
+        return self if kept.all() else LowRank(self.blocks, self.left[:, kept], self.right[:, kept])
+
     def compressed(self) -> "LowRank":
         """Return the same matrix with a rank no greater than its size."""
         if self.left.shape[1] <= self.size:
             return self
-        return LowRank(self.blocks, self.left @ self.right.T, np.eye(self.size))
+        return LowRank(self.blocks, product(self.left, self.right.T), np.eye(self.size))
 
     def diagonal_blocks(self) -> Array:
         shape = (*self.blocks.shape[:2], self.left.shape[1])
@@ -77,10 +86,18 @@ class LowRank:
         own = np.einsum("lab,lba->la", self.blocks, other.diagonal_blocks()).ravel()
         return own + np.einsum("ir,ir->i", self.left, other.transposed @ self.right)
 
+    def product_trace(self, other: "LowRank") -> float:
+        """Return the sum of `product_diagonal`, at half its cost or less."""
+        own = np.einsum("lab,lba->", self.blocks, other.diagonal_blocks())
+        own += np.einsum("ir,ir->", other._apply_blocks(self.left), self.right)
+        across = product(self.right.T, other.left)
+        back = across if other is self else product(other.right.T, self.left)
+        return float(own + np.einsum("rs,sr->", across, back))
+
     def toarray(self) -> Array:
         check_memory(3.0 * self.size**2, f"a dense matrix of {self.size:,} coefficients squared")
         levels, block, _ = self.blocks.shape
-        full = self.left @ self.right.T
+        full = product(self.left, self.right.T)
         full.reshape(levels, block, levels, block)[np.arange(levels), :, np.arange(levels)] += self.blocks
         return full
 
@@ -111,7 +128,12 @@ class Bordered:
         if not self.tail:
             return self.head @ vectors
         top, bottom = vectors[: len(self.head)], vectors[len(self.head) :]
-        return np.concatenate([self.head @ top + self.side.T @ bottom, self.side @ top + self.tail @ bottom])
+        return np.concatenate(
+            [
+                product(self.head, top) + product(self.side.T, bottom),
+                product(self.side, top) + self.tail @ bottom,
+            ]
+        )
 
     def diagonal(self) -> Array:
         return np.append(self.head.diagonal(), self.tail.diagonal()) if self.tail else self.head.diagonal()
@@ -144,12 +166,12 @@ class Bordered:
             return rows * top if head is None else rows * top + rows @ head
 
         if not self.tail:
-            return Bordered(times_head(self.head) @ self.head)
+            return Bordered(product(times_head(self.head), self.head))
         scaled, beside = self.tail * bottom, times_head(self.side)
         return Bordered(
-            times_head(self.head) @ self.head + (self.side.T * bottom) @ self.side,
-            beside @ self.head + scaled @ self.side,
-            scaled.times(self.tail) + LowRank(np.zeros_like(self.tail.blocks), beside, self.side),
+            product(times_head(self.head), self.head) + product(self.side.T * bottom, self.side),
+            product(beside, self.head) + scaled @ self.side,
+            scaled.times(self.tail) + LowRank(np.zeros_like(self.tail.blocks), beside, self.side).trimmed(),
         )
 
     def on_pattern(self) -> "Bordered":
@@ -196,7 +218,17 @@ class Factorisation:
         self.tail_root = 1 / roots if blocks.shape[1] == 1 else np.linalg.inv(roots)
         self.tail_inverse = LowRank.of_blocks(self.tail_root.transpose(0, 2, 1) @ self.tail_root)
         self.regression = self.tail_inverse._apply_blocks(matrix.side)
-        self.schur = Cholesky(matrix.head - matrix.side.T @ self.regression)
+        self._sparse = None
+        # Crossed random effects leave the side mostly zero, as few pairs of their levels ever meet.
+        if (
+            len(matrix.head) >= _SPARSE_FROM
+            and np.count_nonzero(met := self.regression != 0) < _SPARSE_SHARE * met.size
+        ):
+            self._sparse = _as_sparse(self.regression, met)
+            explained = (_as_sparse(matrix.side, matrix.side != 0).T @ self._sparse).toarray()
+        else:
+            explained = product(matrix.side.T, self.regression)
+        self.schur = Cholesky(matrix.head - explained)
         self.log_determinant = self.schur.log_determinant + 2 * np.log(roots.diagonal(axis1=1, axis2=2)).sum()
 
     def solve(self, right: Array) -> Array:
@@ -210,5 +242,10 @@ class Factorisation:
         head = self.schur.inverse()
         if not self.tail_inverse:
             return Bordered(head)
-        side = -self.regression @ head
+        side = product(self.regression, -head) if self._sparse is None else self._sparse @ -head
         return Bordered(head, side, LowRank(self.tail_inverse.blocks, side, -self.regression))
+
+
+def _as_sparse(matrix: Array, kept: Array) -> sparse.csr_array:
+    """Convert, several times as fast as SciPy does from floats."""
+    return sparse.csr_array((matrix[kept], np.divmod(np.flatnonzero(kept), kept.shape[1])), shape=kept.shape)
