@@ -9,7 +9,9 @@ from support import close
 from gamformula.bases import BASES, Covariates, Options
 from gamformula.bases.eigen import leading_eigenpairs
 from gamformula.bases.kernel import KernelBasis
+from gamformula.bases.line_kernel import kernel_product, kernel_taylor
 from gamformula.bases.tensor import TensorProduct
+from gamformula.matrix import Axis, Cellwise
 
 CURVES = [
     code
@@ -90,6 +92,51 @@ def test_tensor_product_multiplies_its_margins(rng):
     tensor = TensorProduct.of([a, b], [1, 1], centred=False)
     close(tensor.functions(x)[7], np.kron(a.functions(x[:, :1])[7], b.functions(x[:, 1:])[7]), atol=1e-12)
     assert tensor.null_dimension == 4
+
+
+@pytest.mark.parametrize("code", CURVES)
+@pytest.mark.parametrize("derivative", [0, 1, 2])
+def test_many_points_at_once_give_what_few_do(code, derivative, x, rng):
+    basis, at = learned(code, x), np.vstack([x, rng.uniform(-0.5, 1.5, (1500, 1))])
+    few = np.vstack([basis.evaluate(part, derivative) for part in np.array_split(at, 10)])
+    close(basis.evaluate(at, derivative), few, 0, 1e-7 * np.abs(few).max())
+
+
+@pytest.mark.parametrize("code", CURVES)
+@pytest.mark.parametrize("tensor", [False, True])
+def test_shortcuts_agree_with_the_columns(code, tensor, x, rng):
+    basis, at = learned(code, x), rng.uniform(-0.3, 1.3, (50, 1 + tensor))
+    basis = TensorProduct.of([basis, learned("ps", x, k=5)], [1, 1], centred=False) if tensor else basis
+    columns, coefficients = basis.evaluate(at), rng.normal(size=(basis.width, 3))
+    close(basis.combine(at, coefficients), columns @ coefficients, atol=1e-9)
+    close(basis.combine(at, coefficients[:, 0]), columns @ coefficients[:, 0], atol=1e-9)
+    close(basis.row_sums(at), np.abs(basis.functions(at)).sum(axis=1))
+    if axes := basis.axes():
+        cells = Cellwise(tuple(Axis(*axis.local(values)) for axis, values in zip(axes, at.T, strict=True)))
+        close(cells.toarray(), columns, atol=1e-9)
+
+
+def test_a_subclass_with_other_columns_loses_the_shortcuts(x, rng):
+    class Doubled(BASES["cr"]):
+        def evaluate(self, x, derivative=0):
+            return 2 * super().evaluate(x, derivative)
+
+    basis, coefficients = Doubled.learn(Covariates.of(x), Options()), rng.normal(size=10)
+    close(basis.combine(x, coefficients), 2 * learned("cr", x).combine(x, coefficients))
+    assert not basis.axes()
+
+
+@pytest.mark.parametrize(("size", "degree"), [(5, 3), (32, 1), (101, 3), (50, 5)])
+def test_kernel_sums_on_a_line_equal_the_matrix_product(size, degree, rng):
+    knots, weights = np.sort(rng.normal(size=size)), rng.normal(size=(size, 3))
+
+    def plain(at):
+        return -0.5 * np.abs(at[:, None] - knots) ** degree @ weights
+
+    close(kernel_product(knots, degree, -0.5)(weights), plain(knots), atol=1e-9)
+    steps = np.concatenate([[-1], np.diff(knots) / 3, [1]])
+    expanded = np.vander(steps, degree + 1, True)[:, None] @ kernel_taylor(knots, degree, -0.5, weights)
+    close(expanded[:, 0], plain(np.append(knots[0], knots) + steps), atol=1e-9)
 
 
 def test_merged_summaries_equal_the_summary_of_all_rows(rng):

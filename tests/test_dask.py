@@ -2,19 +2,23 @@
 
 import itertools
 import os
+from functools import partial
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.callbacks import Callback
 from distributed import Client, LocalCluster
 from support import close, quietly, simulated
 
 import gamformula as gf
+from gamformula import progress
 from gamformula.bases import Covariates, base
 from gamformula.models import distributed, engine
-from gamformula.models.distributed import summaries
+from gamformula.models.distributed import data as remote_data
+from gamformula.models.distributed import frames, summaries, tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
 
@@ -84,7 +88,7 @@ def test_a_killed_worker_changes_nothing(on_cluster, monkeypatch):
 
     def sum_with_an_accident(self, *arguments):
         if next(passes) == 3:
-            self = distributed.DaskData([dask.delayed(fatal)(part) for part in self.partitions], self.reader)
+            self = distributed.DaskData(self.frame.map_partitions(fatal, meta=self.frame._meta), self.reader)
         return usual(self, *arguments)
 
     monkeypatch.setattr(distributed.DaskData, "sum", sum_with_an_accident)
@@ -131,6 +135,36 @@ def test_knots_and_the_pilot_fit_do_not_depend_on_partitions(in_process, monkeyp
         assert np.array_equal(ours.counts, theirs.counts)
     expected = local.predict(data, "link", se=True)
     close((fit.predict(data, "link") - expected["fit"]) / expected["se"], 0, atol=0.005)
+
+
+def test_large_partitions_and_many_of_them_change_nothing(in_process, monkeypatch):
+    monkeypatch.setattr(remote_data, "SHARD_ROWS", 3)
+    monkeypatch.setattr(frames, "_MANY_WITNESSES", 30)
+    monkeypatch.setattr(tasks, "_PROGRESS_STEPS", 2)
+    data, formula = awkward(), 'y ~ s(x) + g + s(site, bs="re")'
+    fit, local = (
+        gf.gam(formula, table, weights="w") for table in (partitioned(data, *range(40, 400, 40)), data)
+    )
+    assert_same_model(fit, local, data)
+
+
+@pytest.mark.parametrize("scheduler", ["on_cluster", "in_process"])
+def test_the_bar_follows_the_passes(scheduler, request, monkeypatch, capsys):
+    request.getfixturevalue(scheduler)
+    monkeypatch.setattr(progress, "PATIENCE", 0)
+    monkeypatch.setattr(progress, "tqdm", partial(progress.tqdm, mininterval=0))
+    gf.gam("y ~ s(x)", partitioned(simulated(), 200), progress=True)
+    assert "pass 3:  50%" in capsys.readouterr().err
+
+
+def test_a_partition_is_read_by_the_task_that_uses_it(tmp_path):
+    """Otherwise the scheduler may move it from one worker to another."""
+    dd.from_pandas(simulated(), npartitions=4).to_parquet(tmp_path)
+    results = []
+    with Callback(posttask=lambda key, result, *_: results.append(result)):
+        sizes = dask.compute(*tasks.each_partition(len, dd.read_parquet(tmp_path)), scheduler="synchronous")
+    assert sum(sizes) == 400
+    assert not any(isinstance(result, pd.DataFrame) for result in results)
 
 
 def test_what_cannot_be_done_by_partition_says_so(in_process):

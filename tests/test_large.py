@@ -7,13 +7,16 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from support import close, quietly
+from support import assert_same_fit, close, quietly
 
 import gamformula as gf
 from gamformula import progress
 from gamformula.bases import base
 from gamformula.design import data as model_data
+from gamformula.design import smooth
+from gamformula.fit import plenty
 from gamformula.fit.problem import Problem
+from gamformula.matrix import Cellwise
 from gamformula.models import engine
 
 ROWS = 70_000
@@ -55,20 +58,82 @@ def test_shortcuts_reach_the_exact_optimum(family, link, extra, large, monkeypat
         large.iloc[np.r_[:8, 8:ROWS:97, -3:0]],
     )
     monkeypatch.setattr(model_data, "_KEPT_NUMBERS", 500_000)
-    quick = gf.gam(formula, large, family, link=link)
+    assert_exact(gf.gam(formula, large, family, link=link), formula, large, new, monkeypatch)
+
+
+def assert_exact(quick, formula, data, new, monkeypatch):
+    """The fit is the one found with every shortcut turned off."""
+    aic = quick.aic
     monkeypatch.setattr(model_data, "_KEPT_NUMBERS", np.inf)
     monkeypatch.setattr(engine, "PILOT_FROM", np.inf)
-    monkeypatch.setattr(base, "MOST_POINTS", ROWS)
-    plain = gf.gam(formula, large, family, link=link)
+    monkeypatch.setattr(base, "MOST_POINTS", len(data))
+    monkeypatch.setattr(smooth, "_NARROWEST_CELLWISE", np.inf)
+    monkeypatch.setattr(plenty, "applies", lambda criterion: False)
+    plain = gf.gam(formula, data, quick.family)
     ours, exact = (fit.predict(new, "link", se=True) for fit in (quick, plain))
+    assert quick.converged
     close((ours["fit"] - exact["fit"]) / exact["se"], 0, atol=0.02)
     close(ours["se"], exact["se"], 0.01)
     close(quick.summary().smooths["edf"], plain.summary().smooths["edf"], 1e-3, 0.01)
+    close(aic, plain.aic, 0, 0.05)
+
+
+def spy(monkeypatch, owner, name):
+    """Return a list that collects a function's results."""
+    results, usual = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: results.append(usual(*given)) or results[-1])
+    return results
+
+
+@pytest.mark.parametrize("rare", [0, 5])
+def test_a_wide_model_on_sorted_rows_takes_every_shortcut_that_is_safe(rare, rng, monkeypatch):
+    rows = 200_000
+    data = pd.DataFrame(
+        {"x": np.sort(rng.uniform(size=rows)), "u": rng.uniform(size=rows), "v": rng.uniform(size=rows)}
+    )
+    data["g"] = np.where(data.index < rare, "rare", np.where(data.index < rows // 2, "early", "late"))
+    data["y"] = rng.poisson(
+        np.exp(2 + 0.5 * np.sin(6 * data.x) + 0.5 * np.sin(4 * data.u) * np.cos(3 * data.v))
+    )
+    fused, quadratic = (spy(monkeypatch, plenty, name) for name in ("measure_at_once", "is_quadratic"))
+    by_cell, formula = spy(monkeypatch, Cellwise, "gram"), "y ~ s(x) + te(u, v, k=8) + g"
+    assert_exact(gf.gam(formula, data, "poisson"), formula, data, data.iloc[::199], monkeypatch)
+    assert by_cell
+    assert fused[0].curvature
+    assert quadratic[0] == (not rare)
+
+
+@pytest.mark.parametrize(
+    ("terms", "arguments"),
+    [
+        ("te(x, z, k=8) + s(x) + g", {"family": "poisson"}),
+        ('te(x, hour, k=9, bs=c("ps", "cc"), by=z) + s(group, bs="re")', {}),
+        ('s(x, k=70, bs="cr") + ti(x, z, k=8) + s(hour, by=g, k=20)', {"rho": 0.3}),
+        ('t2(x, z, k=8) + s(x, bs="ad", k=60, m=2)', {}),
+    ],
+)
+def test_summing_by_cell_gives_the_dense_fit(terms, arguments, large, monkeypatch):
+    data, by_cell = large.iloc[::7].assign(group=large.group % 200), spy(monkeypatch, smooth, "Cellwise")
+    quick = quietly(gf.gam, f"poisson ~ {terms}", data, **arguments)
+    beyond = data.assign(x=1.4 * data.x - 0.2, hour=data.hour + 30.5)
+    predicted = quietly(quick.predict, beyond, "link", se=True)
+    assert by_cell
+    monkeypatch.setattr(smooth, "_NARROWEST_CELLWISE", np.inf)
+    close(predicted, quietly(quick.predict, beyond, "link", se=True), 1e-6, 1e-8)
+    assert_same_fit(quick, quietly(gf.gam, f"poisson ~ {terms}", data, **arguments))
+
+
+def test_a_level_that_the_pilot_misses_may_be_far_from_the_rest(rng, monkeypatch):
+    data = pd.DataFrame({"x": rng.uniform(size=ROWS), "g": np.where(np.arange(ROWS) < 2, "rare", "common")})
+    data["y"] = rng.poisson(np.where(data.g == "rare", 300, np.exp(data.x**2 - 0.5)))
+    assert_exact(gf.gam("y ~ s(x) + g", data, "poisson"), "y ~ s(x) + g", data, data.iloc[:50], monkeypatch)
 
 
 def test_a_pilot_fit_saves_passes_and_survives_a_sample_with_no_events(large, monkeypatch):
-    passes, usual = [], Problem._sum
-    monkeypatch.setattr(Problem, "_sum", lambda self, *a: passes.append(self.totals.rows) or usual(self, *a))
+    passes, usual = [], Problem._as_quadratic
+    monkeypatch.setattr(
+        Problem, "_as_quadratic", lambda self, *a: passes.append(self.totals.rows) or usual(self, *a)
+    )
     gf.gam("poisson ~ s(x) + cc(hour)", large, "poisson")
     assert passes.count(ROWS) <= 3
     fit = quietly(gf.glm, "y ~ z", large.assign(y=large.index.isin([5, 40_001, 60_002])), "binomial")

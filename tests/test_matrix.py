@@ -1,5 +1,6 @@
 """One suite over every storage, against plain arrays."""
 
+from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -7,9 +8,30 @@ import pytest
 from scipy import sparse
 from support import close
 
-from gamformula.matrix import Blocks, Bordered, Dense, Factorisation, Indexed, Transform
+from gamformula import parallel
+from gamformula.matrix import (
+    Axis,
+    Blocks,
+    Bordered,
+    Cellwise,
+    Dense,
+    Factorisation,
+    Indexed,
+    LowRank,
+    Transform,
+)
 
 ROWS = 60
+
+
+def cellwise(rng, *shapes):
+    """Each shape gives an axis's pieces, powers and functions. The last piece has no rows."""
+    axes = [
+        Axis(rng.integers(0, s[0] - 1, ROWS), rng.normal(size=(ROWS, s[1])), rng.normal(size=s))
+        for s in shapes
+    ]
+    rows = [[powers[i] @ table[piece[i]] for piece, powers, table in axes] for i in range(ROWS)]
+    return Cellwise(tuple(axes)), np.array([reduce(np.kron, row) for row in rows])
 
 
 def storages():
@@ -23,6 +45,9 @@ def storages():
         "sparse table": (Indexed(index, 7, sparse.csr_array(table)), table[index]),
         "slopes": (Indexed(index, 7, factors=factors[:, :1]), np.eye(7)[index] * factors[:, :1]),
         "products": (Indexed(index, 7, table, factors), products),
+        "cells of a line": cellwise(rng, (5, 4, 6)),
+        "cells of a plane": cellwise(rng, (3, 2, 4), (4, 3, 5)),
+        "cells of a solid": cellwise(rng, (3, 2, 3), (2, 1, 2), (4, 3, 2)),
     }
 
 
@@ -90,3 +115,29 @@ def test_transform_is_block_diagonal(rng):
     block, middle = rng.normal(size=(3, 2)), np.cov(rng.normal(size=(4, 9)))
     plain = np.block([[np.eye(2), np.zeros((2, 2))], [np.zeros((3, 2)), block]])
     close(Transform((2, block)).congruent(Bordered(middle)).head, plain @ middle @ plain.T)
+
+
+@pytest.mark.parametrize("block", [1, 2])
+def test_traces_of_low_rank_products(block, rng):
+    first, second = (
+        LowRank(rng.normal(size=(5, block, block)), *rng.normal(size=(2, 5 * block, rank))) for rank in (3, 4)
+    )
+    first.left[:, 1] = 0
+    assert first.trimmed().left.shape[1] == 2
+    for other in (first, second):
+        close(first.product_trace(other), np.trace(first.trimmed().toarray() @ other.toarray()))
+
+
+def test_a_sparse_border_is_eliminated_like_a_dense_one(rng, monkeypatch):
+    monkeypatch.setattr(parallel, "_WORTH_THREADS", 0)
+    parts = [
+        (np.arange(210), Indexed(rng.integers(0, 210, 900), 210)),
+        (210 + np.arange(301), Indexed(rng.integers(0, 301, 900), 301)),
+    ]
+    crossed = Blocks.of(900, parts, 210, (301, 1))
+    matrix = crossed.gram(rng.uniform(size=900), crossed).plus(np.ones(511))
+    factor, inverse = Factorisation(matrix), np.linalg.inv(matrix.toarray())
+    assert sparse.issparse(factor._sparse)
+    close(factor.log_determinant, -np.linalg.slogdet(inverse)[1])
+    close(factor.inverse().toarray(), inverse, atol=1e-12)
+    close(factor.inverse().sandwich(np.ones(511)).toarray(), inverse @ inverse, atol=1e-12)

@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 import scipy
 
-from gamformula.bases.base import Basis, Covariates, Options
+from gamformula.bases.base import Covariates, Options
 from gamformula.bases.piecewise import Piecewise
+from gamformula.bases.spline import Spline
 from gamformula.errors import Unsuitable, UnsuitableData
 from gamformula.linalg import Array, check_memory
 
@@ -16,7 +17,7 @@ _MARGIN = 0.001  # the knots reach this share of the range beyond the data
 
 
 @dataclass(frozen=True, kw_only=True)
-class BSpline(Basis):
+class BSpline(Spline):
     """B-splines of degree ``m[0]``, with a penalty on each of the derivatives ``m[1:]``."""
 
     knots: Array
@@ -38,15 +39,6 @@ class BSpline(Basis):
     @cached_property
     def pieces(self) -> Piecewise:
         return _pieces(self.knots, self.degree, self.cyclic)
-
-    def evaluate(self, x: Array, derivative: int = 0) -> Array:
-        return self.pieces(x[:, 0], derivative)
-
-    def combine(self, x: Array, coefficients: Array) -> Array:
-        return self.pieces.combine(x[:, 0], coefficients)
-
-    def axes(self) -> tuple[Piecewise, ...]:
-        return (self.pieces,)
 
 
 class PSpline(BSpline):

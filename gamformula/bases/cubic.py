@@ -6,14 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from gamformula.bases.base import Basis, Covariates, Options, shrunk
+from gamformula.bases.base import Covariates, Options, shrunk
 from gamformula.bases.piecewise import Piecewise, wrap
+from gamformula.bases.spline import Spline
 from gamformula.errors import Unsuitable
 from gamformula.linalg import Array, Cholesky, check_memory, triangular_inverse
 
 
 @dataclass(frozen=True, kw_only=True)
-class CubicSpline(Basis):
+class CubicSpline(Spline):
     """The natural cubic spline, with knots at evenly spaced quantiles of the distinct values."""
 
     knots: Array
@@ -47,15 +48,6 @@ class CubicSpline(Basis):
     @cached_property
     def pieces(self) -> Piecewise:
         return _cardinal_splines(self.knots, self.cyclic)
-
-    def evaluate(self, x: Array, derivative: int = 0) -> Array:
-        return self.pieces(x[:, 0], derivative)
-
-    def combine(self, x: Array, coefficients: Array) -> Array:
-        return self.pieces.combine(x[:, 0], coefficients)
-
-    def axes(self) -> tuple[Piecewise, ...]:
-        return (self.pieces,)
 
 
 class ShrinkageCubicSpline(CubicSpline):

@@ -40,12 +40,19 @@ def variable_name(names: list[str], at: int, function: str) -> str:
     return "".join(names[at : at + 1]) or f"the variable in {function}()"
 
 
-def warn_if_outside(values: Array, limits: Array, name: str, curve: str) -> None:
-    """Warn of values that lie well outside `limits`, the training range."""
+def outside_notes(values: Array, limits: Array, name: str, curve: str) -> list[str]:
+    """Return any warning of values that lie well outside `limits`, the training range."""
     low, high = limits
-    outside = np.maximum(low - values, values - high) > _WELL_OUTSIDE * (high - low)
-    if outside.any():
-        warn(
-            f"{name} has values such as {values[outside][0]:.10g}, well outside its training range of "
-            f"{low:.10g} to {high:.10g}. The {curve} is extrapolated there."
-        )
+    margin = _WELL_OUTSIDE * (high - low)
+    if not (outside := (values < low - margin) | (values > high + margin)).any():
+        return []
+    return [
+        f"{name} has values such as {values.flat[outside.argmax()]:.10g}, well outside its training range of "
+        f"{low:.10g} to {high:.10g}. The {curve} is extrapolated there."
+    ]
+
+
+def warn_if_outside(values: Array, limits: Array, name: str, curve: str) -> None:
+    """Give that warning."""
+    for note in outside_notes(values, limits, name, curve):
+        warn(note)

@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
@@ -87,13 +88,17 @@ def _refuse_numeric_text(factor: Factor, node: Name) -> None:
     )
 
 
-def lookalike_levels(factor: Factor, node: Node) -> list[str]:
-    """Warn of levels that differ only in letter case, spacing or how Unicode spells a letter."""
+def lookalikes(levels: Iterable[str]) -> list[str]:
+    """Return the levels that differ from another only in letter case, spacing or how Unicode spells a letter."""
     alike = defaultdict(list)
-    for level in factor.levels:
+    for level in levels:
         alike[" ".join(unicodedata.normalize("NFKC", level).casefold().split())].append(level)
-    clashes = [level for group in alike.values() if len(group) > 1 for level in group]
-    if not clashes:
+    return [level for group in alike.values() if len(group) > 1 for level in group]
+
+
+def lookalike_levels(factor: Factor, node: Node) -> list[str]:
+    """Warn of such levels."""
+    if not (clashes := lookalikes(factor.levels)):
         return []
     return [
         f"{node.label} has levels that differ only in case, spacing or Unicode form, and they were fitted "

@@ -11,13 +11,13 @@ from gamformula.design.parametric import ParametricColumns
 from gamformula.design.smooth import SmoothColumns
 from gamformula.design.terms import Design, as_array
 from gamformula.families.links import Link
+from gamformula.formula.curves import outside_notes
 from gamformula.formula.rows import Rows
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array, check_memory
 from gamformula.matrix import Bordered
 from gamformula.parallel import threaded_map
 
-_WELL_OUTSIDE = 0.1  # as a share of the training range
 _ESTIMABLE = 1e-4
 
 
@@ -115,17 +115,11 @@ def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> lis
         if isinstance(source, SmoothColumns | GroupedColumns | FunctionalColumns) and any(
             label in wanted for label in source.labels
         ):
-            for key, (low, high), open_ended in zip(
+            for key, limits, open_ended in zip(
                 source.keys, source.ranges.T, source.extrapolates, strict=True
             ):
-                margin, values = _WELL_OUTSIDE * (high - low), rows.numbers(key) if open_ended else low
-                if far := [
-                    v for v in (np.min(values), np.max(values)) if v < low - margin or v > high + margin
-                ]:
-                    notes.append(
-                        f"{key.partition(':')[2]} has values such as {far[0]:g}, well outside its training "
-                        f"range of {low:g} to {high:g}. The smooth is extrapolated there."
-                    )
+                if open_ended:
+                    notes += outside_notes(rows.numbers(key), limits, key.partition(":")[2], "smooth")
     if design.aliases.size and layout.labels <= set(wanted):
         # One generic combination of the aliases vanishes only where all of them do.
         mixture = design.aliases @ np.sqrt(np.arange(2, design.aliases.shape[1] + 2))

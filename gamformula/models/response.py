@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import UnsuitableData, collecting
+from gamformula.errors import UnsuitableData, collecting, listing
 from gamformula.families import Binomial, CoxPH, Family, Response
 from gamformula.formula.frame import ModelFrame, build_frame
+from gamformula.formula.roles import lookalikes
 from gamformula.formula.rows import Use
 from gamformula.formula.survival import is_call
 from gamformula.formula.syntax import Node
@@ -73,9 +74,9 @@ def response_levels(node: Node, column: Column, family: Family) -> tuple[str, ..
         numbers = any(not np.isnan(parse_number(level.replace(",", "."))) for level in levels)
         if numbers and not outcomes and column.kind not in ("factor", "ordered"):
             return ()
-        if len({level.strip().casefold() for level in levels}) < len(levels):
+        if clashes := lookalikes(levels):
             raise UnsuitableData(
-                f"some of its values {levels[:6]} differ only in case or spaces. Make them alike."
+                f"its values {listing(clashes, 8)} differ only in case, spacing or Unicode form. Make them alike."
             )
         return levels
 

@@ -23,7 +23,7 @@ from gamformula.formula.recipe import Recipe
 from gamformula.formula.syntax import Node
 from gamformula.formula.terms import Formula
 from gamformula.models.distributed.summaries import merge_summaries
-from gamformula.models.distributed.tasks import each, scratch_space, total
+from gamformula.models.distributed.tasks import each_partition, mapped, scratch_space, total
 from gamformula.models.response import doubts, read_response
 
 Result = TypeVar("Result")
@@ -81,9 +81,9 @@ class _Reader:
 
 @dataclass(frozen=True)
 class DaskData:
-    """The `Data` interface over partitions."""
+    """The `Data` interface over the partitions of a frame."""
 
-    partitions: Sequence[Any]
+    frame: Any
     reader: _Reader
     local = False
 
@@ -91,25 +91,23 @@ class DaskData:
     def of(
         cls, frame: Any, formula: Formula, recipe: Recipe, family: Family, levels: tuple[str, ...]
     ) -> Self:
-        return cls(frame.to_delayed(), _Reader(formula.response, recipe, family, levels))
+        return cls(frame, _Reader(formula.response, recipe, family, levels))
 
     def census(self) -> tuple[int, Totals, list[str]]:
         """Check every partition. Return how many rows have missing values, the others' totals, and any warning."""
-        missing, totals, notes = total(each(self.reader.census, self.partitions))
+        missing, totals, notes = total(each_partition(self.reader.census, self.frame))
         return missing, totals, notes[:1]
 
     def sum(self, function: Callable[[Chunk], Result], most: int = SHARD_ROWS) -> Result:
-        return total(each(partial(self.reader.sum, function, most), self.partitions))
+        return total(each_partition(partial(self.reader.sum, function, most), self.frame))
 
     def thinned(self, every: int) -> "DaskData":
-        import dask
-
-        return DaskData(dask.persist(*each(partial(_thinned, every), self.partitions)), self.reader)
+        return DaskData(mapped(partial(_thinned, every), self.frame, self.frame._meta).persist(), self.reader)
 
     def summarise(self, wanted: Sequence[Keys]) -> Mapping[Keys, Covariates]:
         import dask
 
-        whole = each(partial(self.reader.summarise, wanted), self.partitions)
+        whole = each_partition(partial(self.reader.summarise, wanted), self.frame)
         parts = dask.persist([[task[at] for task in whole] for at in range(len(wanted))])[0]
         return {keys: merge_summaries(parts.pop(0)) for keys in wanted}  # each is released once merged
 

@@ -17,7 +17,7 @@ from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
 from gamformula.formula.values import Column, Factor, Numeric, as_factor, is_whole
 from gamformula.linalg import Array
-from gamformula.models.distributed.tasks import each, total
+from gamformula.models.distributed.tasks import each_partition, total
 
 # Functions whose result for a row depends on all the other rows.
 _GLOBAL = {
@@ -110,7 +110,7 @@ def witnesses(
         if node is not root and isinstance(node, Call) and node.function.name in _FACTORS
     ]
     pick = partial(_witnesses, roots, [*uses, response, *inner], env, dict(arguments))
-    found = total(each(pick, frame.to_delayed()), partial(_gathered, pick))
+    found = total(each_partition(pick, frame), partial(_gathered, pick))
     if not found:
         raise DataError("no usable rows: every row has a missing value or weight zero")
     return _stacked(found)

@@ -7,6 +7,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gamformula import progress
 from gamformula.errors import collecting
@@ -26,21 +27,39 @@ def each(function: Callable[..., Any], items: Sequence[Any]) -> list[Any]:
     return [dask.delayed(_Job.run)(shared, item) for item in items]
 
 
+def each_partition(function: Callable[[pd.DataFrame], Any], frame: Any) -> list[Any]:
+    """Do the same for the partitions of a frame."""
+    return mapped(function, frame, (None, object)).to_delayed()
+
+
+def mapped(function: Callable[[pd.DataFrame], Any], frame: Any, meta: Any) -> Any:
+    """Map over partitions. Dask fuses this with reading them, so it has no partition to move between workers."""
+    import dask
+
+    shared = dask.delayed(_Job(function), traverse=False)
+    return frame.map_partitions(_run_on, shared, meta=meta, enforce_metadata=False)
+
+
+def _run_on(part: pd.DataFrame, job: "_Job") -> Any:
+    return job.run(part)
+
+
 def total(tasks: Sequence[Any], add: Callable[[Any, Any], Any] = combine) -> Any:
     """Add the tasks' results in a tree on the workers, in a fixed order, and fetch the sum."""
     import dask
     from distributed import as_completed, futures_of
 
     started = dask.persist(*_added(tasks, add, _PROGRESS_STEPS))
-    if futures := futures_of(started):  # there are none unless a cluster does the work
+    if futures := futures_of(started):
         for future in progress.tracked(as_completed(futures, loop=futures[0].client.loop), len(futures)):
             if future.status == "error":
                 future.result()
+    else:  # a scheduler in this process has already done the whole pass
+        list(progress.tracked(started, len(started)))
     return _added(started, add, 1)[0].compute()
 
 
 def _added(tasks: Sequence[Any], add: Callable[[Any, Any], Any], most: int) -> Sequence[Any]:
-
     while len(tasks) > most:
         tasks = each(
             partial(reduce, add), [list(tasks[at : at + _FAN_IN]) for at in range(0, len(tasks), _FAN_IN)]
