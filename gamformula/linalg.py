@@ -127,7 +127,7 @@ def check_memory(floats: float, what: str) -> None:
         )
 
 
-_WARMING_BYTES = 31 * 2**20
+_WARMING_BYTES = 2**24
 _blas = cache(ThreadpoolController)
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []

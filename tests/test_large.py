@@ -14,7 +14,7 @@ from gamformula import progress
 from gamformula.bases import base
 from gamformula.design import data as model_data
 from gamformula.design import smooth
-from gamformula.fit import plenty
+from gamformula.fit import pirls, plenty
 from gamformula.fit.problem import Problem
 from gamformula.matrix import Cellwise
 from gamformula.models import engine
@@ -52,12 +52,14 @@ def large():
         ("Gamma", "log", ""),
     ],
 )
-def test_shortcuts_reach_the_exact_optimum(family, link, extra, large, monkeypatch):
+@pytest.mark.parametrize("rows_per_level", [0, 100])  # a pilot on Dask seeks out no rare levels
+def test_shortcuts_reach_the_exact_optimum(family, link, extra, rows_per_level, large, monkeypatch):
     formula, new = (
         f'{family} ~ s(x) + s(z, bs="cr") + cc(hour) + g{extra}',
         large.iloc[np.r_[:8, 8:ROWS:97, -3:0]],
     )
     monkeypatch.setattr(model_data, "_KEPT_NUMBERS", 500_000)
+    monkeypatch.setattr(model_data, "_ROWS_PER_LEVEL", rows_per_level)
     assert_exact(gf.gam(formula, large, family, link=link), formula, large, new, monkeypatch)
 
 
@@ -123,10 +125,14 @@ def test_summing_by_cell_gives_the_dense_fit(terms, arguments, large, monkeypatc
     assert_same_fit(quick, quietly(gf.gam, f"poisson ~ {terms}", data, **arguments))
 
 
-def test_a_level_that_the_pilot_misses_may_be_far_from_the_rest(rng, monkeypatch):
+@pytest.mark.parametrize("rows_per_level", [0, 100])
+def test_a_level_that_thinning_misses_may_be_far_from_the_rest(rows_per_level, rng, monkeypatch):
+    monkeypatch.setattr(model_data, "_ROWS_PER_LEVEL", rows_per_level)
+    overshot = spy(monkeypatch, pirls, "overshot")
     data = pd.DataFrame({"x": rng.uniform(size=ROWS), "g": np.where(np.arange(ROWS) < 2, "rare", "common")})
     data["y"] = rng.poisson(np.where(data.g == "rare", 300, np.exp(data.x**2 - 0.5)))
     assert_exact(gf.gam("y ~ s(x) + g", data, "poisson"), "y ~ s(x) + g", data, data.iloc[:50], monkeypatch)
+    assert any(overshot) == (not rows_per_level)
 
 
 def test_a_pilot_fit_saves_passes_and_survives_a_sample_with_no_events(large, monkeypatch):
@@ -160,6 +166,7 @@ def test_a_pilot_fit_may_miss_the_level_of_a_shape_constraint(rng, monkeypatch):
     data["y"], formula = rng.poisson(np.exp(1 + data.x**2)), 'y ~ g + s(x, by=g, k=5, shape="increasing")'
     plain = gf.gam(formula, data, "poisson")
     monkeypatch.setattr(engine, "PILOT_FROM", 0)
+    monkeypatch.setattr(model_data, "_ROWS_PER_LEVEL", 0)
     close(gf.gam(formula, data, "poisson").fitted, plain.fitted, 1e-3)
 
 

@@ -14,12 +14,14 @@ from gamformula.design.smooth import points
 from gamformula.families import Response
 from gamformula.fit.shards import Predicted, Shard, combine
 from gamformula.formula.rows import Rows
+from gamformula.formula.values import Factor
 from gamformula.linalg import Array
 from gamformula.parallel import threaded_map
 
 Result = TypeVar("Result")
 Keys = tuple[str, ...]
 
+_ROWS_PER_LEVEL = 100
 _KEPT_NUMBERS = 2**24  # the model matrix is kept up to this size; the rest is evaluated on each pass
 
 
@@ -56,7 +58,7 @@ class Data(Protocol):
         """Return the thinned summary of each set of variables."""
 
     def thinned(self, every: int) -> "Data":
-        """Return about one row in `every`."""
+        """Return about one row in `every`, and perhaps more of those that have rare levels."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,17 @@ class LocalData:
         return dict(zip(wanted, threaded_map(one, wanted) if many else map(one, wanted), strict=True))
 
     def thinned(self, every: int) -> "LocalData":
-        return LocalData(self.whole.take(thinning(len(self.whole.rows), every)))
+        chosen = thinning(len(self.whole.rows), every)
+        factors = (column for column in self.whole.rows.variables.values() if isinstance(column, Factor))
+        extras = (rows for factor in factors if len(rows := _of_rare_levels(factor, every)) < len(chosen) / 2)
+        return LocalData(self.whole.take(reduce(np.union1d, filter(len, extras), chosen)))
+
+
+def _of_rare_levels(factor: Factor, every: int) -> Array:
+    """Choose enough rows to estimate each level that thinning would all but lose."""
+    counts = np.bincount(factor.codes)
+    rows = np.flatnonzero((counts < _ROWS_PER_LEVEL * every)[factor.codes])
+    return rows[np.random.default_rng(0).random(len(rows)) * counts[factor.codes[rows]] < _ROWS_PER_LEVEL]
 
 
 class ModelShards:
