@@ -209,6 +209,13 @@ def test_a_level_of_zeros_leaves_the_other_terms_right(response, family, level, 
     close(ours.fitted[data.g != level], rest.fitted, 1e-3)
 
 
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@pytest.mark.parametrize(("outcome", "lacking"), [(0, "positive"), (1, "negative")])
+def test_a_separated_level_is_named_under_any_link(link, outcome, lacking, data):
+    data = data.assign(yes=data.yes.where(data.g != "c", outcome))
+    warned(f"the level 'c' of g has no {lacking} case", "yes ~ s(x) + g", data, f'binomial(link="{link}")')
+
+
 def test_complete_separation_names_the_term(data):
     assert warned(r"separation: 'z'", "I(z > 0.5) ~ z + u", data, "binomial").converged
 

@@ -17,7 +17,8 @@ from gamformula.formula.recipe import Recipe
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array
 
-_RUNNING = 0.05  # how far one more Newton step would move a linear predictor
+# How far one more Newton step would move a linear predictor. In the cloglog link's steep upper tail it is 0.03.
+_RUNNING = 0.01
 
 
 def separation_notes(
