@@ -16,6 +16,7 @@ from workloads import DAY, FOUR, README, error, simulate
 import gamformula as gf
 
 GROUPS = 'y ~ s(x0) + s(age) + s(group, bs="re")'
+WIDE = "y ~ s(x0, k=30) + s(x1, k=30) + s(x2, k=30) + te(lon, lat, k=10) + s(age) + factor(edu)"
 SETS = {
     "everyday": [
         ("README's formula", README, "gaussian", 2_000),
@@ -30,6 +31,7 @@ SETS = {
         ("README's formula", README, "gaussian", 1_000_000),
         ("README's formula", README, "binomial", 1_000_000),
         ("Four smooths", FOUR, "poisson", 1_000_000),
+        ("199 coefficients", WIDE, "binomial", 1_000_000),
     ],
 }
 R_SIDE = """

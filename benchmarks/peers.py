@@ -4,13 +4,14 @@
     python benchmarks/peers.py
 
 Each chooses its smoothness in its own usual way: REML for gamrs and mssm, pyGAM's grid search over one
-shared parameter, and statsmodels' search on AIC, which takes minutes beyond 500 rows and is left out there.
+shared parameter, and statsmodels' search on AIC, which is slow and is run on the smallest case only.
 gamrs has the same basis as ours; the others have B-splines.
 """
 
 import contextlib
 import io
 import warnings
+from itertools import product
 
 import gamrs
 import numpy as np
@@ -68,10 +69,10 @@ def main():
         "statsmodels": with_statsmodels,
     }
     rows = {name: {"Package": name} for name in packages}
-    for family, size in (("gaussian", 500), ("gaussian", 20_000), ("poisson", 20_000)):
+    for family, size in product(("gaussian", "poisson"), (500, 5_000, 20_000)):
         d = simulate(FOUR, family, size)
         for name, fit in packages.items():
-            if name == "statsmodels" and size > 500:
+            if name == "statsmodels" and (family, size) != ("gaussian", 500):
                 continue
             with contextlib.redirect_stdout(io.StringIO()):
                 seconds, fitted = best_time(lambda fit=fit, d=d, family=family: fit(d, family))
