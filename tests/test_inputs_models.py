@@ -216,6 +216,10 @@ def test_a_separated_level_is_named_under_any_link(link, outcome, lacking, data)
     warned(f"the level 'c' of g has no {lacking} case", "yes ~ s(x) + g", data, f'binomial(link="{link}")')
 
 
+def test_a_shared_basis_on_unlike_ranges_is_named(data):
+    warned(r"s\(x\) shares a basis", "y ~ s(far, id=1) + s(x, id=1)", data.assign(far=500 * data.z))
+
+
 def test_complete_separation_names_the_term(data):
     assert warned(r"separation: 'z'", "I(z > 0.5) ~ z + u", data, "binomial").converged
 

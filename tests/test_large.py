@@ -1,4 +1,4 @@
-"""The shortcuts for large data change the number of passes, never the answer."""
+"""The shortcuts for large data change the number of passes, not the optimum."""
 
 import io
 import signal
@@ -133,6 +133,15 @@ def test_a_level_that_thinning_misses_may_be_far_from_the_rest(rows_per_level, r
     data["y"] = rng.poisson(np.where(data.g == "rare", 300, np.exp(data.x**2 - 0.5)))
     assert_exact(gf.gam("y ~ s(x) + g", data, "poisson"), "y ~ s(x) + g", data, data.iloc[:50], monkeypatch)
     assert any(overshot) == (not rows_per_level)
+
+
+def test_the_hessian_allows_for_an_unchecked_last_step(large, monkeypatch):
+    formula = "binomial ~ s(x) + s(z) + cc(hour)"
+    monkeypatch.setattr(plenty, "is_quadratic", lambda surrogate: False)
+    monkeypatch.setattr(plenty, "safe_decrement", lambda surrogate: 1.0)
+    hessian = gf.gam(formula, large, "binomial")._hessian
+    monkeypatch.setattr(engine, "PILOT_FROM", np.inf)
+    close(hessian, gf.gam(formula, large, "binomial")._hessian, 0.01, 0.01)
 
 
 def test_a_pilot_fit_saves_passes_and_survives_a_sample_with_no_events(large, monkeypatch):

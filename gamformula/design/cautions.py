@@ -42,6 +42,16 @@ def check_spread(spec: SmoothSpec, use: Use, covariates: Covariates, even_knots:
     return []
 
 
+def dwarfed(spec: SmoothSpec, own: Covariates, pooled: Covariates) -> list[str]:
+    """Warn if a smooth shares its basis with another whose covariate has a far wider range."""
+    if (np.ptp(pooled.points, axis=0) <= _SCALE_RATIO * np.ptp(own.points, axis=0)).all():
+        return []
+    return [
+        f"{spec.label} shares a basis through its id, but covers only a tiny part of that basis's range, so its "
+        "fit and standard errors are unreliable. Put the covariates on one scale, or drop the id."
+    ]
+
+
 def mismatched_scales(spec: SmoothSpec, margin: MarginSpec, covariates: Covariates) -> list[str]:
     """Warn if a basis that measures distance is given covariates in unlike units."""
     if len(margin.uses) == 1:

@@ -13,7 +13,13 @@ from gamformula.bases.contract import check_contract
 from gamformula.bases.kernel import MAX_KNOTS, KernelBasis, spread_sample
 from gamformula.bases.natural import natural_form
 from gamformula.bases.tensor import TensorProduct, as_margin
-from gamformula.design.cautions import check_spread, lacks_main_effect, mismatched_scales, unused_size
+from gamformula.design.cautions import (
+    check_spread,
+    dwarfed,
+    lacks_main_effect,
+    mismatched_scales,
+    unused_size,
+)
 from gamformula.design.columns import Columns
 from gamformula.design.data import Data
 from gamformula.design.functional import FunctionalColumns, summed_columns
@@ -122,8 +128,8 @@ class Learner:
         return FunctionalColumns(smooth)
 
     def _with_norm(self, spec: SmoothSpec, smooth: SmoothColumns) -> SmoothColumns:
-        """Scale a kernel's penalty by a sample of very many points. Its knots are only a sample too."""
-        if not isinstance(smooth.basis, KernelBasis) or self._knots(spec.margins[0]) is not None:
+        """Scale a kernel's penalty by a sample of very many points on a line, which includes both ends."""
+        if not isinstance(smooth.basis, KernelBasis) or len(smooth.keys) > 1 or smooth.keys[0] in self.knots:
             return smooth
         covariates = self._summary(spec.margins[0].uses)
         if covariates.distinct <= len(covariates.points):
@@ -179,6 +185,8 @@ class Learner:
                 tuple(use.key for use in other.margins[at].uses): other.margins[at].uses for other in linked
             }
             covariates = reduce(Covariates.merge, map(self._summary, distinct.values()))
+            if len(distinct) > 1:
+                self.notes += dwarfed(spec, self._summary(spec.margins[at].uses), covariates)
             basis = self._margin(spec, replace(margin, uses=spec.margins[at].uses), covariates)
             if spec.grouping == "fs" or spec.function == "t2":
                 basis = natural_form(basis, covariates, orthogonal=not spec.tensor)

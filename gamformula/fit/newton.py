@@ -47,7 +47,7 @@ def _direction(point: Taylor, at_lower: Array, at_upper: Array) -> Array:
         j
         for j, (slope, bend) in enumerate(zip(slopes, bends, strict=True))
         if max(abs(slope), abs(bend) / 10) > _FLAT
-        and not (at_lower[j] if slope > 0 else slope and at_upper[j])
+        and not ((slope > 0 and at_lower[j]) or (slope < 0 and at_upper[j]))
     ]
     if not free:
         return step

@@ -121,33 +121,31 @@ class Search:
         return not np.isfinite(best.value) or (family.signed and bool(best.failure or separated))
 
     def first_iterate(self) -> Iterate:
-        """Start where half of each term is shrunk, or smoother if the criterion has no value there."""
-        log_sp, parameters, model = self.ranges.initial, self.problem.family.parameters, None
-        if self.warm and self.count:
-            guide = Surrogate(self.criterion, self.start, np.zeros(0))
+        """Start where half of each term is shrunk, or else from the pilot."""
+        start, log_sp = self.start, self.ranges.initial
+        if not self.warm:
+            return self.smooth_enough(log_sp, pirls.first_model(self.problem, start, self.penalty.at(log_sp)))
+        if self.count:
+            guide = Surrogate(self.criterion, start, np.zeros(0))
             log_sp = newton.minimise(guide, log_sp, self.ranges.lower, self.ranges.upper)[0]
-        start, strength = self.start, self.penalty.at(log_sp)
-        if self.warm:
-            before = pirls.damped(start, strength)
-            if self.count and plenty.applies(self.criterion) and not start.information.tail:
-                surrogate = plenty.measure_at_once(self.problem, self.criterion, before)
-                if (
-                    surrogate.curvature
-                    and (iterate := self.at(np.append(log_sp, parameters), surrogate)).error <= 1
-                ):
-                    return iterate
-                model = surrogate.model
-            else:
-                model = self.problem.quadratic(before.coefficients)
-            # From a pilot that misjudged a rare level, it can be hundreds of steps back.
-            if pirls.overshot(self.problem, before, model):
-                start, model = self.problem.start(len(start.score)), None
-        model = model or pirls.first_model(self.problem, start, strength)
+        before = pirls.damped(start, self.penalty.at(log_sp))
+        if self.count and plenty.applies(self.criterion) and not start.information.tail:
+            surrogate = plenty.measure_at_once(self.problem, self.criterion, before)
+            x, model = np.append(log_sp, self.problem.family.parameters), surrogate.model
+            if surrogate.curvature and (iterate := self.at(x, surrogate)).error <= 1:
+                return iterate
+        else:
+            model = self.problem.quadratic(before.coefficients)
+        # From a pilot that misjudged a rare level, it can be hundreds of steps back.
+        if pirls.overshot(self.problem, before, model):
+            model = pirls.first_model(self.problem, self.problem.start(len(start.score)), before.strength)
+        return self.smooth_enough(log_sp, model)
+
+    def smooth_enough(self, log_sp: Array, model: Quadratic) -> Iterate:
+        """Settle at some smoothing parameters, or at larger ones if the criterion has no value there."""
         for shift in (0, 3, 6, 12, 24) if self.count else (0,):
-            iterate = self.settle(
-                np.append(np.minimum(log_sp + shift, self.ranges.upper), parameters), model, 1.0
-            )
-            if np.isfinite(iterate.value) and not iterate.failure:
+            x = np.append(np.minimum(log_sp + shift, self.ranges.upper), self.problem.family.parameters)
+            if np.isfinite((iterate := self.settle(x, model, 1.0)).value) and not iterate.failure:
                 break
         return iterate
 
@@ -258,20 +256,24 @@ class Search:
 def hessian_correction(problem: Problem, surrogate: Surrogate, x: Array) -> Array:
     """Return the true Hessian less the surrogate's, by differencing their exact gradients."""
     size, step = len(x), 0.01
-    correction = np.zeros((size, size))
     if problem.family.linear or plenty.is_quadratic(surrogate):
-        return correction
-    drift = surrogate.solve(x).step
-    for j, moved in enumerate(x + step * np.eye(size)):
+        return np.zeros((size, size))
+    last = surrogate.solve(x)
+
+    def gap(moved: Array) -> Array:
+        """Return the true gradient less the surrogate's; NaN where there is none."""
+        nearby = problem.with_parameters(moved[size - len(surrogate.parameters) :])
         try:
-            solution, nearby = (
-                surrogate.solve(moved),
-                problem.with_parameters(moved[size - len(surrogate.parameters) :]),
-            )
-            model = nearby.quadratic(solution.coefficients - drift)
+            solution = surrogate.solve(moved)
+            model = nearby.quadratic(solution.coefficients - last.step)
             fresh = Surrogate.measure(nearby, surrogate.criterion, model, solution.strength)(moved)
         except NotPositiveDefinite:
-            continue
-        if np.isfinite(fresh.value):
-            correction[j] = (fresh.gradient - surrogate(moved).gradient) / step
+            return np.full(size, np.nan)
+        return (
+            fresh.gradient - surrogate(moved).gradient if np.isfinite(fresh.value) else np.full(size, np.nan)
+        )
+
+    # After an unchecked last step the gap at x itself is small, but not beside the step's effect.
+    here = np.nan_to_num(gap(x)) if pirls.unsettled(problem, last, None) > TOLERANCE else 0
+    correction = np.nan_to_num(np.array([gap(moved) for moved in x + step * np.eye(size)]) - here) / step
     return (correction + correction.T) / 2

@@ -142,8 +142,9 @@ class Cellwise(Matrix):
             images = _by_kind(middle, (pieces, powers, powers))[cells, ..., 0] @ monomials
         return np.einsum("bmi,bmi->bi", images, monomials).take(slots)
 
-    @cached_property
+    @property
     def _written(self) -> Dense:
+        """All the entries. They are never kept, as `stored` promises."""
         values = [(powers[:, None] @ table[piece])[:, 0] for piece, powers, table in self.axes]
         return Dense(row_kronecker([np.asfortranarray(block) for block in values]))
 

@@ -99,7 +99,9 @@ def optimise(prepared: Prepared, settings: Settings, rough: bool = False) -> Opt
     design, notes = assemble(layout, drafts, apply_sp_argument(sp, settings.sp), start.information.head, gram)
     design = with_shapes(design, prepared.specs)
     problem, start = raw.reexpressed(design.to_columns, start)
-    search = Search(problem, _criterion(problem, design, settings), start, pilot is not None, rough)
+    search = Search(
+        problem, _criterion(problem, design, settings), start, warm=pilot is not None, rough=rough
+    )
     best = search.run()
     if settings.neighbourhoods:
         best = cross_validate(search, best, settings.neighbourhoods)
