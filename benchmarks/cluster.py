@@ -24,7 +24,8 @@ CLUSTER = {
     "threads_per_worker": 1,
     "memory_limit": "2GB",
     "host": "127.0.0.1",
-    "dashboard_address": None,
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
 }
 
 

@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 from support import simulated
 
+from gamformula.models.distributed import witnessing
+
 matplotlib.use("Agg")
 
 
@@ -14,3 +16,9 @@ def data():
 @pytest.fixture
 def rng():
     return np.random.default_rng(7)
+
+
+@pytest.fixture(autouse=True)
+def few_witnesses(monkeypatch):
+    """Otherwise the rows that stand for a Dask frame would be all of a test's."""
+    monkeypatch.setattr(witnessing, "_SAMPLE", 0)

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import threading
 from functools import partial
 
 import dask
@@ -18,14 +19,16 @@ from gamformula import progress
 from gamformula.bases import Covariates, base
 from gamformula.models import distributed, engine
 from gamformula.models.distributed import data as remote_data
-from gamformula.models.distributed import frames, summaries, tasks
+from gamformula.models.distributed import summaries, tasks, witnessing
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
+    # Without a dashboard the scheduler still serves HTTP, by default on a port that may be taken.
+    settings |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with (
         LocalCluster(**settings, silence_logs="CRITICAL") as local,
         Client(local, set_as_default=False) as client,
@@ -35,7 +38,7 @@ def cluster():
 
 @pytest.fixture
 def on_cluster(cluster):
-    with cluster.as_current(), dask.config.set(scheduler=cluster):
+    with cluster.as_current(), dask.config.set(scheduler="distributed"):
         yield cluster
 
 
@@ -94,6 +97,7 @@ def test_a_killed_worker_changes_nothing(on_cluster, monkeypatch):
     monkeypatch.setattr(distributed.DaskData, "sum", sum_with_an_accident)
     fit = gf.gam("yes ~ s(x) + g", partitioned(data, *range(50, 400, 50)), "binomial")
     assert victim not in on_cluster.run(os.getpid, on_error="ignore").values()
+    on_cluster.wait_for_workers(2, timeout=60)
     assert_same_model(fit, gf.gam("yes ~ s(x) + g", data, "binomial"), data)
 
 
@@ -139,7 +143,7 @@ def test_knots_and_the_pilot_fit_do_not_depend_on_partitions(in_process, monkeyp
 
 def test_large_partitions_and_many_of_them_change_nothing(in_process, monkeypatch):
     monkeypatch.setattr(remote_data, "SHARD_ROWS", 3)
-    monkeypatch.setattr(frames, "_MANY_WITNESSES", 30)
+    monkeypatch.setattr(witnessing, "_MANY_WITNESSES", 30)
     monkeypatch.setattr(tasks, "_PROGRESS_STEPS", 2)
     data, formula = awkward(), 'y ~ s(x) + g + s(site, bs="re")'
     fit, local = (
@@ -185,3 +189,50 @@ def test_what_cannot_be_done_by_partition_says_so(in_process):
 def test_a_factor_inside_a_number_shows_all_its_levels(in_process):
     data, formula = simulated(), "y ~ as.numeric(factor(round(200 * u)))"
     close(gf.lm(formula, partitioned(data, 200)).coef, gf.lm(formula, data).coef)
+
+
+@pytest.mark.parametrize("term", ["g", 's(g, bs="re")', 's(big, bs="re")'])
+def test_no_level_is_lost_or_invented(term, in_process):
+    data = simulated().assign(big=lambda d: 15 * 10**17 + d.index % 60)
+    data.loc[[101, 151], "g"], data.loc[7, "g"] = "rare", "untried"
+    data.loc[[7, 101], ["wins", "trials"]], data.loc[151, ["wins", "trials"]] = 0, [1, 2]
+    formula = f"cbind(wins, trials - wins) ~ x + {term}"
+    fit, local = (gf.gam(formula, table, "binomial") for table in (partitioned(data), data))
+    assert_same_model(fit, local, data.drop(7))
+
+
+@pytest.mark.parametrize("term", ["cut(x, ends)", "cut(x, 0:2 / 2)", "scale(x, 0.5, 2)", "sin(pi * x)"])
+def test_constants_leave_nothing_to_learn(term, in_process):
+    data, env = simulated(), {"ends": [0, 0.3, 1], "unused": threading.Lock()}
+    fit = gf.lm(f"y ~ {term}", partitioned(data, 200), env=env)
+    close(fit.coef, gf.lm(f"y ~ {term}", data, env=env).coef)
+    assert list(fit._resumable.data.frame.columns.sort_values()) == ["x", "y"]
+
+
+@pytest.mark.parametrize("term", ["polym(x, z, degree=2)", "cut(x, c(4))", "scale(x, 0.5)", "centred(x)"])
+def test_a_term_that_needs_all_rows_is_refused(term, in_process):
+    with pytest.raises(ValueError, match=r"learns from all rows|depends on the other rows"):
+        gf.lm(f"y ~ {term}", partitioned(simulated(), 200), env={"centred": lambda x: x - x.mean()})
+
+
+def test_a_frame_that_changes_or_vanishes_is_named(in_process, tmp_path, rng):
+    data, file = simulated(), tmp_path / "rows.parquet"
+    data.to_parquet(file)
+    first, second = (gf.gam("yes ~ s(x)", dd.read_parquet(file), "binomial") for _ in range(2))
+    data.assign(x=data.x + rng.normal(0, 0.001, len(data))).to_parquet(file)
+    with pytest.raises(gf.DataError, match="different rows"):
+        first.save(tmp_path / "model.gam")
+    file.unlink()
+    with pytest.raises(FileNotFoundError, match="must still exist"):
+        second.save(tmp_path / "model.gam")
+
+
+def test_unusable_frames_get_the_cause(in_process):
+    frame = partitioned(simulated(), 200)
+    with pytest.raises(gf.DataError, match="the data is empty"):
+        gf.gam("y ~ s(x)", frame[frame.x > 2])
+    with pytest.raises(gf.DataError, match="no values in 'x'"):
+        gf.gam("y ~ s(x)", frame.assign(x=np.nan))
+    for fitter, data in ((gf.lasso, frame), (gf.gam, frame.x)):
+        with pytest.raises(gf.DataError, match=r"data\.compute\(\)"):
+            fitter("y ~ x + z", data)

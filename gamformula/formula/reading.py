@@ -158,6 +158,15 @@ def evaluate_response(evaluator: Evaluator, node: Node) -> Column:
     return column
 
 
+def with_trials(used: Array, response: Column) -> Array:
+    """Narrow the rows used to those with some trials, if the response on them is successes and failures."""
+    if not (isinstance(response, Numeric) and response.width == 2):
+        return used
+    narrowed = used.copy()
+    narrowed[used] = response.values.any(axis=1)
+    return narrowed
+
+
 def _finite(column: Column) -> Column:
     bad = column.missing if isinstance(column, Factor) else ~np.isfinite(column.values)
     if bad.any():

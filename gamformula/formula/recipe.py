@@ -20,6 +20,7 @@ from gamformula.formula.reading import (
     read_columns,
     total_offset,
     usable_rows,
+    with_trials,
 )
 from gamformula.formula.roles import cast
 from gamformula.formula.rows import NewRows, Rows, Use
@@ -104,16 +105,25 @@ class Recipe:
         total = total_offset(evaluator, offset_nodes, None if extra is None else extra[complete])
         return NewRows(Rows(variables, total), table.index, complete, notes)
 
-    def training_rows(self, data: Any, response: Node) -> tuple[Rows, Column, Array, pd.Index, int]:
-        """Evaluate part of the training data: its variables, response, weights, index and count of gaps."""
+    def training_rows(
+        self, data: Any, response: Node, trials: bool
+    ) -> tuple[Rows, Column, Array, pd.Index, int]:
+        """Evaluate part of the training data: its variables, response, weights, index and count of gaps.
+
+        With `trials`, a binomial row that has none is left out.
+        """
         table, nodes = (
             Table(data, self.zones),
             [response, *self.offsets, *(use.node for use in self.uses.values())],
         )
         named = (self.weights_argument or None, self.offset_argument or None)
         columns, complete, used, prior, extra = usable_rows(table, nodes, self.env, *named)
+        if trials:
+            used = with_trials(
+                used, evaluate_response(evaluator_on(table, columns, used, self.env, self.states), response)
+            )
         evaluator = evaluator_on(table, columns, used, self.env, self.states)
-        variables = {key: self._variable(evaluator, use, []) for key, use in self.uses.items()}
+        variables = {key: self._variable(evaluator, use, None) for key, use in self.uses.items()}
         rows = Rows(variables, total_offset(evaluator, self.offsets, None if extra is None else extra[used]))
         weights = np.ones(len(rows)) if prior is None else prior[used]
         return rows, evaluate_response(evaluator, response), weights, evaluator.index, int((~complete).sum())
@@ -141,14 +151,15 @@ class Recipe:
                 f"column {name!r} holds {found}, but it held {expected} when the model was fitted"
             )
 
-    def _variable(self, evaluator: Evaluator, use: Use, notes: list[str]) -> Column:
+    def _variable(self, evaluator: Evaluator, use: Use, notes: list[str] | None) -> Column:
+        """Evaluate one variable. An unseen level of a random effect is noted, or without `notes` refused."""
         column = evaluate_column(evaluator, use.node)
         with use.node.blamed(evaluator.index):
             if use.key not in self.levels:
                 numbers = as_numeric(column) if use.role == "term" else cast(column, use.node, "number")
                 return _of_width(numbers, self.widths.get(use.key, 1), or_one=use.role != "term")
             factor, levels = as_factor(column), self.levels[use.key]
-            if use.role not in ("group", "random"):
+            if notes is None or use.role not in ("group", "random"):
                 return conform(factor, list(levels))
         known = factor.recode(levels)
         if known.missing.any():

@@ -144,6 +144,11 @@ def _to_pandas(data: Any) -> pd.DataFrame:
         return pd.DataFrame([data.to_dict()], index=[data.name])
     if isinstance(data, Mapping):
         return _from_dict(data)
+    if hasattr(data, "__dask_graph__"):
+        raise DataError(
+            "only gam, lm, glm and their predict take a Dask DataFrame. Here, bring the data into memory with "
+            "data.compute()."
+        )
     frame = narwhals.from_native(data, eager_only=True, pass_through=True)
     if not isinstance(frame, narwhals.DataFrame):
         raise DataError(

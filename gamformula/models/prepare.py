@@ -98,7 +98,7 @@ def prepare(
         Use(node, "number") for formula in formulas[not family.categorical :] for node in formula.offsets
     ]
     if remote:
-        data = distributed.narrowed(data, first, uses, family, arguments)
+        data = distributed.narrowed(data, first, uses, family, env, arguments)
         table = Table(distributed.witnesses(data, first, uses, family, env, arguments))
     frame, response, notes = frame_with_response(first, table, uses, family, env=env, **arguments)
     levels = response_levels(first.response, frame.response, family)
@@ -112,6 +112,7 @@ def prepare(
 
     rows: Data
     if remote:
+        distributed.check_by_row(frame.recipe)
         rows = distributed.DaskData.of(data, first, frame.recipe, family, levels)
         missing, totals, doubted = rows.census()
         notes += [] if family.doubt(response) else doubted

@@ -1,8 +1,9 @@
 """The rows of a Dask DataFrame, evaluated on the workers."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, Self, TypeVar
 
@@ -16,12 +17,15 @@ from gamformula.design.data import Chunk, Data, Keys, thinning
 from gamformula.design.layout import SHARD_ROWS, split_rows
 from gamformula.design.smooth import points
 from gamformula.design.spec import SmoothSpec
-from gamformula.families import Family
+from gamformula.errors import DataError
+from gamformula.families import Binomial, Family
 from gamformula.fit.shards import combine
 from gamformula.fit.totals import Totals
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.syntax import Node
 from gamformula.formula.terms import Formula
+from gamformula.formula.values import Factor
+from gamformula.linalg import Array
 from gamformula.models.distributed.summaries import merge_summaries
 from gamformula.models.distributed.tasks import each_partition, mapped, scratch_space, total
 from gamformula.models.response import doubts, read_response
@@ -29,6 +33,10 @@ from gamformula.models.response import doubts, read_response
 Result = TypeVar("Result")
 
 _SHARDS_AT_ONCE = 6  # a partition is evaluated in slices, which keeps temporaries small
+_NEEDED_AGAIN = (
+    "The Dask DataFrame was being read again, as it is during a fit and for `save`, `aic`, `effect` and the "
+    "like. Its files must still exist, and so must its cluster if it was persisted."
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,7 @@ class _Reader:
         with scratch_space() if len(part) > SHARD_ROWS else nullcontext():
             for run in split_rows(len(part), _SHARDS_AT_ONCE * most):
                 rows, column, weights, index, missing = self.recipe.training_rows(
-                    part.iloc[run], self.response
+                    part.iloc[run], self.response, isinstance(self.family, Binomial)
                 )
                 if not len(rows):
                     yield None, missing
@@ -59,6 +67,9 @@ class _Reader:
     def sum(self, function: Callable[[Chunk], Any], most: int, part: pd.DataFrame) -> Any:
         chunks = (chunk for whole, _ in self._slices(part, most) if whole for chunk in whole.split(most))
         return reduce(combine, map(function, chunks), None)
+
+    def checked_sum(self, function: Callable[[Chunk], Any], most: int, part: pd.DataFrame) -> Any:
+        return self.sum(lambda chunk: (function(chunk), _checksums(chunk)), most, part)
 
     def census(self, part: pd.DataFrame) -> tuple[int, Totals | None, list[str]]:
         found = (
@@ -79,12 +90,20 @@ class _Reader:
         return [Covariates.of(np.vstack(runs)) for runs in found] if found else [None] * len(wanted)
 
 
+def _checksums(chunk: Chunk) -> Array:
+    """Return sums that change if the rows do, but not if their order does."""
+    columns = (c.codes if isinstance(c, Factor) else c.values for c in chunk.rows.variables.values())
+    arrays = (chunk.response.y, chunk.response.weights, chunk.rows.offset, *columns)
+    return np.array([np.abs(values).sum() for values in arrays])
+
+
 @dataclass(frozen=True)
 class DaskData:
     """The `Data` interface over the partitions of a frame."""
 
     frame: Any
     reader: _Reader
+    _first: dict[str, Array] = field(default_factory=dict)  # what the first pass saw
     local = False
 
     @classmethod
@@ -99,7 +118,19 @@ class DaskData:
         return missing, totals, notes[:1]
 
     def sum(self, function: Callable[[Chunk], Result], most: int = SHARD_ROWS) -> Result:
-        return total(each_partition(partial(self.reader.sum, function, most), self.frame))
+        try:
+            found = total(each_partition(partial(self.reader.checked_sum, function, most), self.frame))
+        except (OSError, ValueError, CancelledError) as problem:
+            if self._first:
+                problem.add_note(_NEEDED_AGAIN)
+            raise
+        result, checksums = found or (found, 0)
+        if not np.allclose(checksums, self._first.setdefault("checksums", checksums), 1e-9, 0):
+            raise DataError(
+                "the Dask DataFrame gave different rows when it was read again. Its files may have changed, or "
+                "it may involve random numbers with no seed. Persist it or write it to Parquet, and fit again."
+            )
+        return result
 
     def thinned(self, every: int) -> "DaskData":
         return DaskData(mapped(partial(_thinned, every), self.frame, self.frame._meta).persist(), self.reader)
