@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from gamformula.design.layout import split_rows
 from gamformula.design.terms import Design
 from gamformula.errors import FormulaError, listing, suggest, warn
 from gamformula.families import Family
@@ -15,6 +16,7 @@ from gamformula.formula.rows import NewRows
 from gamformula.inference.predict import standard_errors, through_link
 from gamformula.inference.predictive import response_quantile
 from gamformula.linalg import Array
+from gamformula.parallel import untracked_map
 
 
 def term_labels(design: Design) -> list[str]:
@@ -113,14 +115,22 @@ def on_response_scale(
     warn_of_impossible_means(family, fits)
     if spreads is None:
         return {"fit": fits}
-    if family.outputs_are_linked:
-        linked, errors = eta, standard_errors(spreads)
-    else:
-        linked, errors = _delta_method(partial(_linked_outputs, family), eta, spreads)
-    half = (multiple or 0) * errors
-    columns = zip(links, linked.T, errors.T, (linked - half).T, (linked + half).T, strict=True)
-    _, se, lower, upper = np.stack([through_link(*column) for column in columns], axis=2)
-    return {"fit": fits, "se": se} | ({"lower": lower, "upper": upper} if multiple else {})
+    bands = {name: np.empty_like(fits) for name in (["se", "lower", "upper"] if multiple else ["se"])}
+
+    def fill(run: slice) -> None:
+        if family.outputs_are_linked:
+            linked, errors = eta[run], standard_errors(spreads[run])
+        else:
+            linked, errors = _delta_method(partial(_linked_outputs, family), eta[run], spreads[run])
+        half = (multiple or 0) * errors
+        columns = zip(links, linked.T, errors.T, (linked - half).T, (linked + half).T, strict=True)
+        for band, values in zip(
+            bands.values(), np.stack([through_link(*c) for c in columns], axis=2)[1:], strict=False
+        ):
+            band[run] = values
+
+    list(untracked_map(fill, split_rows(len(eta))))
+    return {"fit": fits} | bands
 
 
 def _linked_outputs(family: Family, eta: Array) -> Array:
