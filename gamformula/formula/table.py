@@ -32,7 +32,8 @@ class Table:
         self.index: pd.Index = self._frame.index
         self.zones = dict(zones or {})
         self._places: dict[str, list[int]] = {}
-        for place, name in enumerate(self._frame.columns):
+        self._labels = self._frame.columns.tolist()
+        for place, name in enumerate(self._labels):
             self._places.setdefault(str(name), []).append(place)
         self._columns: dict[str, Column] = {}
 
@@ -55,7 +56,7 @@ class Table:
             place, *others = self._places[name]
             if others:
                 raise DataError(f"the data has {1 + len(others)} columns named {name!r}. Rename all but one.")
-            self._columns[name] = self._read(self._frame[self._frame.columns[place]], name)
+            self._columns[name] = self._read(self._frame[self._labels[place]], name)
         return self._columns[name]
 
     def preload(self, names: Iterable[str]) -> None:
