@@ -201,7 +201,9 @@ def test_no_level_is_lost_or_invented(term, in_process):
     assert_same_model(fit, local, data.drop(7))
 
 
-@pytest.mark.parametrize("term", ["cut(x, ends)", "cut(x, 0:2 / 2)", "scale(x, 0.5, 2)", "sin(pi * x)"])
+@pytest.mark.parametrize(
+    "term", ["cut(x, ends)", "cut(x, 0:2 / 2)", "scale(x, 0.5, 2)", "scale(x, 1, FALSE)", "sin(pi * x)"]
+)
 def test_constants_leave_nothing_to_learn(term, in_process):
     data, env = simulated(), {"ends": [0, 0.3, 1], "unused": threading.Lock()}
     fit = gf.lm(f"y ~ {term}", partitioned(data, 200), env=env)
@@ -209,17 +211,29 @@ def test_constants_leave_nothing_to_learn(term, in_process):
     assert list(fit._resumable.data.frame.columns.sort_values()) == ["x", "y"]
 
 
-@pytest.mark.parametrize("term", ["polym(x, z, degree=2)", "cut(x, c(4))", "scale(x, 0.5)", "centred(x)"])
+@pytest.mark.parametrize(
+    "term",
+    [
+        "polym(x, z, degree=2)",
+        "cut(x, c(4))",
+        "scale(x, 0.5)",
+        "ns(x, knots=NULL, df=4, Boundary.knots=c(0, 1))",
+        "centred(x)",
+        "share(x)",
+        "high(x)",
+    ],
+)
 def test_a_term_that_needs_all_rows_is_refused(term, in_process):
+    env = {"centred": lambda x: x - x.mean(), "share": lambda x: x / x.max(), "high": lambda x: x > x.mean()}
     with pytest.raises(ValueError, match=r"learns from all rows|depends on the other rows"):
-        gf.lm(f"y ~ {term}", partitioned(simulated(), 200), env={"centred": lambda x: x - x.mean()})
+        gf.lm(f"y ~ {term}", partitioned(awkward(), 200), env=env)
 
 
-def test_a_frame_that_changes_or_vanishes_is_named(in_process, tmp_path, rng):
+def test_a_frame_that_changes_or_vanishes_is_named(in_process, tmp_path):
     data, file = simulated(), tmp_path / "rows.parquet"
     data.to_parquet(file)
     first, second = (gf.gam("yes ~ s(x)", dd.read_parquet(file), "binomial") for _ in range(2))
-    data.assign(x=data.x + rng.normal(0, 0.001, len(data))).to_parquet(file)
+    data.assign(x=data.x.to_numpy()[::-1]).to_parquet(file)
     with pytest.raises(gf.DataError, match="different rows"):
         first.save(tmp_path / "model.gam")
     file.unlink()
@@ -236,3 +250,11 @@ def test_unusable_frames_get_the_cause(in_process):
     for fitter, data in ((gf.lasso, frame), (gf.gam, frame.x)):
         with pytest.raises(gf.DataError, match=r"data\.compute\(\)"):
             fitter("y ~ x + z", data)
+
+
+@pytest.mark.parametrize("plain", [lambda x: x * x, lambda x: x > 0.7, lambda x: "ab"[int(x > 0.7)]])
+def test_a_function_need_not_work_on_no_rows(plain, in_process):
+    data, env = simulated(), {"f": np.vectorize(plain)}
+    frame = partitioned(data, 0, 200)
+    fit = gf.lm("y ~ f(x)", frame, env=env)
+    close(fit.predict(frame).compute(), gf.lm("y ~ f(x)", data, env=env).fitted)

@@ -185,7 +185,7 @@ class Learner:
                 tuple(use.key for use in other.margins[at].uses): other.margins[at].uses for other in linked
             }
             covariates = reduce(Covariates.merge, map(self._summary, distinct.values()))
-            if len(distinct) > 1:
+            if len(distinct) > 1 and not margin.basis.categorical:
                 self.notes += dwarfed(spec, self._summary(spec.margins[at].uses), covariates)
             basis = self._margin(spec, replace(margin, uses=spec.margins[at].uses), covariates)
             if spec.grouping == "fs" or spec.function == "t2":

@@ -16,7 +16,9 @@ from gamformula.formula.syntax import Call, Chain, Literal, Name, Node, Unary
 from gamformula.formula.table import Table
 from gamformula.formula.terms import SMOOTH_FUNCTIONS
 from gamformula.formula.values import Column, Numeric, Value
+from gamformula.linalg import Array
 
+_PROBED_ROWS = 200
 _INJECTED = ("state", "names")
 _signature = cache(inspect.signature)
 
@@ -88,12 +90,24 @@ class Evaluator:
         named = {key: self.evaluate(argument) for key, argument in node.named.items()}
         with node.blamed(self.index):
             if callable(self.env.get(name)):
-                keywords = {key.name: value for key, value in named.items()}
-                result = _call_users(self.env[name], positional, keywords)
-                if is_column(result) and not (state := self.states.setdefault(node.label, {})):
-                    state["by_row"] = _works_by_row(self.env[name], positional, keywords, result)
-                return result
+                return self._call_theirs(node, positional, {key.name: value for key, value in named.items()})
             return self._call_ours(node, positional, named)
+
+    def _call_theirs(self, node: Call, positional: list[Value], named: dict[str, Value]) -> Value:
+        function, state = self.env[node.function.name], self.states.get(node.label, {})
+        if "dtype" in state and not len(self.index):  # many functions refuse to work on no rows
+            return _call_users(
+                lambda *_, **__: np.zeros((0, *state["shape"]), state["dtype"]), positional, named
+            )
+        result = _call_users(function, positional, named)
+        if is_column(result) and not state:
+            example = _plain(result.take(slice(0)))
+            self.states[node.label] = {
+                "by_row": _works_by_row(function, positional, named, result),
+                "dtype": example.dtype.name,
+                "shape": list(example.shape[1:]),
+            }
+        return result
 
     def _call_ours(self, node: Call, positional: list[Value], named: dict[Name, Value]) -> Value:
         function = FUNCTIONS[node.function.name]
@@ -144,9 +158,19 @@ def _call_users(function: Callable[..., Any], positional: list[Value], named: di
 def _works_by_row(
     function: Callable[..., Any], positional: list[Value], named: dict[str, Value], result: Column
 ) -> bool:
-    """Whether a user's function gives a few rows the values that it gave them among all rows."""
-    few = slice(None, None, -max(len(result.missing) // 3, 2))
+    """Whether a user's function gives some rows the values that it gave them among all rows."""
+    count = len(result.missing)
+    spread = np.arange(count)[:: -max(count // _PROBED_ROWS, 1)]
+    probes = [np.arange(count)[:: -max(count // 3, 2)]]
+    for value in (*positional, *named.values()):
+        if isinstance(value, Numeric) and count > 1:  # the low and the high rows differ in any statistic
+            probes += np.array_split(spread[np.argsort(value.values.reshape(count, -1)[spread, 0])], 2)
+    return all(_agrees_on(few, function, positional, named, result) for few in probes)
 
+
+def _agrees_on(
+    few: Array, function: Callable[..., Any], positional: list[Value], named: dict[str, Value], result: Column
+) -> bool:
     def part(value: Value) -> Value:
         return value.take(few) if is_column(value) else value
 
@@ -157,8 +181,10 @@ def _works_by_row(
     except Exception:  # whatever it raises, it needs the other rows
         return False
     before = _plain(result.take(few))
-    numeric = again.dtype == before.dtype == float and again.shape == before.shape
-    return np.allclose(again, before, 1e-9, 0, equal_nan=True) if numeric else np.array_equal(again, before)
+    if not (again.dtype == before.dtype == float and again.shape == before.shape):
+        return np.array_equal(again, before)
+    rounding = 1e-12 * np.abs(before[np.isfinite(before)]).max(initial=0)
+    return np.allclose(again, before, 1e-9, rounding, equal_nan=True)
 
 
 def _constant(value: Any) -> Value:

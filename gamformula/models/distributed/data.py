@@ -33,6 +33,7 @@ from gamformula.models.response import doubts, read_response
 Result = TypeVar("Result")
 
 _SHARDS_AT_ONCE = 6  # a partition is evaluated in slices, which keeps temporaries small
+_ROUNDING = 1e-10
 _NEEDED_AGAIN = (
     "The Dask DataFrame was being read again, as it is during a fit and for `save`, `aic`, `effect` and the "
     "like. Its files must still exist, and so must its cluster if it was persisted."
@@ -91,10 +92,12 @@ class _Reader:
 
 
 def _checksums(chunk: Chunk) -> Array:
-    """Return sums that change if the rows do, but not if their order does."""
+    """Return sums that change if the rows do but not if their order does, and then the sums' magnitudes."""
     columns = (c.codes if isinstance(c, Factor) else c.values for c in chunk.rows.variables.values())
-    arrays = (chunk.response.y, chunk.response.weights, chunk.rows.offset, *columns)
-    return np.array([np.abs(values).sum() for values in arrays])
+    y, extra = chunk.response.y, chunk.response.extra
+    arrays = (y, chunk.response.weights, chunk.rows.offset, *columns, *([] if extra is None else [extra]))
+    values = np.array([array if array.ndim == 1 else array.sum(axis=1) for array in arrays], dtype=float)
+    return np.array([[*part.sum(axis=1), *part.dot(part[0])] for part in (values, np.abs(values))])
 
 
 @dataclass(frozen=True)
@@ -124,8 +127,9 @@ class DaskData:
             if self._first:
                 problem.add_note(_NEEDED_AGAIN)
             raise
-        result, checksums = found or (found, 0)
-        if not np.allclose(checksums, self._first.setdefault("checksums", checksums), 1e-9, 0):
+        result, checksums = found or (found, np.zeros((2, 1)))
+        first = self._first.setdefault("checksums", checksums)
+        if np.any(np.abs(checksums - first) > _ROUNDING * first[1]):
             raise DataError(
                 "the Dask DataFrame gave different rows when it was read again. Its files may have changed, or "
                 "it may involve random numbers with no seed. Persist it or write it to Parquet, and fit again."

@@ -81,9 +81,9 @@ def _is_explicit(node: Call, env: Mapping[str, Any]) -> bool:
     def constant(name: str, place: int | None = None) -> Array:
         given = named.get(name) or dict(enumerate(node.positional)).get(-1 if place is None else place)
         try:
-            return np.asarray(Evaluator({}, pd.Index([]), env, {}).evaluate(given) if given else False)
+            return np.asarray(Evaluator({}, pd.Index([]), env, {}).evaluate(given) if given else None)
         except (FormulaError, DataError):  # it names a column
-            return np.asarray(False)
+            return np.asarray(None)
 
     match node.function.name:
         case "poly" | "polym":
@@ -91,9 +91,12 @@ def _is_explicit(node: Call, env: Mapping[str, Any]) -> bool:
         case "cut":
             return constant("breaks", 1).size > 1
         case "scale":
-            return constant("center", 1).dtype == constant("scale", 2).dtype == float
+            return all(
+                c.dtype == float or (c.dtype == bool and not c.any())
+                for c in (constant("center", 1), constant("scale", 2))
+            )
         case "bs" | "ns":
-            return {"knots", "boundary.knots"} <= named.keys()
+            return constant("knots").dtype == constant("boundary.knots").dtype == float
     return False
 
 

@@ -102,7 +102,7 @@ def _witnesses(
     """Choose some of a partition's rows. The first of `nodes` is the response."""
     table = Table(part)
     columns, _, used, *_ = usable_rows(table, nodes, env, **arguments)
-    if trials:
+    if trials and used.any():
         with suppress(FormulaError, DataError):  # the model frame reports any real fault
             used = with_trials(used, evaluator_on(table, columns, used, env, {}).evaluate(nodes[0]))
     if not used.any():
