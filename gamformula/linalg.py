@@ -75,8 +75,7 @@ def orthogonal_complement(columns: Array) -> Array:
 
 def triangle(matrix: Array) -> Array:
     """Return the R of a QR factorisation."""
-    packed = lapack.dgeqrf(matrix, lwork=64 * matrix.shape[1])[0][: matrix.shape[1]]
-    return packed * (np.arange(len(packed))[:, None] <= np.arange(matrix.shape[1]))
+    return np.triu(lapack.dgeqrf(matrix, lwork=64 * matrix.shape[1])[0][: matrix.shape[1]])
 
 
 def independent_columns(gram: Array, tolerance: float) -> Array:
@@ -101,6 +100,14 @@ def independent_columns(gram: Array, tolerance: float) -> Array:
         kept = np.append(kept[:settled], rest[alive])
     independent[places[kept]] = True
     return independent
+
+
+def powers_of(x: Array, degree: int) -> Array:
+    """Return the powers from 0 to `degree`, along a new first axis."""
+    powers = np.ones((degree + 1, *x.shape))
+    for k in range(degree):
+        np.multiply(powers[k], x, out=powers[k + 1])
+    return powers
 
 
 def row_kronecker(blocks: Sequence[Array]) -> Array:

@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORKER = "gamformula"
-_WORTH_THREADS = 10**8  # multiplications
+_WORTH_THREADS = 2 * 10**7  # multiplications
 
 
 def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

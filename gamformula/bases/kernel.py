@@ -3,20 +3,20 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from gamformula import parallel
 from gamformula.bases.base import Basis, Covariates, Options, thinning_ranks
 from gamformula.bases.eigen import leading_eigenpairs
 from gamformula.errors import Unsuitable, UnsuitableData
 from gamformula.linalg import Array, check_memory, orthogonal_complement
-from gamformula.parallel import untracked_map
 
 MAX_KNOTS = 2000
-_THREADED_FROM = 800  # knots
 _KERNEL_BLOCK = 2**17  # kernel entries computed at a time, to stay in cache
 _FAINTEST_EIGENVALUE = 1e-15  # relative to the largest; below it the eigenvectors are rounding noise
 _WIDEST_SCALES = 1e8  # the ratio of functions' sizes beyond which constraining them loses the small ones
@@ -139,12 +139,8 @@ class KernelBasis(Basis):
         def fill(rows: slice) -> None:
             matrix[rows] = self.radial(cdist(self.knots[rows], self.knots, "sqeuclidean"))
 
-        def multiply(vectors: Array) -> Array:
-            parts = np.array_split(matrix, 1 + 3 * (size > _THREADED_FROM))
-            return np.vstack(list(untracked_map(lambda part: part @ vectors, parts)))
-
-        list(untracked_map(fill, self.blocks(size)))
-        return leading_eigenpairs(multiply, size, count)
+        list(parallel.untracked_map(fill, self.blocks(size)))
+        return leading_eigenpairs(partial(parallel.product, matrix), size, count)
 
     def blocks(self, count: int) -> list[slice]:
         """Split rows into runs whose kernel entries fit in cache."""
@@ -160,7 +156,7 @@ class KernelBasis(Basis):
         def fill(rows: slice) -> None:
             columns[rows, :wiggly] = self.radial(cdist(x[rows], self.knots, "sqeuclidean")) @ self.weights
 
-        list(untracked_map(fill, self.blocks(len(x))))
+        list(parallel.untracked_map(fill, self.blocks(len(x))))
         columns[:, wiggly:] = monomials(x, self.order) / self.polynomial_scales
         return columns
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gamformula.linalg import Array
+from gamformula.linalg import Array, powers_of
 
 _RUN = 16  # knots; between those of one run the kernel is written out, which spares most cumulative sums
 
@@ -19,7 +19,7 @@ def kernel_product(knots: Array, degree: int, factor: float) -> Callable[[Array]
     runs = knots.take(np.arange(-(-len(knots) // _RUN) * _RUN), mode="clip").reshape(-1, _RUN)
     gaps = np.abs(runs[:, :, None] - runs[:, None])
     near = math.prod([gaps] * degree, start=factor)
-    powers = _powers(runs, degree)
+    powers = powers_of(runs, degree)
     sources, targets = (
         (powers[::-1].T * _binomial(degree, factor)).transpose(1, 2, 0),
         powers.transpose(1, 2, 0),
@@ -41,7 +41,7 @@ def kernel_taylor(knots: Array, degree: int, factor: float, weights: Array) -> A
 
     The result has shape (knots + 1, degree + 1, sums).
     """
-    powers = _powers(np.concatenate([knots[:1], knots]), degree)
+    powers = powers_of(np.concatenate([knots[:1], knots]), degree)
     sources = powers[::-1, 1:] * _binomial(degree, 2 * factor)[:, None]
     sums = np.empty((degree + 1, weights.shape[1], len(knots) + 1))
     np.multiply(sources[:, None], weights.T, out=sums[:, :, 1:])
@@ -56,10 +56,3 @@ def kernel_taylor(knots: Array, degree: int, factor: float, weights: Array) -> A
 def _binomial(degree: int, factor: float) -> Array:
     """Return the coefficient of x^k t^(degree - k) in ``factor * (x - t) ** degree``."""
     return np.array([factor * math.comb(degree, k) * (-1) ** (degree - k) for k in range(degree + 1)])
-
-
-def _powers(x: Array, degree: int) -> Array:
-    powers = np.ones((degree + 1, *x.shape))
-    for k in range(degree):
-        np.multiply(powers[k], x, out=powers[k + 1])
-    return powers

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg, sparse
 
-from gamformula.linalg import Array
+from gamformula.linalg import Array, powers_of
 
 _MANY = 1000  # values; for fewer, quick methods cost more to set up than they save
 _CELLS_PER_BREAK = 16
@@ -61,10 +61,7 @@ class Piecewise:
         The powers are of a position that runs from -1 to 1 across the piece, so that little cancels.
         """
         (piece, step), (halves, table) = self._steps(x), self._centred
-        position, powers = step / halves.take(piece) - 1, np.ones((table.shape[1], len(x)))
-        for k in range(1, len(powers)):
-            np.multiply(powers[k - 1], position, out=powers[k])
-        return piece, powers.T, table
+        return piece, powers_of(step / halves.take(piece) - 1, table.shape[1] - 1).T, table
 
     @cached_property
     def _centred(self) -> tuple[Array, Array]:

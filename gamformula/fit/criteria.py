@@ -168,7 +168,7 @@ class Laplace(Criterion):
             deviance + roughness,
             solution.deviance + solution.strength.roughness(solution.coefficients),
         )
-        slope = 1 / (2 * self.best_scale(here) * self.gamma)
+        slope = self.trade_off(here, 0).gradient[0]
         return slope * (misfit if self.scale is not None else here * np.log(misfit)) + complexity / 2
 
     def score(self, value: float) -> float:

@@ -33,9 +33,13 @@ def first_model(problem: Problem, start: Quadratic, strength: Strength) -> Quadr
 
 def overshot(problem: Problem, expected: Solution, model: Quadratic) -> bool:
     """Tell whether the deviance at a solution is far above what its working model promised."""
-    rows = problem.totals.rows
-    scale = problem.family.scale or expected.deviance / rows
-    return not model.deviance <= expected.deviance + _OVERSHOOT * rows * scale
+    return not model.deviance <= expected.deviance + _OVERSHOOT * problem.totals.rows * _scale(
+        problem, expected
+    )
+
+
+def _scale(problem: Problem, solution: Solution) -> float:
+    return problem.family.scale or solution.deviance / problem.totals.rows
 
 
 def unsettled(problem: Problem, solution: Solution, lever: Array | None) -> float:
@@ -44,9 +48,7 @@ def unsettled(problem: Problem, solution: Solution, lever: Array | None) -> floa
     `lever` is the gradient of the criterion's own dependence on the weights. It notices a coefficient
     that is still running off although the deviance has stopped changing.
     """
-    model = solution.model
-    scale = problem.family.scale or solution.deviance / problem.totals.rows
-    remaining = max(solution.decrement - model.resolution, 0) / scale
+    remaining = max(solution.decrement - solution.model.resolution, 0) / _scale(problem, solution)
     return remaining + (0 if lever is None else float(lever @ solution.step) ** 2)
 
 

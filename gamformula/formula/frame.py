@@ -14,6 +14,7 @@ from gamformula.formula.reading import (
     evaluate_column,
     evaluate_response,
     evaluator_on,
+    mentioned,
     names_in,
     total_offset,
     unknown_column,
@@ -23,7 +24,7 @@ from gamformula.formula.reading import (
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.roles import cast, lookalike_levels
 from gamformula.formula.rows import Rows, Use
-from gamformula.formula.syntax import Call, Node
+from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
 from gamformula.formula.values import Column, Factor, Numeric
@@ -99,12 +100,9 @@ def build_frame(
     if not used.any():
         raise DataError(why_no_rows(table, columns, complete))
 
-    called = {node.function.name for root in nodes for node in root.walk() if isinstance(node, Call)}
-    mentioned = called | {name.name for name in names_in(nodes) if name.name not in columns}
     env = {
         name: value if callable(value) else deepcopy(value)
-        for name, value in env.items()
-        if name in mentioned
+        for name, value in mentioned(env, nodes, columns).items()
     }
     evaluator = evaluator_on(table, columns, used, env, {})
     response = evaluate_response(evaluator, formula.response)

@@ -1,6 +1,6 @@
 """Find the rows that a formula can use, and evaluate its expressions on them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,13 @@ def usable_rows(
 def names_in(nodes: Iterable[Node]) -> list[Name]:
     """Return every name in some expressions."""
     return [node for root in nodes for node in root.walk() if isinstance(node, Name)]
+
+
+def mentioned(env: Mapping[str, Any], nodes: Sequence[Node], columns: Container[str]) -> dict[str, Any]:
+    """Return the entries of `env` that some expressions use. A column hides a constant of its name."""
+    called = {node.function.name for root in nodes for node in root.walk() if isinstance(node, Call)}
+    names = called | {name.name for name in names_in(nodes) if name.name not in columns}
+    return {name: value for name, value in env.items() if name in names}
 
 
 def unknown_column(name: Name, table: Table) -> FormulaError:

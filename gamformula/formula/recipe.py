@@ -118,15 +118,15 @@ class Recipe:
         )
         named = (self.weights_argument or None, self.offset_argument or None)
         columns, complete, used, prior, extra = usable_rows(table, nodes, self.env, *named)
-        if trials:
-            used = with_trials(
-                used, evaluate_response(evaluator_on(table, columns, used, self.env, self.states), response)
-            )
         evaluator = evaluator_on(table, columns, used, self.env, self.states)
+        outcome = evaluate_response(evaluator, response)
+        if trials and ((tried := with_trials(used, outcome)) != used).any():
+            used, outcome = tried, outcome.take(tried[used])
+            evaluator = evaluator_on(table, columns, used, self.env, self.states)
         variables = {key: self._variable(evaluator, use, None) for key, use in self.uses.items()}
         rows = Rows(variables, total_offset(evaluator, self.offsets, None if extra is None else extra[used]))
         weights = np.ones(len(rows)) if prior is None else prior[used]
-        return rows, evaluate_response(evaluator, response), weights, evaluator.index, int((~complete).sum())
+        return rows, outcome, weights, evaluator.index, int((~complete).sum())
 
     def new_weights(self, data: Any, weights: Any) -> Array:
         """Return prior weights for new rows: as given, else from the column that the fit used, else one."""

@@ -78,8 +78,8 @@ def _is_explicit(node: Call, env: Mapping[str, Any]) -> bool:
     """Whether the arguments leave a data-dependent function nothing to learn."""
     named = {key.name.replace("_", ".").casefold(): value for key, value in node.named.items()}
 
-    def constant(name: str, place: int | None = None) -> Array:
-        given = named.get(name) or dict(enumerate(node.positional)).get(-1 if place is None else place)
+    def constant(name: str, place: int = -1) -> Array:
+        given = named.get(name) or dict(enumerate(node.positional)).get(place)
         try:
             return np.asarray(Evaluator({}, pd.Index([]), env, {}).evaluate(given) if given else None)
         except (FormulaError, DataError):  # it names a column

@@ -11,7 +11,7 @@ import pandas as pd
 from gamformula.errors import DataError, FormulaError, listing
 from gamformula.families import Binomial, Family
 from gamformula.formula.evaluate import Evaluator
-from gamformula.formula.reading import evaluator_on, usable_rows, with_trials
+from gamformula.formula.reading import evaluator_on, mentioned, usable_rows, with_trials
 from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.table import Table
@@ -48,17 +48,11 @@ def witnesses(
         for node in root.walk()
         if node is not root and isinstance(node, Call) and node.function.name in _FACTORS
     ]
-    nodes = [node.function if isinstance(node, Call) else node for root in roots for node in root.walk()]
-    names = {node.name for node in nodes if isinstance(node, Name)}
     pick = partial(
         _witnesses,
         roots,
         [*uses, response, *inner],
-        {
-            name: value
-            for name, value in env.items()
-            if name in names and (callable(value) or name not in frame.columns)
-        },
+        mentioned(env, roots, frame.columns),
         dict(arguments),
         isinstance(family, Binomial),
         max(_SAMPLE // frame.npartitions, _LEAST_SAMPLE),
