@@ -1,19 +1,17 @@
 """Small dense linear algebra that several layers share."""
 
 import math
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import numpy as np
 import psutil
 from numpy.typing import NDArray
 from scipy.linalg import lapack
-from threadpoolctl import ThreadpoolController
 
 from gamformula.errors import DataError
+from gamformula.threads import one_blas_thread
 
 # NumPy's stubs cannot follow shapes, so `Any` admits the scalars that its reductions might return.
 Array = NDArray[Any] | Any
@@ -135,27 +133,13 @@ def check_memory(floats: float, what: str) -> None:
 
 
 _WARMING_BYTES = 2**24
-_blas = cache(ThreadpoolController)
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
 
 
 @contextmanager
 def numerics() -> Iterator[None]:
-    """Silence NumPy's warnings, and hold BLAS to one thread until the last concurrent caller leaves.
-
-    NumPy and SciPy each bring a BLAS whose idle threads spin. On small matrices the two pools fight
-    for the cores, which costs far more than the threads gain. Large work is threaded over rows instead.
-    """
-    with _blas_lock:
-        _blas_limits.append(None if _blas_limits else _blas().limit(limits=1, user_api="blas"))
+    """Surround an entry point: silence NumPy's warnings, and move BLAS's threads to our own pool."""
     # Freeing one large block teaches glibc to reuse its memory for temporaries. Otherwise it maps each
     # afresh, and the page faults cost more than the arithmetic.
     np.empty(_WARMING_BYTES, dtype=np.uint8)
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        with _blas_lock:
-            if (limit := _blas_limits.pop()) is not None:
-                limit.restore_original_limits()
+    with one_blas_thread(), np.errstate(all="ignore"):
+        yield

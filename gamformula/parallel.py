@@ -1,7 +1,5 @@
-"""Use all cores, by threads. NumPy and SciPy release the interpreter while they compute."""
+"""Share work among the threads allowed. NumPy and SciPy release the interpreter while they compute."""
 
-import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +9,7 @@ import numpy as np
 
 from gamformula import progress
 from gamformula.linalg import Array
+from gamformula.threads import one_blas_thread, pool_size
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,7 +19,7 @@ _WORTH_THREADS = 2 * 10**7  # multiplications
 
 
 def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Map on all cores, in order, with NumPy's floating-point warnings off."""
+    """Map on the pool's threads, in order, with NumPy's floating-point warnings off."""
     return progress.tracked(untracked_map(function, items), len(items))
 
 
@@ -31,30 +30,30 @@ def untracked_map(function: Callable[[Item], Result], items: Sequence[Item]) -> 
         with np.errstate(all="ignore"):
             return function(item)
 
-    cores = _cores()
-    if min(cores, len(items)) < 2 or threading.current_thread().name.startswith(_WORKER):
+    def in_worker(item: Item) -> Result:
+        with one_blas_thread(may_start_threads=False):
+            return quietly(item)
+
+    threads = pool_size()
+    if min(threads, len(items)) < 2:
         yield from map(quietly, items)
         return
     # Only a few items are ever in flight, which bounds the memory and lets Ctrl-C stop the work at once.
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(cores, _WORKER) as pool:
+    with ThreadPoolExecutor(threads, _WORKER) as pool:
         for item in items:
-            pending.append(pool.submit(quietly, item))
-            if len(pending) > 2 * cores:
+            pending.append(pool.submit(in_worker, item))
+            if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
 
 
 def product(left: Array, right: Array) -> Array:
-    """Return ``left @ right``, on all cores if they are large matrices. BLAS itself is held to one thread."""
+    """Return ``left @ right``, on the pool's threads if they are large matrices."""
     if right.ndim < 2 or left.size * right.shape[1] < _WORTH_THREADS:
         return left @ right
-    result, step = np.empty((len(left), right.shape[1])), -(-len(left) // _cores())
+    result, step = np.empty((len(left), right.shape[1])), -(-len(left) // pool_size())
     runs = [slice(at, at + step) for at in range(0, len(left), step)]
     list(untracked_map(lambda run: np.matmul(left[run], right, out=result[run]), runs))
     return result
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -18,8 +18,8 @@ _bar: ContextVar[tqdm | None] = ContextVar("bar", default=None)
 def shown(wanted: bool | None) -> Iterator[None]:
     """Show a bar for the passes made inside. None means: in a terminal or a notebook, but not in a pipe."""
     if wanted is None:
-        wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not wanted:
+        wanted = "ipykernel" in sys.modules or _is_terminal(sys.stderr)
+    if not wanted or sys.stderr is None or getattr(sys.stderr, "closed", False):
         yield
         return
     layout = "Fitting, pass {desc}: {percentage:3.0f}%|{bar}| {elapsed}"
@@ -29,6 +29,14 @@ def shown(wanted: bool | None) -> Iterator[None]:
             yield
         finally:
             _bar.reset(token)
+
+
+def _is_terminal(stream: Any) -> bool:
+    """Tell whether a stream is one. A host may have replaced it by anything that writes, or closed it."""
+    try:
+        return bool(stream.isatty())
+    except (AttributeError, OSError, ValueError):
+        return False
 
 
 def tracked(steps: Iterable[Item], total: int) -> Iterator[Item]:
