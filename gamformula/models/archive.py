@@ -4,15 +4,10 @@ docs/saving.md describes the format.
 """
 
 import dataclasses
-import io
 import json
 import os
-import uuid
-import zipfile
-import zlib
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,9 +15,10 @@ import numpy as np
 from gamformula.errors import FormulaError
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.syntax import Name, Node
+from gamformula.models.container import Container, TooLarge, pack, replace_file
 
 FORMAT, VERSION = "gamformula-model", 1
-_DOCUMENT = "model.json"
+_ZIP_MARK = b"PK"
 
 
 class Absent:
@@ -41,28 +37,16 @@ class Absent:
 def write(
     path: str | os.PathLike[str], kind: str, content: dict[str, Any], types: Mapping[str, type]
 ) -> None:
-    """Write atomically: until the new file is complete and on disk, any old one stays in place."""
+    """Write the content of a kind of result. If that fails, any old file stays in place."""
     encoder = _Encoder(types)
     document = {"format": FORMAT, "version": VERSION, "written_by": version("gamformula"), "kind": kind}
     text = json.dumps(document | {"content": encoder.encode(content)}, allow_nan=False)
-    target = Path(path).resolve()
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("xb") as file:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                archive.writestr(_DOCUMENT, text)
-                for number, array in enumerate(encoder.arrays):
-                    with archive.open(f"arrays/{number}.npy", "w", force_zip64=True) as entry:
-                        np.lib.format.write_array(entry, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
+        replace_file(path, pack(text, encoder.arrays))
     except OSError as problem:
         raise OSError(
             problem.errno, f"the model could not be saved: {problem.strerror or problem}", str(path)
         ) from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def read(
@@ -72,18 +56,16 @@ def read(
     restore: Callable[[str, Any], Any],
 ) -> Any:
     """Return what `restore` makes of the kind of result in a file, and its content."""
-    data = Path(path).read_bytes()
-    if not data.startswith(b"PK"):
-        raise ValueError(f"{path} is {'not a gamformula model file' if data else 'empty'}")
+    packed = _zip_bytes(path)
     try:
-        archive = zipfile.ZipFile(io.BytesIO(data))
-        document = json.loads(archive.read(_DOCUMENT)) if _DOCUMENT in archive.namelist() else {}
+        container = Container(packed)
+        document = json.loads(container.document()) if container.has_document else {}
         ours = isinstance(document, dict) and document.get("format") == FORMAT
         if ours and document["version"] <= VERSION:
-            return restore(document["kind"], _Decoder(archive, types, env).decode(document["content"]))
-    except FormulaError as problem:
+            return restore(document["kind"], _Decoder(container, types, env).decode(document["content"]))
+    except (FormulaError, TooLarge) as problem:
         raise ValueError(f"{path} cannot be loaded: {problem}") from None
-    except _DAMAGE as problem:
+    except Exception as problem:  # damage can make the readers of zip, JSON and arrays raise nearly anything
         raise ValueError(f"{path} is truncated or damaged ({type(problem).__name__}: {problem})") from None
     if not ours:
         raise ValueError(f"{path} is not a gamformula model file")
@@ -93,10 +75,13 @@ def read(
     )
 
 
-_DAMAGE = (
-    zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError,
-    ValueError, LookupError, TypeError, AttributeError, SyntaxError,
-)  # fmt: skip
+def _zip_bytes(path: str | os.PathLike[str]) -> bytes:
+    """Read a file, unless its start shows that it is no zip: it may be a huge table, named by mistake."""
+    with open(os.fspath(path), "rb") as file:
+        start = file.read(len(_ZIP_MARK))
+        if start != _ZIP_MARK:
+            raise ValueError(f"{path} is {'not a gamformula model file' if start else 'empty'}")
+        return start + file.read()
 
 
 class _Encoder:
@@ -153,8 +138,8 @@ def _fields(value: Any) -> dict[str, Any]:
 
 
 class _Decoder:
-    def __init__(self, archive: zipfile.ZipFile, types: Mapping[str, type], env: Mapping[str, Any]) -> None:
-        self.archive, self.types, self.env = archive, types, env
+    def __init__(self, container: Container, types: Mapping[str, type], env: Mapping[str, Any]) -> None:
+        self.container, self.types, self.env = container, types, env
         self.arrays: dict[int, np.ndarray] = {}
 
     def decode(self, data: Any) -> Any:
@@ -175,8 +160,7 @@ class _Decoder:
                 return self.env.get(name) or Absent(name)
             case {"array": int(number)}:
                 if number not in self.arrays:
-                    stored = io.BytesIO(self.archive.read(f"arrays/{number}.npy"))
-                    self.arrays[number] = np.lib.format.read_array(stored, allow_pickle=False)
+                    self.arrays[number] = self.container.array(number)
                 return self.arrays[number]
             case {"type": str(tag), "fields": dict(fields)}:
                 return self.build(self.types[tag], fields)

@@ -30,6 +30,8 @@ class Result(Generic[ModelData, TrainingData]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `gamformula.load` reads. If that fails, any old file stays whole.
 
+        A file that is replaced keeps its permissions.
+
         Parameters
         ----------
         path : str or path

@@ -108,7 +108,8 @@ def load(path: str | os.PathLike[str], env: Mapping[str, Any] | None = None) -> 
     Raises
     ------
     ValueError
-        If the file is truncated, foreign, or written by a newer gamformula.
+        If the file is damaged, foreign, or written by a newer gamformula, or would unpack to far more than
+        its size.
     """
 
     def restore(kind: str, content: dict[str, Any]) -> Any:
