@@ -1,6 +1,7 @@
 """GAMs as scikit-learn estimators."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from gamformula.linalg import Array
 from gamformula.models.gam import gam
 
 _RESPONSE = ".response"
+_LEARNED = ("gam_", "classes_", "_present", "n_features_in_", "feature_names_in_")
 _FEWEST_FOR_SMOOTH = 5  # distinct values
 _ROWS_PER_SMOOTH = 10  # about its number of coefficients
 
@@ -36,6 +38,19 @@ class _GAM(BaseEstimator):
     gamma: float
     knots: Any
     env: Mapping[str, Any] | None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "gam_")
+
+    @contextmanager
+    def _unfitted_on_failure(self) -> Iterator[None]:
+        """Forget all that was learned if a fit fails, lest an earlier model answer for the new columns or classes."""
+        try:
+            yield
+        except BaseException:
+            for name in _LEARNED:
+                self.__dict__.pop(name, None)
+            raise
 
     def _table(self, X: Any, reset: bool) -> pd.DataFrame:
         """Check the features, keeping a table's text and dates. The columns of an array are x0, x1, ..."""
@@ -143,8 +158,9 @@ class GAMRegressor(RegressorMixin, _GAM):
         -------
         self
         """
-        table, y = self._table(X, reset=True), _target(y, "numeric")
-        self._fit(table, y, sample_weight, self.family, self.link)
+        with self._unfitted_on_failure():
+            table = self._table(X, reset=True)
+            self._fit(table, _target(y, "numeric"), sample_weight, self.family, self.link)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -201,7 +217,11 @@ class GAMClassifier(ClassifierMixin, _GAM):
         -------
         self
         """
-        table, y = self._table(X, reset=True), _target(y, None)
+        with self._unfitted_on_failure():
+            self._fit_classes(self._table(X, reset=True), _target(y, None), sample_weight)
+        return self
+
+    def _fit_classes(self, table: pd.DataFrame, y: Array, sample_weight: Any) -> None:
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         check_consistent_length(y, sample_weight)
@@ -213,7 +233,6 @@ class GAMClassifier(ClassifierMixin, _GAM):
             self._fit(table, codes, sample_weight, "multinom", self.link)
         else:
             self._fit(table, codes == self._present.max(initial=0), sample_weight, "binomial", self.link)
-        return self
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of each of `classes_`."""

@@ -6,11 +6,13 @@ import sys
 import numpy as np
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import check_is_fitted
 from support import close
 
 import gamformula as gf
@@ -113,6 +115,29 @@ def test_a_response_in_the_formula_and_missing_values_are_refused(data):
         GAMRegressor().fit(data[["x"]].mask(data[["x"]] == data.x[0]), data.y)
     with pytest.raises(gf.DataError, match="have missing"), pytest.warns(gf.ModelWarning):
         GAMRegressor().fit(data[["x"]].assign(flag=np.where(data.yes, 1, np.nan)), data.y)
+
+
+@pytest.mark.parametrize("kind", [GAMRegressor, GAMClassifier])
+@pytest.mark.parametrize("fitted_before", [False, True])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda features, y: (features.rename(columns={"x": "other"}), y),
+        lambda features, y: (features.mask(features > 0.9), y),  # refused only after the model is fitted
+        lambda features, y: (features, y[1:]),
+        lambda features, y: (features, None),
+    ],
+)
+def test_a_failed_fit_leaves_the_estimator_unfitted(data, kind, fitted_before, spoil):
+    estimator, features = kind("~ s(x)"), data[["x"]]
+    if fitted_before:
+        estimator.fit(features, data.yes)
+    with pytest.raises(ValueError):
+        estimator.fit(*spoil(features, data.yes))
+    assert vars(estimator) == vars(kind("~ s(x)"))
+    with pytest.raises(NotFittedError):
+        estimator.predict(features)
+    check_is_fitted(estimator.fit(features, data.yes))
 
 
 def test_extras_are_loaded_only_on_use_and_say_how_to_install_them():
