@@ -89,7 +89,7 @@ def test_binomial_quantiles_are_exact_proportions(data):
 )
 def test_prediction_intervals_hold_their_share_of_simulated_responses(data, formula, family, link):
     fit = gf.gam(formula, data, family, link=link)
-    new = pd.DataFrame({"x": 0.5, "site": ["s01", "new"] * 20})
+    new = pd.DataFrame({"x": 0.5, "site": [site for at in range(20) for site in ("s01", f"new {at}")]})
     ends = quietly(fit.predict, new, interval="prediction", level=0.8)
     draws = quietly(fit.sample, new, "prediction", 1000)
     assert list(ends) == ["fit", "se", "lower", "upper"]

@@ -15,6 +15,7 @@ from gamformula.formula.reading import (
     evaluate_column,
     evaluate_response,
     evaluator_on,
+    names_in,
     positive_weights,
     read_argument,
     read_columns,
@@ -105,6 +106,16 @@ class Recipe:
         total = total_offset(evaluator, offset_nodes, None if extra is None else extra[complete])
         return NewRows(Rows(variables, total), table.index, complete, notes)
 
+    def groups(self, data: Any, key: str) -> Array:
+        """Code the levels that a factor has in new data, seen or not. A gap or an absent column gives -1."""
+        table, node = Table(data, self.zones), self.uses[key].node
+        codes = np.full(len(table), -1)
+        if all(name.name in table for name in names_in([node]) if name.name in self.units):
+            columns, complete = read_columns(table, [node], self.units, ())
+            evaluator = evaluator_on(table, columns, complete, self.env, self.states)
+            codes[complete] = as_factor(evaluate_column(evaluator, node)).codes
+        return codes
+
     def training_rows(
         self, data: Any, response: Node, trials: bool
     ) -> tuple[Rows, Column, Array, pd.Index, int]:
@@ -166,7 +177,7 @@ class Recipe:
             unseen = [factor.levels[code] for code in np.unique(factor.codes[known.missing])]
             notes.append(
                 f"{use.node.label} has levels that the fit never saw: {listing(unseen)}. "
-                "Their random effect is taken as zero, the population value."
+                "Their random effect is taken as zero, the population value; `sample` draws one for each."
             )
         return known
 

@@ -1,7 +1,7 @@
-"""The variance of random effects that a prediction leaves at zero: those of unseen groups, and excluded ones."""
+"""The random effects that a prediction leaves at zero: those of unseen groups, and excluded ones."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -12,8 +12,36 @@ from gamformula.formula.rows import Rows
 from gamformula.formula.values import Factor
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.predict import linear_predictors
+from gamformula.inference.sampling import covariance_root
 from gamformula.linalg import Array
 from gamformula.matrix import Bordered, LowRank
+
+
+@dataclass(frozen=True)
+class GroupEffect:
+    """One random term on the rows for which the fit has no value of it.
+
+    Attributes
+    ----------
+    predictor : int
+        The linear predictor that it belongs to.
+    rows, groups : ndarray of int
+        The rows' positions, and the number of each one's group.
+    loadings : ndarray, shape (rows, normals)
+        A row's value is its loadings times its group's independent standard normals.
+    """
+
+    predictor: int
+    rows: Array
+    groups: Array
+    loadings: Array
+
+    def add_draws(self, etas: Array, rng: np.random.Generator) -> None:
+        """Add a fresh value for each group to each draw of the linear predictors, shape (draws, n, K)."""
+        shape = (self.groups.max() + 1, self.loadings.shape[1])
+        for eta in etas:
+            normals = rng.standard_normal(shape)
+            eta[self.rows, self.predictor] += np.vecdot(self.loadings, normals[self.groups])
 
 
 def grouping_keys(design: Design, recipe: Recipe, term: Term) -> list[str]:
@@ -41,17 +69,79 @@ def new_group_spreads(
     layout = design.layout
     spreads = np.zeros((len(rows), *(max(layout.predictors) + 1,) * 2))
     for term in design.smooths:
-        groups = grouping_keys(design, recipe, term)
-        new = np.full(len(rows), bool(groups) and term.label not in wanted)
-        for key in groups if term.label in wanted else ():
-            new |= rows.codes(key) < 0
+        new = _lacks_effect(design, recipe, term, rows, wanted)
         if new.any():
-            # All levels have the same prior, so the first can stand for a new one.
-            own = rows.take(new)
-            first = {key: Factor(np.zeros(len(own), dtype=np.intp), recipe.levels[key]) for key in groups}
-            own, prior = replace(own, variables={**own.variables, **first}), _prior(design, posterior, term)
+            own, prior = (
+                _as_first_level(design, recipe, term, rows.take(new)),
+                _prior(design, posterior, term),
+            )
             spreads[new] += linear_predictors(layout, own, np.zeros(layout.size), prior, {term.label})[1]
     return spreads
+
+
+def new_group_effects(
+    design: Design,
+    recipe: Recipe,
+    posterior: Posterior,
+    rows: Rows,
+    wanted: Collection[str],
+    levels: Callable[[str], Array],
+    with_excluded: bool,
+) -> list[GroupEffect]:
+    """Return such effects in a form that can be drawn from, any excluded terms last.
+
+    `levels` takes a factor's key, and numbers each row's level; -1 is a level that no other row shares.
+    """
+    terms = [term for term in design.smooths if term.label in wanted]
+    if with_excluded:
+        terms += [term for term in design.smooths if term.label not in wanted]
+    effects = []
+    for term in terms:
+        places = np.flatnonzero(_lacks_effect(design, recipe, term, rows, wanted))
+        if not len(places):
+            continue
+        codes = np.column_stack([levels(key)[places] for key in grouping_keys(design, recipe, term)])
+        own = _as_first_level(design, recipe, term, rows.take(places))
+        loadings = _loadings(design, posterior, term, own)
+        effects.append(GroupEffect(design.layout.predictors[term.source], places, _groups(codes), loadings))
+    return effects
+
+
+def _lacks_effect(design: Design, recipe: Recipe, term: Term, rows: Rows, wanted: Collection[str]) -> Array:
+    """Mark the rows for which a prediction leaves a random term at zero."""
+    keys = grouping_keys(design, recipe, term)
+    if not keys or term.label not in wanted:
+        return np.full(len(rows), bool(keys))
+    return np.any([rows.codes(key) < 0 for key in keys], axis=0)
+
+
+def _as_first_level(design: Design, recipe: Recipe, term: Term, rows: Rows) -> Rows:
+    """Put rows in a term's first group. All groups have the same prior, so it can stand for a new one."""
+    codes = np.zeros(len(rows), dtype=np.intp)
+    first = {key: Factor(codes, recipe.levels[key]) for key in grouping_keys(design, recipe, term)}
+    return replace(rows, variables={**rows.variables, **first})
+
+
+def _groups(codes: Array) -> Array:
+    """Return a number for each combination of codes. A row with a code of -1 is a group by itself."""
+    alone = np.where((codes < 0).any(axis=1), np.arange(len(codes)), -1)
+    return np.unique(np.column_stack([codes, alone]), axis=0, return_inverse=True)[1].ravel()
+
+
+def _loadings(design: Design, posterior: Posterior, term: Term, rows: Rows) -> Array:
+    """Return the matrix that turns standard normals into a term's prior values, on rows of one group."""
+    layout, predictor = design.layout, design.layout.predictors[term.source]
+    matrices = [layout.matrices(rows.take(run), {term.label})[0][predictor] for run in layout.runs(len(rows))]
+    # A generic combination of the rows is zero only in the columns that none of them uses.
+    mixer = np.random.default_rng(0)
+    used = np.flatnonzero(sum(matrix.rmatvec(mixer.random(matrix.rows)) for matrix in matrices))
+    units = np.zeros((layout.size, len(used)))
+    units[used, np.arange(len(used))] = 1
+    columns = np.zeros((len(rows), len(used)))
+    for at, unit in enumerate(units.T):
+        columns[:, at] = np.concatenate([matrix.matvec(unit) for matrix in matrices])
+    covariance = (_prior(design, posterior, term) @ units)[used]
+    return columns @ covariance_root(covariance, np.sqrt(covariance.diagonal()))
 
 
 def _prior(design: Design, posterior: Posterior, term: Term) -> Bordered:

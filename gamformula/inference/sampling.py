@@ -31,7 +31,7 @@ def coefficient_draws(
         core = np.block([[core, side.T], [side, corner]])
         sizes = np.append(sizes, np.full(len(corner), np.sqrt(np.abs(corner).max(initial=0))))
         own = LowRank.of_blocks(np.linalg.cholesky(tail.blocks)) if tail.blocks.any() else tail
-    root = _root(core, np.where(sizes > 0, sizes, 1))
+    root = covariance_root(core, sizes)
     for batch in split_rows(count, max(_BATCH_NUMBERS // len(mean), 1)):
         noise = rng.standard_normal((batch.stop - batch.start, len(mean) + (tail.size if tail else 0))).T
         if not tail:
@@ -45,8 +45,12 @@ def coefficient_draws(
         )
 
 
-def _root(matrix: Array, sizes: Array) -> Array:
-    """Return R with ``R @ R.T`` the matrix. It is unique, so rounding cannot flip a draw's sign."""
+def covariance_root(matrix: Array, sizes: Array) -> Array:
+    """Return R with ``R @ R.T`` the matrix, given the sizes of its variables.
+
+    It is unique, so rounding cannot flip a draw's sign.
+    """
+    sizes = np.where(sizes > 0, sizes, 1)
     values, vectors = np.linalg.eigh(matrix / np.outer(sizes, sizes))
     return sizes[:, None] * (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
 

@@ -1,13 +1,15 @@
 """`sample` for gam, lm and glm."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, FormulaError, choose, warn
-from gamformula.inference.predict import standard_errors
+from gamformula.formula.rows import NewRows
+from gamformula.inference.new_groups import GroupEffect, new_group_effects
 from gamformula.inference.sampling import coefficient_draws, predictor_draws, response_draws
 from gamformula.inference.shuffle import generators
 from gamformula.linalg import Array, check_memory, numerics
@@ -43,8 +45,8 @@ class Sampling(Predicting):
         draws : int, default 1000
         seed : int, default 0
         exclude, unconditional, offset, weights
-            As for `predict`. A new response includes a fresh draw, for each row, of any random effect
-            that is excluded or whose level is unseen.
+            As for `predict`, except that each unseen level of a random effect gets a draw of its own,
+            which its rows share. A new response also includes such a draw of any excluded random effect.
 
         Returns
         -------
@@ -63,9 +65,10 @@ class Sampling(Predicting):
             raise DataError(
                 "the model has a coefficient for every row, so there is no posterior to draw from"
             )
-        design, family, (first, second) = self._model.design, self.family, generators(seed, 2)
+        design, family = self._model.design, self.family
+        coefficient_rng, response_rng, group_rng = generators(seed, 3)
         batches = coefficient_draws(
-            self._model.posterior.coefficients, self._covariance(unconditional), draws, first
+            self._model.posterior.coefficients, self._covariance(unconditional), draws, coefficient_rng
         )
         header = pd.RangeIndex(draws, name="draw")
         if kind == "coef":
@@ -86,6 +89,8 @@ class Sampling(Predicting):
         width = family.predictors + 3 * len(labels)
         check_memory(float(width) * draws * len(data.index), f"{draws:,} draws for {len(data.index):,} rows")
         values = predictor_draws(design, data.rows, wanted, batches, draws)
+        for effect in self._group_effects(new, data, wanted, with_excluded=kind == "prediction"):
+            effect.add_draws(values, group_rng)
         if kind == "mean":
             values = np.array([family.responses(eta) for eta in values])
         elif kind == "prediction":
@@ -94,18 +99,29 @@ class Sampling(Predicting):
                     "new responses are drawn without the model's AR(1) correlation. Each row's draws are "
                     "right, but not those of a total or difference over rows."
                 )
-            errors = standard_errors(self._new_group_spreads(data, wanted))
-            values = self._new_responses(values, errors, self._new_weights(new, data, weights), second)
+            values = self._new_responses(values, self._new_weights(new, data, weights), response_rng)
         columns = pd.MultiIndex.from_product([labels, header]) if len(labels) > 1 else header
         values = data.spread(values.transpose(1, 2, 0).reshape(len(data.rows), len(columns)))
         values = family.labelled(values) if kind == "prediction" else values
         return pd.DataFrame(values, data.index, columns, copy=False)
 
-    def _new_responses(self, etas: Array, errors: Array, weights: Array, rng: np.random.Generator) -> Array:
-        """Simulate from each draw of the predictors, after adding noise with the given standard errors."""
-        values, noisy = np.empty((*etas.shape[:2], 1)), errors.any()
+    def _group_effects(
+        self, new: Any, data: NewRows, wanted: list[str], with_excluded: bool
+    ) -> list[GroupEffect]:
+        model = self._model
+
+        @cache
+        def levels(key: str) -> Array:
+            return data.rows.codes(key) if new is None else model.recipe.groups(new, key)[data.complete]
+
+        return new_group_effects(
+            model.design, model.recipe, model.posterior, data.rows, wanted, levels, with_excluded
+        )
+
+    def _new_responses(self, etas: Array, weights: Array, rng: np.random.Generator) -> Array:
+        """Simulate a response from each draw of the linear predictors."""
+        values = np.empty((*etas.shape[:2], 1))
         for own, eta in zip(values, etas, strict=True):
-            eta = eta + errors * rng.standard_normal(eta.shape) if noisy else eta
             own[:, 0] = response_draws(self.family, eta, weights, self.scale, rng)
         if count := int(np.isnan(values).sum()):
             warn(
