@@ -8,7 +8,7 @@ import gamformula as gf
 from gamformula.design import coordinates, layout
 from gamformula.design import data as model_data
 from gamformula.fit import pirls
-from gamformula.fit.search import hessian_correction
+from gamformula.fit.hessian import hessian_correction
 from gamformula.fit.surrogate import Surrogate
 
 MODELS = [

@@ -249,6 +249,10 @@ class Family(ABC):
         """Mark rows that are best fitted by an infinite first predictor: -1 or 1 for its sign, else 0."""
         return None
 
+    def abandoned(self, response: Response, eta: Array) -> int:
+        """Count the rows whose means are absurdly large, which only a loss that levels off allows."""
+        return 0
+
     def saturated(self, weights: Array, counts: Array, log_scale: float) -> tuple[float, float, float]:
         """Return the part of the saturated log-likelihood that varies with the scale.
 

@@ -12,6 +12,8 @@ from gamformula.families.links import LINKS
 from gamformula.linalg import Array
 
 _ALMOST_MINUS_ONE = -1 + 2**-53
+_LARGEST_LOG_MEAN = 230.0  # the cube of a larger mean would overflow
+_ABANDONED = 1e6  # a mean so many times its response
 
 
 class ExponentialFamily(Family):
@@ -288,6 +290,24 @@ class InverseGaussian(_Positive):
     """Positive values whose variance grows as the cube of the mean. Links: 1/mu^2, inverse, identity, log."""
 
     name, links, power = "inverse.gaussian", ("1/mu^2", "inverse", "identity", "log"), 3
+
+    outputs_are_linked = True
+
+    def _capped(self, eta: Array) -> Array:
+        """Keep the mean finite. The deviance levels off at 1 / y, so a fit may well send a row further."""
+        return np.minimum(eta, _LARGEST_LOG_MEAN) if self.link.name == "log" else eta
+
+    def mean(self, eta: Array) -> Array:
+        return super().mean(self._capped(eta))
+
+    def derivatives(self, response: Response, eta: Array, expected: bool = False) -> Derivatives:
+        return super().derivatives(response, self._capped(eta), expected)
+
+    def information_gradient(self, response: Response, eta: Array, expected: bool = False) -> Array:
+        return super().information_gradient(response, self._capped(eta), expected)
+
+    def abandoned(self, response: Response, eta: Array) -> int:
+        return int(np.count_nonzero(self.mean(eta) > _ABANDONED * response.y))
 
     def unit_deviance(self, y: Array, mean: Array) -> Array:
         return ((y - mean) / mean) ** 2 / y

@@ -1,61 +1,74 @@
-"""The range of each smoothing parameter, and a scan of it for other local optima."""
+"""A scan of the smoothing parameters for other local optima. It works on the surrogate, and so needs no rows."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 
 import numpy as np
+import scipy
 
-from gamformula.fit import newton
+from gamformula.fit import newton, pirls
 from gamformula.fit.criteria import Line
-from gamformula.fit.penalty import Penalty
+from gamformula.fit.penalty import Taylor
+from gamformula.fit.ranges import Ranges
 from gamformula.fit.solution import Solution
 from gamformula.fit.surrogate import Surrogate
-from gamformula.linalg import Array, NotPositiveDefinite
-from gamformula.matrix import Bordered
+from gamformula.linalg import Array
 
-_WIDEST_SCAN = 500
-_MOST_TRADES = 10
-_STRANDED = 8.0  # so far above its starting value, a log smoothing parameter is as good as infinite
+_WIDEST_SCAN = 500  # coefficients
+_MOST_TRADES = 20
+_STRANDED = 8.0  # so far from the middle of its range, a log smoothing parameter may feel no pull back
 _PROMISING = 1.5  # another basin this close in value may win once the other parameters adapt
-_COUPLED = 0.15  # a correlation between log smoothing parameters that lets one stand in for the other
-
-
-class Ranges(NamedTuple):
-    """Each log smoothing parameter's bounds and starting value.
-
-    At the bounds the penalty is negligible, or overwhelming, in every one of its directions.
-    """
-
-    lower: Array
-    initial: Array
-    upper: Array
-
-    @classmethod
-    def of(cls, penalty: Penalty, information: Bordered) -> Self:
-        lengths = np.append(np.ones(penalty.size), np.sum(penalty.extra**2, axis=1))
-        precision = penalty.diagonal_of(information) / lengths**2
-        ranges = np.zeros((3, len(penalty.weights)))
-        for j, weights in enumerate(penalty.weights):
-            seen = precision[weights > 0]
-            balance = np.log(np.maximum(seen, 1e-8 * seen.max() or 1) / weights[weights > 0])
-            ranges[:, j] = balance.min() - 22, balance.mean(), balance.max() + 18
-        return cls(*ranges)
+_COUPLED = 0.15  # a correlation between two penalties' effects that lets one stand in for the other
+_FAINT = 14.0  # so far below the middle, penalties decide little but what the data cannot
+_CLEAR_WIN, _FEW_ROWS = 2.0, 250
+_JOINT_SHIFTS = np.arange(-24.0, 13.0, 4.0)
 
 
 def other_basins(surrogate: Surrogate, x: Array, ranges: Ranges, exact: bool) -> Iterator[Array]:
     """Yield other minima of the surrogate that beat the one at `x` or, unless it is `exact`, come close."""
     count, solution = len(ranges.lower), surrogate.solve(x)
-    lower, upper = np.append(ranges.lower, x[count:]), np.append(ranges.upper, x[count:])
-    seen, bar = [_shrinkage(solution)], None
-    for start in _restarts(surrogate, solution, x, ranges):
-        bar = surrogate(x).value + (-1e-4 if exact else _PROMISING / 3) if bar is None else bar
-        found, value = newton.minimise(surrogate, start, lower, upper)
-        # At the lower bound the model interpolates, where GCV and ML have spurious minima.
-        if value < bar and (found[:count] > ranges.lower).all():
+    log_sp, parameters = x[:count], x[count:]
+    lower, upper = np.append(ranges.lower, parameters), np.append(ranges.upper, parameters)
+    seen = [_shrinkage(solution)]
+    slack = -1e-4 if exact else _PROMISING / 3
+    value_here = cache(lambda: surrogate(x).value)
+    for restart, margin in _restarts(surrogate, solution, log_sp, ranges):
+        bar = value_here() + slack - margin
+        start = np.append(restart, parameters).clip(lower, upper)
+        watched = _Watched(surrogate)
+        found, value = newton.minimise(watched, start, lower, upper)
+        if watched.met_cliff:  # only the true criterion can judge this restart
+            if np.isfinite(surrogate(start).value):
+                yield start
+        elif value < bar and not _interpolates(surrogate, found[:count], ranges):
             shrinkage = _shrinkage(surrogate.solve(found))
             if min(np.abs(shrinkage - other).max() for other in seen) > 0.02:
                 seen.append(shrinkage)
                 yield found
+
+
+@dataclass
+class _Watched:
+    """A surrogate that notes whether it was asked for a point where its Hessian is not positive definite.
+
+    If some rows' losses are concave, the surrogate falls without limit on the way to such a point.
+    """
+
+    surrogate: Surrogate
+    met_cliff: bool = False
+
+    def __call__(self, x: Array) -> Taylor:
+        expansion = self.surrogate(x)
+        self.met_cliff |= not (np.isfinite(expansion.value) or self.surrogate.criterion.family.canonical)
+        return expansion
+
+
+def _interpolates(surrogate: Surrogate, log_sp: Array, ranges: Ranges) -> bool:
+    """Tell whether some directions have lost all their penalties. GCV and ML have spurious minima there."""
+    criterion, vanished = surrogate.criterion, log_sp <= ranges.lower
+    return bool(vanished.any() and criterion.penalty.leaves_free(vanished))
 
 
 def _shrinkage(solution: Solution) -> Array:
@@ -63,46 +76,92 @@ def _shrinkage(solution: Solution) -> Array:
     return solution.strength.traces(solution.inverse)
 
 
-def _restarts(surrogate: Surrogate, solution: Solution, x: Array, ranges: Ranges) -> Iterator[Array]:
-    """Vary each parameter alone over its range, and yield the other dips. Then let rivals trade places."""
-    head, count = surrogate.criterion.penalty.extra.shape[1], len(ranges.lower)
-    places = np.arange(len(x))
-    for j, weights in enumerate(solution.strength.parts):
-        columns, here = np.flatnonzero(weights), x[j]
-        if columns[-1] >= head or len(columns) > _WIDEST_SCAN:
-            dips = [ranges.initial[j]] if here > ranges.initial[j] + _STRANDED else []
+def _restarts(
+    surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: Ranges
+) -> Iterator[tuple[Array, float]]:
+    """Yield log smoothing parameters from which to descend, and the margin by which the result must win."""
+    for start in _each_alone(surrogate, solution, log_sp, ranges):
+        yield start, 0.0
+    # With few rows, overlapping terms have several optima of much the same support, and the far ones are
+    # often wild between the rows. So a regular optimum, which is the one that mgcv reaches, is left only for
+    # a clearly better one. With many rows every start must lead to the same fit, and the margin vanishes.
+    stranded = np.abs(log_sp - ranges.middle) > _STRANDED
+    margin = 0.0 if stranded.any() else _CLEAR_WIN * min(_FEW_ROWS / surrogate.criterion.totals.rows, 1)
+    for start in _several_at_once(surrogate, log_sp, ranges, stranded):
+        yield start, margin
+
+
+def _several_at_once(surrogate: Surrogate, log_sp: Array, ranges: Ranges, stranded: Array) -> Iterator[Array]:
+    """Move penalties that can stand in for each other: those of one term, or of terms that overlap."""
+    penalty = surrogate.criterion.penalty
+    if len(log_sp) < 2 or (penalty.size > _WIDEST_SCAN and not stranded.any()):
+        return
+    overlapping = _coupling(surrogate, ranges.middle - _FAINT) & ~penalty.same_term
+    coupled = (overlapping | penalty.same_term) & ~np.eye(len(log_sp), dtype=bool)
+    suspect = overlapping.any(axis=1) | (stranded & coupled.any(axis=1))
+    if not suspect.any():
+        return
+    groups = scipy.sparse.csgraph.connected_components(coupled, directed=False)[1]
+    for group in np.unique(groups[suspect]):
+        yield from _together(surrogate, log_sp, ranges, groups == group)
+    yield from islice(_trades(log_sp, ranges, coupled), _MOST_TRADES)
+    yield from islice(_handovers(log_sp, ranges, overlapping, penalty.same_term), _MOST_TRADES)
+
+
+def _each_alone(surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: Ranges) -> Iterator[Array]:
+    """Vary each parameter over its range with the others held, and yield the other dips."""
+    penalty = surrogate.criterion.penalty
+    tail = slice(penalty.extra.shape[1], penalty.size)
+    for j, (weights, here) in enumerate(zip(penalty.weights, log_sp, strict=True)):
+        if weights[tail].any() or np.count_nonzero(weights) > _WIDEST_SCAN:  # no cheap scan exists
+            dips = [ranges.middle[j]] if here > ranges.middle[j] + _STRANDED else []
         else:
             steps = np.arange(-np.floor(here - ranges.lower[j]), max(ranges.upper[j] - here, 1), 1.0)
-            values = surrogate.along(solution, Line(columns, weights[columns], np.exp(steps)))
+            values = surrogate.along(solution, Line(*solution.strength.isolated(j), np.exp(steps)))
             dips = (here + steps[_other_dips(values, int(np.abs(steps).argmin()))]).tolist()
         for dip in dips:
-            yield np.where(places == j, dip, x)
-    # A penalty that has run off to infinity feels no pull back, although its term might explain a
-    # pattern better than an overlapping one does. To find out, both must move at once.
-    stranded = x[:count] > ranges.initial + _STRANDED
-    for j, rivals in _rivals(surrogate, ranges, stranded) if count > 1 and stranded.any() else ():
-        start = x.copy()
-        start[rivals], start[j] = ranges.initial[rivals] + 6, ranges.initial[j] - 1
+            yield np.where(np.arange(len(log_sp)) == j, dip, log_sp)
+
+
+def _together(surrogate: Surrogate, log_sp: Array, ranges: Ranges, group: Array) -> Iterator[Array]:
+    """Shift a group of coupled parameters as one, from the middle of their ranges, and yield the dips.
+
+    Two terms that nearly span the same functions differ by little, so it takes huge coefficients in both
+    to use the difference. That basin opens only when all their penalties are faint at once.
+    """
+    shifted = (np.clip(ranges.middle + shift, ranges.lower + 1, ranges.upper) for shift in _JOINT_SHIFTS)
+    points = [np.where(group, moved, log_sp) for moved in shifted]
+    values = np.array([surrogate(np.append(point, surrogate.parameters)).value for point in points])
+    padded = np.concatenate([[np.inf], values, [np.inf]])
+    for at in np.flatnonzero((values < padded[:-2]) & (values <= padded[2:])):
+        yield points[at]
+
+
+def _trades(log_sp: Array, ranges: Ranges, coupled: Array) -> Iterator[Array]:
+    """Bring back a penalty that has run off to infinity, while raising those that took over its work."""
+    infinite = log_sp > ranges.middle + _STRANDED
+    for j in np.flatnonzero(infinite & coupled.any(axis=1)):
+        start = np.where(coupled[j], ranges.middle + 6, log_sp)
+        start[j] = ranges.middle[j] - 1
         yield start
-        if (
-            len(both := rivals[stranded[rivals]]) and j < both.min()
-        ):  # or they may be holding each other there
-            yield np.where(np.isin(places, [j, *both]), np.append(ranges.initial + 2, x[count:]), x)
+        partners = np.flatnonzero(coupled[j] & infinite)
+        if len(partners) and j < partners.min():  # they may be holding each other there
+            yield np.where(np.isin(np.arange(len(log_sp)), [j, *partners]), ranges.middle + 2, log_sp)
 
 
-def _rivals(surrogate: Surrogate, ranges: Ranges, which: Array) -> list[tuple[int, Array]]:
-    """Pair some parameters with the others whose penalties act on much the same functions."""
-    middle = surrogate.criterion.penalty.at(ranges.initial)
-    try:
-        inverse = Solution(surrogate.model, middle).inverse
-    except NotPositiveDefinite:
-        return []
-    overlaps = middle.pair_traces(inverse, inverse)
-    coupled = overlaps > _COUPLED * np.sqrt(np.outer(overlaps.diagonal(), overlaps.diagonal()))
-    np.fill_diagonal(coupled, False)
-    return [(j, np.flatnonzero(row)) for j, row in enumerate(coupled) if which[j] and row.any()][
-        :_MOST_TRADES
-    ]
+def _handovers(log_sp: Array, ranges: Ranges, overlapping: Array, same_term: Array) -> Iterator[Array]:
+    """Shrink away each term that overlaps another, so that the other must do the work of both."""
+    working = overlapping.any(axis=1) & (log_sp < ranges.middle + _STRANDED)
+    for term in np.unique(same_term[working], axis=0):
+        yield np.where(term, np.maximum(log_sp, ranges.middle + _STRANDED), log_sp)
+
+
+def _coupling(surrogate: Surrogate, log_sp: Array) -> Array:
+    """Mark the pairs of parameters whose penalties act on much the same functions of the data."""
+    strength = surrogate.criterion.penalty.at(log_sp)
+    inverse = pirls.damped(surrogate.model, strength).inverse
+    overlaps = strength.pair_traces(inverse, inverse)
+    return overlaps > _COUPLED * np.sqrt(np.outer(overlaps.diagonal(), overlaps.diagonal()))
 
 
 def _other_dips(values: Array, home: int) -> list[int]:

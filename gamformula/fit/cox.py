@@ -14,7 +14,7 @@ from scipy import sparse
 
 from gamformula.families import CoxPH, Family
 from gamformula.families.cox import Baseline, last_steps, status_and_strata
-from gamformula.fit.problem import Curvature, Problem, Quadratic
+from gamformula.fit.problem import Curvature, Pilot, Problem, Quadratic
 from gamformula.fit.shards import Shards
 from gamformula.fit.totals import Totals
 from gamformula.linalg import EPSILON, Array, check_memory
@@ -155,8 +155,11 @@ class CoxProblem(Problem):
             coefficients, float(state.deviance), back @ score, back.congruent(Bordered(information)), True
         )
 
-    def start(self, size: int, pilot: Array | None = None) -> Quadratic:
+    def start(self, size: int, pilot: Pilot | None = None) -> Quadratic:
         return self.quadratic(np.zeros(size))
+
+    def is_convex_at(self, coefficients: Array) -> bool:
+        return True
 
     def flat_start(self, size: int) -> Quadratic:
         return replace(self.start(size), score=np.zeros(size))

@@ -23,26 +23,26 @@ from gamformula.matrix import Bordered, Factorisation
 class Line:
     """Solutions along a path on which one smoothing parameter is multiplied by each of `factors`.
 
-    The multiplied penalty, on the coefficients `columns` with `weights`, is diagonalised against the
-    inverse Hessian, so that the whole path costs one eigendecomposition.
+    The multiplied penalty is diagonalised against the inverse Hessian, so that the whole path costs one
+    eigendecomposition. `root` and `shares` are as `Strength.isolated` gives them.
     """
 
-    columns: Array
-    weights: Array
+    root: Array
+    shares: Array
     factors: Array
     _known: list[Any] = field(default_factory=list)  # the last spectrum, which is usually asked for twice
 
     def spectrum(self, inverse: Bordered) -> tuple[Array, Array]:
-        """Return the eigenvectors, scaled by the penalty's root, and each eigenvalue's stretch of the Hessian."""
+        """Return the eigenvectors, times the penalty's root, and each eigenvalue's stretch of the Hessian."""
         if self._known and self._known[0] is inverse:
             return self._known[1]
-        roots = np.sqrt(self.weights)
-        values, vectors = eigh(
-            inverse.head.take(self.columns, 0).take(self.columns, 1) * roots * roots[:, None]
-        )
-        values = values.clip(0, 1 - 1e-14)[:, None]
-        self._known[:] = inverse, (roots[:, None] * vectors, 1 - values + values * self.factors)
+        values, vectors = eigh(self.root @ inverse.head @ self.root.T)
+        self._known[:] = inverse, (self.root.T @ vectors, self.stretch(values.clip(0, 1 - 1e-14)))
         return self._known[1]
+
+    def stretch(self, shares: Array) -> Array:
+        """Return how a matrix grows at each factor, in directions where the penalty has given shares of it."""
+        return 1 - shares[:, None] + shares[:, None] * self.factors
 
 
 @dataclass(frozen=True)
@@ -155,15 +155,13 @@ class Laplace(Criterion):
             + complexity / 2
             - self._flat * np.log(2 * np.pi * scale / self.gamma) / 2
         )
-        bend = 0 if self.scale is not None else -1 / (4 * scale**2 * self.gamma * (term - second))
+        bend = 0 if self.scale is not None else -0.25 / (scale * scale * self.gamma * (term - second))
         return Taylor(value, np.array([1 / (2 * scale * self.gamma), 0.5]), np.array([[bend, 0], [0, 0]]))
 
     def along(self, solution: Solution, line: Line, deviance: Array, roughness: Array, drift: Array) -> Array:
-        shares = line.weights / solution.strength.total[line.columns]
-        stretch = line.spectrum(self.sensitivity(solution))[1]
-        complexity = (
-            np.log(stretch / (1 - shares[:, None] + shares[:, None] * line.factors)).sum(axis=0) + drift
-        )
+        hessian_stretch = line.spectrum(self.sensitivity(solution))[1]
+        penalty_stretch = line.stretch(line.shares)
+        complexity = np.log(hessian_stretch).sum(axis=0) - np.log(penalty_stretch).sum(axis=0) + drift
         misfit, here = (
             deviance + roughness,
             solution.deviance + solution.strength.roughness(solution.coefficients),
@@ -215,7 +213,7 @@ class PredictionError(Criterion):
     def along(self, solution: Solution, line: Line, deviance: Array, roughness: Array, drift: Array) -> Array:
         inverse = solution.inverse
         vectors, stretch = line.spectrum(inverse)
-        spread = (inverse.head - self.sensitivity(solution).head)[np.ix_(line.columns, line.columns)]
+        spread = inverse.head - self.sensitivity(solution).head
         edf = inverse.size - solution.strength.total @ self.penalty.diagonal_of(inverse)
         fall = np.einsum("ij,ij->j", vectors, spread @ vectors) @ ((line.factors - 1) / stretch)
         return self._value(deviance, edf - fall + drift)

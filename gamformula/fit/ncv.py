@@ -204,7 +204,7 @@ class _Objective:
             )  # the line search backs off from a high value, but not from infinity
             return min(value, 10 * first) / unit, gradient / unit
 
-        lower = np.maximum(ranges.lower, np.minimum(ranges.initial - _ROUGHEST, start))
+        lower = np.maximum(ranges.lower, np.minimum(ranges.middle - _ROUGHEST, start))
         found = scipy.optimize.minimize(
             scaled,
             start,
@@ -219,7 +219,7 @@ class _Objective:
 def cross_validate(search: Search, pilot: Iterate, neighbourhoods: Neighbourhoods) -> Iterate:
     """Minimise the criterion, from near the `pilot` optimum and from a smooth fit."""
     criterion = CrossValidation(search.problem, neighbourhoods, search.criterion.gamma)
-    objective, initial = _Objective(search, criterion, pilot.surrogate.model), search.ranges.initial
+    objective, initial = _Objective(search, criterion, pilot.surrogate.model), search.ranges.middle
     objective(pilot.x)
     starts = (np.clip(pilot.x, initial - _RESPONSIVE, initial + _RESPONSIVE), initial + _RESPONSIVE / 2)
     finished = [objective.descend(start) for start in starts]

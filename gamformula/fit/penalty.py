@@ -74,6 +74,28 @@ class Penalty:
             mask[columns] = True
         return mask
 
+    @cached_property
+    def same_term(self) -> Array:
+        """Whether each pair of smoothing parameters penalises any coefficient in common."""
+        touched = self.weights[:, : self.size] > 0
+        for rows, columns in self.coupled:
+            touched[:, columns] |= self.weights[:, self.size :][:, rows].any(axis=1, keepdims=True)
+        return touched @ touched.T
+
+    def leaves_free(self, removed: Array) -> bool:
+        """Tell whether removing some smoothing parameters' penalties leaves a direction with none."""
+        remaining = self.weights[~removed].sum(axis=0) + self.fixed
+        if (self.weights[removed].any(axis=0) & (remaining == 0))[: self.size].any():
+            return True
+        for rows, columns in self.coupled:
+            directions = self.extra[rows, columns][remaining[self.size :][rows] > 0]
+            if (
+                len(directions) < directions.shape[1]
+                or np.linalg.matrix_rank(directions) < directions.shape[1]
+            ):
+                return True
+        return False
+
     def along(self, vectors: Array) -> Array:
         """Return the components of coefficient vectors along the directions."""
         return (
@@ -165,6 +187,17 @@ class Strength:
         totals = self.total.take(penalty.diagonal_part)
         shares = self.parts.take(penalty.diagonal_part, 1) / totals
         value, gradient, pairs = np.log(totals).sum(), shares.sum(axis=1), shares @ shares.T
+        for log_determinant, whitened in self._whitened:
+            size = whitened.shape[1]
+            flat = whitened.reshape(len(whitened), size**2)
+            value += log_determinant
+            gradient, pairs = gradient + flat[:, :: size + 1].sum(axis=1), pairs + flat @ flat.T
+        return Taylor(value, gradient, np.diag(gradient) - pairs)
+
+    @cached_property
+    def _whitened(self) -> list[tuple[float, Array]]:
+        """For each term with extra directions, its log |S|, and each S_j in coordinates where S is I."""
+        penalty, found = self.penalty, []
         for rows, columns in penalty.coupled:
             # Pivoted QR of rows sorted by size keeps small penalties accurate beside huge ones.
             totals, parts = self.total[penalty.size :][rows], self.parts[:, penalty.size :][:, rows]
@@ -172,10 +205,20 @@ class Strength:
             order = np.argsort(-np.abs(stacked).max(axis=1))
             q, r, _ = linalg.qr(stacked[order], mode="economic", pivoting=True, check_finite=False)
             whitened = np.array([_weighted_square(q, row) for row in (parts / totals)[:, order]])
-            flat = whitened.reshape(len(parts), len(r) ** 2)
-            value += 2 * np.log(np.abs(r.diagonal())).sum()
-            gradient, pairs = gradient + flat[:, :: len(r) + 1].sum(axis=1), pairs + flat @ flat.T
-        return Taylor(value, gradient, np.diag(gradient) - pairs)
+            found.append((2 * np.log(np.abs(r.diagonal())).sum(), whitened))
+        return found
+
+    def isolated(self, j: int) -> tuple[Array, Array]:
+        """Return a root of S_j, which must not reach the tail, and its eigenvalues relative to S."""
+        penalty, part = self.penalty, self.parts[j]
+        own = np.flatnonzero(part[: penalty.size])
+        root = np.zeros((len(own), penalty.extra.shape[1]))
+        root[np.arange(len(own)), own] = np.sqrt(part[own])
+        shares = [part[own] / self.total[own]]
+        if (extra := part[penalty.size :]).any():
+            root = np.vstack([root, np.sqrt(extra[extra > 0])[:, None] * penalty.extra[extra > 0]])
+            shares += [np.linalg.eigvalsh(whitened[j]).clip(0, 1 - 1e-14) for _, whitened in self._whitened]
+        return root, np.concatenate(shares)
 
 
 def _weighted_square(rows: Array, weights: Array) -> Array:

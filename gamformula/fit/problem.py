@@ -24,6 +24,7 @@ from gamformula.matrix import Bordered, Transform
 _TILT = 1e-9
 _PARAMETER_STEP = 2e-4  # for central differences in a family's own parameters
 _UNINFORMED = 1e-6  # a pilot fit is not trusted where it leaves a row this share of its usual information
+_PILOT_MARGIN = 0.25  # nor where it goes beyond the range of its own predictions by this share of that range
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,19 @@ class Curvature(NamedTuple):
     parameters: Array
     drift: Drift | None
     reach: float  # the largest quadratic form of a row in `middle`
+
+
+class Pilot(NamedTuple):
+    """A fit to some of the rows: its coefficients in the shards' columns, and its linear predictors' ranges."""
+
+    columns: Array
+    lowest: Array
+    highest: Array
+
+    def vouches_for(self, eta: Array) -> Array:
+        """Mark the rows whose linear predictors are like those that it saw. Others may be wild."""
+        margin = _PILOT_MARGIN * (self.highest - self.lowest)
+        return ((self.lowest - margin <= eta) & (eta <= self.highest + margin)).all(axis=1)
 
 
 class Problem:
@@ -130,8 +144,8 @@ class Problem:
             coefficients, partial(_expand, self.family, self._tilts, self.to_columns @ coefficients, expected)
         )
 
-    def start(self, size: int, pilot: Array | None = None) -> Quadratic:
-        """Return the working model at the family's starting values, or at the columns' `pilot` coefficients."""
+    def start(self, size: int, pilot: Pilot | None = None) -> Quadratic:
+        """Return the working model at the family's starting values, or wherever it is safe at the `pilot`."""
         return self._sum(np.zeros(size), partial(_expand_at_start, self.family, self.totals.mean, pilot))
 
     def flat_start(self, size: int) -> Quadratic:
@@ -154,6 +168,18 @@ class Problem:
     def largest_move(self, step: Array) -> float:
         """Return the most that a change in the coefficients moves a linear predictor."""
         return self.shards.sum_predicted(self.to_columns @ step, _largest_product)
+
+    def is_convex_at(self, coefficients: Array) -> bool:
+        """Tell whether every row's loss curves upwards in each of its linear predictors."""
+        if self.family.canonical:
+            return True
+        return not self.shards.sum_predicted(self.to_columns @ coefficients, partial(_concave, self.family))
+
+    def as_pilot(self, coefficients: Array) -> Pilot:
+        """Offer a fit to these rows as the start for more."""
+        columns = self.to_columns @ coefficients
+        ends = np.array(self.shards.sum_predicted(columns, _predictor_ends))
+        return Pilot(columns, ends.min(axis=0), ends.max(axis=0))
 
     def _as_curvature(self, gradient: Array, reach: float, extra: tuple | None) -> Curvature:
         back = self.to_columns.transposed
@@ -178,6 +204,15 @@ class Problem:
 
 def _largest_product(rows: Predicted) -> Largest:
     return Largest(np.abs(rows.eta - rows.offset).max())
+
+
+def _predictor_ends(rows: Predicted) -> list[Array]:
+    return [rows.eta.min(axis=0), rows.eta.max(axis=0)]
+
+
+def _concave(family: Family, rows: Predicted) -> int:
+    information = family.derivatives(rows.response, rows.eta).information
+    return int(np.count_nonzero(information.diagonal(axis1=1, axis2=2) < 0))
 
 
 def _finite_or_infinite(value: float) -> float:
@@ -223,15 +258,14 @@ def _expand_at(family: Family, tilts: Array, eta: Array, expected: bool, shard: 
     return Derivatives(deviance, score, information)
 
 
-def _expand_at_start(family: Family, mean: float, pilot: Array | None, shard: Shard) -> Derivatives:
+def _expand_at_start(family: Family, mean: float, pilot: Pilot | None, shard: Shard) -> Derivatives:
     eta = family.start(shard.response, mean)
     local = family.derivatives(shard.response, eta, expected=True)
     if pilot is not None:
-        guess = shard.predictors(pilot)
+        guess = shard.predictors(pilot.columns)
         better = family.derivatives(shard.response, guess, expected=True)
-        trusted = np.isfinite(better.deviance) & (
-            better.information[:, 0, 0] > _UNINFORMED * local.information[:, 0, 0]
-        )
+        informed = better.information[:, 0, 0] > _UNINFORMED * local.information[:, 0, 0]
+        trusted = pilot.vouches_for(guess) & informed & np.isfinite(better.deviance)
         eta = guess if trusted.all() else np.where(trusted[:, None], guess, eta)
         local = better if trusted.all() else family.derivatives(shard.response, eta, expected=True)
     shift = eta - shard.offset

@@ -6,21 +6,25 @@ there and keeps the move only if the true criterion fell. The fixed point is the
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from gamformula.fit import newton, pirls, plenty
-from gamformula.fit.basins import Ranges, other_basins
+from gamformula.fit.basins import other_basins
 from gamformula.fit.criteria import Criterion
-from gamformula.fit.penalty import Taylor
+from gamformula.fit.hessian import hessian_correction
+from gamformula.fit.penalty import Strength, Taylor
 from gamformula.fit.problem import Problem, Quadratic
+from gamformula.fit.ranges import Ranges
 from gamformula.fit.surrogate import Surrogate
 from gamformula.linalg import Array, NotPositiveDefinite
 
 TOLERANCE = 1e-8  # in log-likelihood: about 0.0002 standard errors in any fitted value
 _ROUGH = 0.5
 _LOOSENESS = 30  # how far `plenty.safe_decrement` usually falls short of what is safe
-_MAX_ROUNDS = 80
+_MAX_ROUNDS, _MAX_WIDENINGS = 80, 4
+_SAME_MODE = 0.01  # in log-likelihood
 # Where a likelihood's mode is about to vanish, the criterion falls without limit towards a cliff. The
 # sign is that many moves have been refused, down to very short ones.
 _CLIFF_REFUSALS, _CLIFF_RADIUS = 10, 0.01
@@ -59,6 +63,17 @@ class Iterate:
     def parameters(self) -> Array:
         return self.x[len(self.log_sp) :]
 
+    @property
+    def coefficients(self) -> Array:
+        """The coefficients after the last Newton step, which is already known."""
+        if self.failure:
+            return self.surrogate.model.coefficients
+        return self.surrogate.solve(self.x).coefficients
+
+    def beats(self, other: "Iterate") -> bool:
+        """Tell whether this is an optimum, and a better one."""
+        return not self.failure and self.value < other.value - 1e-4
+
 
 class Search:
     """Finds the parameters that minimise a criterion.
@@ -79,50 +94,82 @@ class Search:
         self.start, self.warm, self.rough = start, warm, rough
         self.count = len(self.penalty.weights)
         self.ranges = Ranges.of(self.penalty, start.information)
-        lower, upper = problem.family.parameter_bounds()
-        self.lower, self.upper = np.append(self.ranges.lower, lower), np.append(self.ranges.upper, upper)
 
     def run(self) -> Iterate:
         """Descend to a local optimum, then look for better ones."""
-        best = self.descend(self.first_iterate())
-        if self.widen(best):
-            best = self.descend(best)
-        for _ in range(0 if self.rough else 2 * self.count):
-            winner = next((rival for rival in self.rivals(best) if rival.value < best.value - 1e-4), None)
+        best = self.local_optimum(self.first_iterate())
+        for _ in range(0 if self.rough else 2 * self.count + 1):
+            winner = next((rival for rival in self.rivals(best) if rival.beats(best)), None)
             if winner is None:
                 break
             best = replace(winner, rounds=best.rounds + winner.rounds)
+        self.ranges = self.ranges_at(best)
         return best
 
-    def widen(self, best: Iterate) -> bool:
-        """Raise the upper bounds if the family's own spread has shrunk so far that they are too low."""
-        if best.failure or not self.problem.family.signed or not (best.log_sp > self.ranges.upper - 1).any():
-            return False
-        problem = self.problem.with_parameters(best.parameters)
-        model = problem.quadratic(best.surrogate.model.coefficients, expected=True)
-        upper = np.fmax(Ranges.of(self.penalty, model.information).upper, self.ranges.upper)
-        if not (upper > self.ranges.upper + 3).any():
-            return False
-        self.ranges, self.upper[: self.count] = self.ranges._replace(upper=upper), upper
-        return True
+    def ranges_at(self, iterate: Iterate) -> Ranges:
+        """Measure the ranges on all the rows at an iterate, so that the start leaves no trace in them."""
+        if self.problem.family.linear or not np.isfinite(iterate.value):
+            return self.ranges
+        return Ranges.of(self.penalty, iterate.surrogate.model.information)
+
+    def local_optimum(self, current: Iterate) -> Iterate:
+        """Descend until no bound is in the way that the fit itself does not call for."""
+        fresh = self.ranges_at(current)
+        for _ in range(_MAX_WIDENINGS):
+            ranges = fresh.including(current.log_sp)
+            current = self.descend(current, ranges)
+            fresh = self.ranges_at(current)
+            if current.failure or not ranges.held_back(current.log_sp, fresh):
+                break
+        return current
 
     def rivals(self, best: Iterate) -> Iterator[Iterate]:
         """Yield the optima of other basins that might beat `best`."""
+        if (other := self.other_mode(best)) is not None:
+            yield self.local_optimum(other)
+        if self.hopeless(best):
+            return
         # Away from home the surrogate is exact for a linear family, and nearly so with many rows.
-        exact = self.problem.family.linear or self.tolerance(best) > 1e3 * TOLERANCE
-        for x in () if self.hopeless(best) else other_basins(best.surrogate, best.x, self.ranges, exact):
-            if not (rival := self.descend(self.move(best, x, 1e-3))).failure:
-                yield rival
+        exact = self.problem.family.linear or plenty.is_quadratic(best.surrogate)
+        for x in other_basins(best.surrogate, best.x, self.ranges_at(best).including(best.log_sp), exact):
+            yield self.local_optimum(self.move(best, x, 1e-3))
+
+    def other_mode(self, best: Iterate) -> Iterate | None:
+        """Fit the coefficients afresh, and return that fit if its penalised deviance is lower.
+
+        Where a row's loss levels off, a smooth fit can give the row up, and no later step wins it back.
+        """
+        problem, model = self.problem.with_parameters(best.parameters), best.surrogate.model
+        if problem.is_convex_at(model.coefficients):
+            return None
+        strength = self.penalty.at(best.log_sp)
+        if not np.isfinite((fresh := self.from_scratch(problem, strength)).deviance):
+            return None
+        fresh = pirls.settle(problem, fresh, strength, _SAME_MODE)[0]
+        reached = problem.deviance(best.coefficients) + strength.roughness(best.coefficients)
+        gain = (reached - pirls.penalised_deviance(fresh, strength)) / pirls.rough_scale(problem, reached)
+        return self.settle(best.x, fresh, _SAME_MODE) if gain > _SAME_MODE else None
+
+    @cached_property
+    def cold_start(self) -> Quadratic:
+        """The working model at the family's own starting values."""
+        return self.problem.start(len(self.start.score)) if self.warm else self.start
+
+    def from_scratch(self, problem: Problem, strength: Strength) -> Quadratic:
+        """Take one step from the family's own starting values."""
+        return problem.quadratic(pirls.damped(self.cold_start, strength).coefficients)
 
     def hopeless(self, best: Iterate) -> bool:
         """Tell whether the criterion means nothing here: at a cliff, or with every class predicted exactly."""
         family = self.problem.family
-        separated = family.categorical and best.surrogate.model.deviance < _SEPARATED
-        return not np.isfinite(best.value) or (family.signed and bool(best.failure or separated))
+        separated = (family.categorical or (not family.signed and family.discrete)) and (
+            best.surrogate.model.deviance < _SEPARATED
+        )
+        return not np.isfinite(best.value) or separated or (family.signed and bool(best.failure))
 
     def first_iterate(self) -> Iterate:
         """Start where half of each term is shrunk, or else from the pilot."""
-        start, log_sp = self.start, self.ranges.initial
+        start, log_sp = self.start, self.ranges.middle
         if not self.warm:
             return self.smooth_enough(log_sp, pirls.first_model(self.problem, start, self.penalty.at(log_sp)))
         if self.count:
@@ -138,7 +185,7 @@ class Search:
             model = self.problem.quadratic(before.coefficients)
         # From a pilot that misjudged a rare level, it can be hundreds of steps back.
         if pirls.overshot(self.problem, before, model):
-            model = pirls.first_model(self.problem, self.problem.start(len(start.score)), before.strength)
+            model = pirls.first_model(self.problem, self.cold_start, before.strength)
         return self.smooth_enough(log_sp, model)
 
     def smooth_enough(self, log_sp: Array, model: Quadratic) -> Iterate:
@@ -156,13 +203,16 @@ class Search:
         return max(plenty.safe_decrement(iterate.surrogate), TOLERANCE) if self.warm else TOLERANCE
 
     def is_last(self, current: Iterate, x: Array, gain: float) -> bool:
-        """Tell whether the step to `x`, which promises some gain, can be taken unchecked."""
+        """Tell whether the step to `x`, which promises some gain, can be the last.
+
+        Unless nothing is left to gain, it must be seen to move none of the rows far.
+        """
         if np.abs(x - current.x)[self.count :].max(initial=0) >= plenty.LAST_MOVE:
             return False
         decrement, tolerance = max(gain, current.error), self.tolerance(current)
-        if decrement <= tolerance:
+        if decrement <= (tolerance if self.rough else TOLERANCE):
             return True
-        near = self.warm and decrement <= min(_LOOSENESS * tolerance, 1) and tolerance > TOLERANCE
+        near = tolerance > TOLERANCE and decrement <= min(_LOOSENESS * tolerance, 1) and not self.rough
         return near and plenty.is_short(self.problem, current.surrogate.solve(x), decrement)
 
     def settle(self, x: Array, model: Quadratic, tolerance: float, lever: Array | None = None) -> Iterate:
@@ -198,7 +248,10 @@ class Search:
             solution.model, solution.strength
         ):
             old = old if problem is self.problem else problem.quadratic(old.coefficients)
-            model = min(model, old, key=lambda model: pirls.penalised_deviance(model, solution.strength))
+            starts = [model, old]
+            if pirls.overshot(problem, solution, model):
+                starts.append(self.from_scratch(problem, solution.strength))
+            model = min(starts, key=lambda model: pirls.penalised_deviance(model, solution.strength))
         if not np.isfinite(model.deviance):
             return replace(origin, value=np.inf, failure="coefficients")
         return self.settle(x, model, tolerance, origin.surrogate.lever)
@@ -208,7 +261,7 @@ class Search:
             return iterate
         return self.settle(iterate.x, iterate.surrogate.model, tolerance, iterate.surrogate.lever)
 
-    def descend(self, current: Iterate) -> Iterate:
+    def descend(self, current: Iterate, ranges: Ranges) -> Iterate:
         """Run a trust-region method on the surrogate."""
         radius, last_gain, slow, refusals = _RADIUS, np.inf, False, 0
         for rounds in range(1, _MAX_ROUNDS + 1):
@@ -217,7 +270,7 @@ class Search:
             if not len(current.x) or not np.isfinite(current.value):
                 return current
             correction = hessian_correction(self.problem, current.surrogate, current.x) if slow else None
-            x, value = self.propose(current, radius, correction)
+            x, value = self.propose(current, ranges, radius, correction)
             gain, tolerance = current.value - value, self.tolerance(current)
             change = np.abs(x - current.x)
             if self.is_last(current, x, gain):
@@ -237,11 +290,17 @@ class Search:
                 return replace(current, rounds=rounds, failure=trial.failure if stuck else current.failure)
             else:
                 radius, slow, refusals = change.max() / 3, slow or gain < 1, refusals + 1
-                if self.problem.family.signed and refusals >= _CLIFF_REFUSALS and radius < _CLIFF_RADIUS:
+                if (
+                    not self.problem.family.canonical
+                    and refusals >= _CLIFF_REFUSALS
+                    and radius < _CLIFF_RADIUS
+                ):
                     break
         return replace(current, failure=current.failure or "smoothing parameters", rounds=rounds)
 
-    def propose(self, current: Iterate, radius: float, correction: Array | None) -> tuple[Array, float]:
+    def propose(
+        self, current: Iterate, ranges: Ranges, radius: float, correction: Array | None
+    ) -> tuple[Array, float]:
         origin = current.x
 
         def corrected(x: Array) -> Taylor:
@@ -249,31 +308,7 @@ class Search:
             return current.surrogate(x).plus(Taylor(pull @ (x - origin) / 2, pull, correction))
 
         radii = np.where(np.arange(len(origin)) < self.count, radius, min(radius, _PARAMETER_RADIUS))
-        lower, upper = np.maximum(self.lower, origin - radii), np.minimum(self.upper, origin + radii)
+        least, most = self.problem.family.parameter_bounds()
+        lower = np.maximum(np.append(ranges.lower, least), origin - radii)
+        upper = np.minimum(np.append(ranges.upper, most), origin + radii)
         return newton.minimise(current.surrogate if correction is None else corrected, origin, lower, upper)
-
-
-def hessian_correction(problem: Problem, surrogate: Surrogate, x: Array) -> Array:
-    """Return the true Hessian less the surrogate's, by differencing their exact gradients."""
-    size, step = len(x), 0.01
-    if problem.family.linear or plenty.is_quadratic(surrogate):
-        return np.zeros((size, size))
-    last = surrogate.solve(x)
-
-    def gap(moved: Array) -> Array:
-        """Return the true gradient less the surrogate's; NaN where there is none."""
-        nearby = problem.with_parameters(moved[size - len(surrogate.parameters) :])
-        try:
-            solution = surrogate.solve(moved)
-            model = nearby.quadratic(solution.coefficients - last.step)
-            fresh = Surrogate.measure(nearby, surrogate.criterion, model, solution.strength)(moved)
-        except NotPositiveDefinite:
-            return np.full(size, np.nan)
-        return (
-            fresh.gradient - surrogate(moved).gradient if np.isfinite(fresh.value) else np.full(size, np.nan)
-        )
-
-    # After an unchecked last step the gap at x itself is small, but not beside the step's effect.
-    here = np.nan_to_num(gap(x)) if pirls.unsettled(problem, last, None) > TOLERANCE else 0
-    correction = np.nan_to_num(np.array([gap(moved) for moved in x + step * np.eye(size)]) - here) / step
-    return (correction + correction.T) / 2

@@ -114,13 +114,15 @@ class Surrogate:
         """Approximate the surrogate along a line through a solution, up to a constant."""
         strength, coefficients = solution.strength, solution.coefficients
         vectors, stretch = line.spectrum(solution.inverse)
-        components = coefficients[line.columns] @ vectors
+        head = len(vectors)
+        components = coefficients[:head] @ vectors
         moves = components[:, None] * (line.factors - 1) / stretch
-        directions = np.zeros((len(coefficients), len(line.columns)))
-        directions[line.columns] = vectors
+        directions = np.zeros((len(coefficients), len(line.root)))
+        directions[:head] = vectors
         path = coefficients[:, None] - (solution.inverse @ directions) @ moves
         squares = self.criterion.penalty.along(path) ** 2
-        roughness = strength.total @ squares + (line.factors - 1) * (line.weights @ squares[line.columns])
+        own_roughness = np.sum((line.root @ path[:head]) ** 2, axis=0)
+        roughness = strength.total @ squares + (line.factors - 1) * own_roughness
         deviance = solution.deviance + strength.roughness(coefficients) + components @ moves - roughness
         drift = 0 if self.lever is None else self.lever @ (path - coefficients[:, None])
         deviance = deviance if self.model.signed else np.maximum(deviance, self.model.resolution)

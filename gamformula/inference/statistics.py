@@ -79,6 +79,8 @@ class RowSums:
         The centred sums of squares of the weighted residuals, from the fit and from the mean.
     perfect : int
         Rows at the edge of the response's range that are fitted almost exactly.
+    abandoned : int
+        As the family counts them.
     eta : ndarray or None
         The linear predictors, if they were kept.
     """
@@ -91,6 +93,7 @@ class RowSums:
     unexplained: float
     total: float
     perfect: int
+    abandoned: int
     eta: Array | None
 
     @classmethod
@@ -99,8 +102,9 @@ class RowSums:
         sums, eta = problem.shards.sum_predicted(
             columns, partial(_row_sums, problem.family, problem.totals.mean, keep)
         )
-        loss, deviance, null, pearson, skew, perfect, *moments = sums.tolist()
-        unexplained, total = (moments[at + 1] - moments[at] ** 2 / rows for at in (0, 2))
+        loss, deviance, null, pearson, skew, perfect, abandoned = sums[:7].tolist()
+        moments = sums[7:]
+        unexplained, total = (float(moments[at + 1] - moments[at] ** 2 / rows) for at in (0, 2))
         return cls(
             loss,
             deviance,
@@ -110,6 +114,7 @@ class RowSums:
             unexplained,
             total,
             int(perfect),
+            int(abandoned),
             np.vstack(eta) if keep else None,
         )
 
@@ -137,6 +142,7 @@ def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple
         0
         if sides is None
         else np.count_nonzero((deviance < _NEARLY_PERFECT * response.weights) & (sides != 0)),
+        family.abandoned(response, eta),
         *(ours.sum(), ours @ ours, flat.sum(), flat @ flat),
     ]
     return np.array(sums), [eta] if keep else []

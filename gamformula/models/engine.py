@@ -17,7 +17,7 @@ from gamformula.families import ExponentialFamily, Family
 from gamformula.fit.cox import make_problem
 from gamformula.fit.criteria import Criterion, Laplace, PredictionError
 from gamformula.fit.ncv import NeighbourhoodError, Neighbourhoods, cross_validate
-from gamformula.fit.problem import Problem
+from gamformula.fit.problem import Pilot, Problem
 from gamformula.fit.search import Iterate, Search
 from gamformula.fit.whitening import Autocorrelation, WhitenedShards
 from gamformula.formula.values import Numeric
@@ -58,11 +58,7 @@ class Optimum:
 
     @property
     def coefficients(self) -> Array:
-        """The coefficients after the last Newton step, which is already known."""
-        surrogate = self.best.surrogate
-        return (
-            surrogate.model.coefficients if self.best.failure else surrogate.solve(self.best.x).coefficients
-        )
+        return self.best.coefficients
 
     @property
     def score(self) -> float:
@@ -108,8 +104,8 @@ def optimise(prepared: Prepared, settings: Settings, rough: bool = False) -> Opt
     return Optimum(design, problem.with_parameters(best.parameters), best, notes)
 
 
-def _pilot(prepared: Prepared, settings: Settings) -> tuple[Family, Array | None]:
-    """Fit some of the rows of a large problem. Return the family and the columns' coefficients to start from.
+def _pilot(prepared: Prepared, settings: Settings) -> tuple[Family, Pilot | None]:
+    """Fit some of the rows of a large problem. Return the family and the fit to start from.
 
     The search then runs to convergence on all the rows, so a poor or failed pilot only costs passes.
     """
@@ -129,7 +125,7 @@ def _pilot(prepared: Prepared, settings: Settings) -> tuple[Family, Array | None
         return family, None
     if found.best.failure:
         return family, None
-    return found.problem.family, found.design.to_columns @ found.coefficients
+    return found.problem.family, found.problem.as_pilot(found.coefficients)
 
 
 def _criterion(problem: Problem, design: Design, settings: Settings) -> Criterion:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gamformula.errors import warn
 from gamformula.families import Family
-from gamformula.fit.search import hessian_correction
+from gamformula.fit.hessian import true_hessian
 from gamformula.inference.posterior import corrected_covariance
 from gamformula.inference.variance import likelihood_uncertainty
 from gamformula.linalg import Array, check_memory, numerics
@@ -101,8 +101,7 @@ class Fitted(Result[Model, Training]):
             or not np.isfinite(best.value)
         ):
             return None
-        correction = hessian_correction(self._resumable.problem(model), best.surrogate, best.x)
-        return best.surrogate(best.x).hessian + correction
+        return true_hessian(self._resumable.problem(model), best.surrogate, best.x)
 
     @cached_property
     @numerics()

@@ -100,6 +100,12 @@ def conclude(
     notes += runaway_notes(problem, data, design, posterior, prepared.recipe)
     if sums.perfect:
         notes += separation_notes(problem, data, design, posterior, prepared.recipe)
+    if sums.abandoned:
+        notes.append(
+            f"the fit gives up on {sums.abandoned:,} of the rows: their fitted means are over a million times their "
+            f"responses, which costs little in the {family.name} family. The usual cause is a covariate with a "
+            'long tail. Take its logarithm, or use bs="cr" or family="Gamma".'
+        )
     if np.isnan(scale):
         notes.append(
             "the model has a coefficient for every row, so no standard errors or tests can be computed."

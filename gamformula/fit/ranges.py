@@ -1,0 +1,47 @@
+"""The range over which each smoothing parameter makes a difference."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gamformula.fit.penalty import Penalty
+from gamformula.linalg import Array
+from gamformula.matrix import Bordered
+
+_BELOW, _ABOVE = 26.0, 18.0  # how far the bounds lie beyond where penalty and information balance
+_LEAST_INFORMATION = 1e-8  # as a share of the most that any of a penalty's directions has
+_MOVED = 3.0
+
+
+class Ranges(NamedTuple):
+    """Each log smoothing parameter's bounds, and the `middle` value at which it shrinks half of its term.
+
+    At the bounds the penalty is negligible, or overwhelming, in every one of its directions. That is
+    relative to the information, so the ranges hold only near the coefficients where they were measured.
+    """
+
+    lower: Array
+    middle: Array
+    upper: Array
+
+    @classmethod
+    def of(cls, penalty: Penalty, information: Bordered) -> Self:
+        lengths = np.append(np.ones(penalty.size), np.sum(penalty.extra**2, axis=1))
+        precision = np.abs(penalty.diagonal_of(information)) / lengths**2
+        ranges = np.zeros((3, len(penalty.weights)))
+        for j, weights in enumerate(penalty.weights):
+            own = weights > 0
+            seen = precision[own]
+            seen = np.maximum(seen, _LEAST_INFORMATION * seen.max() or 1)
+            balance = np.log(seen / weights[own])  # the log λ at which each direction is shrunk by half
+            ranges[:, j] = balance.min() - _BELOW, balance.mean(), balance.max() + _ABOVE
+        return cls(*ranges)
+
+    def including(self, log_sp: Array) -> "Ranges":
+        return Ranges(np.minimum(self.lower, log_sp), self.middle, np.maximum(self.upper, log_sp))
+
+    def held_back(self, log_sp: Array, fresh: "Ranges") -> bool:
+        """Tell whether a parameter has stopped at a bound that `fresh` ranges put well further out."""
+        below = (log_sp < self.lower + 1) & (fresh.lower < self.lower - _MOVED)
+        above = (log_sp > self.upper - 1) & (fresh.upper > self.upper + _MOVED)
+        return bool((below | above).any())
