@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special
 
 from gamformula.design.layout import Layout, split_rows
-from gamformula.formula.coding import CodedTerm, dense_matrix
+from gamformula.formula.coding import CodedTerm
 from gamformula.formula.rows import Rows
+from gamformula.inference.averaging import Margins, averaged_columns
 from gamformula.inference.predict import linear_predictors
 from gamformula.linalg import Array, symmetric_root
 from gamformula.matrix import Bordered
@@ -27,9 +28,21 @@ class Coded:
     """
 
     terms: Sequence[CodedTerm]
+    margins: Margins
     means: Array
     columns: Array
     to_columns: Array
+
+    def matrix(self, rows: Rows) -> Array:
+        """Return the terms' columns, averaged over any variables that the rows lack."""
+        return np.hstack([averaged_columns(term, rows, self.margins) for term in self.terms])
+
+    def combined(self, parts: Sequence[tuple[Array, Rows]]) -> Array:
+        """Return a weighted sum of centred rows, in the layout's `columns`."""
+        values = [self.matrix(rows) for _, rows in parts]
+        origin = values[0] if len(parts) > 1 else self.means
+        total = sum(weights * (own - origin) for (weights, _), own in zip(parts, values, strict=True))
+        return total @ self.to_columns
 
 
 @dataclass(frozen=True)
@@ -41,11 +54,12 @@ class Contrasts:
     layout : Layout
     predictor : int
     wanted : collection of str
+        The smooths and random effects.
     parts : sequence of (ndarray, Rows)
         Each has a weight and a row for every point. One part has weight one; several sum to zero.
     shift : ndarray
     coded : Coded, optional
-        The wanted terms, if they are parametric. They are then centred.
+        Any parametric terms, which are centred.
     """
 
     layout: Layout
@@ -133,18 +147,13 @@ class Contrasts:
         most = max(min(_RUN_NUMBERS // self.layout.size, _RUN_ROWS), 1)
         for run in split_rows(len(self), most) if len(self) else ():
             parts = [(weights[run, None], rows.take(run)) for weights, rows in self.parts]
-            if coded := self.coded:
-                values = [dense_matrix(coded.terms, rows) for _, rows in parts]
-                origin = values[0] if len(parts) > 1 else coded.means
-                total = sum(weights * (own - origin) for (weights, _), own in zip(parts, values, strict=True))
-                yield run, coded.columns, total @ coded.to_columns
-            else:
-                matrix: Array = sum(
-                    weights * self.layout.matrices(rows, self.wanted)[0][self.predictor].toarray()
-                    for weights, rows in parts
-                )
-                used = np.flatnonzero(matrix.any(axis=0))
-                yield run, used, matrix[:, used]
+            matrix = np.zeros((run.stop - run.start, self.layout.size))
+            for weights, rows in parts if self.wanted else ():
+                matrix += weights * self.layout.matrices(rows, self.wanted)[0][self.predictor].toarray()
+            if self.coded:
+                matrix[:, self.coded.columns] = self.coded.combined(parts)
+            used = np.flatnonzero(matrix.any(axis=0))
+            yield run, used, matrix[:, used]
 
 
 def _block(covariance: Bordered, columns: Array) -> Array:

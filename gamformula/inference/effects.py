@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -15,14 +14,24 @@ from gamformula.design.terms import Design, as_array
 from gamformula.errors import FormulaError, listing, suggest, warn
 from gamformula.families.links import Link
 from gamformula.formula.values import level_label, match_levels
+from gamformula.inference.averaging import Margins, terms_with
 from gamformula.inference.bands import Coded, Contrasts, stencil
 from gamformula.inference.covariates import Covariate, as_table, read_points
 from gamformula.inference.functions import TermFunction
+from gamformula.inference.mean_rows import (
+    coded_means,
+    mean_row,
+    parametric_source,
+    share_of,
+    weighted_mean_row,
+)
 from gamformula.inference.predict import prediction_notes, through_link
 from gamformula.linalg import Array, triangular_inverse
 from gamformula.matrix import Bordered
 
 _MOST_PAIRED_LEVELS = 50
+_ESTIMABLE = 1e-6
+_UNDETERMINED = 1e4  # the plain mean has so many times the variance of the weighted one only under separation
 _NEARLY_CENTRED = (
     0.2  # a function's mean, as a share of its size; smooths that share an id are centred jointly
 )
@@ -39,6 +48,10 @@ class Estimator:
         In the layout's columns.
     gram : callable
         Returns XᵀX in those columns. That takes a pass over the rows, so it waits until it is needed.
+    information : Bordered
+        XᵀWX in the internal coefficients.
+    margins : callable
+        Returns the `Margins` of the interactions, which also take a pass.
     rows : int
     level, df, multiple : float
         The confidence level, the degrees of freedom of the scale, and the pointwise critical value.
@@ -52,6 +65,8 @@ class Estimator:
     coefficients: Array
     covariance: Bordered
     gram: Callable[[], Bordered]
+    information: Bordered
+    margins: Callable[[], Margins]
     rows: int
     level: float
     df: float
@@ -74,28 +89,27 @@ class Estimator:
         if self.links:
             raise FormulaError('derivatives are on the scale of the link. Leave out scale="response".')
         usable = term.defined(x)
-        contrasts = self._combined(term, term.labels, _differentiated(term, x[usable], derivative, along))
-        band = self._band(contrasts.times(self.coefficients), contrasts)
+        contrasts = self._contrasts(
+            term, _differentiated(term, x[usable], derivative, along), self._mean_row(term)
+        )
+        band = self._band(contrasts)
         return _joined(as_table(term.covariates, x, index), band, usable)
 
     def table(self, term: TermFunction, x: Array, index: pd.Index | None = None) -> pd.DataFrame:
         """Tabulate a term at some points."""
         usable = term.defined(x)
-        own = self._own(term, x[usable])
-        whole = (
-            self._with_others(term, own) if self.links or (self.with_mean and self._is_centred(term)) else own
-        )
-        band = self._band((whole if self.links else own).times(self.coefficients), whole)
+        shown = self._predictor(term, x[usable]) if self.links else self._own(term, x[usable])
+        widened = self.with_mean and not self.links and self._is_centred(term)
+        band = self._band(shown, self._with_mean(term, x[usable]) if widened else None)
         if self.links:
             band = dict(zip(band, through_link(self.links[term.predictor], *band.values()), strict=True))
         return _joined(as_table(term.covariates, x, index), band, usable)
 
     def partial_residuals(self, term: TermFunction, x: Array, working: Array) -> Array:
         """Add working residuals to a term's values. On the response scale they follow the link's tangent."""
-        own = self._own(term, x)
         if not self.links:
-            return own.times(self.coefficients) + working
-        link, eta = self.links[term.predictor], self._with_others(term, own).times(self.coefficients)
+            return self._own(term, x).times(self.coefficients) + working
+        link, eta = self.links[term.predictor], self._predictor(term, x).times(self.coefficients)
         return link.mean(eta) + link.slope(eta) * working
 
     def difference(
@@ -125,31 +139,79 @@ class Estimator:
             for sign, x in zip((1, -1), sides, strict=True)
             for weights, points in _differentiated(term, x[usable], derivative, along)
         ]
-        wanted = [*term.labels, *(term.main_effects if means and not derivative else ())]
-        contrasts = self._combined(term, wanted, parts)
+        contrasts = self._contrasts(term, parts, self._mean_row(term), with_groups=means)
         named = [*others, replace(factor, name="first"), replace(factor, name="second")]
         table = as_table(named, np.column_stack([repeated, *codes]), index if len(pairs) == 1 else None)
-        return _joined(table, self._band(contrasts.times(self.coefficients), contrasts), usable)
+        return _joined(table, self._band(contrasts), usable)
 
-    def _combined(
-        self, term: TermFunction, wanted: Collection[str], parts: Sequence[tuple[Array, Array]]
+    def _contrasts(
+        self,
+        term: TermFunction,
+        parts: Sequence[tuple[Array, Array]],
+        centre: Array,
+        with_groups: bool = False,
     ) -> Contrasts:
-        layout, rows = self.design.layout, [(weights, term.rows(x)) for weights, x in parts]
-        coded = self._coded(term.source, term.predictor, wanted) if term.parametric else None
-        return Contrasts(layout, term.predictor, set(wanted), rows, np.zeros(layout.size), coded)
+        """Return a weighted sum of a term's values, with parametric terms less their values at the row `centre`.
+
+        `with_groups` adds the terms that give each level of a smooth's factor its mean.
+        """
+        layout = self.design.layout
+        rows = [(weights, term.rows(x)) for weights, x in parts]
+        keys = term.keys if term.parametric else term.groups if with_groups else ()
+        wanted = set() if term.parametric else {*term.labels, *self._random_intercepts(term.predictor, keys)}
+        coded = self._coded(term.predictor, keys, centre)
+        return Contrasts(layout, term.predictor, wanted, rows, np.zeros(layout.size), coded)
 
     def _own(self, term: TermFunction, x: Array) -> Contrasts:
-        return self._combined(term, term.labels, [(np.ones(len(x)), x)])
+        return self._contrasts(term, [(np.ones(len(x)), x)], self._mean_row(term))
 
-    def _coded(self, source: ParametricColumns, predictor: int, labels: Collection[str]) -> Coded:
-        layout, from_public = self.design.layout, source.from_public()
-        columns = layout.starts[layout.predictors.index(predictor)] + np.arange(source.width)
-        chosen = np.array([term.label in labels for term in source.terms for _ in term.names])
-        to_columns = triangular_inverse(from_public)[chosen]
-        used, means = to_columns.any(axis=0), self._means[predictor][columns] @ from_public[:, chosen]
-        return Coded(
-            [term for term in source.terms if term.label in labels], means, columns[used], to_columns[:, used]
-        )
+    def _with_mean(self, term: TermFunction, x: Array) -> Contrasts:
+        """Add the mean of all other terms, for the sake of its uncertainty (Marra and Wood 2012).
+
+        That mean is weighted by each row's information, so rows that tell nothing, such as those of a separated
+        level, do not count. The curves of a `by` factor all get the one overall mean.
+        """
+        layout = self.design.layout
+        overall = weighted_mean_row(self.design, term.predictor, self.information)
+        own = self._contrasts(term, [(np.ones(len(x)), x)], overall)
+        return replace(own, shift=overall - share_of(layout, overall, () if term.groups else own.wanted))
+
+    def _predictor(self, term: TermFunction, x: Array) -> Contrasts:
+        """Return the linear predictor with the other terms at their means. Each level keeps its own mean."""
+        layout, overall = self.design.layout, self._mean_row(term)
+        weighted = weighted_mean_row(self.design, term.predictor, self.information)
+        if overall @ (self.covariance @ overall) > _UNDETERMINED * weighted @ (self.covariance @ weighted):
+            overall = weighted
+        own = self._contrasts(term, [(np.ones(len(x)), x)], overall, with_groups=True)
+        return replace(own, shift=overall - share_of(layout, overall, own.wanted))
+
+    def _mean_row(self, term: TermFunction) -> Array:
+        return mean_row(self.design.layout, term.predictor, self.gram())
+
+    def _random_intercepts(self, predictor: int, keys: Collection[str]) -> list[str]:
+        """Return the smooths whose only variable is one of some factors."""
+        layout = self.design.layout
+        return [
+            label
+            for source, k in zip(layout.sources, layout.predictors, strict=True)
+            if k == predictor and not isinstance(source, ParametricColumns)
+            for label in source.labels
+            if len(needed := source.needs({label})) == 1 and needed[0] in keys
+        ]
+
+    def _coded(self, predictor: int, keys: Collection[str], centre: Array) -> Coded | None:
+        """Return the parametric terms that change with some variables, if there are any."""
+        layout = self.design.layout
+        at, source = parametric_source(layout, predictor)
+        if not (terms := terms_with(source.terms, keys)):
+            return None
+        chosen = np.array([term in terms for term in source.terms for _ in term.names])
+        to_columns = triangular_inverse(source.from_public())[chosen]
+        used = np.flatnonzero(to_columns.any(axis=0))
+        by_label = coded_means(layout, predictor, centre)
+        means = np.concatenate([by_label[term.label] for term in terms])
+        margins = self.margins() if any(len(term.parts) > 1 for term in terms) else {}
+        return Coded(terms, margins, means, layout.starts[at] + used, to_columns[:, used])
 
     def _is_centred(self, term: TermFunction) -> bool:
         """Whether a term is made to average zero over the data, the intercept taking up the rest."""
@@ -162,52 +224,40 @@ class Estimator:
         # What remains is to tell a sum-to-zero constraint from one at a point, whose band must close there.
         copies = [own for own in self.design.terms if own.label in term.source.labels]
         spans, functions = [self.design.columns(own) for own in copies], as_array(copies[0].from_public)
-        gram, means = self.gram().head, self._means[term.predictor]
+        gram, means = self.gram().head, self._mean_row(term)
         mean, square = sum(means[span] for span in spans), sum(gram[span, span] for span in spans)
         sizes = np.sqrt(np.sum(functions * (square @ functions), axis=0) / self.rows)
         return bool((np.abs(mean @ functions) <= _NEARLY_CENTRED * sizes).all())
 
-    def _with_others(self, term: TermFunction, own: Contrasts) -> Contrasts:
-        """Add the mean of all other terms (Marra and Wood 2012). Each level of `by` keeps its own mean."""
-        others = self._means[term.predictor]
-        if term.parametric:
-            return replace(own, shift=others)
-        left_out = self._mean_row(term.predictor, [*term.source.labels, *term.main_effects])
-        return replace(own, wanted={*term.labels, *term.main_effects}, shift=others - left_out)
-
-    @cached_property
-    def _means(self) -> dict[int, Array]:
-        """Each predictor's mean row of the model matrix; zero if it has no intercept to measure that by."""
-        layout, means = self.design.layout, {}
-        for at, source in enumerate(layout.sources):
-            if isinstance(source, ParametricColumns):
-                means[layout.predictors[at]] = row = np.zeros(layout.size)
-                if source.terms and not source.terms[0].parts:  # the intercept's column is all ones
-                    row[layout.starts[at]] = 1
-                    sums = self.gram() @ row
-                    row[:] = sums / sums[layout.starts[at]]
-        return means
-
-    def _mean_row(self, predictor: int, labels: Collection[str]) -> Array:
-        """Return the part of the mean row that some terms account for."""
-        layout, row = self.design.layout, np.zeros(self.design.layout.size)
-        for at, source in enumerate(layout.sources):
-            if not any(label in labels for label in source.labels):
-                continue
-            if isinstance(source, ParametricColumns):
-                coded = self._coded(source, predictor, labels)
-                row[coded.columns] = coded.means @ coded.to_columns
-            else:
-                span = slice(layout.starts[at], layout.starts[at] + source.width)
-                row[span] = self._means[predictor][span]
-        return row
-
-    def _band(self, estimates: Array, contrasts: Contrasts) -> dict[str, Array]:
+    def _band(self, shown: Contrasts, widened: Contrasts | None = None) -> dict[str, Array]:
+        """Return estimates, with their own band or that of the `widened` contrasts."""
+        estimates, contrasts = shown.times(self.coefficients), shown if widened is None else widened
         errors, multiple = contrasts.errors(self.covariance), self.multiple
+        if (arbitrary := self._arbitrary(shown)).any():
+            warn(
+                f"{arbitrary.sum():,} of the values need a combination of levels that never occurs in the data, "
+                "so they cannot be estimated and are NaN."
+            )
+        errors = np.where(arbitrary, 0, errors)
         if self.simultaneous:
             multiple = contrasts.simultaneous_multiple(self.covariance, errors, self.level, self.df)
         margin = multiple * errors
-        return {"estimate": estimates, "se": errors, "lower": estimates - margin, "upper": estimates + margin}
+        band = {"estimate": estimates, "se": errors, "lower": estimates - margin, "upper": estimates + margin}
+        return {name: np.where(arbitrary, np.nan, values) for name, values in band.items()}
+
+    def _arbitrary(self, contrasts: Contrasts) -> Array:
+        """Mark the values of an interaction that depend on which of its aliased coefficients was dropped."""
+        layout, coded = self.design.layout, contrasts.coded
+        if not (coded and coded.margins and self.design.aliases.size):
+            return np.zeros(len(contrasts), dtype=bool)
+        aliases = np.pad(self.design.aliases, ((0, layout.size - layout.head), (0, 0)))
+        labels = [term.label for term in coded.terms]
+        within = [
+            own for own in aliases.T if np.allclose(share_of(layout, own, labels), own, atol=_ESTIMABLE)
+        ]
+        # One generic combination of the aliases vanishes only where all of them do.
+        mixture = sum((np.sqrt(at + 2) * own for at, own in enumerate(within)), np.zeros(layout.size))
+        return np.abs(contrasts.times(mixture)) > _ESTIMABLE
 
     def _warn_of_extrapolation(self, term: TermFunction, x: Array) -> None:
         if not term.parametric:

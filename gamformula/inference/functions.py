@@ -19,7 +19,7 @@ from gamformula.design.smooth import RandomColumns
 from gamformula.errors import FormulaError
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.recipe import Recipe
-from gamformula.formula.rows import Rows
+from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.values import Factor, Numeric, Value
 from gamformula.inference.covariates import Covariate, crossed
@@ -46,8 +46,8 @@ class TermFunction:
         The variables that follow from the covariates.
     held : tuple of str
         The multipliers, which are held at one: a numeric `by`, or the variable of a random slope.
-    main_effects : dict
-        The terms that give each level of the `by` factor its mean, with the variable of each.
+    groups : dict
+        For a smooth with a curve for each level: that factor's other spellings in the model, with its own key.
     """
 
     label: str
@@ -58,7 +58,7 @@ class TermFunction:
     covariates: tuple[Covariate, ...]
     keys: tuple[str, ...]
     held: tuple[str, ...]
-    main_effects: Mapping[str, str]
+    groups: Mapping[str, str]
 
     @property
     def parametric(self) -> bool:
@@ -97,6 +97,12 @@ class TermFunction:
         bases = (self.basis, *getattr(self.basis, "margins", ())) if self.basis else ()
         return next((basis.boundary for basis in bases if basis.boundary), ())
 
+    @property
+    def _as_parametric(self) -> list[str]:
+        """The keys that its numeric covariates have in parametric terms, such as x in ``x:g``."""
+        keys = (Use(self.covariates[at].node, "term").key for at in self.numeric)
+        return [key for key in keys if key in self.recipe.uses and key not in self.recipe.levels]
+
     def defined(self, x: Array) -> Array:
         """Mark the points that have no missing value and are in the domain."""
         usable: Array = ~np.isnan(x).any(axis=1)
@@ -111,8 +117,12 @@ class TermFunction:
         evaluator = _Substituting(given, pd.RangeIndex(len(x)), self.recipe.env, self.recipe.states)
         variables = {key: evaluator.evaluate(self.recipe.uses[key].node) for key in self.keys}
         variables |= {key: Numeric(np.ones(len(x))) for key in self.held}
-        for key in self.main_effects.values():
-            variables[key] = variables[self.source.by.key].recode(self.recipe.levels[key])
+        for spelling, key in self.groups.items():
+            factor = variables[key]
+            assert isinstance(factor, Factor)
+            variables[spelling] = factor.recode(self.recipe.levels[spelling])
+        for key in self._as_parametric if self.groups else ():
+            variables[key] = given[self.recipe.uses[key].node.label]
         return Rows(variables, np.zeros(len(x)))
 
     def observed(self, rows: Rows) -> Array:
@@ -164,27 +174,29 @@ def term_function(
             covariates=tuple(covariates),
             keys=tuple(keys),
             held=(),
-            main_effects={},
+            groups={},
         )
 
     by, random = source.by, isinstance(source, RandomColumns)
     keys = [key for key in source.keys if key in recipe.levels or not random]
     held = [key for key in source.keys if key not in keys] + ([by.key] if by and not by.levels else [])
-    covariates, main_effects = _smooth_axes(source, keys, recipe), {}
+    covariates = _smooth_axes(source, keys, recipe)
     if by and by.levels:
         codes = np.array([source.labels.index(label) + by.skipped for label in labels])
         covariates.append(
             replace(Covariate.factor(recipe.uses[by.key].node, recipe.levels[by.key]), values=codes)
         )
         keys.append(by.key)
-        main_effects = {} if held or random else _main_effects(layout, recipe, layout.predictors[at], by.key)
+    factors = [key for key in keys if key in recipe.levels]
+    has_curves = not (held or random) and (by or isinstance(source, GroupedColumns))
+    groups = {other: key for key in factors if has_curves for other in _spellings(recipe, key)}
     return describe(
         labels[0] if len(labels) == 1 else by.label,
         labels=tuple(labels),
         covariates=tuple(covariates),
         keys=tuple(keys),
         held=tuple(held),
-        main_effects=main_effects,
+        groups=groups,
     )
 
 
@@ -247,18 +259,13 @@ def _columns_in(node: Node, recipe: Recipe) -> set[str]:
     return {part.name for part in node.walk() if isinstance(part, Name) and part.name in recipe.units}
 
 
-def _main_effects(layout: Layout, recipe: Recipe, predictor: int, by: str) -> dict[str, str]:
-    """Find the terms whose only variable is the same factor as `by`, however it is written."""
+def _spellings(recipe: Recipe, factor: str) -> list[str]:
+    """Find the variables that are the same factor, however it is written."""
 
     def identity(key: str) -> tuple[set[str], set[str]]:
-        return _columns_in(recipe.uses[key].node, recipe), set(recipe.levels.get(key, ()))
+        return _columns_in(recipe.uses[key].node, recipe), set(recipe.levels[key])
 
-    return {
-        label: keys[0]
-        for source, k in zip(layout.sources, layout.predictors, strict=True)
-        for label in source.labels
-        if k == predictor and len(keys := source.needs({label})) == 1 and identity(keys[0]) == identity(by)
-    }
+    return [key for key in recipe.levels if key in recipe.uses and identity(key) == identity(factor)]
 
 
 def parametric_ranges(layout: Layout, data: Data) -> dict[str, Array]:

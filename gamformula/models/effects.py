@@ -5,9 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from gamformula.errors import FormulaError, choose
+from gamformula.errors import FormulaError, choose, listing
+from gamformula.inference.averaging import Margins, inferred_margins, measure_margins
 from gamformula.inference.effects import Estimator
 from gamformula.inference.functions import TermFunction, parametric_ranges, term_function
+from gamformula.inference.mean_rows import coded_means, mean_row
 from gamformula.linalg import Array, numerics
 from gamformula.models import prediction
 from gamformula.models.predicting import Predicting
@@ -16,7 +18,7 @@ from gamformula.models.predicting import Predicting
 class Effects(Predicting):
     """The part of `Fit` that tabulates terms."""
 
-    _derived = (*Predicting._derived, "_ranges")
+    _derived = (*Predicting._derived, "_ranges", "_margins")
 
     @numerics()
     def effect(
@@ -39,7 +41,8 @@ class Effects(Predicting):
         term : str
             As the summary names it. ``"s(x):g"`` stands for all levels of a `by` factor, and a
             covariate's name will do if only one term uses it. A parametric term is centred on its training
-            mean, and an interaction includes the lower-order terms within it.
+            mean, an interaction includes the lower-order terms within it, and any other variables that a term
+            interacts with are averaged over the training rows.
         at : table, dict or sequence, optional
             Where to evaluate it; by default, on a grid over the training range. A sequence gives values of
             the first covariate. Covariates that are left out run over their grid.
@@ -87,22 +90,22 @@ class Effects(Predicting):
         ----------
         term : str
             A smooth with a `by` factor, such as ``"s(x):g"``, or any other term that has a factor. Of
-            several factors, the last is compared.
+            several factors, the last is compared. ``"s(x)"`` will do beside ``s(x, by=ordered(g))``.
         first, second : level, optional
             One that is left out runs over all other levels. With neither, each level is compared with
             every earlier one.
         at, derivative, simultaneous, level, along, unconditional
             As for `effect`. A simultaneous band holds for all the pairs at once.
         main_effect : bool, default True
-            Include the factor's own term, so that the result is the whole difference between the groups.
-            Without it, only the shapes of the centred smooths are compared.
+            Include the factor's parametric terms and random intercepts, so that the result is the whole
+            difference between the groups. Without it, only the shapes of the centred smooths are compared.
 
         Returns
         -------
         DataFrame
             The other covariates, `first` and `second`, then `estimate`, `se`, `lower` and `upper`.
         """
-        function = self._function(self._labels(term))
+        function = self._grouped(term)
         if not function.parametric:
             function = self._function(list(function.source.labels))
         estimator = self._estimator(level, simultaneous, unconditional, False, "link")
@@ -115,6 +118,41 @@ class Effects(Predicting):
         """The ranges of the numeric parametric variables. A smooth keeps its own."""
         assert self._resumable  # a loaded model has this cached
         return parametric_ranges(self._model.design.layout, self._resumable.data)
+
+    @cached_property
+    @numerics()
+    def _margins(self) -> Margins:
+        """The means that average an interaction over some of its variables."""
+        layout = self._model.design.layout
+        if self._resumable:
+            return measure_margins(layout, self._resumable.data)
+        means: dict[str, Array] = {}
+        for predictor in set(layout.predictors):
+            if (row := mean_row(layout, predictor, self._gram)).any():
+                means |= coded_means(layout, predictor, row)
+        return inferred_margins(layout, means, self._ranges)
+
+    def _grouped(self, name: Any) -> TermFunction:
+        """Resolve the term of a difference. One with no factor stands for the term that varies it by a factor."""
+        try:
+            named = [self._function(self._labels(name))]
+        except FormulaError:
+            if not isinstance(name, str) or not (matches := self._matches(name)):
+                raise
+            named = [self._function(labels) for labels in matches]
+        if not any(function.factors for function in named):
+            shared = _numeric_names(named[0])
+            others = (labels for labels in self._term_groups() if self._uses_all(labels, shared))
+            named += [own for own in map(self._function, others) if _numeric_names(own) == shared]
+        grouped = [own for own in named if own.factors and own.predictor == named[0].predictor]
+        if len(grouped) > 1:
+            choices = listing([own.label for own in grouped])
+            raise FormulaError(f"{name} varies with a factor in several terms. Name one of {choices}.")
+        return (grouped or named)[0]
+
+    def _uses_all(self, labels: list[str], names: set[str]) -> bool:
+        model = self._model
+        return names <= {model.recipe.uses[key].node.label for key in model.design.layout.needs(labels)}
 
     def _function(self, labels: list[str]) -> TermFunction:
         design = self._model.design
@@ -143,10 +181,12 @@ class Effects(Predicting):
         try:
             return prediction.find_terms(model.design, name, "term")
         except FormulaError:
-            matches = [labels for labels in self._term_groups() if self._goes_by(labels, name)]
-            if len(matches) != 1:
+            if len(matches := self._matches(name)) != 1:
                 raise
             return matches[0]
+
+    def _matches(self, name: str) -> list[list[str]]:
+        return [labels for labels in self._term_groups() if self._goes_by(labels, name)]
 
     def _goes_by(self, labels: list[str], name: str) -> bool:
         nodes = [self._model.recipe.uses[key].node for key in self._model.design.layout.needs(labels)]
@@ -170,6 +210,8 @@ class Effects(Predicting):
             design.to_columns @ self._model.posterior.coefficients,
             design.to_columns.congruent(self._covariance(unconditional)),
             lambda: self._gram,
+            self._model.posterior.information,
+            lambda: self._margins,
             self.nobs,
             level,
             df,
@@ -178,6 +220,10 @@ class Effects(Predicting):
             with_mean,
             links,
         )
+
+
+def _numeric_names(function: TermFunction) -> set[str]:
+    return {function.covariates[at].node.label for at in function.numeric}
 
 
 def _order(derivative: Any, along: str | None) -> int:

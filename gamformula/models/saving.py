@@ -114,7 +114,9 @@ def load(path: str | os.PathLike[str], env: Mapping[str, Any] | None = None) -> 
 
     def restore(kind: str, content: dict[str, Any]) -> Any:
         result = RESULTS[kind](content["model"], None)
-        vars(result).update({name: content[name.lstrip("_")] for name in result._derived})
+        vars(result).update(
+            {f"_{name}": value for name, value in content.items() if f"_{name}" in result._derived}
+        )
         return result
 
     env = check_env(env)

@@ -1,0 +1,69 @@
+"""The mean row of the model matrix, which gives a linear predictor's overall level."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from gamformula.design.layout import Layout
+from gamformula.design.parametric import ParametricColumns
+from gamformula.design.terms import Design
+from gamformula.linalg import Array
+from gamformula.matrix import Bordered, Transform
+
+
+def mean_row(layout: Layout, predictor: int, gram: Bordered) -> Array:
+    """Return a predictor's mean row, given XᵀX. It is zero if there is no intercept to measure it by."""
+    intercept = _intercept(layout, predictor)
+    return _normalised(layout, predictor, gram @ intercept) if intercept.any() else intercept
+
+
+def weighted_mean_row(design: Design, predictor: int, information: Bordered) -> Array:
+    """Return the mean row weighted by each row's information, given XᵀWX in the internal coefficients."""
+    layout, intercept = design.layout, _intercept(design.layout, predictor)
+    if not intercept.any():
+        return intercept
+    inverse = Transform(
+        tuple(b if isinstance(b, int) else np.linalg.pinv(b) for b in design.to_columns.blocks)
+    )
+    return _normalised(layout, predictor, inverse.transposed @ (information @ (inverse @ intercept)))
+
+
+def _intercept(layout: Layout, predictor: int) -> Array:
+    """Return the coefficients that give a column of ones; zeros if there is no intercept."""
+    at, source = parametric_source(layout, predictor)
+    coefficients = np.zeros(layout.size)
+    if source.terms and not source.terms[0].parts:
+        coefficients[layout.starts[at]] = 1
+    return coefficients
+
+
+def _normalised(layout: Layout, predictor: int, sums: Array) -> Array:
+    """Turn the columns' sums into means, and leave out the other predictors' columns."""
+    own = [source for source, k in zip(layout.sources, layout.predictors, strict=True) if k == predictor]
+    means = sums / (sums @ _intercept(layout, predictor))
+    return share_of(layout, means, [label for source in own for label in source.labels])
+
+
+def share_of(layout: Layout, row: Array, labels: Collection[str]) -> Array:
+    """Keep the part of a row that belongs to the sources of some terms."""
+    kept = np.zeros(layout.size)
+    for at, source in enumerate(layout.sources):
+        if any(label in labels for label in source.labels):
+            span = slice(layout.starts[at], layout.starts[at] + source.width)
+            kept[span] = row[span]
+    return kept
+
+
+def coded_means(layout: Layout, predictor: int, row: Array) -> dict[str, Array]:
+    """Express a mean row as the means of each parametric term's own columns, by label."""
+    at, source = parametric_source(layout, predictor)
+    means = row[layout.starts[at] :][: source.width] @ source.from_public()
+    return {term.label: means[places] for term, places in zip(source.terms, source.places, strict=True)}
+
+
+def parametric_source(layout: Layout, predictor: int) -> tuple[int, ParametricColumns]:
+    """Return a predictor's parametric columns, and their place among the sources."""
+    at = layout.predictors.index(predictor)
+    source = layout.sources[at]
+    assert isinstance(source, ParametricColumns)
+    return at, source
