@@ -153,3 +153,11 @@ def test_eigensolver_finds_negative_and_repeated_eigenvalues(rng):
     values, vectors = leading_eigenpairs(matrix.dot, 400, 20, tolerance=1e-7)
     close(values, np.sort(spectrum[:20])[::-1], 1e-9)
     close(matrix @ vectors, vectors * values, atol=1e-7)
+
+
+def test_one_far_value_takes_no_knot_from_a_large_sample():
+    """With it among the knots, the leading eigenvectors would describe the empty stretch that leads there."""
+    x = np.append(np.linspace(0, 1, 20_000), 300)[:, None]
+    columns, curve = learned("tp", x).evaluate(x[:-1]), np.sin(8 * x[:-1, 0])
+    assert (curve - columns @ np.linalg.lstsq(columns, curve)[0]).std() < 0.02
+    assert np.ptp(learned("tp", x).knots) < 1

@@ -99,6 +99,7 @@ def test_horseshoe_agrees_with_mgcv():
     close((ours["fit"] - theirs["fitted"]) / theirs["se"], 0, atol=0.6)
     close(ours["se"], theirs["se"], 0.3)
     close(fit.edf, theirs["edf"], 0.12)
+    close(fit.sp, theirs["sp"], 0.2)  # mgcv's own vary as much with the polygon's first vertex
 
 
 def test_horseshoe_does_not_leak_where_a_thin_plate_does():

@@ -1,8 +1,8 @@
 """The Basis interface, and the summary of the data that a basis is learned from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -174,8 +174,12 @@ class Basis(ABC):
         Whether the basis is identifiable beside an intercept without a sum-to-zero constraint.
     period : tuple of float, optional
         Where the cycle starts and ends, for a cyclic basis.
+    guessed_range : tuple of float, optional
+        If that period is only a guess, the values beyond which it must not be used.
     boundary : tuple of ndarray
         The polygons that enclose a bounded basis's domain, each of shape (vertices, 2) and not closed.
+    sp_scales : tuple of float
+        If the functions are not R's own, the factor for each penalty that gives `sp` its meaning in R.
     """
 
     k: int
@@ -183,7 +187,9 @@ class Basis(ABC):
     coordinates: Array | None = None
     centred: bool = False
     period: tuple[float, float] | None = None
+    guessed_range: tuple[float, float] | None = None
     boundary: tuple[Array, ...] = ()
+    sp_scales: tuple[float, ...] = ()
 
     cyclic: ClassVar[bool] = False
     bounded: ClassVar[bool] = False  # it needs polygons, which it is given as `xt["bnd"]`
@@ -206,6 +212,11 @@ class Basis(ABC):
     @abstractmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:
         """Set the basis up for some data."""
+
+    @classmethod
+    def needs_period(cls, xt: Mapping[str, Any], covariates: int) -> bool:
+        """Tell whether, with some settings and so many covariates, it is to be given `Options.period`."""
+        return cls.cyclic
 
     @classmethod
     def from_penalties(cls, *penalties: Array, **fields: Any) -> Self:
@@ -254,6 +265,27 @@ class Basis(ABC):
         """The penalty matrices."""
         return [root.T @ root for root in self.roots]
 
+    def scaled_roots(self) -> list[Array]:
+        """Return the roots as R scales them, but for a factor: the largest of the data's `row_sums`.
+
+        That makes each penalty comparable with XᵀX, and is what gives `sp` its meaning.
+        """
+        factors = self.sp_scales or [1.0] * len(self.roots)
+        pairs = zip(self.roots, factors, strict=True)
+        return [root * np.sqrt(factor / np.linalg.norm(root.T @ root, 1)) for root, factor in pairs]
+
+    def with_sp_of(self, ours: Array, theirs: Array, penalties: Sequence[Array]) -> Self:
+        """Give `sp` the meaning that it has for R's form of the same functions.
+
+        `ours` and `theirs` are the two forms' values on the data, and `penalties` are those of R's.
+        """
+        growth = np.linalg.norm(theirs, np.inf) / np.linalg.norm(ours, np.inf)
+        scales = (
+            float(growth**2 * np.linalg.norm(own, 1) / np.linalg.norm(other, 1))
+            for own, other in zip(self.penalties, penalties, strict=True)
+        )
+        return replace(self, sp_scales=tuple(scales))
+
     @property
     def null_dimension(self) -> int:
         """The number of functions that no penalty touches."""
@@ -265,6 +297,10 @@ class Basis(ABC):
     def extrapolates(self, covariates: int) -> list[bool]:
         """Say for each covariate whether it has values beyond the data, as a cycle or a factor has not."""
         return [not (self.cyclic or self.categorical)] * covariates
+
+    def covariate_bases(self, covariates: int) -> list["Basis"]:
+        """Return the basis that takes each covariate: this one, or one of its margins."""
+        return [self] * covariates
 
     def outside(self, x: Array) -> Array:
         """Mark the points, of shape (n, d), that are not in the domain. `evaluate` means nothing there."""

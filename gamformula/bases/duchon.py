@@ -24,7 +24,7 @@ class Duchon(ThinPlate):
 
     title = "a Duchon spline"
     kernel_size = 1.0
-    scales, complement = KernelBasis.scales, KernelBasis.complement
+    scales, knot_order, complement = KernelBasis.scales, KernelBasis.knot_order, KernelBasis.complement
 
     @classmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:

@@ -65,7 +65,7 @@ class KernelBasis(Basis):
         basis = cls(
             k=k, roots=(), centre=centre, knots=nothing, weights=nothing, polynomial_scales=nothing, **fields
         )
-        return replace(basis, knots=basis.positions(spread_sample(given, most)))
+        return replace(basis, knots=basis.positions(_knot_sample(given, most)))
 
     def truncated(self, covariates: Covariates, options: Options) -> Self:
         """Keep the k smoothest functions."""
@@ -75,6 +75,9 @@ class KernelBasis(Basis):
         if several and (not scales.all() or np.linalg.matrix_rank(polynomials / scales, tol=1e-9) < free):
             raise UnsuitableData("the points lie on one line or curve, so they cannot support a surface")
         values, vectors, allowed = self.spectrum(polynomials / scales)
+        if len(values) == len(self.knots):  # with nothing to cut, R's functions skip the eigenvectors
+            order = self.knot_order(options)
+            allowed = vectors[order].T @ self.complement(polynomials[order] / scales)
 
         # The wiggly part's values at the knots are vectors @ heights; the evaluated columns are those
         # made orthonormal, with unit mean square.
@@ -100,18 +103,29 @@ class KernelBasis(Basis):
             on_data = basis.functions(spread_sample(covariates.points, MAX_KNOTS))
         counts = covariates.counts if len(on_data) == len(covariates.counts) else None
         signs = np.append(np.copysign(1, on_data[0, :wiggly]), np.ones(free))  # LAPACK's are arbitrary
-        factors = signs * basis.scales(on_data, counts)
-        return replace(basis, roots=(root * factors,), coordinates=basis.coordinates * factors)
+        theirs, safe = basis.scales(on_data, counts), unit_scales(on_data, counts)
+        ratios = theirs / safe
+        usable = ratios.max() < _WIDEST_SCALES * ratios.min()
+        factors = signs * (theirs if usable else safe)
+        basis = replace(basis, roots=(root * factors,), coordinates=basis.coordinates * factors)
+        if usable:
+            return basis
+        their_root = root * theirs
+        return basis.with_sp_of(on_data * safe, on_data * theirs, [their_root.T @ their_root])
 
     def scales(self, on_data: Array, counts: Array | None) -> Array:
         """Return the factors that put functions, given at some points, on the scale of R's coefficients.
 
         That scale gives `sp` its meaning, and weighs the slices of a tensor product. Here it is the
-        covariates' own, unless their units are so extreme that only unit mean squares are safe.
+        covariates' own.
         """
-        plain = np.append(np.full(self.weights.shape[1], len(self.knots) ** -0.5), self.polynomial_scales)
-        unit = unit_scales(on_data, counts)
-        return plain if (plain / unit).max() < _WIDEST_SCALES * (plain / unit).min() else unit
+        return np.append(np.full(self.weights.shape[1], len(self.knots) ** -0.5), self.polynomial_scales)
+
+    def knot_order(self, options: Options) -> Array:
+        """Return the places of the knots in R's order, which here is the user's."""
+        if options.knots is None:
+            return np.arange(len(self.knots))
+        return np.argsort(np.unique(options.knots, axis=0, return_index=True)[1])
 
     def complement(self, constraints: Array) -> Array:
         """Return orthonormal columns that are orthogonal to the given ones."""
@@ -164,6 +178,17 @@ class KernelBasis(Basis):
 def spread_sample(points: Array, count: int) -> Array:
     """Choose at most `count` of some sorted points, spread evenly through their order."""
     return points[thinning_ranks(len(points), points.shape[1], count)]
+
+
+def _knot_sample(points: Array, count: int) -> Array:
+    """Choose at most `count` of some sorted points as knots: on a line, the middle one of each run.
+
+    The very ends are avoided. With heavy tails they lie far beyond the next knots, and the leading
+    eigenvectors would be spent on that empty stretch.
+    """
+    if len(points) <= count or points.shape[1] > 1:
+        return spread_sample(points, count)
+    return points[(2 * np.arange(count) + 1) * len(points) // (2 * count)]
 
 
 def unit_scales(values: Array, counts: Array | None) -> Array:

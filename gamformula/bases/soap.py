@@ -1,7 +1,7 @@
 """Soap film smooths (Wood, Bravington and Hedley 2008): so."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -81,7 +81,7 @@ class SoapFilm(Basis):
         shores = _shores(boundary, spacing)
         if len(shores) > 1:
             shores = _informed_shores(boundary, shores, spacing, covariates.points) or shores
-        splines = tuple(_cyclic_spline(sizes[at]) for at in shores)
+        splines = tuple(_cyclic_spline(np.linspace(0, 1, sizes[at])) for at in shores)
         grid = _grid(boundary, shores, spacing)
         if not len(grid.nodes):
             raise UnsuitableData(
@@ -108,9 +108,7 @@ class SoapFilm(Basis):
         blocks = [*(spline.roots[0] for spline in splines), *([root / heights] if kept.any() else [])]
         basis = cls(
             k=max(sizes),
-            roots=tuple(
-                np.split(linalg.block_diag(*blocks), np.cumsum([len(b) for b in blocks[:-1]], dtype=int))
-            ),
+            roots=_side_by_side(blocks),
             boundary=boundary,
             shores=shores,
             splines=splines,
@@ -119,8 +117,39 @@ class SoapFilm(Basis):
             strengths=strengths / heights,
         )
         films = solve(rim=basis._on_boundary(grid.places))
-        vars(basis)["_solution"] = grid, np.hstack([films, interior / heights])  # saves solving again
-        return basis
+        solution = grid, np.hstack([films, interior / heights])
+        sample = spread_sample(covariates.points, _POINTS_AT_ONCE)
+        if not basis.outside(sample).any():  # rows outside get an error of their own
+            basis = basis._solved(solution)._with_mgcvs_sp(sample, solve)
+        return basis._solved(solution)
+
+    def _solved(self, solution: tuple[Grid, Array]) -> Self:
+        """Keep a solution, which saves solving again."""
+        vars(self)["_solution"] = solution
+        return self
+
+    def _with_mgcvs_sp(self, points: Array, solve: Callable[..., Array]) -> Self:
+        """Scale the penalties as for mgcv's functions, each of which has a range of one over the data.
+
+        Its interior functions have a single source each, and its splines have `_staircase_knots`.
+        """
+        grid, values = self._solution
+        to_sources = np.linalg.inv(self.strengths)
+        splines = tuple(
+            _cyclic_spline(_staircase_knots(self.boundary[at], spline.k))
+            for at, spline in zip(self.shores, self.splines, strict=True)
+        )
+        twin = replace(self, splines=splines)
+        films = solve(rim=twin._on_boundary(grid.places))
+        interior = values[:, films.shape[1] :] @ to_sources
+        theirs = twin._solved((grid, np.hstack([films, interior]))).evaluate(points)
+        blocks = [spline.roots[0] for spline in splines]
+        if len(self.knots):
+            blocks.append(self.roots[-1][:, films.shape[1] :] @ to_sources)
+        ranges = np.ptp(theirs, axis=0)
+        ranges[ranges == 0] = 1
+        roots = [root / ranges for root in _side_by_side(blocks)]
+        return self.with_sp_of(self.evaluate(points), theirs / ranges, [root.T @ root for root in roots])
 
     @cached_property
     def _solution(self) -> tuple[Grid, Array]:
@@ -173,10 +202,22 @@ def _spline_sizes(boundary: Sequence[Array], options: Options, distinct: int) ->
     return [max(int(k * share + OFF_ROUND), _LEAST_K) for share in shares]
 
 
-def _cyclic_spline(k: int) -> Basis:
-    return CyclicCubicSpline.learn(
-        Covariates.of(np.linspace(0, 1, k)[:, None]), Options(k, period=(0.0, 1.0))
-    )
+def _cyclic_spline(shares: Array) -> Basis:
+    """Return the spline with knots at some shares of the way round a loop, from 0 to 1."""
+    return CyclicCubicSpline.learn(Covariates.of(shares[:, None]), Options(len(shares), period=(0.0, 1.0)))
+
+
+def _staircase_knots(loop: Array, k: int) -> Array:
+    """Place knots so that the loop passes equally many grid cells between each pair."""
+    crossed = np.append(0, np.abs(np.roll(loop, -1, axis=0) - loop).sum(axis=1).cumsum())
+    travelled = np.append(0, edge_lengths(loop).cumsum())
+    return np.interp(np.linspace(0, crossed[-1], k), crossed, travelled / travelled[-1])
+
+
+def _side_by_side(blocks: Sequence[Array]) -> tuple[Array, ...]:
+    """Widen the roots of penalties on successive runs of coefficients to all the coefficients."""
+    ends = np.cumsum([len(block) for block in blocks[:-1]], dtype=int)
+    return tuple(np.split(linalg.block_diag(*blocks), ends))
 
 
 def _spacing(boundary: Sequence[Array], cells: int | None, functions: int) -> float:

@@ -46,6 +46,9 @@ class ThinPlate(KernelBasis):
     def scales(self, on_data: Array, counts: Array | None) -> Array:
         return unit_scales(on_data, counts)
 
+    def knot_order(self, options: Options) -> Array:
+        return np.arange(len(self.knots))
+
     def complement(self, constraints: Array) -> Array:
         """Scaling follows, so the choice matters. This one gives R's functions."""
         return orthogonal_complement(constraints[::-1])[::-1, ::-1]

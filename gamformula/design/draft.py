@@ -36,6 +36,8 @@ class Draft:
         Public coefficients that are held at zero.
     allowed : ndarray, optional
         A basis for the public coefficients that the data can identify, if that is not all of them.
+    metric : ndarray, optional
+        Maps the columns' coefficients to those whose length measures a function's size, if theirs does not.
     """
 
     label: str
@@ -46,14 +48,16 @@ class Draft:
     parameters: tuple[str, ...]
     dropped: tuple[int, ...] = ()
     allowed: Array | None = None
+    metric: Array | None = None
 
     @cached_property
     def coordinates(self) -> Coordinates:
         if isinstance(self.from_public, int):
             return Coordinates(self.from_public, 0, np.array(self.roots) ** 2)
+        sizes = self.from_public if self.metric is None else self.metric @ self.from_public
         if self.allowed is None:
-            return diagonalise(self.roots, self.from_public)
-        found = diagonalise([root @ self.allowed for root in self.roots], self.from_public @ self.allowed)
+            return diagonalise(self.roots, sizes)
+        found = diagonalise([root @ self.allowed for root in self.roots], sizes @ self.allowed)
         return replace(found, to_public=self.allowed @ found.to_public)
 
     def term(self) -> Term:
@@ -105,10 +109,12 @@ def draft_smooths(
         norm = pooled.norm or 1.0
         from_public: Array | int
         roots: list[Array]
+        metric = None
         if isinstance(source, RandomColumns):
             from_public, roots = source.cells, [np.full(source.cells, norm)]
         elif isinstance(source, GroupedColumns):
             from_public, roots = _grouped(source, spec, norm, select)
+            metric = source.symmetric_metric() if source.zero_sum else None
         elif isinstance(source, FunctionalColumns):
             low, high = moments[at].common_total
             from_public, roots = _centred(
@@ -124,7 +130,7 @@ def draft_smooths(
             if len(names) != len(roots):
                 raise spec.node.error("smooths that share an id must have the same number of penalties")
             _record_given(sp, names, spec)
-            drafts.append(Draft(label, at, spec, from_public, tuple(roots), names))
+            drafts.append(Draft(label, at, spec, from_public, tuple(roots), names, metric=metric))
     return drafts, sp
 
 
@@ -136,12 +142,7 @@ def _centred(
     fixed = [spec.margins[0].fixed] * len(basis.roots)
     if type(basis) is TensorProduct:
         fixed = [m.fixed for m, own in zip(spec.margins, basis.margins, strict=True) for _ in own.roots]
-    # R scales each penalty to be comparable with XᵀX; doing the same makes `sp` mean what it does there.
-    roots = [
-        root * norm / np.sqrt(np.linalg.norm(root.T @ root, 1))
-        for root, skip in zip(basis.roots, fixed, strict=True)
-        if not skip
-    ]
+    roots = [norm * root for root, skip in zip(basis.scaled_roots(), fixed, strict=True) if not skip]
     if (constraint := _constraint(basis, spec, sums)) is not None:
         allowed = orthogonal_complement((constraint @ from_public)[:, None])
         from_public, roots = from_public @ allowed, [root @ allowed for root in roots]
@@ -167,7 +168,9 @@ def _grouped(
     from_public = np.eye(inner.size) if inner.coordinates is None else inner.coordinates
     roots = [] if spec.margins[0].fixed else source.deviation_roots(shared=spec.id is not None)
     roots = [norm * root for root in roots]
-    return np.kron(np.eye(source.curves), from_public), _selecting(roots) if select else roots
+    if select and roots and (free := split_null_space(inner.roots, inner.size)[0]).size:
+        roots.append(source.selection_root(free))
+    return np.kron(np.eye(source.curves), from_public), roots
 
 
 def _selecting(roots: list[Array]) -> list[Array]:

@@ -60,6 +60,11 @@ class GroupedColumns:
         return len(self.labels) * self.curves * self.block
 
     @property
+    def numeric_keys(self) -> tuple[str, ...]:
+        """The variables of the inner basis."""
+        return tuple(key for key, size in zip(self.keys, self.sizes, strict=True) if not size)
+
+    @property
     def extrapolates(self) -> list[bool]:
         """Say for each variable whether it has values beyond the data."""
         flags = iter(self.inner.extrapolates(self.sizes.count(0)))
@@ -71,13 +76,18 @@ class GroupedColumns:
         each: list[Array] = [np.vstack([np.eye(n - 1), -np.ones(n - 1)]) for n in self.sizes if n]
         return reduce(np.kron, each)
 
+    @cached_property
+    def contrasts_root(self) -> Array:
+        """A square matrix that gives the same sum of squares over all groups as `contrasts` does."""
+        return np.linalg.qr(self.contrasts, mode="r")
+
     def needs(self, wanted: Collection[str]) -> list[str]:
         return [*self.keys, *([self.by.key] if self.by else [])]
 
     def parts(
         self, rows: Rows, wanted: Collection[str], measure: bool
     ) -> tuple[list[tuple[Array, Matrix]], Moments]:
-        x = points(rows, [key for key, size in zip(self.keys, self.sizes, strict=True) if not size])
+        x = points(rows, self.numeric_keys)
         values = self.inner.evaluate(x) if self.zero_sum else self.inner.functions(x)
         moments = Moments()
         if measure:
@@ -106,9 +116,26 @@ class GroupedColumns:
 
     def deviation_roots(self, shared: bool) -> list[Array]:
         """Return the penalty roots of curves that sum to zero: one for each group, or one for all."""
-        rows = [np.linalg.qr(self.contrasts, mode="r")] if shared else self.contrasts[:, None]
-        root = self.inner.roots[0] / np.sqrt(np.linalg.norm(self.inner.penalties[0], 1))
+        rows = [self.contrasts_root] if shared else self.contrasts[:, None]
+        (root,) = self.inner.scaled_roots()
         return [np.kron(row, root) for row in rows]
+
+    def selection_root(self, free: Array) -> Array:
+        """Return the root of a ridge on the unpenalised functions, `free`, of curves that sum to zero.
+
+        mgcv's ridge skips each factor's last level, so its fit depends on which that is. This one is the
+        average of mgcv's over the choice of that level, and is the same as mgcv's for two levels.
+        """
+        share = self.curves / len(self.contrasts)
+        return np.sqrt(share) * np.kron(self.contrasts_root, free.T)
+
+    def symmetric_metric(self) -> Array:
+        """Measure curves that sum to zero over all the groups, the implied ones too.
+
+        The search for smoothing parameters then starts alike whichever level is last. Their criterion often
+        has several optima.
+        """
+        return np.kron(self.contrasts_root, np.eye(self.block))
 
 
 def without_factors(spec: SmoothSpec, rows: Rows) -> SmoothSpec:

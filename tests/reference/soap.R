@@ -24,6 +24,6 @@ shown <- predict(fit, se.fit = TRUE)
 write_answers(list(
   boundary = as.list(boundary),
   knots = list(x = knots$x, y = knots$y),
-  fit = list(size = length(coef(fit)), sp_names = names(fit$sp), edf = sum(fit$edf),
+  fit = list(size = length(coef(fit)), sp_names = names(fit$sp), sp = unname(fit$sp), edf = sum(fit$edf),
              fitted = round(as.vector(shown$fit), 4), se = round(as.vector(shown$se.fit), 4))
 ), "soap")
