@@ -1,5 +1,6 @@
 """Factor smooths, deviations that sum to zero, t2 and point constraints (reference/hierarchical.R)."""
 
+import re
 import tracemalloc
 from functools import cache
 
@@ -97,6 +98,47 @@ def test_deviations_sum_to_zero(by):
     terms = fit.predict({"g": list("abc"), "x": 0.9, "v": 2, "h": "yes"}, type="terms").iloc[:, -1]
     assert terms.abs().max() > 0.05
     close(terms.sum(), 0, atol=1e-10)
+
+
+@pytest.mark.parametrize(("method", "select"), [("REML", True), ("ML", False), ("GCV", True)])
+@pytest.mark.parametrize("term", ['s(g, x, bs="sz", k=5)', 's(g, h, z, bs="sz", k=4, id=1)'])
+def test_the_order_of_levels_does_not_matter(term, method, select):
+    data = simulated()
+    renamed = data.assign(g=data.g.replace({"a": "z"}), h=data.h.replace({"no": "zero"}))
+    fits = (gf.gam(f"y ~ s(x) + {term}", d, method=method, select=select) for d in (data, renamed))
+    assert_same_fit(*fits, tolerance=1e-3)
+
+
+@pytest.mark.parametrize("function", ["ti", "te", "t2"])
+def test_a_product_of_random_margins_is_a_random_slope(function, tmp_path):
+    fit = gf.gam(f'y ~ s(x) + {function}(age, site, bs="re")', simulated())
+    assert_same_fit(fit, gf.gam('y ~ s(x) + s(age, site, bs="re")', simulated()))
+    assert_predicts_consistently(fit, simulated(), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("terms", "hint"),
+    [
+        ('s(hour, x, bs="re")', "as in factor(hour)."),
+        ('age + s(hour, age, bs="re")', "as in factor(hour)."),
+        ('s(age, bs="re") + ti(age, hour, bs="re")', "as in factor(age)."),
+        ('factor(age) + s(age, hour, bs="re")', "as in factor(age)."),
+        ('s(hour, age, bs="re")', "as in factor(hour) or factor(age)."),
+    ],
+)
+def test_a_random_slope_without_a_factor_names_the_likely_groups(terms, hint):
+    with pytest.raises(gf.DataError, match=re.escape(hint)):
+        gf.gam(f"y ~ {terms}", simulated())
+
+
+def test_extrapolating_one_level_of_by_warns(tmp_path):
+    data = simulated().query("g != 'b' or x < 0.4")
+    gf.gam("y ~ g + s(x, by=g)", data).save(tmp_path / "model.gam")
+    fit = gf.load(tmp_path / "model.gam")
+    fit.predict({"x": [0.9, 0.45], "g": ["a", "b"]})
+    fit.predict({"x": 0.9, "g": "b"}, exclude="s(x):gb")
+    with pytest.warns(gf.ModelWarning, match=r"such as 0.9, well outside its training range in s\(x\):gb"):
+        fit.predict({"x": 0.9, "g": ["a", "b"]})
 
 
 def test_a_point_constraint_moves_only_the_intercept():

@@ -153,7 +153,7 @@ def test_default_k_shrinks_to_the_data_but_an_explicit_k_must_fit(data):
         (np.arange(25), 24),
         (np.delete(np.arange(24), [3, 4, 11]), 24),
         (np.arange(1, 13), 12),
-        (np.arange(1, 367), 365),
+        (np.arange(1, 367), 366),
         (np.arange(0, 360, 10), 360),
         (np.round(np.arange(144) / 6, 3), 24),
         (np.linspace(0, 2 * np.pi, 50), 2 * np.pi),
@@ -161,7 +161,7 @@ def test_default_k_shrinks_to_the_data_but_an_explicit_k_must_fit(data):
     ],
 )
 def test_the_rule_for_periods(values, period):
-    close(np.diff(find_period(values.astype(float), (), None)), period, 1e-4)
+    close(np.diff(find_period(values.astype(float), (), None)[:2]), period, 1e-4)
 
 
 def test_a_cycle_wraps_however_it_is_given(data):

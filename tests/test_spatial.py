@@ -186,7 +186,7 @@ def test_an_island_gets_its_own_mean(k, data):
         ('s(x, bs="ad", id=1) + s(z, bs="ad", id=1, xt=list(bs="cr"))', {}, gf.FormulaError, "share an id"),
         ('s(x, bs="ad", k=8, m=6)', {}, gf.FormulaError, "at most 5"),
         ('s(x, bs="ad", xt=list(bs="tp"))', {}, gf.FormulaError, "must be one of 'ps'"),
-        ('s(hour, bs="ad", xt=list(bs="cc"))', {}, gf.FormulaError, "ends of its cycle"),
+        ('s(hour, x, bs="ad", xt=list(bs="cc"))', {}, gf.FormulaError, "ends of each cycle"),
         ('s(region, bs="mrf")', {}, gf.FormulaError, "neighbours={'region'"),
         ("s(x)", {"neighbours": {"region": ROOK}}, gf.FormulaError, "not used"),
         ('s(region, bs="mrf")', {"neighbours": {"regoin": ROOK}}, gf.FormulaError, "Did you mean 'region'"),

@@ -1,9 +1,9 @@
 """Adaptive smooths, whose penalty varies with the covariates (Wood 2017, section 5.3.5): ad."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -37,6 +37,10 @@ class Adaptive(Basis):
     even_knots = True
     sized_by_part = True
     extras = ("bs",)
+
+    @classmethod
+    def needs_period(cls, xt: Mapping[str, Any], covariates: int) -> bool:
+        return covariates == 1 and np.ravel(xt.get("bs", "ps")).tolist() in (["cc"], ["cp"])
 
     @classmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:
@@ -79,11 +83,11 @@ def _margin(covariates: Covariates, options: Options, axis: int) -> Basis:
         raise Unsuitable(f"the bs in xt must be one of {listing(list(_SPLINES))}, not {listing(code)}")
     kind, values = _SPLINES[code[0]], Covariates.of(covariates.points[:, [axis]])
     knots = None if options.knots is None else options.knots[:, [axis]]
-    period = None
-    if kind.cyclic:
+    period = options.period
+    if kind.cyclic and period is None:
         if knots is None or knots.min() == knots.max():
             raise Unsuitable(
-                "a cyclic adaptive smooth needs the two ends of its cycle, as in knots={'hour': [0, 24]}"
+                "a cyclic adaptive surface needs both ends of each cycle, as in knots={'x': [0, 24], 'z': [0, 7]}"
             )
         period = (float(knots.min()), float(knots.max()))
     k = options.k

@@ -56,6 +56,10 @@ class TensorProduct(Basis):
         pairs = zip(self.margins, self.dimensions, strict=True)
         return [flag for margin, dimension in pairs for flag in margin.extrapolates(dimension)]
 
+    def covariate_bases(self, covariates: int) -> list[Basis]:
+        pairs = zip(self.margins, self.dimensions, strict=True)
+        return [margin for margin, dimension in pairs for _ in range(dimension)]
+
     def _by_margin(self, x: Array) -> list[tuple[Basis, Array]]:
         ends = accumulate(self.dimensions)
         return [

@@ -8,8 +8,9 @@ from gamformula.bases import Covariates
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import UnsuitableData
 from gamformula.formula.rows import Rows, Use
+from gamformula.formula.syntax import Call
 from gamformula.formula.terms import Formula
-from gamformula.formula.values import Column, Numeric, as_factor
+from gamformula.formula.values import Column, Numeric, as_factor, is_whole
 from gamformula.linalg import Array
 
 # How far a few values may lie from all the others, as a multiple of the others' range. Past the first
@@ -75,6 +76,33 @@ def unused_size(spec: SmoothSpec, margin: MarginSpec, levels: int) -> list[str]:
         f'{spec.label}: k={margin.k} has no effect, as bs="re" has a coefficient for each level, '
         f"here {levels:,}."
     ]
+
+
+def check_has_groups(spec: SmoothSpec, formula: Formula, specs: Sequence[SmoothSpec], rows: Rows) -> None:
+    """Refuse a random effect of several variables that are all numbers, and name the likeliest groups."""
+    if spec.grouping or any(use.role != "random" for use in spec.covariates):
+        return
+    if not all(isinstance(rows.variables[use.key], Numeric) for use in spec.covariates):
+        return
+    others = [Use(node, "term") for term in formula.terms for node in term]
+    others += [use for other in specs for use in other.uses if use.role != "random"]
+    evidence = {use.node.label: _signs_of_groups(use, others, rows) for use in spec.covariates}
+    strongest = max(evidence.values())
+    choices = " or ".join(f"factor({name})" for name, signs in evidence.items() if signs == strongest)
+    raise spec.node.data_error(
+        f"none of these variables is a factor. Say which gives the groups, as in {choices}."
+    )
+
+
+def _signs_of_groups(use: Use, others: Sequence[Use], rows: Rows) -> tuple[bool, bool, bool]:
+    """Tell whether a variable is a factor in another term, holds whole numbers, and is an amount in none."""
+    as_factor_too = as_amount_too = False
+    for other in others:
+        arguments = other.node.positional[:1] if isinstance(other.node, Call) else ()
+        if use.node.label in (node.label for node in (other.node, *arguments)):
+            numeric = isinstance(rows.variables[other.key], Numeric)
+            as_factor_too, as_amount_too = as_factor_too or not numeric, as_amount_too or numeric
+    return as_factor_too and not as_amount_too, is_whole(rows.variables[use.key]), not as_amount_too
 
 
 def lacks_main_effect(

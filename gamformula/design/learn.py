@@ -11,9 +11,10 @@ from gamformula.bases import BASES, Basis, Covariates, Levels, Options
 from gamformula.bases.anova_product import AnovaProduct
 from gamformula.bases.contract import check_contract
 from gamformula.bases.kernel import MAX_KNOTS, KernelBasis, spread_sample
-from gamformula.bases.natural import natural_form
+from gamformula.bases.natural import curve_form, margin_form
 from gamformula.bases.tensor import TensorProduct, as_margin
 from gamformula.design.cautions import (
+    check_has_groups,
     check_spread,
     dwarfed,
     lacks_main_effect,
@@ -24,7 +25,8 @@ from gamformula.design.columns import Columns
 from gamformula.design.data import Data
 from gamformula.design.functional import FunctionalColumns, summed_columns
 from gamformula.design.grouped import GroupedColumns, check_deviations, without_factors
-from gamformula.design.period import find_period
+from gamformula.design.level_ranges import level_ranges
+from gamformula.design.period import find_period, without_rounding_noise
 from gamformula.design.smooth import By, RandomColumns, SmoothColumns
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import DataError, FormulaError, Unsuitable, listing, suggest
@@ -79,6 +81,7 @@ class Learner:
         self, specs: Sequence[SmoothSpec], sample: Rows, data: Data, count: int, knots: Mapping[str, Array]
     ) -> None:
         """`sample` shows every level among the `count` rows of `data`."""
+        self.data = data
         self.specs, self.rows, self.count, self.knots = specs, sample, count, knots
         for spec in specs:
             with spec.node.blamed():
@@ -104,14 +107,9 @@ class Learner:
             self.notes += lacks_main_effect(spec, formula, self.specs, self.rows)
         keys = tuple(use.key for use in spec.covariates)
         with spec.node.blamed():
+            check_has_groups(spec, formula, self.specs, self.rows)
             if spec.random:
                 sizes = tuple(len(self._levels(use)) for use in spec.covariates)
-                if len(sizes) > 1 and not any(sizes):
-                    name = spec.covariates[-1].node.label
-                    raise spec.node.data_error(
-                        "none of these variables is a factor. Say which gives the groups, as in "
-                        f"factor({name})."
-                    )
                 effects = RandomColumns(labels, keys, sizes, by)
                 self.notes += unused_size(spec, spec.margins[0], effects.cells)
                 return effects
@@ -122,6 +120,8 @@ class Learner:
             each = summed_columns(spec, self.rows)
             repeats = bool(3 * distinct <= self.count * each)
             smooth = SmoothColumns(labels, keys, self._basis(spec), by, ranges, repeats)
+        if by and by.levels and any(smooth.extrapolates):
+            smooth = replace(smooth, level_ranges=level_ranges(self.data, keys, by.key))
         if each == 1:
             return self._with_norm(spec, smooth)
         self.remarks.append(f"{spec.label}: summed over {each} columns")
@@ -185,11 +185,14 @@ class Learner:
                 tuple(use.key for use in other.margins[at].uses): other.margins[at].uses for other in linked
             }
             covariates = reduce(Covariates.merge, map(self._summary, distinct.values()))
+            covariates = without_rounding_noise(covariates) if margin.cyclic else covariates
             if len(distinct) > 1 and not margin.basis.categorical:
                 self.notes += dwarfed(spec, self._summary(spec.margins[at].uses), covariates)
             basis = self._margin(spec, replace(margin, uses=spec.margins[at].uses), covariates)
-            if spec.grouping == "fs" or spec.function == "t2":
-                basis = natural_form(basis, covariates, orthogonal=not spec.tensor)
+            if spec.grouping == "fs":
+                basis = curve_form(basis, covariates)
+            elif spec.function == "t2":
+                basis = margin_form(basis, covariates)
             elif spec.tensor:
                 basis = as_margin(basis, covariates, margin.centred, spec.as_values)
             margins.append(basis)
@@ -203,7 +206,8 @@ class Learner:
 
     def _margin(self, spec: SmoothSpec, margin: MarginSpec, covariates: Covariates) -> Basis:
         knots = self._knots(margin)
-        period = find_period(covariates.line(), margin.period, knots) if margin.basis.cyclic else None
+        cycle = find_period(covariates.line(), margin.period, knots) if margin.cyclic else None
+        period = (cycle.start, cycle.end) if cycle else None
         unbounded = not (margin.basis.categorical or margin.basis.finite_domain or margin.period)
         for use in margin.uses if unbounded else ():
             self.notes += check_spread(spec, use, self._summary([use]), margin.basis.even_knots)
@@ -213,6 +217,8 @@ class Learner:
         basis = margin.basis.learn(covariates, options)
         if margin.basis not in BASES.values():
             check_contract(margin.basis, basis, covariates)
+        if cycle and cycle.guessed_range:
+            basis = replace(basis, period=period, guessed_range=cycle.guessed_range)
         where = spec.label + (
             f", margin {','.join(use.node.label for use in margin.uses)}" if spec.tensor else ""
         )

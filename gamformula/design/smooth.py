@@ -57,6 +57,8 @@ class SmoothColumns:
         Whether points recur enough to be worth evaluating once each.
     norm : float, optional
         As for `Moments`, if it need not be measured on the rows.
+    level_ranges : ndarray, shape (2, covariates, levels), optional
+        The `ranges` within each level of a `by` factor.
     """
 
     labels: tuple[str, ...]
@@ -66,6 +68,7 @@ class SmoothColumns:
     ranges: Array
     repeats: bool
     norm: float | None = None
+    level_ranges: Array | None = None
 
     @property
     def width(self) -> int:

@@ -30,6 +30,10 @@ class MarginSpec:
     fixed: bool
     centred: bool
 
+    @property
+    def cyclic(self) -> bool:
+        return self.basis.needs_period(self.xt, len(self.uses))
+
 
 @dataclass(frozen=True)
 class SmoothSpec:
@@ -117,8 +121,6 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         bases = [planar.get(b, b) if d > 1 else b for b, d in zip(bases, dimensions, strict=True)]
     orders = settings.each("m", convert.as_orders, count, (), split=tensor)
     periods = settings.each("period", convert.as_period, count, (), split=count > 1)
-    if any(periods) and not any(basis.cyclic for basis in bases):
-        raise settings.nodes["period"].error('a period needs a cyclic basis: use cc(), or bs="cc"')
     by_part = (
         settings.read("k", convert.as_several_sizes, None) if count == 1 and bases[0].sized_by_part else None
     )
@@ -127,10 +129,10 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         settings.each("fx", arguments.flag, count, False),
         settings.each("mc", arguments.flag, count, function == "ti"),
     )
+    several_random = len(variables) > 1 and all(basis is Levels for basis in bases)
     margins, at = [], 0
     for i, (basis, dimension) in enumerate(zip(bases, dimensions, strict=True)):
-        role: Role = "number" if not basis.categorical else "group" if dimension == 1 else "random"
-        role = GROUPINGS.get(grouping, role)
+        role = GROUPINGS.get(grouping) or _role(basis, dimension, several_random)
         uses = tuple(Use(variable, role) for variable in variables[at : at + dimension])
         at += dimension
         margins.append(
@@ -154,6 +156,13 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
     return replace(spec, margins=(replace(margins[0], xt={**extras[0], **by_part}),)) if by_part else spec
 
 
+def _role(basis: type[Basis], dimension: int, several_random: bool) -> Role:
+    """Whole numbers are levels, unless they may be the slope's variable, as in ``ti(days, g, bs="re")``."""
+    if not basis.categorical:
+        return "number"
+    return "random" if several_random or dimension > 1 else "group"
+
+
 def _check_variables(node: Call) -> None:
     if not node.positional:
         raise node.error(f"{node.function.name}() needs at least one variable")
@@ -171,6 +180,8 @@ def _check_variables(node: Call) -> None:
 
 def _check_relevance(spec: SmoothSpec, settings: Settings) -> None:
     """Refuse arguments that would otherwise be ignored."""
+    if any(margin.period for margin in spec.margins) and not any(margin.cyclic for margin in spec.margins):
+        raise settings.nodes["period"].error('a period needs a cyclic basis: use cc(), or bs="cc"')
     known = [name for margin in spec.margins for name in margin.basis.extras]
     for name in (name for margin in spec.margins for name in margin.xt if name not in known):
         takes = f"It takes {listing(known)}." if known else "It takes none."
@@ -200,7 +211,7 @@ def _check_shape(spec: SmoothSpec) -> None:
         raise spec.node.error(
             "`shape` is for a smooth of one covariate. Give each covariate an s() of its own."
         )
-    if spec.margins[0].basis.cyclic:
+    if spec.margins[0].cyclic:
         raise spec.node.error(
             f"a cyclic smooth ends where it starts, so it cannot be {spec.shape[0]}. Remove `shape` or `bs`."
         )

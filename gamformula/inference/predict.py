@@ -4,9 +4,11 @@ from collections.abc import Collection
 
 import numpy as np
 
+from gamformula.design.cycles import check_within_guesses
 from gamformula.design.functional import FunctionalColumns
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
+from gamformula.design.level_ranges import outside_level_notes
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.smooth import SmoothColumns
 from gamformula.design.terms import Design, as_array
@@ -109,17 +111,16 @@ def prediction_matrix(design: Design, rows: Rows, wanted: Collection[str]) -> Ar
 
 
 def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> list[str]:
-    """Warn of rows that lie well outside the training data, or that depend on a dropped coefficient."""
+    """Warn of rows that lie well outside the training data, or that depend on a dropped coefficient.
+
+    Rows outside a cycle whose period was guessed are refused.
+    """
     layout, notes = design.layout, []
+    check_within_guesses(layout, rows, wanted)
     for source in layout.sources if len(rows) else ():
-        if isinstance(source, SmoothColumns | GroupedColumns | FunctionalColumns) and any(
-            label in wanted for label in source.labels
-        ):
-            for key, limits, open_ended in zip(
-                source.keys, source.ranges.T, source.extrapolates, strict=True
-            ):
-                if open_ended:
-                    notes += outside_notes(rows.numbers(key), limits, key.partition(":")[2], "smooth")
+        smooth = source.smooth if isinstance(source, FunctionalColumns) else source
+        if isinstance(smooth, SmoothColumns | GroupedColumns) and not set(smooth.labels).isdisjoint(wanted):
+            notes += _extrapolation_notes(smooth, rows, wanted)
     if design.aliases.size and layout.labels <= set(wanted):
         # One generic combination of the aliases vanishes only where all of them do.
         mixture = design.aliases @ np.sqrt(np.arange(2, design.aliases.shape[1] + 2))
@@ -132,3 +133,15 @@ def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> lis
                 "and are arbitrary."
             )
     return list(dict.fromkeys(notes))
+
+
+def _extrapolation_notes(
+    source: SmoothColumns | GroupedColumns, rows: Rows, wanted: Collection[str]
+) -> list[str]:
+    notes = []
+    for key, limits, open_ended in zip(source.keys, source.ranges.T, source.extrapolates, strict=True):
+        if open_ended:
+            notes += outside_notes(rows.numbers(key), limits, key.partition(":")[2], "smooth")
+    if notes or isinstance(source, GroupedColumns):
+        return notes
+    return outside_level_notes(source, rows, wanted)

@@ -21,6 +21,7 @@ from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.runaways import runaway_notes
+from gamformula.inference.seams import check_seams
 from gamformula.inference.separation import separation_notes
 from gamformula.inference.statistics import RowSums, Statistics, residuals
 from gamformula.linalg import Array
@@ -95,6 +96,9 @@ def conclude(
     unit = Posterior(coefficients, solution.model.information, design.penalty, best.log_sp, 1.0, binding)
     scale = settings.scale or sums.scale(problem.totals.rows, unit.edf.sum(), fletcher=settings.kind == "gam")
     posterior = replace(unit, scale=scale)
+    check_seams(
+        data, prepared.sample, prepared.specs, design, family, posterior, errors.rho if errors else 0.0
+    )
 
     notes = [*prepared.notes, *optimum.notes, *family.notes(), *_convergence_notes(best, family)]
     notes += runaway_notes(problem, data, design, posterior, prepared.recipe)

@@ -1,0 +1,54 @@
+"""The range of a smooth's covariates in each level of its `by` factor, whose curves share no data."""
+
+from collections.abc import Collection
+from functools import partial
+
+import numpy as np
+
+from gamformula.design.data import Chunk, Data, Keys
+from gamformula.design.smooth import SmoothColumns, points
+from gamformula.formula.rows import Rows
+from gamformula.formula.values import Factor
+from gamformula.linalg import Array
+
+_WELL_OUTSIDE = 0.2  # as a share of the range of all the levels, since a small level misses much by chance
+
+
+def level_ranges(data: Data, keys: Keys, by: str) -> Array:
+    """Return the smallest and largest values, shape (2, covariates, levels)."""
+    lows, highs = np.array(data.sum(partial(_chunk_ranges, keys, by))).swapaxes(0, 1)
+    return np.array([lows.min(axis=0), highs.max(axis=0)])
+
+
+def _chunk_ranges(keys: Keys, by: str, chunk: Chunk) -> list[Array]:
+    factor = chunk.rows.variables[by]
+    assert isinstance(factor, Factor)
+    x = points(chunk.rows, keys)
+    codes = np.repeat(factor.codes, len(x) // len(factor.codes))  # a matrix has several points in a row
+    lows = np.full((len(keys), len(factor.levels)), np.inf)
+    highs = -lows
+    for low, high, values in zip(lows, highs, x.T, strict=True):
+        np.minimum.at(low, codes, values)
+        np.maximum.at(high, codes, values)
+    return [np.array([lows, highs])]
+
+
+def outside_level_notes(source: SmoothColumns, rows: Rows, wanted: Collection[str]) -> list[str]:
+    """Warn of rows that lie well outside the training range of their own level."""
+    if source.by is None or source.level_ranges is None:
+        return []
+    copies, in_use = source.by.placed(rows, [label in wanted for label in source.labels])
+    levels, notes = rows.codes(source.by.key), []
+    for at in np.flatnonzero(source.extrapolates).tolist():
+        key, margin = source.keys[at], _WELL_OUTSIDE * np.ptp(source.ranges[:, at])
+        values = rows.numbers(key).reshape(len(rows), -1)
+        lows, highs = source.level_ranges[:, at, levels, None]
+        outside = in_use[:, None] & ((values < lows - margin) | (values > highs + margin))
+        if outside.any():
+            row, column = np.argwhere(outside)[0]
+            notes.append(
+                f"{key.partition(':')[2]} has values such as {values[row, column]:.10g}, well outside its "
+                f"training range in {source.labels[copies[row]]}, which is {lows[row, 0]:.10g} to "
+                f"{highs[row, 0]:.10g}. That level's smooth is extrapolated there."
+            )
+    return notes
