@@ -78,6 +78,9 @@ class Family(ABC):
         Whether the distribution function has jumps.
     has_mean : bool
         Whether `mean` is the mean of the response, so that R² makes sense.
+    unimodal_links : tuple of str
+        The links under which the penalised likelihood has one mode in the coefficients, as it does if it is
+        concave. It may have several if a row's loss levels off, since a fit can then give some rows up.
     row_sum : bool
         Whether the log-likelihood is a sum over rows.
     """
@@ -94,6 +97,7 @@ class Family(ABC):
     categorical: bool = False
     discrete: bool = False
     has_mean: bool = True
+    unimodal_links: tuple[str, ...] = ()
     row_sum: bool = True
     plain_state = True  # its attributes are plain data, so it can be saved
 
@@ -131,6 +135,11 @@ class Family(ABC):
     @abstractmethod
     def log_likelihood(self, constant: float, loss: float, scale: float, rows: int, weight: float) -> float:
         """Return the log-likelihood as R's AIC counts it, from sums over the rows; NaN if there is none."""
+
+    @property
+    def unimodal(self) -> bool:
+        """Whether every start leads to the same coefficients."""
+        return self.link.name in self.unimodal_links
 
     @property
     def dispersion(self) -> float | None:

@@ -28,6 +28,7 @@ class Beta(ExtendedFamily):
     """
 
     name, links = "betar", ("logit", "probit", "cloglog", "cauchit")
+    unimodal_links = ("logit", "probit", "cloglog")
 
     def __init__(self, theta: float | None = None, link: str | None = None, eps: float | None = None) -> None:
         super().__init__(theta, link)

@@ -18,6 +18,7 @@ class Binomial(ExponentialFamily):
     """
 
     name, links = "binomial", ("logit", "probit", "cloglog", "cauchit", "log", "identity")
+    unimodal_links = ("logit", "probit", "cloglog", "log", "identity")
     discrete = True
 
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:

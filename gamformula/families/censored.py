@@ -31,6 +31,7 @@ class CensoredNormal(LocationFamily):
     """
 
     name, links = "cnorm", ("identity", "log", "sqrt")
+    unimodal_links = ("identity",)
 
     @property
     def theta(self) -> float:

@@ -76,6 +76,7 @@ class CoxPH(Family):
     """
 
     name = "cox.ph"
+    unimodal_links = ("identity",)
     signed, fisher, has_mean, row_sum = True, False, False, False
     _baseline: tuple = ()
 

@@ -108,6 +108,7 @@ class Gaussian(ExponentialFamily):
     """Normal errors of constant variance. Links: identity, log, inverse, sqrt."""
 
     name, links, power, scale = "gaussian", ("identity", "log", "inverse", "sqrt"), 0, None
+    unimodal_links = ("identity",)
 
     def __init__(self, link: str | None = None) -> None:
         super().__init__(link)
@@ -150,6 +151,7 @@ class Poisson(ExponentialFamily):
     """
 
     name, links, power = "poisson", ("log", "identity", "sqrt"), 1
+    unimodal_links = links
     discrete, rates = True, False
 
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
@@ -245,6 +247,7 @@ class Gamma(_Positive):
     """Positive values with a constant coefficient of variation. Links: inverse, log, identity, sqrt."""
 
     name, links, power = "Gamma", ("inverse", "log", "identity", "sqrt"), 2
+    unimodal_links = ("inverse", "log")
 
     def unit_deviance(self, y: Array, mean: Array) -> Array:
         excess = (y - mean) / mean
@@ -290,6 +293,7 @@ class InverseGaussian(_Positive):
     """Positive values whose variance grows as the cube of the mean. Links: 1/mu^2, inverse, identity, log."""
 
     name, links, power = "inverse.gaussian", ("1/mu^2", "inverse", "identity", "log"), 3
+    unimodal_links = ("1/mu^2", "inverse")
 
     outputs_are_linked = True
 

@@ -27,6 +27,7 @@ class GammaLocationScale(SeveralPredictors):
     """Positive responses of variance ``scale * mean**2``, with predictors for the logs of mean and scale."""
 
     name, predictors = "gammals", 2
+    unimodal_links = ("log",)
     links, later_links = ("log",), ("log",)
     log_scale_start = 0.0
 

@@ -23,6 +23,7 @@ class HurdlePoisson(SeveralPredictors):
     """
 
     name, predictors, discrete = "ziplss", 2, True
+    unimodal_links = ("log",)
     links, later_links = ("log",), ("cloglog",)
 
     @property

@@ -23,6 +23,7 @@ class GaussianLocationScale(LocationScale):
     """
 
     name, predictors = "gaulss", 2
+    unimodal_links = ("identity",)
     links, later_links = ("identity", "log", "inverse", "sqrt"), ("log",)
 
     @property

@@ -29,6 +29,7 @@ class Multinomial(SeveralPredictors):
     """
 
     name, links = "multinom", ("logit",)
+    unimodal_links = links
     categorical, discrete, has_mean, canonical = True, True, False, True
     labels: tuple[str, ...] = ("0", "1")
 

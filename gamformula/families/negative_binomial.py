@@ -27,6 +27,7 @@ class NegativeBinomial(NonNegativeFamily):
     """
 
     name, links, discrete = "nb", ("log", "identity", "sqrt"), True
+    unimodal_links = ("log",)
     typical = 1.0  # the count in the row of an average event
 
     @property

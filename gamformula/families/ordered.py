@@ -37,6 +37,7 @@ class OrderedCategorical(ExtendedFamily):
     """
 
     name, links, count = "ocat", ("identity",), None
+    unimodal_links = ("identity",)
     categorical, discrete, has_mean, fisher = True, True, False, False
     labels: tuple[str, ...] = ()
 

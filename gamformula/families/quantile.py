@@ -36,6 +36,7 @@ class Quantile(LikelihoodFamily):
     """
 
     name = "quantile"
+    unimodal_links = ("identity",)
     has_mean = False
     bandwidth, rate, density = 1.0, 1.0, 0.25
 

@@ -31,6 +31,7 @@ class Tweedie(NonNegativeFamily):
     """
 
     name, links = "tw", ("log", "identity", "sqrt", "inverse")
+    unimodal_links = ("log",)
     # The last of the `parameters` is the log dispersion of the response in this unit. That frees it
     # from the response's own unit, and from much of its dependence on the power.
     unit = 1.0

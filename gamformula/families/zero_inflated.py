@@ -33,6 +33,7 @@ class ZeroInflatedPoisson(ExtendedFamily):
     """
 
     name, links, count, discrete = "ziP", ("identity",), 2, True
+    unimodal_links = ("identity",)
     # The first of the `parameters` is the log hazard at this η, which hardly depends on the slope.
     centre = 0.0
     truncated = False  # whether the response has no zeros

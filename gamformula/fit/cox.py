@@ -158,9 +158,6 @@ class CoxProblem(Problem):
     def start(self, size: int, pilot: Pilot | None = None) -> Quadratic:
         return self.quadratic(np.zeros(size))
 
-    def is_convex_at(self, coefficients: Array) -> bool:
-        return True
-
     def flat_start(self, size: int) -> Quadratic:
         return replace(self.start(size), score=np.zeros(size))
 

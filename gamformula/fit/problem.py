@@ -169,12 +169,6 @@ class Problem:
         """Return the most that a change in the coefficients moves a linear predictor."""
         return self.shards.sum_predicted(self.to_columns @ step, _largest_product)
 
-    def is_convex_at(self, coefficients: Array) -> bool:
-        """Tell whether every row's loss curves upwards in each of its linear predictors."""
-        if self.family.canonical:
-            return True
-        return not self.shards.sum_predicted(self.to_columns @ coefficients, partial(_concave, self.family))
-
     def as_pilot(self, coefficients: Array) -> Pilot:
         """Offer a fit to these rows as the start for more."""
         columns = self.to_columns @ coefficients
@@ -208,11 +202,6 @@ def _largest_product(rows: Predicted) -> Largest:
 
 def _predictor_ends(rows: Predicted) -> list[Array]:
     return [rows.eta.min(axis=0), rows.eta.max(axis=0)]
-
-
-def _concave(family: Family, rows: Predicted) -> int:
-    information = family.derivatives(rows.response, rows.eta).information
-    return int(np.count_nonzero(information.diagonal(axis1=1, axis2=2) < 0))
 
 
 def _finite_or_infinite(value: float) -> float:

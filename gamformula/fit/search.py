@@ -6,7 +6,6 @@ there and keeps the move only if the true criterion fell. The fixed point is the
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from gamformula.fit import newton, pirls, plenty
 from gamformula.fit.basins import other_basins
 from gamformula.fit.criteria import Criterion
 from gamformula.fit.hessian import hessian_correction
-from gamformula.fit.penalty import Strength, Taylor
+from gamformula.fit.penalty import Taylor
 from gamformula.fit.problem import Problem, Quadratic
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.surrogate import Surrogate
@@ -24,7 +23,6 @@ TOLERANCE = 1e-8  # in log-likelihood: about 0.0002 standard errors in any fitte
 _ROUGH = 0.5
 _LOOSENESS = 30  # how far `plenty.safe_decrement` usually falls short of what is safe
 _MAX_ROUNDS, _MAX_WIDENINGS = 80, 4
-_SAME_MODE = 0.01  # in log-likelihood
 # Where a likelihood's mode is about to vanish, the criterion falls without limit towards a cliff. The
 # sign is that many moves have been refused, down to very short ones.
 _CLIFF_REFUSALS, _CLIFF_RADIUS = 10, 0.01
@@ -98,7 +96,7 @@ class Search:
     def run(self) -> Iterate:
         """Descend to a local optimum, then look for better ones."""
         best = self.local_optimum(self.first_iterate())
-        for _ in range(0 if self.rough else 2 * self.count + 1):
+        for _ in range(0 if self.rough else 2 * self.count):
             winner = next((rival for rival in self.rivals(best) if rival.beats(best)), None)
             if winner is None:
                 break
@@ -125,39 +123,12 @@ class Search:
 
     def rivals(self, best: Iterate) -> Iterator[Iterate]:
         """Yield the optima of other basins that might beat `best`."""
-        if (other := self.other_mode(best)) is not None:
-            yield self.local_optimum(other)
         if self.hopeless(best):
             return
         # Away from home the surrogate is exact for a linear family, and nearly so with many rows.
         exact = self.problem.family.linear or plenty.is_quadratic(best.surrogate)
         for x in other_basins(best.surrogate, best.x, self.ranges_at(best).including(best.log_sp), exact):
             yield self.local_optimum(self.move(best, x, 1e-3))
-
-    def other_mode(self, best: Iterate) -> Iterate | None:
-        """Fit the coefficients afresh, and return that fit if its penalised deviance is lower.
-
-        Where a row's loss levels off, a smooth fit can give the row up, and no later step wins it back.
-        """
-        problem, model = self.problem.with_parameters(best.parameters), best.surrogate.model
-        if problem.is_convex_at(model.coefficients):
-            return None
-        strength = self.penalty.at(best.log_sp)
-        if not np.isfinite((fresh := self.from_scratch(problem, strength)).deviance):
-            return None
-        fresh = pirls.settle(problem, fresh, strength, _SAME_MODE)[0]
-        reached = problem.deviance(best.coefficients) + strength.roughness(best.coefficients)
-        gain = (reached - pirls.penalised_deviance(fresh, strength)) / pirls.rough_scale(problem, reached)
-        return self.settle(best.x, fresh, _SAME_MODE) if gain > _SAME_MODE else None
-
-    @cached_property
-    def cold_start(self) -> Quadratic:
-        """The working model at the family's own starting values."""
-        return self.problem.start(len(self.start.score)) if self.warm else self.start
-
-    def from_scratch(self, problem: Problem, strength: Strength) -> Quadratic:
-        """Take one step from the family's own starting values."""
-        return problem.quadratic(pirls.damped(self.cold_start, strength).coefficients)
 
     def hopeless(self, best: Iterate) -> bool:
         """Tell whether the criterion means nothing here: at a cliff, or with every class predicted exactly."""
@@ -185,7 +156,7 @@ class Search:
             model = self.problem.quadratic(before.coefficients)
         # From a pilot that misjudged a rare level, it can be hundreds of steps back.
         if pirls.overshot(self.problem, before, model):
-            model = pirls.first_model(self.problem, self.cold_start, before.strength)
+            model = pirls.first_model(self.problem, self.problem.start(len(start.score)), before.strength)
         return self.smooth_enough(log_sp, model)
 
     def smooth_enough(self, log_sp: Array, model: Quadratic) -> Iterate:
@@ -248,10 +219,7 @@ class Search:
             solution.model, solution.strength
         ):
             old = old if problem is self.problem else problem.quadratic(old.coefficients)
-            starts = [model, old]
-            if pirls.overshot(problem, solution, model):
-                starts.append(self.from_scratch(problem, solution.strength))
-            model = min(starts, key=lambda model: pirls.penalised_deviance(model, solution.strength))
+            model = min(model, old, key=lambda model: pirls.penalised_deviance(model, solution.strength))
         if not np.isfinite(model.deviance):
             return replace(origin, value=np.inf, failure="coefficients")
         return self.settle(x, model, tolerance, origin.surrogate.lever)

@@ -114,6 +114,8 @@ def _pilot(prepared: Prepared, settings: Settings) -> tuple[Family, Pilot | None
     every = min(max(_PILOT_SHARE, math.isqrt(rows) // _PILOT_ROOTS), rows // max(needed, 1))
     if rows < PILOT_FROM or every < _PILOT_SHARE // 2 or family.linear or not family.row_sum:
         return family, None
+    if not family.unimodal:  # the start could decide which mode is reached
+        return family, None
     data: Data = prepared.data.thinned(every)
     if (totals := data.sum(partial(chunk_totals, family))) is None:
         return family, None
