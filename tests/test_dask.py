@@ -1,8 +1,10 @@
 """Fits on a real local Dask cluster equal fits in memory."""
 
+import datetime
 import itertools
 import os
 import threading
+from decimal import Decimal
 from functools import partial
 
 import dask
@@ -258,3 +260,88 @@ def test_a_function_need_not_work_on_no_rows(plain, in_process):
     frame = partitioned(data, 0, 200)
     fit = gf.lm("y ~ f(x)", frame, env=env)
     close(fit.predict(frame).compute(), gf.lm("y ~ f(x)", data, env=env).fitted)
+
+
+OBJECTS = {
+    "dates": lambda k: datetime.date(2020, 1, 1) + datetime.timedelta(k),
+    "numbers": lambda k: Decimal(k) / 4,
+    "durations": lambda k: datetime.time(k, 30),
+}
+
+
+def as_objects(kind, data):
+    return data.assign(t=pd.Series([OBJECTS[kind](k) for k in (data.hour % 12).tolist()], dtype=object))
+
+
+@pytest.mark.tables
+@pytest.mark.parametrize("kind", OBJECTS)
+@pytest.mark.parametrize("build", ["from_pandas", "persisted", "from_delayed"])
+def test_objects_that_dask_made_text_are_not_taken_for_levels(kind, build, in_process):
+    data = as_objects(kind, simulated())
+
+    def frame():
+        whole = partitioned(data, 200) if build == "from_delayed" else dd.from_pandas(data, npartitions=2)
+        return whole.persist() if build == "persisted" else whole
+
+    for formula in ("y ~ t", "y ~ s(x, by=t)"):
+        with pytest.raises(gf.DataError, match=f"Dask makes such text of {kind}"):
+            gf.gam(formula, frame())
+    assert len(gf.lm("y ~ factor(t)", frame()).coef) == 12
+    with dask.config.set({"dataframe.convert-string": False}):
+        close(gf.lm("y ~ t", frame()).coef, gf.lm("y ~ t", data).coef)
+
+
+@pytest.mark.tables
+@pytest.mark.parametrize("kind", ["dates", "numbers"])
+def test_objects_that_dask_made_text_convert_where_numbers_are_needed(kind, in_process):
+    data, formula = as_objects(kind, simulated()), "y ~ s(t) + I(x * b) + b"
+    data["b"] = (data.h == "yes").astype(object).where(data.index != 3, None)
+    frame = dd.from_pandas(data, npartitions=3)
+    fit, local = gf.gam(formula, frame), gf.gam(formula, data)
+    for predicted in (fit.predict(data), fit.predict(frame).compute(), local.predict(frame).compute()):
+        close(predicted, local.predict(data), 1e-5)
+
+
+@pytest.mark.tables
+def test_text_that_began_as_text_is_levels(in_process, tmp_path):
+    data = simulated().assign(code=lambda d: (d.hour % 4).astype(str))
+    data.to_parquet(tmp_path / "rows.parquet")
+    for frame in (dd.from_pandas(data, npartitions=2), dd.read_parquet(tmp_path / "rows.parquet")):
+        close(gf.lm("y ~ code", frame[frame.x > 0].assign(other=1)).coef, gf.lm("y ~ code", data).coef)
+
+
+def test_names_are_told_from_levels_by_all_the_rows(in_process):
+    data = simulated().assign(pair=lambda d: "p" + (d.index // 2).astype(str))
+    assert len(gf.lm("y ~ pair", partitioned(data, 200)).coef) == 200
+    with pytest.raises(gf.DataError, match="nearly all of the 400 rows"):
+        gf.lm("y ~ name", partitioned(data.assign(name="n" + data.index.astype(str)), 200))
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "interaction(relevel(g, 'c'), rare)",
+        "interaction(relevel(g, 3), cut(v, c(-Inf, -1, 0, 1, Inf)))",
+        "interaction(g == 'c', rare)",
+        "interaction(ordered(g) >= 'b', rare)",
+        "interaction(factor(g, labels=c('A', 'B', 'C')), rare)",
+        "as.numeric(interaction(g, rare, drop=TRUE))",
+        "s(I(x + (rare == 'r')))",
+    ],
+)
+def test_sorted_partitions_need_not_hold_the_level_that_a_term_names(term, in_process):
+    data = simulated().sort_values("g", ignore_index=True).assign(rare="q")
+    data.loc[[2, 51, 52, 399], "rare"], data.loc[[5, 203], "rare"] = "p", "r"
+    data.loc[[1, 150], "v"] = -5, 5
+    first, second = data.g.searchsorted(["b", "c"])
+    data.loc[[first + 1, first + 33], "rare"] = "r", "p"
+    fit, local = (quietly(gf.gam, f"y ~ {term}", table) for table in (partitioned(data, first, second), data))
+    assert_same_model(fit, local, data)
+
+
+def test_a_removed_column_is_not_read(in_process):
+    data = simulated()[["y", "x", "z"]]
+    fit = gf.lm("y ~ . - z", partitioned(data, 200))
+    assert list(fit._resumable.data.frame.columns) == ["y", "x"]
+    with pytest.raises(gf.FormulaError, match="no column named 'zz'"):
+        gf.lm("y ~ . - zz", partitioned(data, 200))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 from support import answers, assert_same_fit, central_difference, close, simulated
 
 import gamformula as gf
@@ -178,3 +178,24 @@ def test_other_families_refuse_survival_syntax(data):
             gf.gam(formula, data, family="binomial")
     with pytest.raises(gf.FormulaError, match=r"cox\.ph"):
         gf.lm("y ~ x", data).survival(data)
+
+
+@pytest.mark.parametrize("strata", ["strata(set)", "strata(set, centre)"])
+def test_strata_do_not_count_towards_the_size_of_the_model(strata, rng):
+    sets, x = np.arange(60_000) // 2, rng.normal(size=60_000)
+    first_is_case = rng.random(30_000) < special.expit(x[::2] - x[1::2])
+    case = np.column_stack([first_is_case, ~first_is_case]).ravel()
+    fit = cox(f"x + {strata}", {"time": 1, "status": case, "x": x, "set": sets, "centre": sets % 97})
+    pairs = gf.glm("case ~ 0 + x", {"case": first_is_case, "x": x[::2] - x[1::2]}, "binomial")
+    close(fit.coef, pairs.coef, 1e-5)
+
+
+def test_a_response_may_be_a_matrix(data):
+    table = dict(data) | {"Y": np.column_stack([data.time, data.h == "yes"])}
+    fit, expected = cox("Y ~ s(x)", table, weights="status"), cox("s(x) + strata(h)", data)
+    assert_same_fit(fit, expected)
+    close(fit.survival(table, [0.5])["survival"], expected.survival(data, [0.5])["survival"])
+    table["Y"] = data[["time", "status"]].to_numpy()
+    with pytest.raises(gf.FormulaError, match=r"Write Surv\(column\(Y, 1\), column\(Y, 2\)\) ~ s\(x\)"):
+        cox("Y ~ s(x)", table)
+    assert_same_fit(cox("Surv(column(Y, 1), column(Y, 2)) ~ s(x)", table), cox("s(x)", data))

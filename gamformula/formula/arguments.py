@@ -5,18 +5,20 @@ from typing import Any
 import numpy as np
 
 from gamformula.errors import Unsuitable
-from gamformula.formula.values import (
-    Column,
-    Factor,
-    Numeric,
-    Value,
-    as_numeric,
-    level_label,
-)
+from gamformula.formula.levels import level_label
+from gamformula.formula.values import Column, Factor, Numeric, Value, as_numeric
 from gamformula.linalg import Array
 
 # What a data-dependent function learned from the training rows. Empty until it has been trained.
 State = dict[str, Any]
+
+
+class AbsentLevel(Unsuitable):
+    """A formula names a level that no row has. If the rows are only part of the data, `result` will do."""
+
+    def __init__(self, message: str, result: Column) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 def is_column(value: Value) -> bool:
@@ -27,6 +29,11 @@ def is_column(value: Value) -> bool:
 def is_text(value: Value) -> bool:
     """Whether `value` is a constant made of strings."""
     return isinstance(value, np.ndarray) and value.dtype.kind == "U"
+
+
+def is_na(value: Value) -> bool:
+    """Whether `value` is the constant NA."""
+    return isinstance(value, np.ndarray) and value.size == 1 and value.item() != value.item()
 
 
 def column(value: Value) -> Column:

@@ -5,7 +5,7 @@ with one row per combination of levels, and the data indexes into that.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -89,9 +89,15 @@ class CodedTerm:
         return row_kronecker(blocks[::-1])[:, order]
 
 
-def code_terms(formula: Formula, variables: Mapping[str, Column]) -> tuple[CodedTerm, ...]:
-    """Choose each factor's contrasts as R does, and name the columns."""
-    coded = [CodedTerm(INTERCEPT, (), (INTERCEPT,))] if formula.intercept else []
+def code_terms(
+    formula: Formula, variables: Mapping[str, Column], absorbed: Container[str] = ()
+) -> tuple[CodedTerm, ...]:
+    """Choose each factor's contrasts as R does, and name the columns.
+
+    The terms labelled in `absorbed` get no columns, but the others are coded as if they had.
+    """
+    has_intercept = formula.intercept and INTERCEPT not in absorbed
+    coded = [CodedTerm(INTERCEPT, (), (INTERCEPT,))] if has_intercept else []
     has_constant, total = formula.intercept, 0
     containing: dict[str, set[int]] = {}  # the earlier terms in which each variable appears
     for number, term in enumerate(formula.terms):
@@ -107,6 +113,8 @@ def code_terms(formula: Formula, variables: Mapping[str, Column]) -> tuple[Coded
             parts.append(Part(Use(node, "term").key, contrast, size))
         for node in term:
             containing.setdefault(node.label, set()).add(number)
+        if term_label(term) in absorbed:
+            continue
         if (total := total + math.prod(part.width for part in parts)) > MAX_COLUMNS:
             raise term[0].data_error(
                 f"with {term_label(term)} the model has {total:,} parametric columns; the limit is "

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import Unsuitable, listing, suggest
-from gamformula.formula.arguments import State, is_column
+from gamformula.formula.arguments import AbsentLevel, State, is_column
 from gamformula.formula.functions import FUNCTIONS, NAMED_CONSTANTS
 from gamformula.formula.operators import apply_binary, apply_unary
+from gamformula.formula.precision import EXACT_BELOW, is_narrow, widened
 from gamformula.formula.syntax import Call, Chain, Literal, Name, Node, Unary
 from gamformula.formula.table import Table
 from gamformula.formula.terms import SMOOTH_FUNCTIONS
@@ -59,7 +60,8 @@ class Evaluator:
                 for symbol, operand in zip(node.operators, node.operands[1:], strict=True):
                     other = self.evaluate(operand)
                     with node.blamed(self.index):
-                        value = apply_binary(symbol, value, other, self.states.setdefault(node.label, {}))
+                        state = self.states.setdefault(node.label, {})
+                        value = self._apply(apply_binary, symbol, value, other, state)
                 return value
         assert isinstance(node, Call)
         return self._call(node)
@@ -139,7 +141,20 @@ class Evaluator:
             signature.bind(*positional, **keywords)
         except TypeError as problem:
             raise Unsuitable(str(problem)) from None
-        return function(*positional, **keywords)
+        return self._apply(function, *positional, **keywords)
+
+    def _apply(self, function: Callable[..., Value], /, *positional: Any, **named: Any) -> Value:
+        return function(*positional, **named)
+
+
+class PartialEvaluator(Evaluator):
+    """Evaluates on part of the training rows, which may lack a level that the formula names."""
+
+    def _apply(self, function: Callable[..., Value], /, *positional: Any, **named: Any) -> Value:
+        try:
+            return function(*positional, **named)
+        except AbsentLevel as absence:
+            return absence.result
 
 
 def _call_users(function: Callable[..., Any], positional: list[Value], named: dict[str, Value]) -> Value:
@@ -188,17 +203,23 @@ def _agrees_on(
 
 
 def _constant(value: Any) -> Value:
+    """Turn numbers and text from `env` into arrays. Anything else passes through."""
     if isinstance(value, list | tuple) and any(map(pd.api.types.is_list_like, value)):
         return value
-    if isinstance(
-        value, str | int | float | list | tuple | range | np.ndarray | np.generic | pd.Series | pd.Index
-    ):
-        values = np.array(value.tolist() if hasattr(value, "tolist") else value, dtype=object)
-        kinds = {type(entry) for entry in values.reshape(-1)}
-        if values.ndim <= 1 and all(issubclass(kind, str | int | float | np.number) for kind in kinds):
-            plain = np.array(values.tolist())
-            return plain if plain.dtype.kind in "bU" else plain.astype(float)
-    return value
+    if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index):
+        if value.dtype.kind in "Mm":  # as Python objects these could be counts of nanoseconds
+            return value
+        entries = (widened(np.asarray(value)) if is_narrow(value) else value).tolist()
+    elif isinstance(value, str | int | float | list | tuple | range):
+        entries = value
+    else:
+        return value
+    boxed = np.array(entries, dtype=object)
+    if boxed.ndim > 1 or not all(isinstance(entry, str | int | float | np.number) for entry in boxed.flat):
+        return value
+    plain = np.array(boxed.tolist())
+    identifiers = plain.dtype.kind in "iu" and (np.abs(plain) >= EXACT_BELOW).any()
+    return plain if identifiers or plain.dtype.kind in "bU" else widened(plain)
 
 
 def _plain(value: Value) -> Any:

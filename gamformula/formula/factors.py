@@ -1,14 +1,18 @@
 """The functions that make and rearrange factors."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from gamformula.errors import Unsuitable, UnsuitableData, listing, suggest
 from gamformula.formula import arguments
-from gamformula.formula.arguments import State, is_text
-from gamformula.formula.operators import combine
+from gamformula.formula.arguments import AbsentLevel, State, is_column, is_text
+from gamformula.formula.elementwise import elementwise
+from gamformula.formula.levels import match_levels
+from gamformula.formula.sequences import MAX_SEQUENCE
 from gamformula.formula.values import (
     Factor,
     Numeric,
@@ -16,35 +20,64 @@ from gamformula.formula.values import (
     as_factor,
     as_numeric,
     from_labels,
-    match_levels,
+    logical,
     mostly_numbers,
 )
+from gamformula.linalg import Array
+
+_SHORT_TRUTH = {"T": "TRUE", "F": "FALSE"}
 
 
 def factor(
-    x: Value, levels: Value = None, labels: Value = None, ordered: Value = False, *, state: State
+    x: Value, levels: Value = None, labels: Value = None, ordered: Value = None, *, state: State
 ) -> Factor:
     """R's ``factor``. A value that is not among the given levels is an error, not a missing value."""
-    result = as_factor(arguments.column(x))
+    result = as_factor(arguments.column(x)).drop_unused()
+    is_ordered = result.kind == "ordered" if ordered is None else arguments.flag(ordered, "ordered")
     if levels is not None:
         state["levels"] = arguments.labels(levels, "levels")
         if len(set(state["levels"])) < len(state["levels"]):
             raise Unsuitable("levels must not repeat")
+        result = replace(result, by_value=result.by_value or not is_text(levels))
     elif labels is not None and "levels" not in state:
-        state["levels"] = list(result.drop_unused().levels)
+        state["levels"] = list(result.levels)
     if "levels" in state:
         result = conform(result, state["levels"])
     if labels is not None:
-        names = arguments.labels(labels, "labels")
-        if len(names) != len(result.levels):
-            raise Unsuitable(f"there are {len(result.levels)} levels but {len(names)} labels")
-        result = from_labels(result.codes, names, "factor")
-    return replace(result, kind="ordered" if arguments.flag(ordered, "ordered") else "factor")
+        result = from_labels(result.codes, _new_names(labels, len(result.levels)), "factor")
+    return replace(result, kind="ordered" if is_ordered else "factor", zone=None)
+
+
+def _new_names(labels: Value, count: int) -> list[str]:
+    names = arguments.labels(labels, "labels")
+    if len(names) == 1 and count > 1:
+        return [f"{names[0]}{number}" for number in range(1, count + 1)]
+    if len(names) != count:
+        raise Unsuitable(f"there are {count} levels but {len(names)} labels")
+    return names
 
 
 def ordered(x: Value, levels: Value = None, labels: Value = None, *, state: State) -> Factor:
     """R's ``ordered``."""
     return factor(x, levels, labels, True, state=state)
+
+
+def to_factor(x: Value) -> Factor:
+    """R's ``as.factor``. Unlike ``factor``, it keeps the unused levels of what is a factor already."""
+    column = as_factor(arguments.column(x))
+    if column.kind in ("text", "logical"):
+        column = column.drop_unused()
+    return replace(column, kind="ordered" if column.kind == "ordered" else "factor", zone=None)
+
+
+def to_ordered(x: Value) -> Factor:
+    """R's ``as.ordered``."""
+    return x if isinstance(x, Factor) and x.kind == "ordered" else ordered(x, state={})
+
+
+def droplevels(x: Value) -> Factor:
+    """R's ``droplevels``."""
+    return as_factor(arguments.column(x)).drop_unused()
 
 
 def conform(column: Factor, levels: list[str]) -> Factor:
@@ -61,37 +94,101 @@ def conform(column: Factor, levels: list[str]) -> Factor:
 
 def relevel(x: Value, ref: Value, *, state: State) -> Factor:
     """R's ``relevel``: `ref` is a level's name, or its position counted from 1."""
-    column = as_factor(arguments.column(x))
+    column = to_factor(x)
     if column.kind == "ordered":
         raise Unsuitable("an ordered factor has no reference level")
     if state:  # trained: the model frame matches levels by name
-        return replace(column, kind="factor")
-    levels = column.drop_unused().levels
+        return column
+    levels, used = column.levels, column.drop_unused().levels
     if is_text(ref):
         name = arguments.labels(ref, "ref")[0]
-        if (at := int(match_levels([name], levels)[0])) < 0:
-            raise Unsuitable(f"there is no level {name!r} among {listing(levels)}.{suggest(name, levels)}")
-    elif (at := arguments.integer(ref, "ref") - 1) >= len(levels):
-        raise Unsuitable(
-            f"ref={at + 1} is a position, and there are {len(levels)} levels. For a name, write "
-            f'ref="{at + 1}".'
+    elif (position := arguments.integer(ref, "ref")) <= len(levels):
+        name = levels[position - 1]
+    else:
+        raise AbsentLevel(
+            f"ref={position} is a position, and there are {len(levels)} levels. For a name, write "
+            f'ref="{position}".',
+            column,
         )
-    state["reference"] = levels[at]
-    return replace(column.recode([levels[at], *levels[:at], *levels[at + 1 :]]), kind="factor")
+    if (at := int(match_levels([name], used, column.by_value)[0])) < 0:
+        raise AbsentLevel(f"there is no level {name!r} among {listing(used)}.{suggest(name, used)}", column)
+    state["reference"] = used[at]
+    moved = column.recode([used[at], *(level for level in levels if level != used[at])])
+    return replace(moved, by_value=column.by_value)
 
 
-def interaction(*x: Value, drop: Value = True, sep: Value = None) -> Factor:
-    """R's ``interaction``. Combinations that never occur are always dropped."""
-    arguments.flag(drop, "drop")
+def interaction(*x: Value, drop: Value = False, sep: Value = None) -> Factor:
+    """R's ``interaction``. As a term, it loses the combinations that never occur whatever `drop` is."""
     if not x:
         raise Unsuitable("interaction() needs at least one column")
     joint = "." if sep is None else "".join(arguments.labels(sep, "sep"))
-    return combine([as_factor(arguments.column(value)) for value in x], joint, first_fastest=True)
+    return combine(x, joint, first_fastest=True, drop=arguments.flag(drop, "drop"))
+
+
+def combine(columns: Sequence[Value], joint: str, first_fastest: bool, drop: bool) -> Factor:
+    """Make a factor with a level for each combination of levels, or with `drop` for each that occurs."""
+    parts = [to_factor(column) for column in columns]
+    drop = drop or math.prod(len(part.levels) for part in parts) > MAX_SEQUENCE
+    present = ~np.any([part.missing for part in parts], axis=0)
+    cells = np.zeros(np.count_nonzero(present), dtype=np.intp)
+    combinations: list[tuple[str, ...]] = [()]
+    for part in parts[::-1] if first_fastest else parts:  # from the slowest to the fastest
+        size = len(part.levels)
+        cells = cells * size + part.codes[present]
+        kept = np.arange(0 if drop else len(combinations) * size)
+        if drop:
+            cells, kept = pd.factorize(cells, sort=True)
+        combinations = [(*combinations[cell // size], part.levels[cell % size]) for cell in kept.tolist()]
+    names = tuple(joint.join(levels[::-1] if first_fastest else levels) for levels in combinations)
+    if len(set(names)) < len(names):
+        raise Unsuitable(
+            f"joined with {joint!r}, different combinations get the same name. Use interaction(sep=)."
+        )
+    codes = np.full(len(present), -1)
+    codes[present] = cells
+    return Factor(codes, names)
+
+
+def ifelse(test: Value, yes: Value, no: Value) -> Value:
+    """R's ``ifelse``, except that a factor gives its levels rather than their positions."""
+    condition, branches = arguments.vector(test), [value for value in (yes, no) if not arguments.is_na(value)]
+    if any(map(is_text, branches)) or (branches and all(map(_has_labels, branches))):
+        return _choose_labels(condition, _branch(yes), _branch(no))
+    result = elementwise(lambda t, a, b: np.where(np.isnan(t), np.nan, np.where(t != 0, a, b)), test, yes, no)
+    if all(map(_is_logical, branches)):
+        return logical(result.values == 1, result.missing)
+    return result
+
+
+def _has_labels(value: Value) -> bool:
+    return isinstance(value, Factor) and value.kind != "logical" and value.zone is None
+
+
+def _is_logical(value: Value) -> bool:
+    if isinstance(value, Factor):
+        return value.kind == "logical"
+    return isinstance(value, np.ndarray) and value.dtype == bool
+
+
+def _branch(value: Value) -> Factor:
+    if is_column(value):
+        return as_factor(value)
+    if arguments.is_na(value):
+        return Factor(np.array([-1]), ())
+    if len(labels := arguments.labels(value, "a label")) != 1:
+        raise Unsuitable(f"a column cannot be combined with a vector of {len(labels)}")
+    return Factor(np.array([0]), tuple(labels))
+
+
+def _choose_labels(condition: Array, yes: Factor, no: Factor) -> Factor:
+    otherwise = np.where(no.missing, -1, no.codes + len(yes.levels))
+    codes = np.where(np.isnan(condition), -1, np.where(condition != 0, yes.codes, otherwise))
+    return from_labels(codes, yes.levels + no.levels, "text", sort=True)
 
 
 def to_number(x: Value, *, state: State) -> Value:
     """R's ``as.numeric``: the value of text, and the position of a factor's level."""
-    if not arguments.is_column(x):
+    if not is_column(x):
         return arguments.numbers(x, "x")
     if "levels" not in state:
         named = isinstance(x, Factor) and x.kind == "category" and not mostly_numbers(x.levels)
@@ -103,7 +200,14 @@ def to_number(x: Value, *, state: State) -> Value:
     return Numeric(column.lookup(np.arange(1, len(column.levels) + 1), math.nan))
 
 
+def to_logical(x: Value) -> Value:
+    """R's ``as.logical``: whether a number is other than zero, or text says TRUE."""
+    if isinstance(x, Factor):
+        x = from_labels(x.codes, [_SHORT_TRUTH.get(level, level) for level in x.levels], "text")
+    return elementwise(lambda values: values != 0, x)
+
+
 def to_text(x: Value) -> Factor:
     """R's ``as.character``."""
     column = as_factor(arguments.column(x))
-    return from_labels(column.codes, column.levels, "text", sort=True)
+    return replace(from_labels(column.codes, column.levels, "text", sort=True), by_value=column.by_value)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula import arguments
+from gamformula.formula.misreadings import numbers_as_levels, refuse_misreading
 from gamformula.formula.reading import (
     evaluate_column,
     evaluate_response,
@@ -20,8 +21,9 @@ from gamformula.formula.reading import (
     unknown_column,
     usable_rows,
     why_no_rows,
+    with_trials,
 )
-from gamformula.formula.recipe import Recipe
+from gamformula.formula.recipe import Recipe, kind_of, unit_of
 from gamformula.formula.roles import cast, lookalike_levels
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Node
@@ -74,6 +76,13 @@ def check_env(env: Any) -> dict[str, Any]:
     return dict(env or {})
 
 
+def check_removed(formula: Formula, table: Table, env: Mapping[str, Any]) -> None:
+    """Refuse a misspelling among the names that a formula removes."""
+    for name in names_in(formula.removed):
+        if name.name not in table and name.name not in env:
+            raise unknown_column(name, table)
+
+
 def build_frame(
     formula: Formula,
     table: Table,
@@ -83,18 +92,19 @@ def build_frame(
     offset: Any = None,
     env: Mapping[str, Any] | None = None,
     keep: Array | None = None,
+    trials: bool = False,
+    represents: int | None = None,
 ) -> ModelFrame:
     """Evaluate a model's variables on the rows that have them all and a positive weight.
 
     Rows are dropped before anything is evaluated, so that dropped rows influence nothing. `keep` can
-    rule out further rows.
+    rule out further rows, and with `trials` so can a binomial response that has none. If the table is a
+    sample, it `represents` that many usable rows.
     """
     env = check_env(env)
     by_key = {use.key: use for use in uses}
     nodes = [formula.response, *(use.node for use in by_key.values()), *formula.offsets]
-    for name in names_in(formula.removed):
-        if name.name not in table and name.name not in env:
-            raise unknown_column(name, table)
+    check_removed(formula, table, env)
     columns, complete, used, prior, extra = usable_rows(table, nodes, env, weights, offset)
     used = used if keep is None else used & keep
     if not used.any():
@@ -106,16 +116,23 @@ def build_frame(
     }
     evaluator = evaluator_on(table, columns, used, env, {})
     response = evaluate_response(evaluator, formula.response)
+    if trials and ((tried := with_trials(used, response)) != used).any():
+        if not tried.any():
+            raise formula.response.data_error("no usable rows: every row has zero trials")
+        used, evaluator = tried, evaluator_on(table, columns, tried, env, {})
+        response = evaluate_response(evaluator, formula.response)
     variables, notes = {}, list(formula.notes)
-    for key, (node, role) in by_key.items():
+    for key, use in by_key.items():
+        node, role = use
         column = evaluate_column(evaluator, node)
         with node.blamed(evaluator.index):
             variables[key] = column = cast(column, node, role)
+            refuse_misreading(use, column, evaluator.columns, represents or len(evaluator.index))
             if role == "number" and any(node is own for term in formula.terms for own in term):
                 arguments.vector(column)  # only a smooth can sum over a matrix
         if isinstance(column, Factor):
             _check_levels(column, node)
-            notes += lookalike_levels(column, node)
+            notes += lookalike_levels(column, node) + numbers_as_levels(use, column, columns, complete)
     notes += [
         f"{label} depends on the other rows, so predictions for new data will be wrong. Compute it as a column."
         for label, state in evaluator.states.items()
@@ -127,11 +144,13 @@ def build_frame(
         formula.offsets,
         offset if isinstance(offset, str) else offset is not None,
         weights if isinstance(weights, str) else weights is not None,
-        {name: column.unit if isinstance(column, Numeric) else None for name, column in columns.items()},
-        table.zones,
+        {name: unit_of(column) for name, column in columns.items()},
+        table.zones.names,
         env,
         {label: state for label, state in evaluator.states.items() if state},
         {key: c.width for key, c in variables.items() if isinstance(c, Numeric) and c.width > 1},
+        {name: kind_of(column) for name, column in columns.items()},
+        local_dates=True,
     )
     rows = Rows(variables, total_offset(evaluator, formula.offsets, None if extra is None else extra[used]))
     prior = np.ones(len(rows)) if prior is None else prior[used]

@@ -12,19 +12,12 @@ import numpy as np
 from scipy import special
 
 from gamformula.errors import Unsuitable, UnsuitableData
-from gamformula.formula import arguments, factors, polynomials, splines, survival
-from gamformula.formula.arguments import State, is_column, is_text
-from gamformula.formula.operators import checked_length, elementwise
+from gamformula.formula import arguments, factors, mathematics, polynomials, sequences, splines, survival
+from gamformula.formula.arguments import State, is_column
+from gamformula.formula.elementwise import elementwise
 from gamformula.formula.steps import cut
 from gamformula.formula.syntax import quote_name
-from gamformula.formula.values import (
-    Factor,
-    Numeric,
-    Value,
-    as_factor,
-    from_labels,
-    logical,
-)
+from gamformula.formula.values import Numeric, Value, as_numeric, logical
 from gamformula.linalg import Array
 
 
@@ -52,16 +45,12 @@ def _statistic(function: Callable[[Array], Any]) -> Callable[..., Value]:
     return statistic
 
 
-def _variance(values: Array) -> float:
-    return float(np.sum((values - values.mean()) ** 2) / np.float64(len(values) - 1))
-
-
 def _quantile(x: Value, probs: Value = None, *, na_rm: Value = True, state: State) -> Array:
     if "value" not in state:
         shares = np.linspace(0, 1, 5) if probs is None else arguments.finite(probs, "probs")
         if ((shares < 0) | (shares > 1)).any():
             raise Unsuitable("probs must lie between 0 and 1")
-        state["value"] = np.quantile(_observed(x), shares)
+        state["value"] = mathematics.quantiles(_observed(x), shares)
     return state["value"]
 
 
@@ -75,7 +64,7 @@ def _scale(x: Value, center: Value = True, scale: Value = True, *, state: State)
 
     if not state:
         seen = _observed(x)
-        state["center"] = given(center, "center", float(seen.mean()), 0.0)
+        state["center"] = given(center, "center", mathematics.mean(seen), 0.0)
         spread = np.sqrt(np.sum((seen - state["center"]) ** 2) / max(len(seen) - 1, 1))
         state["scale"] = given(scale, "scale", float(spread), 1.0)
         if state["scale"] == 0:
@@ -84,53 +73,17 @@ def _scale(x: Value, center: Value = True, scale: Value = True, *, state: State)
 
 
 def _log(x: Value, base: Value = None) -> Value:
-    return (
-        elementwise(np.log, x) if base is None else elementwise(lambda a, b: np.log(a) / np.log(b), x, base)
-    )
+    return elementwise(np.log, x) if base is None else elementwise(mathematics.log, x, base)
 
 
 def _round(x: Value, digits: Value = 0) -> Value:
-    places = min(arguments.integer(digits, "digits", -300), 300)
-    return elementwise(lambda values: np.round(values, places), x)
-
-
-def _combine(*parts: Value) -> Value:
-    parts = tuple(part for part in parts if part is not None)
-    if not all(isinstance(part, np.ndarray) for part in parts):
-        raise Unsuitable("c() joins constants. To put columns side by side, use cbind().")
-    checked_length(sum(part.size for part in parts))
-    if any(map(is_text, parts)):
-        return np.array([label for part in parts for label in arguments.labels(part, "each part")])
-    return np.concatenate([part.reshape(-1) for part in parts]) if parts else None
+    return elementwise(mathematics.round_to, x, digits)
 
 
 def _list(*items: Value, **named: Value) -> Value:
     if items and named:
         raise Unsuitable("name all of a list's entries, or none")
     return named or list(items)
-
-
-def _seq(
-    from_: Value, to: Value = None, by: Value = None, length_out: Value = None, length: Value = None
-) -> Array:
-    first = arguments.number(from_, "from")
-    count = length if length_out is None else length_out
-    if count is not None:
-        steps = np.arange(checked_length(arguments.integer(count, "length.out")))
-        if to is None:
-            return first + steps * (1.0 if by is None else arguments.number(by, "by"))
-        return np.linspace(first, arguments.number(to, "to"), len(steps))
-    first, last = (1.0, first) if to is None else (first, arguments.number(to, "to"))
-    step = np.copysign(1, last - first) if by is None else np.float64(arguments.number(by, "by"))
-    return first + step * np.arange(checked_length((last - first) / step + 1 + 1e-10))
-
-
-def _rep(x: Value, times: Value = 1, each: Value = 1) -> Array:
-    if not isinstance(x, np.ndarray):
-        raise Unsuitable("rep() repeats constants")
-    count, run = arguments.integer(times, "times"), arguments.integer(each, "each")
-    checked_length(float(x.size) * count * run)
-    return np.tile(np.repeat(x, run), count)
 
 
 def _cbind(*x: Value, names: list[str]) -> Numeric:
@@ -149,28 +102,13 @@ def _cbind(*x: Value, names: list[str]) -> Numeric:
     )
 
 
-def _ifelse(test: Value, yes: Value, no: Value) -> Value:
-    condition = arguments.vector(test)
-
-    def is_label(value: Value) -> bool:
-        return is_text(value) or (isinstance(value, Factor) and value.kind != "logical")
-
-    if not (is_text(yes) or is_text(no) or (is_label(yes) and is_label(no))):
-        return elementwise(
-            lambda t, a, b: np.where(np.isnan(t), np.nan, np.where(t != 0, a, b)), test, yes, no
-        )
-    first, second = (
-        as_factor(value)
-        if is_column(value)
-        else Factor(np.zeros(1, np.intp), (*arguments.labels(value, "a label"), ""))
-        for value in (yes, no)
-    )
-    codes = np.where(
-        condition != 0, first.codes, np.where(second.missing, -1, second.codes + len(first.levels))
-    )
-    return from_labels(
-        np.where(np.isnan(condition), -1, codes), first.levels + second.levels, "text", sort=True
-    )
+def _column(x: Value, position: Value) -> Numeric:
+    matrix, at = as_numeric(arguments.column(x)), arguments.integer(position, "position")
+    if not len(matrix.values):  # with no rows, a column of arrays has no width to show
+        return Numeric(np.zeros(0))
+    if at > matrix.width:
+        raise UnsuitableData(f"there is no column {at} among {matrix.width}")
+    return Numeric(matrix.values.reshape(-1, matrix.width)[:, at - 1])
 
 
 def _offset(x: Value) -> Value:
@@ -191,9 +129,11 @@ _MATHEMATICAL: dict[str, Callable[[Array], Array]] = {
     "qnorm": special.ndtri,
 }
 _STATISTICS: dict[str, Callable[[Array], Any]] = {
-    **{name: getattr(np, name) for name in ("mean", "median", "min", "max", "sum")},
-    "var": _variance,
-    "sd": lambda values: np.sqrt(_variance(values)),
+    **{name: getattr(np, name) for name in ("median", "min", "max")},
+    "mean": mathematics.mean,
+    "sum": mathematics.total,
+    "var": mathematics.variance,
+    "sd": lambda values: np.sqrt(mathematics.variance(values)),
     "range": lambda values: [values.min(), values.max()],
 }
 
@@ -208,7 +148,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "atan2": lambda y, x: elementwise(np.arctan2, y, x),
     "pmin": _extreme(np.minimum),
     "pmax": _extreme(np.maximum),
-    "ifelse": _ifelse,
+    "ifelse": factors.ifelse,
     "is.na": lambda x: logical(arguments.column(x).missing),
     "quantile": _quantile,
     "scale": _scale,
@@ -217,22 +157,23 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "bs": splines.bs,
     "ns": splines.ns,
     "cut": cut,
-    "c": _combine,
+    "c": sequences.concatenate,
     "list": _list,
-    "seq": _seq,
-    "rep": _rep,
+    "seq": sequences.seq,
+    "rep": sequences.rep,
     "cbind": _cbind,
+    "column": _column,
     "factor": factors.factor,
-    "as.factor": lambda x: factors.factor(x, state={}),
+    "as.factor": factors.to_factor,
     "C": lambda x: factors.factor(x, state={}),
     "ordered": factors.ordered,
-    "as.ordered": lambda x: factors.ordered(x, state={}),
+    "as.ordered": factors.to_ordered,
     "relevel": factors.relevel,
     "interaction": factors.interaction,
     "as.numeric": factors.to_number,
     "as.integer": lambda x, *, state: elementwise(np.trunc, factors.to_number(x, state=state)),
-    "as.logical": lambda x: elementwise(lambda values: values != 0, x),
-    "droplevels": lambda x: as_factor(arguments.column(x)),
+    "as.logical": factors.to_logical,
+    "droplevels": factors.droplevels,
     "as.character": factors.to_text,
 }
 

@@ -67,6 +67,7 @@ def read_columns(
     A name is a column if it is in `wanted`. A column whose gaps the formula handles itself, through
     ``is.na``, rules out no row.
     """
+    table.select(name.name for name in names_in(nodes) if name.name in wanted)
     columns, complete = {}, np.ones(len(table), dtype=bool)
     for root in nodes:
         tests = [node for node in root.walk() if isinstance(node, Call) and node.function.name == "is.na"]
@@ -154,12 +155,12 @@ def evaluate_column(evaluator: Evaluator, node: Node) -> Column:
 
 
 def evaluate_response(evaluator: Evaluator, node: Node) -> Column:
-    """Like any column, except that the second of ``cbind(y, limit)`` may be infinite, to mark censoring."""
-    if not (isinstance(node, Call) and node.function.name == "cbind"):
-        return evaluate_column(evaluator, node)
+    """Like any column, except that the second of two may be infinite, to mark censoring."""
     column = evaluator.evaluate(node)
-    assert isinstance(column, Numeric)
-    censored = np.isinf(column.values) & (np.arange(column.values.shape[1]) == 1)
+    if not (isinstance(column, Numeric) and column.width > 1):
+        with node.blamed(evaluator.index):
+            return _finite(arguments.column(column))
+    censored = np.isinf(column.values) & (np.arange(column.width) == 1)
     with node.blamed(evaluator.index):
         _finite(Numeric(np.where(censored, 0, column.values)))
     return column

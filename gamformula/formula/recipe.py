@@ -1,7 +1,7 @@
 """The recipe that evaluates a model's variables on new data as it did on the training rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from gamformula.errors import DataError, UnsuitableData, listing, warn
 from gamformula.formula.arguments import State
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.factors import conform
+from gamformula.formula.precision import is_narrow
 from gamformula.formula.reading import (
     evaluate_column,
     evaluate_response,
@@ -25,12 +26,28 @@ from gamformula.formula.reading import (
 )
 from gamformula.formula.roles import cast
 from gamformula.formula.rows import NewRows, Rows, Use
-from gamformula.formula.syntax import Node
+from gamformula.formula.syntax import Name, Node
 from gamformula.formula.table import Table
-from gamformula.formula.values import Column, Numeric, as_factor, as_numeric
+from gamformula.formula.values import Column, Factor, Numeric, as_factor, as_numeric, from_numbers
+from gamformula.formula.zones import Zones
 from gamformula.linalg import Array
 
 _UNITS = {None: "numbers", "time": "dates or times", "duration": "durations"}
+
+
+def unit_of(column: Column) -> str | None:
+    """Return "time", "duration" or None. Date text counts as times."""
+    if isinstance(column, Numeric):
+        return column.unit
+    return None if column.zone is None else "time"
+
+
+def kind_of(column: Column) -> str:
+    """Say how a column is stored: as "text", as "numbers", or as "float32" or "float16"."""
+    if isinstance(column, Factor):
+        return "numbers" if column.by_value else "text"
+    narrow = column.originals is not None and is_narrow(column.originals)
+    return np.asarray(column.originals).dtype.name if narrow else "numbers"
 
 
 @dataclass(frozen=True)
@@ -56,6 +73,10 @@ class Recipe:
         What the data-dependent functions learned.
     widths : dict
         The number of columns of each variable that is a matrix.
+    kinds : dict
+        How each column used was stored; see `kind_of`. Without an entry, float32 is simply cast.
+    local_dates : bool
+        Whether dates in the formula and in the levels' names are in their column's zone, or else in UTC.
     """
 
     uses: dict[str, Use]
@@ -68,6 +89,14 @@ class Recipe:
     env: dict[str, Any]
     states: dict[str, State]
     widths: dict[str, int] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)
+    local_dates: bool = False
+
+    def table(self, data: Any) -> Table:
+        """Open new data, to be read in the fit's time zones."""
+        table = Table(data, Zones(self.zones, self.local_dates))
+        table.select(self.units)
+        return table
 
     def apply(
         self, data: Any, keys: Iterable[str] | None = None, offset: Any = None, offsets: bool = True
@@ -84,7 +113,7 @@ class Recipe:
         offsets : bool
             Whether offsets are needed at all.
         """
-        table = Table(data, self.zones)
+        table = self.table(data)
         uses = [self.uses[key] for key in (self.uses if keys is None else keys)]
         if offset is None and offsets and self.offset_argument:
             if self.offset_argument is True:
@@ -96,6 +125,7 @@ class Recipe:
         offset_nodes = self.offsets if offsets else ()
         nodes = [*(use.node for use in uses), *offset_nodes]
         columns, complete = read_columns(table, nodes, self.units, ())
+        columns = self._all_as_fitted(columns, table)
         for name, column in columns.items():
             self._check_unit(name, column)
         extra = read_argument(table, offset if offsets else None, "offset")
@@ -108,10 +138,11 @@ class Recipe:
 
     def groups(self, data: Any, key: str) -> Array:
         """Code the levels that a factor has in new data, seen or not. A gap or an absent column gives -1."""
-        table, node = Table(data, self.zones), self.uses[key].node
+        table, node = self.table(data), self.uses[key].node
         codes = np.full(len(table), -1)
         if all(name.name in table for name in names_in([node]) if name.name in self.units):
             columns, complete = read_columns(table, [node], self.units, ())
+            columns = self._all_as_fitted(columns, table)
             evaluator = evaluator_on(table, columns, complete, self.env, self.states)
             codes[complete] = as_factor(evaluate_column(evaluator, node)).codes
         return codes
@@ -123,12 +154,11 @@ class Recipe:
 
         With `trials`, a binomial row that has none is left out.
         """
-        table, nodes = (
-            Table(data, self.zones),
-            [response, *self.offsets, *(use.node for use in self.uses.values())],
-        )
+        table = self.table(data)
+        nodes = [response, *self.offsets, *(use.node for use in self.uses.values())]
         named = (self.weights_argument or None, self.offset_argument or None)
         columns, complete, used, prior, extra = usable_rows(table, nodes, self.env, *named)
+        columns = self._all_as_fitted(columns, table)
         evaluator = evaluator_on(table, columns, used, self.env, self.states)
         outcome = evaluate_response(evaluator, response)
         if trials and ((tried := with_trials(used, outcome)) != used).any():
@@ -141,7 +171,7 @@ class Recipe:
 
     def new_weights(self, data: Any, weights: Any) -> Array:
         """Return prior weights for new rows: as given, else from the column that the fit used, else one."""
-        table = Table(pd.DataFrame(index=data) if isinstance(data, pd.Index) else data)
+        table = self.table(pd.DataFrame(index=data) if isinstance(data, pd.Index) else data)
         if weights is None and isinstance(self.weights_argument, str) and self.weights_argument in table:
             weights = self.weights_argument
         if weights is None and self.weights_argument:
@@ -153,8 +183,26 @@ class Recipe:
         positive_weights(values, table, weights)
         return values
 
+    def _all_as_fitted(self, columns: dict[str, Column], table: Table) -> dict[str, Column]:
+        return {name: self._as_fitted(name, column, table) for name, column in columns.items()}
+
+    def _as_fitted(self, name: str, column: Column, table: Table) -> Column:
+        """Give a column the meaning that it had in the fit, however it is stored now."""
+        kind, unit = self.kinds.get(name), self.units[name]
+        if unit and column.missing.all():  # nothing shows its type
+            column = _all_missing(len(table), unit)
+        if isinstance(column, Numeric):
+            return _in_precision(column, kind)
+        if unit != "time":
+            return replace(column, by_value=column.by_value or kind not in ("text", None), zone=None)
+        dates = replace(column, zone=table.zones.of(name))
+        if kind == "text":
+            return dates
+        with Name(name, 0, len(name), name).blamed(table.index):
+            return as_numeric(dates)
+
     def _check_unit(self, name: str, column: Column) -> None:
-        unit = column.unit if isinstance(column, Numeric) else None
+        unit = unit_of(column)
         if unit != self.units[name] and not column.missing.all():
             found = _UNITS[unit] if isinstance(column, Numeric) else "text"
             expected = _UNITS[self.units[name]] if self.units[name] else "no dates or durations"
@@ -180,6 +228,25 @@ class Recipe:
                 "Their random effect is taken as zero, the population value; `sample` draws one for each."
             )
         return known
+
+
+def _all_missing(rows: int, unit: str) -> Column:
+    if unit == "time":
+        return Factor(np.full(rows, -1), (), "text")
+    return Numeric(np.full(rows, np.nan), unit="duration", originals=np.zeros(rows, "timedelta64[s]"))
+
+
+def _in_precision(column: Numeric, kind: str | None) -> Numeric:
+    """Read floats as the fit did, so that each falls on the same side of a break."""
+    if column.originals is not None:
+        is_plain_cast = kind is None and is_narrow(column.originals)
+        return replace(column, values=column.originals.astype(float)) if is_plain_cast else column
+    if kind not in ("float16", "float32") or column.width > 1:
+        return column
+    with np.errstate(over="ignore"):
+        narrow = column.values.astype(kind)
+    was_widened = np.array_equal(narrow, column.values, equal_nan=True)
+    return from_numbers(narrow) if was_widened else column
 
 
 def _of_width(column: Column, width: int, or_one: bool) -> Column:

@@ -7,7 +7,7 @@ import numpy as np
 from gamformula.errors import Unsuitable, UnsuitableData
 from gamformula.formula import arguments, curves
 from gamformula.formula.arguments import State
-from gamformula.formula.operators import checked_length
+from gamformula.formula.sequences import checked_length
 from gamformula.formula.values import Column, Numeric, Value, from_labels
 from gamformula.linalg import EPSILON, Array
 

@@ -43,7 +43,9 @@ def strata(*x: Value) -> Factor:
     """R's ``strata``: a level for each combination of values."""
     if not x:
         raise Unsuitable("strata() needs at least one column")
-    return factors.factor(x[0], state={}) if len(x) == 1 else factors.interaction(*x, sep=np.asarray(", "))
+    if len(x) == 1:
+        return factors.factor(x[0], ordered=False, state={})
+    return factors.combine(x, ", ", first_fastest=True, drop=True)
 
 
 def is_call(node: Node, function: str) -> bool:

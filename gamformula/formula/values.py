@@ -9,14 +9,23 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import Unsuitable, UnsuitableData
-from gamformula.formula.syntax import format_number
+from gamformula.errors import Unsuitable, UnsuitableData, listing
+from gamformula.formula import date_text
+from gamformula.formula.levels import (
+    LOGICAL_LEVELS,
+    TRUTH,
+    level_label,
+    level_value,
+    match_levels,
+    parse_number,
+    shared_numbers,
+)
+from gamformula.formula.precision import EXACT_BELOW, is_narrow, refuse_rounded_codes, widened
+from gamformula.formula.times import days_since_1970, time_labels
+from gamformula.formula.zones import UTC
 from gamformula.linalg import Array
 
-_NUMBER = re.compile(r"\s*[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?\s*")
 _LOOKS_NUMERIC = re.compile(r"[\s$€£¥+\-−(]*[0-9.,][0-9.,\s'’]*(?:[eE][+-]?[0-9]+)?[\s%$€£)]*")
-_TRUTH = {"true": 1, "false": 0}
-LOGICAL_LEVELS = ("FALSE", "TRUE")
 
 
 @dataclass(frozen=True)
@@ -32,13 +41,17 @@ class Numeric:
     unit : {None, "time", "duration"}
         Times are days since 1970-01-01 UTC, and durations are days.
     originals : ndarray, optional
-        The values as given, where float64 would misname them as levels: 19-digit identifiers, float32.
+        The values as given, where float64 would misname them as levels: 19-digit identifiers, float32,
+        times and durations.
+    zone : str
+        The zone in which times are named, and in which date text beside them is read.
     """
 
     values: Array
     names: tuple[str, ...] = ()
     unit: Literal["time", "duration"] | None = None
     originals: Array | None = None
+    zone: str = UTC
 
     @property
     def missing(self) -> Array:
@@ -49,10 +62,14 @@ class Numeric:
     def width(self) -> int:
         return 1 if self.values.ndim == 1 else self.values.shape[1]
 
+    @property
+    def has_long_integers(self) -> bool:
+        """Whether only `originals` tells some of these whole numbers apart."""
+        return self.originals is not None and self.originals.dtype.kind in "iuO"
+
     def take(self, rows: Array | slice) -> "Numeric":
-        return Numeric(
-            self.values[rows], self.names, self.unit, None if self.originals is None else self.originals[rows]
-        )
+        originals = None if self.originals is None else self.originals[rows]
+        return Numeric(self.values[rows], self.names, self.unit, originals, self.zone)
 
 
 @dataclass(frozen=True)
@@ -66,18 +83,24 @@ class Factor:
     levels : tuple of str
     kind : {"text", "logical", "category", "factor", "ordered"}
         Where it came from. The last two are made by functions in the formula.
+    by_value : bool
+        Whether the levels stand for numbers, so that their spelling does not matter.
+    zone : str, optional
+        Given if the levels are ISO dates: the zone of those that state none.
     """
 
     codes: Array
     levels: tuple[str, ...]
     kind: Literal["text", "logical", "category", "factor", "ordered"] = "factor"
+    by_value: bool = False
+    zone: str | None = None
 
     @property
     def missing(self) -> Array:
         return self.codes < 0
 
     def take(self, rows: Array | slice) -> "Factor":
-        return Factor(self.codes[rows], self.levels, self.kind)
+        return Factor(self.codes[rows], self.levels, self.kind, self.by_value, self.zone)
 
     def lookup(self, by_level: Sequence[Any] | Array, missing: Any) -> Array:
         """Give each row the entry of `by_level` that belongs to its level."""
@@ -85,7 +108,21 @@ class Factor:
 
     def recode(self, levels: Sequence[str]) -> "Factor":
         """Express the column in other levels, matched by value. Rows with no match become missing."""
-        return Factor(self.lookup(match_levels(self.levels, levels), -1), tuple(levels), self.kind)
+        if self.by_value and (shared := shared_numbers(levels)):
+            self._refuse_ambiguous(shared, levels)
+        places = match_levels(self.levels, levels, self.by_value)
+        return Factor(self.lookup(places, -1), tuple(levels), self.kind)
+
+    def _refuse_ambiguous(self, shared: set[object], levels: Sequence[str]) -> None:
+        ambiguous = self.lookup([level_value(level) in shared for level in self.levels], False)
+        if ambiguous.any():
+            row = int(ambiguous.argmax())
+            number = self.levels[self.codes[row]]
+            spellings = [level for level in levels if level_value(level) == level_value(number)]
+            raise UnsuitableData(
+                f"the number {number} could be any of the levels {listing(spellings)}. Give the column as text.",
+                row,
+            )
 
     def drop_unused(self) -> "Factor":
         used = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:] > 0
@@ -100,43 +137,16 @@ Column = Numeric | Factor
 Value = Any
 
 
-def parse_number(text: str) -> float:
-    """Read a decimal number; NaN if `text` is not one."""
-    return float(text) if _NUMBER.fullmatch(text) else math.nan
+def from_numbers(raw: Array) -> Numeric:
+    """Make a column from NumPy's integers or floats."""
+    values = widened(raw)
+    long = raw.dtype.kind in "iu" and np.abs(values).max(initial=0) >= EXACT_BELOW
+    return Numeric(values, originals=raw.copy() if long or is_narrow(raw) else None)
 
 
-def level_label(value: object) -> str:
-    """Name a level, so that 3, 3.0 and "3" all get the same name."""
-    if isinstance(value, bool | np.bool_):
-        return LOGICAL_LEVELS[int(value)]
-    if isinstance(value, float | np.floating):
-        value = float(str(value))  # a float32 0.1 is the level 0.1
-        return str(int(value)) if value.is_integer() and abs(value) < 2**53 else format_number(value)
-    if isinstance(value, pd.Timestamp):
-        value = value.tz_convert(None) if value.tzinfo else value
-        return str(value).removesuffix(" 00:00:00")
-    return str(value)
-
-
-def _level_value(label: str) -> object:
-    if label.lower() in _TRUTH:
-        return _TRUTH[label.lower()]
-    if not _NUMBER.fullmatch(label):
-        return label
-    return int(label) if label.isdigit() and len(label) < 100 else float(label)
-
-
-def match_levels(labels: Sequence[str], levels: Sequence[str]) -> Array:
-    """Find each label among `levels`, by name or else by unambiguous value; -1 if it is not there."""
-    by_name = {level: at for at, level in enumerate(levels)}
-    found = np.array([by_name.get(label, -1) for label in labels], dtype=np.intp)
-    if (found < 0).any():
-        by_value: dict[object, int] = {}
-        for at, value in enumerate(map(_level_value, levels)):
-            by_value[value] = -1 if value in by_value else at
-        for at in np.flatnonzero(found < 0).tolist():
-            found[at] = by_value.get(_level_value(labels[at]), -1)
-    return found
+def from_times(instants: Array, zone: str) -> Numeric:
+    """Make a column from times in UTC."""
+    return Numeric(days_since_1970(instants), unit="time", originals=instants, zone=zone)
 
 
 def logical(truth: Array, missing: Array | bool = False) -> Factor:
@@ -152,13 +162,27 @@ def as_numeric(column: Column) -> Numeric:
         return Numeric(column.lookup([level == "TRUE" for level in column.levels], math.nan))
     if column.kind in ("factor", "ordered"):
         raise Unsuitable("this is a factor, but numbers are needed here")
-    values = column.lookup([parse_number(level) for level in column.levels], math.nan)
+    if column.zone is not None:
+        return _as_dates(column, column.zone)
+    values = column.lookup(
+        [TRUTH.get(level.lower(), parse_number(level)) for level in column.levels], math.nan
+    )
     if (failed := np.isnan(values) & ~column.missing).any():
         row = int(failed.argmax())
         raise UnsuitableData(
             f"numbers are needed here, but {describe_text(column.levels[column.codes[row]])}", row
         )
     return Numeric(values)
+
+
+def _as_dates(text: Factor, zone: str) -> Numeric:
+    instants = np.append(date_text.read_dates(text.levels, zone), np.datetime64("NaT", "s"))[text.codes]
+    if (failed := np.isnat(instants) & ~text.missing).any():
+        row = int(failed.argmax())
+        raise UnsuitableData(
+            f"{text.levels[text.codes[row]]!r} is not a date such as '2020-01-31'. {date_text.CONVERT}.", row
+        )
+    return from_times(instants, zone)
 
 
 def mostly_numbers(levels: Sequence[str]) -> bool:
@@ -168,6 +192,10 @@ def mostly_numbers(levels: Sequence[str]) -> bool:
 
 def describe_text(text: str) -> str:
     """Say that `text` is not a number, and what to do if it looks like one."""
+    if date_text.is_iso(text):
+        return f"{text!r} is a date"
+    if date_text.mostly_dates([text]):
+        return f"{text!r} is a date that is not spelled like '2020-01-31'. {date_text.CONVERT}."
     if not math.isnan(parse_number(text.replace(".", "").replace(",", "."))) and "," in text:
         return f"{text!r} is not a number (for such commas, read the file with decimal=',' or thousands=',')"
     return f"{text!r} is not a number"
@@ -179,13 +207,17 @@ def as_factor(column: Column) -> Factor:
         return column
     if column.values.ndim > 1:
         raise Unsuitable("several columns cannot form a factor")
-    codes, distinct = pd.factorize(column.values if column.originals is None else column.originals, sort=True)
-    if column.unit:
-        spans = pd.to_timedelta(distinct, unit="D").round("ms")
-        distinct = spans + pd.Timestamp(0) if column.unit == "time" else spans
-    return from_labels(
-        np.where(column.missing, -1, codes), [level_label(value) for value in distinct], "factor"
-    )
+    present = ~column.missing
+    exact = column.values if column.originals is None else column.originals
+    codes = np.full(len(present), -1)
+    codes[present], distinct = pd.factorize(exact[present], sort=True)
+    if column.unit == "time":
+        return from_labels(codes, time_labels(distinct, column.zone), "factor")
+    if column.unit == "duration":
+        return from_labels(codes, [str(span) for span in pd.TimedeltaIndex(distinct)], "factor")
+    distinct = distinct.astype(exact.dtype)  # pandas widens float16
+    refuse_rounded_codes(distinct)
+    return replace(from_labels(codes, [level_label(value) for value in distinct], "factor"), by_value=True)
 
 
 def from_labels(codes: Array, labels: Sequence[str], kind: Any, sort: bool = False) -> Factor:

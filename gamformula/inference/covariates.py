@@ -15,6 +15,7 @@ from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.table import Table
+from gamformula.formula.times import as_durations, as_times
 from gamformula.formula.values import Column, Factor, Numeric
 from gamformula.linalg import Array, check_memory
 
@@ -22,7 +23,6 @@ _RESERVED = ("estimate", "se", "lower", "upper", "first", "second", "quantile")
 _KEEP_LEVELS = ("factor", "as.factor", "C", "ordered", "as.ordered", "relevel", "droplevels")
 _GRID_SIDES = (1, 200, 50, 20)  # by the number of numeric covariates
 _MOST_GRID_POINTS, _FEWEST_STEPS = 50_000, 5
-_MILLISECONDS = 86_400_000
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,10 @@ class Covariate:
             return pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), list(self.levels))
         if not self.unit:
             return values
-        spans = np.round(values * _MILLISECONDS).astype("timedelta64[ms]")
+        largest = float(np.abs(np.nan_to_num(np.append(self.values, values))).max())
         if self.unit == "duration":
-            return spans
-        times = pd.DatetimeIndex(np.datetime64(0, "ms") + spans)
-        return times if self.zone == "UTC" else times.tz_localize("UTC").tz_convert(self.zone)
+            return as_durations(values, largest)
+        return as_times(values, largest, self.zone)
 
 
 def _unreserved(name: str) -> str:
@@ -125,7 +124,7 @@ def read_points(covariates: Sequence[Covariate], at: Any, recipe: Recipe) -> tup
         raise FormulaError("there is no covariate left for `at` to set here. Leave it out.")
     if not (isinstance(at, Mapping) or hasattr(at, "columns")):
         at = _one_column(free, at)
-    table = Table(at, recipe.zones)
+    table = recipe.table(at)
     given = [own for own in free if own.name in table or _sources(own, recipe) <= set(table.names)]
     known = {name for own in covariates for name in (own.name, *_sources(own, recipe))}
     strays = [name for name in table.names if name not in known]

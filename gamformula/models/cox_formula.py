@@ -7,15 +7,16 @@ import numpy as np
 
 from gamformula.families import Response
 from gamformula.families.cox import status_and_strata
-from gamformula.formula.coding import CodedTerm
+from gamformula.formula.coding import INTERCEPT
 from gamformula.formula.parse import parse_formula
+from gamformula.formula.reading import names_in
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows
 from gamformula.formula.survival import is_call
-from gamformula.formula.syntax import Call, quote_name
+from gamformula.formula.syntax import Call, Name, Node, quote_name
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
-from gamformula.formula.values import Column, Factor
+from gamformula.formula.values import Column, Factor, Numeric
 
 
 def as_survival(formula: Formula, table: Table, weights: Any) -> tuple[Formula, Any]:
@@ -35,16 +36,30 @@ def as_survival(formula: Formula, table: Table, weights: Any) -> tuple[Formula, 
 def _translated(formula: Formula, table: Table, weights: Any) -> Formula:
     """Read ``time ~ ...`` or ``cbind(time, stratum) ~ ...``, whose `weights` name a column of 0 and 1."""
     node = formula.response
-    paired = isinstance(node, Call) and is_call(node, "cbind") and len(node.children) == 2
-    time, right = node.children[0] if paired else node, parse_formula(formula.text)[1].label
-    right += f" + strata({node.children[1].label})" if paired and weights is not None else ""
+    table.select(name.name for name in names_in([node]))
+    time, stratum = _time_and_stratum(node, table)
+    right = parse_formula(formula.text)[1].label
+    if stratum and weights is not None:
+        right += f" + strata({stratum})"
     if isinstance(weights, str) and weights in table and _is_status(table.column(weights)):
-        return expand_formula(f"Surv({time.label}, {quote_name(weights)}) ~ {right}", table.names)
-    text = f"Surv({time.label}, status) ~ {right}"
+        return expand_formula(f"Surv({time}, {quote_name(weights)}) ~ {right}", table.names)
+    status = stratum if stratum and weights is None and isinstance(node, Name) else "status"
+    text = f"Surv({time}, {status}) ~ {right}"
     raise node.error(
         f"the cox.ph family needs to know which times are censored. Write {text}, with no `weights` "
         "unless they are case weights. (As in mgcv, `weights` may instead name a status column of 0 and 1.)"
     )
+
+
+def _time_and_stratum(response: Node, table: Table) -> tuple[str, str | None]:
+    """Spell the time in mgcv's response, and the stratum if it has a second column."""
+    if isinstance(response, Call) and is_call(response, "cbind") and len(response.children) == 2:
+        return response.children[0].label, response.children[1].label
+    if isinstance(response, Name) and response.name in table:
+        column = table.column(response.name)
+        if isinstance(column, Numeric) and column.width == 2:
+            return f"column({response.label}, 1)", f"column({response.label}, 2)"
+    return response.label, None
 
 
 def _is_status(column: Column) -> bool:
@@ -67,9 +82,10 @@ def stratified(response: Response, rows: Rows, recipe: Recipe) -> Response:
     return replace(response, extra=np.column_stack([status_and_strata(response)[0], rows.codes(key)]))
 
 
-def estimable(terms: list[CodedTerm], recipe: Recipe) -> list[CodedTerm]:
-    """Leave out the intercept and the strata, which the baseline hazards take the place of."""
-    return [term for term in terms if [part.key for part in term.parts] not in ([], [strata_key(recipe)])]
+def absorbed_terms(recipe: Recipe) -> list[str]:
+    """Name the intercept and the strata, which the baseline hazards take the place of."""
+    key = strata_key(recipe)
+    return [INTERCEPT] if key is None else [INTERCEPT, recipe.uses[key].node.label]
 
 
 def survival_remarks(formula: Formula, response: Response, recipe: Recipe) -> list[str]:

@@ -19,7 +19,7 @@ from gamformula.errors import FormulaError
 from gamformula.families import CoxPH, Family
 from gamformula.fit.totals import Totals
 from gamformula.formula.coding import CodedTerm, code_terms
-from gamformula.formula.frame import check_env, term_uses
+from gamformula.formula.frame import check_env, check_removed, term_uses
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.table import Table
@@ -97,10 +97,17 @@ def prepare(
     uses += [
         Use(node, "number") for formula in formulas[not family.categorical :] for node in formula.offsets
     ]
+    represents = None
     if remote:
+        check_removed(first, table, env)
+        first = replace(first, removed=())  # so that those columns need not be read
         data = distributed.narrowed(data, first, uses, family, env, arguments)
-        table = Table(distributed.witnesses(data, first, uses, family, env, arguments))
-    frame, response, notes = frame_with_response(first, table, uses, family, env=env, **arguments)
+        sample, represents = distributed.witnesses(data, first, uses, family, env, arguments)
+        table = Table(sample)
+        distributed.check_text(data, table, uses)
+    frame, response, notes = frame_with_response(
+        first, table, uses, family, env=env, represents=represents, **arguments
+    )
     levels = response_levels(first.response, frame.response, family)
     with first.response.blamed(frame.index):
         family = family.adapted(response, levels)
@@ -125,8 +132,7 @@ def prepare(
     specs, offsets = {}, []
     for k, formula in enumerate(_one_each(formulas, family)):
         suffix = f".{k}" if k else ""
-        coded = _coded(formula, frame.rows, suffix)
-        coded = cox_formula.estimable(coded, frame.recipe) if cox else coded
+        coded = _coded(formula, frame.rows, suffix, cox_formula.absorbed_terms(frame.recipe) if cox else [])
         sources.append(ParametricColumns.learn(coded, frame.rows, rows.sum))
         for spec in (spec for spec in written if spec.node in formula.smooths):
             specs[len(sources)] = spec
@@ -186,9 +192,9 @@ def _one_each(formulas: list[Formula], family: Family) -> list[Formula]:
     return formulas
 
 
-def _coded(formula: Formula, rows: Rows, suffix: str) -> list[CodedTerm]:
+def _coded(formula: Formula, rows: Rows, suffix: str, absorbed: list[str]) -> list[CodedTerm]:
     """Code the parametric terms. Those of later predictors are marked as in R: ``(Intercept).1``."""
-    coded = code_terms(formula, rows.variables)
+    coded = code_terms(formula, rows.variables, absorbed)
     width = sum(len(term.names) for term in coded)
     check_size(width, width)
     return [

@@ -9,13 +9,14 @@ import pandas as pd
 from gamformula.errors import UnsuitableData, collecting, listing
 from gamformula.families import Binomial, CoxPH, Family, Response
 from gamformula.formula.frame import ModelFrame, build_frame
+from gamformula.formula.levels import parse_number
 from gamformula.formula.roles import lookalikes
 from gamformula.formula.rows import Use
 from gamformula.formula.survival import is_call
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
-from gamformula.formula.values import Column, Factor, as_factor, as_numeric, parse_number
+from gamformula.formula.values import Column, Factor, as_factor, as_numeric
 from gamformula.linalg import Array
 
 
@@ -31,18 +32,11 @@ def frame_with_response(
         if is_call(part, "Surv") or is_call(part, "strata"):
             raise part.error(f'{part.label} needs gf.gam with family="cox.ph", not {family.name}')
 
-    def read() -> tuple[ModelFrame, Response]:
-        with collecting() as notes:
-            frame = build_frame(formula, table, uses, **arguments)
-        frame.notes.extend(notes)
-        levels = response_levels(node, frame.response, family)
-        return frame, read_response(node, frame.response, frame.weights, frame.index, family, levels)
-
-    frame, response = read()
-    if not response.weights.all():  # binomial rows of no trials count as absent, like any zero weight
-        arguments["keep"] = keep = frame.used.copy()
-        keep[keep] = response.weights > 0
-        frame, response = read()
+    with collecting() as notes:
+        frame = build_frame(formula, table, uses, trials=isinstance(family, Binomial), **arguments)
+    frame.notes.extend(notes)
+    levels = response_levels(node, frame.response, family)
+    response = read_response(node, frame.response, frame.weights, frame.index, family, levels)
     low, high, sides = response.y.min(), response.y.max(), family.boundary(response.take(slice(1)))
     if (size := max(-low, high)) and not 1e-50 < size < 1e50:
         raise node.data_error(f"the response reaches {size:g} in size; rescale it to be nearer 1")
@@ -76,7 +70,8 @@ def response_levels(node: Node, column: Column, family: Family) -> tuple[str, ..
             return ()
         if clashes := lookalikes(levels):
             raise UnsuitableData(
-                f"its values {listing(clashes, 8)} differ only in case, spacing or Unicode form. Make them alike."
+                f"its values {listing(clashes, 8)} differ only in case, spacing or Unicode form, or by a "
+                "final period. Make them alike."
             )
         return levels
 

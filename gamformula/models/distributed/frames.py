@@ -57,7 +57,7 @@ def narrowed(
     for name, given in arguments.items():
         if not (given is None or isinstance(given, str)):
             raise DataError(f"with a Dask DataFrame, `{name}` must be the name of a column")
-    nodes = [node for root in expressions(formula, uses) + list(formula.removed) for node in root.walk()]
+    nodes = [node for root in expressions(formula, uses) for node in root.walk()]
     for node in nodes:
         if (
             isinstance(node, Call)
@@ -70,8 +70,8 @@ def narrowed(
             )
     named = {node.name for node in nodes if isinstance(node, Name)} | set(arguments.values())
     # A misspelling is best reported with all columns in view.
-    unknown = named - {None, *frame.columns, *env, *NAMED_CONSTANTS}
-    return frame if unknown else frame[[name for name in frame.columns if name in named]]
+    unknown = named - {None, *map(str, frame.columns), *env, *NAMED_CONSTANTS}
+    return frame if unknown else frame[[name for name in frame.columns if str(name) in named]]
 
 
 def _is_explicit(node: Call, env: Mapping[str, Any]) -> bool:

@@ -1,31 +1,40 @@
 """The few rows that stand for a whole frame while a model is set up."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, FormulaError, listing
 from gamformula.families import Binomial, Family
-from gamformula.formula.evaluate import Evaluator
-from gamformula.formula.reading import evaluator_on, mentioned, usable_rows, with_trials
+from gamformula.formula import comparisons
+from gamformula.formula.evaluate import PartialEvaluator
+from gamformula.formula.reading import mentioned, names_in, usable_rows, with_trials
 from gamformula.formula.rows import Use
-from gamformula.formula.syntax import Call, Name, Node
+from gamformula.formula.syntax import Call, Chain, Name, Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
-from gamformula.formula.values import Column, Factor, Numeric, as_factor, is_whole
+from gamformula.formula.values import Column, Factor, Numeric, is_whole
 from gamformula.linalg import Array
 from gamformula.models.distributed.frames import expressions
 from gamformula.models.distributed.tasks import each_partition, total
 
-_FACTORS = {"factor", "as.factor", "C", "ordered", "as.ordered"}
+_FACTORS = {"factor", "as.factor", "C", "ordered", "as.ordered", "relevel", "droplevels", "interaction"}
+_COMPARISONS = {*comparisons.SYMBOLS, "%in%"}
 _FEW = 101  # distinct whole numbers to look at: enough to tell codes from amounts
 _MANY_WITNESSES = 50_000
 # Evenly spaced rows show the response's spread: so many in all, and at least so many from each partition.
 _SAMPLE, _LEAST_SAMPLE = 2000, 20
+
+
+class _Found(NamedTuple):
+    """Some witnesses, and the number of usable rows that they were chosen from."""
+
+    pieces: list[pd.DataFrame]
+    rows: int
 
 
 def witnesses(
@@ -35,19 +44,14 @@ def witnesses(
     family: Family,
     env: dict[str, Any],
     arguments: Mapping[str, Any],
-) -> pd.DataFrame:
+) -> tuple[pd.DataFrame, int]:
     """Gather a few rows from which the usual model frame learns what it would from them all.
 
-    They show every level of every factor, and the extremes of every number.
+    They show every level of every factor, and the extremes of every number. Also count the usable rows.
     """
     response = Use(formula.response, "group" if family.categorical else "by")
     roots = expressions(formula, uses)
-    inner = [  # the levels of these matter even where only numbers come of them
-        Use(node, "group")
-        for root in roots
-        for node in root.walk()
-        if node is not root and isinstance(node, Call) and node.function.name in _FACTORS
-    ]
+    inner = [Use(node, "group") for root in roots for node in _inner_factors(root)]
     pick = partial(
         _witnesses,
         roots,
@@ -58,22 +62,31 @@ def witnesses(
         max(_SAMPLE // frame.npartitions, _LEAST_SAMPLE),
     )
     found = total(each_partition(pick, frame), partial(_gathered, pick))
-    if not found:
+    if not found.rows:
         counts = frame.count().compute()
         empty = counts.index[counts == 0].tolist()
         cause = (
             f"there are no values in {listing(empty)}" if empty else "each has a missing value or weight zero"
         )
         raise DataError(f"no usable rows: {cause if counts.any() else 'the data is empty'}")
-    return _stacked(found)
+    return _stacked(found.pieces), found.rows
 
 
-def _gathered(
-    pick: Callable[[pd.DataFrame], list[pd.DataFrame]], first: list[pd.DataFrame], second: list[pd.DataFrame]
-) -> list[pd.DataFrame]:
+def _inner_factors(root: Node) -> Iterator[Node]:
+    """Yield the parts of an expression whose levels matter even where only numbers come of them."""
+    for node in root.walk():
+        is_factor = isinstance(node, Call) and node.function.name in _FACTORS
+        is_comparison = isinstance(node, Chain) and node.operators[0] in _COMPARISONS
+        if node is not root and (is_factor or is_comparison):
+            yield node
+
+
+def _gathered(pick: Callable[[pd.DataFrame], _Found], first: _Found, second: _Found) -> _Found:
     """Join witnesses, and choose among them again before they grow with the number of partitions."""
-    both = first + second
-    return pick(_stacked(both)) if sum(map(len, both)) > _MANY_WITNESSES else both
+    pieces = first.pieces + second.pieces
+    if sum(map(len, pieces)) > _MANY_WITNESSES:
+        pieces = pick(_stacked(pieces)).pieces
+    return _Found(pieces, first.rows + second.rows)
 
 
 def _stacked(found: list[pd.DataFrame]) -> pd.DataFrame:
@@ -92,28 +105,57 @@ def _witnesses(
     trials: bool,
     sample: int,
     part: pd.DataFrame,
-) -> list[pd.DataFrame]:
+) -> _Found:
     """Choose some of a partition's rows. The first of `nodes` is the response."""
     table = Table(part)
     columns, _, used, *_ = usable_rows(table, nodes, env, **arguments)
+
+    def on(rows: Array) -> PartialEvaluator:
+        kept = {name: column.take(rows) for name, column in columns.items()}
+        return PartialEvaluator(kept, table.index[rows], env, {})
+
     if trials and used.any():
         with suppress(FormulaError, DataError):  # the model frame reports any real fault
-            used = with_trials(used, evaluator_on(table, columns, used, env, {}).evaluate(nodes[0]))
-    if not used.any():
-        return []
-    columns = {name: column.take(used) for name, column in columns.items()}
-    chosen = [np.linspace(0, used.sum() - 1, sample).astype(int)]
-    for node, role in uses:
-        named = [
-            columns[name.name] for name in node.walk() if isinstance(name, Name) and name.name in columns
-        ]
-        try:
-            shown = [Evaluator(columns, table.index[used], env, {}).evaluate(node)]
-        except (FormulaError, DataError):  # it may name a level that only another partition has
-            shown = [as_factor(column) if is_whole(column) else column for column in named]
-        shown += [column for column in named if isinstance(column, Factor) and role != "number"]
-        chosen += [_telling_rows(column, role) for column in shown if isinstance(column, Factor | Numeric)]
-    return [part.iloc[np.flatnonzero(used)[np.unique(np.concatenate(chosen))]]]
+            used = with_trials(used, on(used).evaluate(nodes[0]))
+    if not (count := int(used.sum())):
+        return _Found([], 0)
+    evaluator = on(used)
+    chosen = [np.linspace(0, count - 1, sample).astype(int)]
+    for use in uses:
+        chosen += _rows_for(use, evaluator)
+    return _Found([part.iloc[np.flatnonzero(used)[np.unique(np.concatenate(chosen))]]], count)
+
+
+def _rows_for(use: Use, evaluator: PartialEvaluator) -> list[Array]:
+    """Find rows that show a variable, and the levels of the columns that it is computed from."""
+    node, role = use
+    named = [evaluator.columns[name.name] for name in names_in([node]) if name.name in evaluator.columns]
+    try:
+        value = evaluator.evaluate(node)
+    except (FormulaError, DataError):  # a fault of the data, or labels for levels that are elsewhere
+        codes = [column for column in named if isinstance(column, Factor) or is_whole(column)]
+        return [_one_of_each(codes), *(_telling_rows(column, role) for column in named)]
+    shown = [value] if isinstance(value, Factor | Numeric) else []
+    factors = [column for column in named if role != "number" and _has_levels(column)]
+    if isinstance(value, Factor) and factors and not isinstance(node, Name):
+        # What a level gives may depend on levels that only other partitions have.
+        return [_one_of_each([value, *factors])]
+    return [_telling_rows(column, role) for column in shown + factors]
+
+
+def _has_levels(column: Column) -> bool:
+    """Whether this is a factor, and not date text, of which every row may have its own."""
+    return isinstance(column, Factor) and column.zone is None
+
+
+def _one_of_each(columns: list[Column]) -> Array:
+    """Find the first row of each combination of values."""
+    keys = [column.codes if isinstance(column, Factor) else _exact(column) for column in columns]
+    return np.flatnonzero(~pd.DataFrame(dict(enumerate(keys))).duplicated())
+
+
+def _exact(column: Numeric) -> Array:
+    return column.values if column.originals is None else column.originals
 
 
 def _telling_rows(column: Column, role: str) -> Array:
@@ -122,6 +164,6 @@ def _telling_rows(column: Column, role: str) -> Array:
     values = column.values.reshape(len(column.values), -1)
     ends = [*values.argmin(axis=0), *values.argmax(axis=0), *(values != np.round(values)).argmax(axis=0)]
     if role in ("by", "group", "region") and (is_whole(column) or column.unit):
-        exact = values if column.originals is None else column.originals
-        return np.append(ends, np.unique(exact, return_index=True)[1][: _FEW if role == "by" else None])
+        firsts = np.unique(_exact(column), return_index=True)[1]
+        return np.append(ends, firsts[: _FEW if role == "by" else None])
     return np.array(ends)

@@ -1,0 +1,175 @@
+"""The kinds of table, behind one interface. A column is touched only when it is asked for."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sized
+from typing import Any
+
+import narwhals
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError
+from gamformula.formula.precision import EXACT_BELOW
+
+
+class Source:
+    """Columns by position, each given as a pandas Series that has lost nothing."""
+
+    labels: list[Any]
+    index: pd.Index
+
+    def series(self, place: int) -> pd.Series:
+        """Return one column."""
+        raise NotImplementedError
+
+    def select(self, places: Collection[int]) -> None:
+        """Take note of the columns that are about to be used."""
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Return every column."""
+        columns = {place: self.series(place) for place in range(len(self.labels))}
+        return pd.DataFrame(columns, self.index).set_axis(self.labels, axis=1)
+
+
+class PandasSource(Source):
+    """A pandas DataFrame."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame, self.labels, self.index = frame, frame.columns.tolist(), frame.index
+
+    def series(self, place: int) -> pd.Series:
+        return self.frame[self.labels[place]]
+
+    def to_pandas(self) -> pd.DataFrame:
+        return self.frame
+
+
+class _ForeignSource(Source):
+    """A polars DataFrame, an Arrow table, or another that gives a column by its name."""
+
+    def __init__(self, table: Any, labels: list[str]) -> None:
+        self.table, self.labels, self.index = table, labels, pd.RangeIndex(len(table))
+
+    def series(self, place: int) -> pd.Series:
+        return as_series(self.table[self.labels[place]])
+
+
+class _RowSource(Source):
+    """One row, as from ``frame.iloc[0]``."""
+
+    def __init__(self, row: pd.Series) -> None:
+        self.values, self.labels, self.index = row.array, row.index.tolist(), pd.Index([row.name])
+
+    def series(self, place: int) -> pd.Series:
+        return pd.Series([self.values[place]], self.index)
+
+
+class _DictSource(Source):
+    """A dict of arrays and scalars. The entries that are used decide how many rows it has."""
+
+    def __init__(self, data: Mapping[Any, Any]) -> None:
+        self.labels, self.entries = list(data), list(data.values())
+        self.lengths = [_length(entry) for entry in self.entries]
+        self.index, self.measured = pd.RangeIndex(1), None
+        self.select(range(len(self.labels)))
+
+    def select(self, places: Collection[int]) -> None:
+        arrays = [place for place in places if self.lengths[place] is not None]
+        if arrays:
+            counts = Counter(self.lengths[place] for place in arrays)
+            values_held = {length: count * (length or 0) for length, count in counts.items()}
+            typical = max(arrays, key=lambda place: values_held[self.lengths[place]])
+            self.index, self.measured = pd.RangeIndex(self.lengths[typical]), self.labels[typical]
+
+    def series(self, place: int) -> pd.Series:
+        name, entry, length = self.labels[place], self.entries[place], self.lengths[place]
+        if length is None:
+            return pd.Series(entry, self.index)
+        if length != len(self.index):
+            raise DataError(
+                f"the columns differ in length: {name!r} has {length:,} values and "
+                f"{self.measured!r} has {len(self.index):,}"
+            )
+        if getattr(entry, "ndim", 1) > 2:
+            raise DataError(f"column {name!r} has shape {entry.shape}; it must be a vector or a matrix")
+        return as_series(entry)
+
+
+def _length(entry: Any) -> int | None:
+    if shape := getattr(entry, "shape", None):
+        return shape[0]
+    return len(entry) if pd.api.types.is_list_like(entry) and isinstance(entry, Sized) else None
+
+
+def source_of(data: Any) -> Source:
+    """Wrap the user's table."""
+    if isinstance(data, pd.DataFrame):
+        return PandasSource(data)
+    if isinstance(data, pd.Series):
+        return _RowSource(data)
+    if isinstance(data, Mapping):
+        return _DictSource(data)
+    if hasattr(data, "__dask_graph__"):
+        raise DataError(
+            "only gam, lm, glm and their predict take a Dask DataFrame. Here, bring the data into memory with "
+            "data.compute()."
+        )
+    if narwhals.dependencies.is_pyarrow_table(data):  # narwhals would refuse any name that repeats
+        return _ForeignSource(data, data.column_names)
+    frame = narwhals.from_native(data, eager_only=True, pass_through=True)
+    if not isinstance(frame, narwhals.DataFrame):
+        raise DataError(
+            "the data must be a pandas or polars DataFrame, an Arrow table or a dict of arrays, "
+            f"not {type(data).__name__}"
+        )
+    return _ForeignSource(frame, frame.columns)
+
+
+def as_series(values: Any) -> pd.Series:
+    """Return any library's array as a Series, with integers kept whole beside missing values."""
+    if isinstance(values, pd.Series | pd.Index):
+        return pd.Series(values.array, dtype=values.dtype)  # by position, whatever the index
+    if type(values).__module__.startswith("pyarrow"):
+        return from_arrow(values)
+    if len(getattr(values, "shape", ())) == 2:
+        return _from_matrix(values)
+    if np.ma.isMaskedArray(values) and values.dtype.kind in "iu":
+        return pd.Series(pd.arrays.IntegerArray(values.data, np.ma.getmaskarray(values)))
+    if isinstance(values, list | tuple):
+        series = pd.Series(values)
+        rounded = series.dtype == float and (np.abs(series.to_numpy()) >= EXACT_BELOW).any()
+        return pd.Series(values, dtype=object) if rounded else series
+    wrapped = narwhals.from_native(values, series_only=True, pass_through=True)
+    return _from_narwhals(wrapped) if isinstance(wrapped, narwhals.Series) else pd.Series(values)
+
+
+def from_arrow(values: Any) -> pd.Series:
+    """Convert an Arrow array."""
+    if str(values.type) in ("int64", "uint64") and values.null_count:  # as floats, these could be rounded
+        gaps = np.asarray(values.is_null())
+        return pd.Series(pd.arrays.IntegerArray(np.asarray(values.fill_null(0)), gaps))
+    return values.to_pandas(date_as_object=False)
+
+
+def _from_matrix(values: Any) -> pd.Series:
+    matrix = np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
+    return pd.Series(matrix[:, 0] if matrix.shape[1] == 1 else np.fromiter(matrix, object, len(matrix)))
+
+
+def _from_narwhals(series: Any) -> pd.Series:
+    """Convert without pyarrow, which polars would need for its own conversion."""
+    dtype = series.dtype
+    if dtype == narwhals.Enum:
+        return pd.Series(pd.Categorical(series.to_list(), categories=list(dtype.categories)))
+    if dtype == narwhals.Categorical:
+        return pd.Series(pd.Categorical(series.to_list()))
+    if getattr(dtype, "time_zone", None):
+        instants = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.Series(pd.DatetimeIndex(instants, tz="UTC").tz_convert(dtype.time_zone))
+    if dtype in (narwhals.Int128, narwhals.UInt128) or not (dtype.is_numeric() or dtype.is_temporal()):
+        if dtype in (narwhals.Array, narwhals.List) and dtype.inner.is_float():
+            return as_series(series.to_numpy())
+        return pd.Series(series.to_list(), dtype=object)
+    if dtype.is_integer() and series.null_count():
+        return pd.Series(pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy()))
+    return pd.Series(series.to_numpy())
