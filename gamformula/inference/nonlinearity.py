@@ -4,79 +4,144 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from gamformula.design.functional import FunctionalColumns
 from gamformula.design.smooth import SmoothColumns
 from gamformula.design.terms import Design, Term
+from gamformula.errors import warn
 from gamformula.fit.penalty import Penalty
+from gamformula.inference.lines import EXACT, Lines, find_lines, less_projection
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.significance import random_effect_test, random_places
 from gamformula.inference.tables import shown_statistic, table
-from gamformula.linalg import Array, orthogonal_complement
+from gamformula.linalg import EPSILON, Array, NotPositiveDefinite, orthogonal_complement, symmetric_root
 from gamformula.matrix import Transform
 
-# The share of a function's square that may be other than linear. Most bases hold lines exactly; those
-# with a first-derivative penalty hold them only nearly.
-_EXACT, _NEARLY = 1e-14, 0.01
+# The model already has a line if its unpenalised terms leave no more of that line's square than
+# rounding error, or than a few times the share that is not linear anyway.
+_ROUNDING, _BEND_MULTIPLE = 1e-9, 3
+_SOLVING_ERROR = 1e-10  # relative to the coefficients
+_UNTESTED = (0.0, np.nan, np.nan)
 
 
 def nonlinearity_table(posterior: Posterior, design: Design, residual_df: float) -> pd.DataFrame:
     """Test each smooth's departure from a line as a random effect, with the line as a fixed effect."""
+    posterior = replace(posterior, scale=max(posterior.scale, _rounding_scale(posterior)))
     rows = {}
     for term in design.smooths:
-        source, own = design.layout.sources[term.source], design.internal(term)
+        source = design.layout.sources[term.source]
         if isinstance(source, FunctionalColumns):
             source = source.smooth
         if not isinstance(source, SmoothColumns):
             continue
-        free, penalised = _lines(source, term)
-        beyond = slice(own.start + free.shape[1] + penalised.shape[1], own.stop)
-        if beyond.start == beyond.stop or not (residual_df > 0 and posterior.scale > 0):
-            rows[term.label] = (0.0, np.nan, np.nan)
-            continue
-        freed = _with_free_lines(posterior, own, free, penalised)
-        test = random_effect_test(freed, beyond, random_places(design, term), residual_df)
-        rows[term.label] = (freed.edf[beyond].sum(), shown_statistic(test, residual_df), test.p_value)
+        try:
+            rows[term.label] = _test_beyond_lines(posterior, design, source, term, residual_df)
+        except NotPositiveDefinite:
+            rows[term.label] = (np.nan, np.nan, np.nan)
+            warn(
+                f"{term.label} cannot be tested, because the data cannot settle its straight part without a "
+                "penalty. Simplify the model."
+            )
     return table(rows, ["edf", "statistic", "p_value"])
 
 
-def _lines(source: SmoothColumns, term: Term) -> tuple[Array, Array]:
-    """Return orthonormal internal coefficients for the term's unpenalised lines, and for its other lines."""
-    x = source.probe_points()
-    values = source.basis.evaluate(x) @ term.to_columns
-    straight = x[:, source.basis.extrapolates(x.shape[1])]
-    lines = np.linalg.qr(np.column_stack([np.ones(len(x)), straight - straight.mean(axis=0)]))[0]
-
-    def straight_among(basis: Array, tolerance: float) -> Array:
-        if not basis.size:
-            return basis
-        q, r = np.linalg.qr(values @ basis)
-        _, bends, vectors = np.linalg.svd(q - lines @ (lines.T @ q), full_matrices=False)
-        return np.linalg.qr(basis @ np.linalg.lstsq(r, vectors[bends**2 < tolerance].T)[0])[0]
-
-    size = values.shape[1]
-    free = straight_among(np.eye(size)[:, : term.free], _EXACT)
-    if free.shape[1] >= straight.shape[1]:
-        return free, np.zeros((size, 0))
-    found = straight_among(np.eye(size), _NEARLY)
-    rest, lengths, _ = np.linalg.svd(found - free @ (free.T @ found), full_matrices=False)
-    return free, rest[:, lengths > 0.5]
+def _rounding_scale(posterior: Posterior) -> float:
+    """Return a scale that rounding error stays well below. With noise-free data it must not pass for a curve."""
+    squares = np.abs(posterior.information.diagonal()) * posterior.coefficients**2
+    # The intercept, which comes first, may be huge, but only its own last digits are lost.
+    return float((16 * EPSILON) ** 2 * squares[0] + _SOLVING_ERROR**2 * squares[1:].sum())
 
 
-def _with_free_lines(posterior: Posterior, own: slice, free: Array, penalised: Array) -> Posterior:
-    """Refit the working model with the lines first among the term's coefficients, and unpenalised."""
+def _test_beyond_lines(
+    posterior: Posterior, design: Design, source: SmoothColumns, term: Term, residual_df: float
+) -> tuple[float, float, float]:
+    """Return one term's edf beyond its lines, the statistic and the p-value."""
+    own = design.internal(term)
+    if own.start == own.stop or not (residual_df > 0 and posterior.scale > 0):
+        return _UNTESTED
+    free, others = find_lines(source, term)
+    beyond_all_lines = own.stop - own.start - free.shape[1] - len(others.bends)
+    if not beyond_all_lines:
+        return _UNTESTED
+    lacking = _lacking_from_model(posterior, own, free, others)
+    # A near line that is not needed is a curve like any other. An exact one repeats another term.
+    repeated = ~lacking & (others.bends < EXACT)
+    penalised = np.linalg.qr(np.hstack([others.coefficients[:, lacking], others.coefficients[:, repeated]]))[
+        0
+    ]
+    beyond = slice(own.start + free.shape[1] + penalised.shape[1], own.stop)
+    freed = _with_free_lines(posterior, own, free, penalised, int(repeated.sum()))
+    test = random_effect_test(freed, beyond, random_places(design, term), residual_df)
+    return max(freed.edf[beyond].sum(), 0.0), shown_statistic(test, residual_df), test.p_value
+
+
+def _lacking_from_model(posterior: Posterior, own: slice, free: Array, lines: Lines) -> Array:
+    """Mark those of a term's lines that no unpenalised part of the model supplies.
+
+    To free any other, such as a constant beside the intercept, would leave the model unidentified.
+    """
+    lacking = np.zeros(len(lines.bends), dtype=bool)
+    if not len(lacking):
+        return lacking
+    information, others = posterior.information.head, _unpenalised_elsewhere(posterior, own)
+    places = np.concatenate([others, np.arange(own.start, own.stop)])
+    sizes = np.sqrt(np.abs(information.diagonal()[places]) + 1e-300)
+    # These few rows have the inner products of the model matrix's weighted columns, each scaled to length one.
+    columns = symmetric_root(information[np.ix_(places, places)] / np.outer(sizes, sizes))
+    other_columns, own_columns = np.hsplit(columns, [len(others)])
+    own_sizes = sizes[len(others) :]
+    own_columns = own_columns * own_sizes
+    supplied = linalg.orth(
+        np.hstack([other_columns, own_columns @ free / own_sizes.max()]), np.sqrt(_ROUNDING)
+    )
+    for at, (line, bend) in enumerate(zip(lines.coefficients.T, lines.bends, strict=True)):
+        values = own_columns @ line
+        left = values - supplied @ (supplied.T @ values)
+        rounding = _ROUNDING * np.sum((own_sizes * line) ** 2)
+        if left @ left > rounding + _BEND_MULTIPLE * bend * (values @ values):
+            lacking[at] = True
+            supplied = np.column_stack([supplied, left / np.linalg.norm(left)])
+    return lacking
+
+
+def _unpenalised_elsewhere(posterior: Posterior, own: slice) -> Array:
+    """Return the places of the other terms' coefficients whose penalty is nothing beside their information."""
+    information = posterior.information.head.diagonal()
+    penalised_information = posterior.strength.added_to(posterior.information).head.diagonal()
+    unpenalised = penalised_information - information <= _ROUNDING * np.abs(information)
+    unpenalised[own] = False
+    return np.flatnonzero(unpenalised)
+
+
+def _with_free_lines(
+    posterior: Posterior, own: slice, free: Array, penalised: Array, repeated: int
+) -> Posterior:
+    """Refit the working model with the lines first among the term's coefficients, and unpenalised.
+
+    The last `repeated` of the lines are in the model twice, so any penalty of their own holds them at zero.
+    """
     strength, penalty = posterior.strength, posterior.penalty
-    block = np.diag(strength.diagonal[own]) + (0 if strength.dense is None else strength.dense[own, own])
-    pulls = block @ penalised
-    block = block - pulls @ np.linalg.pinv(penalised.T @ pulls, hermitian=True) @ pulls.T
+    coupled = np.flatnonzero(penalty.extra[:, own].any(axis=1))
+    # A root of the penalty keeps its weak parts accurate beside the strong.
+    root = np.vstack(
+        [
+            np.diag(np.sqrt(strength.diagonal[own])),
+            np.sqrt(strength.total[penalty.size + coupled, None]) * penalty.extra[coupled, own],
+        ]
+    )
     lines = np.hstack([free, penalised])
     rest = orthogonal_complement(lines)
-    values, vectors = np.linalg.eigh(rest.T @ block @ rest)
-    rotation = Transform((own.start, np.hstack([lines, rest @ vectors]).T))
+    # A curve's penalty is now the least that adding any line can make it.
+    _, singular_values, axes = np.linalg.svd(
+        less_projection(root @ rest, root @ penalised), full_matrices=False
+    )
+    rotation = Transform((own.start, np.hstack([lines, rest @ axes.T]).T))
 
     fixed = strength.total.copy()
-    fixed[own] = np.append(np.zeros(lines.shape[1]), np.maximum(values, 0))
-    fixed[penalty.size :][penalty.extra[:, own].any(axis=1)] = 0
+    holding = np.full(repeated, posterior.information.diagonal()[own].max())
+    fixed[own] = np.concatenate([np.zeros(lines.shape[1] - repeated), holding, singular_values**2])
+    fixed[penalty.size + coupled] = 0
     changed = Penalty(np.zeros((0, len(fixed))), fixed, penalty.extra, penalty.coupled)
     freed = replace(
         posterior, information=rotation.congruent(posterior.information), penalty=changed, log_sp=np.zeros(0)
