@@ -9,6 +9,7 @@ from gamformula.errors import UnsuitableData
 from gamformula.families.base import Response, require
 from gamformula.families.extended import LocationFamily, robust_spread, rounded
 from gamformula.families.jet import Jet, value_of
+from gamformula.families.several import FAINT, RUNNING
 from gamformula.families.stirling import LOG_TWO_PI
 from gamformula.linalg import Array
 
@@ -32,6 +33,7 @@ class CensoredNormal(LocationFamily):
 
     name, links = "cnorm", ("identity", "log", "sqrt")
     unimodal_links = ("identity",)
+    unit_deviation = 1.0  # a typical row's standard deviation, as a multiple of theta
 
     @property
     def theta(self) -> float:
@@ -51,12 +53,15 @@ class CensoredNormal(LocationFamily):
         return Response(first, weights, extra=np.sort(np.column_stack([first, second]), axis=1))
 
     def adapted(self, response: Response, levels: tuple[str, ...]) -> Self:
+        unit_deviation = float(response.weights.mean() ** -0.5)
         if self.fixed:
-            return self
+            return self._searching([], 0, 0, unit_deviation=unit_deviation)
         y = response.y
         log_spread = np.log((y.std() or robust_spread(y)) * np.sqrt(response.weights.mean()))
         start = log_spread if self.given is None else np.log(self.given)
-        return self._searching(start, *(log_spread + np.array(self.spread_range)))
+        return self._searching(
+            start, *(log_spread + np.array(self.spread_range)), unit_deviation=unit_deviation
+        )
 
     def notes(self) -> list[str]:
         if self._at_lower(0):
@@ -74,7 +79,41 @@ class CensoredNormal(LocationFamily):
         """Return the log density per unit of weight, since here a weight divides the variance."""
         mean = self._mean_of(eta[0])
         parts = self._expand(response, value_of(mean)) / response.weights
-        return mean.apply(list(parts)) if isinstance(mean, Jet) else parts[0]
+        density = mean.apply(list(parts)) if isinstance(mean, Jet) else parts[0]
+        return density + self._restraint(response, eta[0], mean)
+
+    def _restraint(self, response: Response, eta: Any, mean: Any) -> Any:
+        """Pull each mean faintly away from the open end of its row's interval.
+
+        If a level's rows are all censored on one side, the likelihood rises for ever. This stops their
+        mean some six standard deviations past their limits, and moves nothing else measurably.
+        """
+        left, right = np.isinf(_limits(response)).T
+        strength = FAINT / (self.theta * np.sqrt(response.weights))
+        restraint = (mean - response.y) * (strength * left - strength * right)
+        # Under the log link a mean may reach zero first, while its predictor runs on.
+        return restraint + eta * (FAINT * left / response.weights) if self.link.name == "log" else restraint
+
+    def restraining_force(self, response: Response, eta: Array) -> Array:
+        """Return the derivative of the weighted restraint, shape (n, 1)."""
+        (predictor,) = Jet.variables(eta, 1)
+        slopes = self._restraint(response, predictor, self._mean_of(predictor)).derivatives(1, 1)
+        return response.weights[:, None] * slopes
+
+    def runaways(self, eta: Array, moves: Array) -> dict[str, Array]:
+        """Mark the rows whose means would keep falling, and rising, if unrestrained."""
+        shifts = moves[:, 0] * self.link.slope(eta[:, 0]) / (self.theta * self.unit_deviation)
+        falling, rising = shifts < -RUNNING, shifts > RUNNING
+        if self.link.name == "log":
+            falling |= moves[:, 0] < -RUNNING
+        return {
+            "separation: every response is left-censored, so the mean has no lower bound,": falling,
+            "separation: every response is right-censored, so the mean has no upper bound,": rising,
+        }
+
+    def deviance(self, response: Response, eta: Array) -> Array:
+        peak = response.weights * self.peak_log_density(response, eta)
+        return 2 * (peak - self._expand(response, self.mean(eta))[0])
 
     def _expand(self, response: Response, mean: Array) -> Array:
         """Return each row's log-likelihood and its three derivatives in the mean, shape (4, n)."""

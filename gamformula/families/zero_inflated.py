@@ -106,7 +106,8 @@ class ZeroInflatedPoisson(ExtendedFamily):
         return np.log([mean])
 
     def boundary(self, response: Response) -> Array:
-        return -(response.y == 0).astype(np.int8)
+        lowest = 1 if self.truncated else 0
+        return -(response.y == lowest).astype(np.int8)
 
     def _log_hazard(self, eta: Any) -> Any:
         intercept, slope = self.theta

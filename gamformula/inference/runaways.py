@@ -1,93 +1,122 @@
-"""Detect a scale or a probability that runs to its limit in a family with several predictors."""
+"""Detect a mean, scale or probability that runs to its limit, in a family that restrains it."""
 
+from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from gamformula.design.data import Chunk, Data
 from gamformula.design.layout import Layout
-from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Design
 from gamformula.errors import listing
-from gamformula.families.several import SeveralPredictors
+from gamformula.families import Response
 from gamformula.fit.problem import Problem
 from gamformula.fit.shards import Shard
 from gamformula.formula.coding import CodedTerm
 from gamformula.formula.recipe import Recipe
+from gamformula.inference.culprits import Cells, beyond_cells, cell_counts, factor_terms, name_cells
+from gamformula.inference.edges import edge_notes
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array
+
+_BOUNDLESS = 1e100  # a move that is large in any units
+
+
+@runtime_checkable
+class Restrained(Protocol):
+    """A family that keeps its own optimum finite. `SeveralPredictors` documents the methods."""
+
+    predictors: int
+
+    def restraining_force(self, response: Response, eta: Array) -> Array: ...
+
+    def runaways(self, eta: Array, moves: Array) -> dict[str, Array]: ...
+
+
+@dataclass(frozen=True)
+class _Release:
+    """The columns' fitted coefficients, and the Newton step that they would take without the restraint."""
+
+    layout: Layout
+    family: Restrained
+    columns: Array
+    step: Array
+
+    def marks(self, chunk: Chunk) -> list[Array]:
+        """Mark the rows in each kind of trouble."""
+        eta = self.layout.products(chunk.rows, self.columns) + self.layout.offset(chunk.rows)
+        moves = self.layout.products(chunk.rows, self.step)
+        return list(self.family.runaways(eta, moves).values())
+
+    def running(self, kind: int, chunk: Chunk) -> Array:
+        return self.marks(chunk)[kind]
+
+    def tally(self, factors: list[CodedTerm], chunk: Chunk) -> tuple:
+        """Count all rows, those in each kind of trouble, and both by cell."""
+        marks = self.marks(chunk)
+        return len(chunk.rows), np.sum(marks, axis=1), cell_counts(factors, chunk.rows, marks)
 
 
 def runaway_notes(
     problem: Problem, data: Data, design: Design, posterior: Posterior, recipe: Recipe
 ) -> list[str]:
-    """Warn if some coefficients are finite only because the family's restraint holds them."""
+    """Warn if some coefficients are finite only because the family's restraint, or its range, holds them."""
     family, layout = problem.family, design.layout
-    if not isinstance(family, SeveralPredictors):
-        return []
+    if not isinstance(family, Restrained):
+        return edge_notes(family, data, layout, recipe)
     columns = design.to_columns @ posterior.coefficients
     force, suspects = problem.shards.sum(partial(_force, family, columns))
     if not suspects:
         return []
     step = design.to_columns @ (posterior.inverse @ (design.to_columns.transposed @ -force))
-    parametric = [source for source in layout.sources if isinstance(source, ParametricColumns)]
-    factors = [term for source in parametric for term in source.terms if term.categorical]
-    counts, tallies = data.sum(partial(_tally, layout, family, columns, step, factors))
-    nothing = np.zeros((0, family.predictors))
-    return [
-        f"{trouble} {_place(kind, int(counts[kind]), factors, tallies, recipe)}. The printed "
-        "estimates and tests of the coefficients involved mean nothing. Merge levels, simplify "
-        "the model, or choose another family."
-        for kind, trouble in enumerate(family.runaways(nothing, nothing))
-        if counts[kind]
-    ]
+    release, factors = _Release(layout, family, columns, step), factor_terms(layout)
+    rows, counts, tallies = data.sum(partial(release.tally, factors))
+    notes, nothing = [], np.zeros((0, family.predictors))
+    for kind, trouble in enumerate(family.runaways(nothing, nothing)):
+        if not counts[kind]:
+            continue
+        place = "in every row"
+        if counts[kind] < rows:
+            place = _place(release, kind, _filled_cells(kind, factors, tallies), data, recipe)
+        notes.append(
+            f"{trouble} {place}. The printed estimates and tests of the coefficients involved mean nothing. "
+            "Merge levels, simplify the model, or choose another family."
+        )
+    return notes
 
 
-def _force(family: SeveralPredictors, columns: Array, shard: Shard) -> tuple[Array, int]:
+def _force(family: Restrained, columns: Array, shard: Shard) -> tuple[Array, int]:
     """Sum the restraint's force on the columns, and count rows that are extreme enough to be running."""
     eta = shard.predictors(columns)
     force = family.restraining_force(shard.response, eta)
     total = reduce(add, (matrix.rmatvec(force[:, k]) for k, matrix in enumerate(shard.matrices)))
-    return total, sum(int(rows.sum()) for rows in family.runaways(eta, -np.sign(force)).values())
+    boundless = np.where(force == 0, 0, np.copysign(_BOUNDLESS, -force))
+    return total, sum(int(rows.sum()) for rows in family.runaways(eta, boundless).values())
 
 
-def _tally(
-    layout: Layout,
-    family: SeveralPredictors,
-    columns: Array,
-    step: Array,
-    factors: list[CodedTerm],
-    chunk: Chunk,
-) -> tuple:
-    """Count the rows in each kind of trouble: overall, and in each cell followed by all the cell's rows."""
-    eta, moves = (layout.products(chunk.rows, x) for x in (columns, step))
-    marks = list(family.runaways(eta + layout.offset(chunk.rows), moves).values())
-    tallies = tuple(
-        np.array(
-            [np.bincount(term.cells(chunk.rows), mark, term.table().shape[0]) for mark in [*marks, None]]
-        )
-        for term in factors
-    )
-    return np.sum(marks, axis=1), tallies
+def _filled_cells(kind: int, factors: list[CodedTerm], tallies: tuple[Array, ...]) -> list[Cells]:
+    """Find the cells whose rows are all in one kind of trouble. Of terms that share a factor, take the best."""
+    found = []
+    for term, tally in zip(factors, tallies, strict=True):
+        cells = np.flatnonzero((tally[kind] == tally[-1]) & (tally[-1] > 0))
+        found.append((tally[-1, cells].sum(), term, cells))
+    chosen: list[Cells] = []
+    named: set[str] = set()
+    for covered, term, cells in sorted(found, key=lambda entry: -entry[0]):
+        keys = {part.key for part in term.parts}
+        if covered and not keys & named:
+            chosen.append((term, cells))
+            named |= keys
+    return chosen
 
 
-def _place(
-    kind: int, count: int, factors: list[CodedTerm], tallies: tuple[Array, ...], recipe: Recipe
-) -> str:
-    """Name the levels that account for most of the rows in one kind of trouble."""
-    filled = [np.flatnonzero((tally[kind] == tally[-1]) & (tally[-1] > 0)) for tally in tallies]
-    covered = [int(tally[-1, cells].sum()) for tally, cells in zip(tallies, filled, strict=True)]
-    if tallies and count == tallies[0][-1].sum():
-        return "in every row"
-    if not any(covered):
-        return f"in {count:,} of the rows"
-    best = int(np.argmax(covered))
-    parts = factors[best].parts
-    codes = np.unravel_index(filled[best], [part.size for part in parts], order="F")
-    levels = [
-        ":".join(recipe.levels[part.key][code] for part, code in zip(parts, cell, strict=True))
-        for cell in zip(*codes, strict=True)
-    ]
-    others = f", and in {count - covered[best]:,} of the other rows" if count > covered[best] else ""
-    return f"in the level{'s' * (len(levels) > 1)} {listing(levels)} of {factors[best].label}{others}"
+def _place(release: _Release, kind: int, blamed: list[Cells], data: Data, recipe: Recipe) -> str:
+    """Say where one kind of trouble is: in which levels, and through which terms in any other rows."""
+    places = [f"in {name_cells(term, cells, recipe)}" for term, cells in blamed]
+    others, terms = beyond_cells(data, release.layout, release.step, partial(release.running, kind), blamed)
+    if others:
+        rows = f"in {others:,} of the {'other rows' if blamed else 'rows'}"
+        places.append(f"{rows}, through {listing(terms)}" if terms else rows)
+    return ", and ".join(places)
