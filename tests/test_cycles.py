@@ -140,6 +140,13 @@ def test_jumps_that_cancel_between_groups(term):
         gf.gam(f"y ~ {term}", data.assign(sign=sign, y=sign * data.y))
 
 
+def test_ten_months_of_a_year_with_a_pointed_summer():
+    temperatures = np.array([35, 34, 39, 51, 61, 72, 80, 74, 67, 59.0])
+    data = sample(np.arange(1, 11), lambda month: temperatures[month - 1], 20_000, noise=8)
+    with pytest.raises(gf.DataError, match="do not meet"):
+        gf.gam("y ~ cc(t)", data)
+
+
 def test_a_trend_may_carry_the_jump():
     data = sample(WORKING_DAY, lambda t: peaking(t) + t / 3)
     close(gf.gam("y ~ t + cc(t)", data).coef["t"], 1 / 3, 0.05)

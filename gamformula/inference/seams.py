@@ -42,7 +42,6 @@ _MOST_LEVELS = 20  # a factor with more is tested only as a whole
 _STANDARD_ERRORS = 5.0
 _LEAST_SHARE = 0.15  # of the curve's range
 _STEEPER = 1.9  # than the steepest slope elsewhere
-_SHARPER = 2.0  # than the sharpest bend elsewhere
 _ROUGHER = 20.0  # than the largest jump elsewhere, over the number of those: a few can be small by chance
 
 
@@ -218,15 +217,13 @@ def _clear_jump(sums: Array, scale: float, inflation: float) -> float:
 
 def _stands_out(curve: _Curve, jump: float) -> bool:
     """Tell whether a significant jump at the seam is large, and unlike a peak or a steep side of the curve."""
-    seam_slope, other_slopes = curve.slopes[-1] @ curve.means, curve.slopes[:-1]
-    steepest = curve.at_least(other_slopes).max()
-    sharpest_bend = curve.widths[-1] * curve.at_least(np.diff(other_slopes, axis=0)).max()
+    seam_slope = curve.slopes[-1] @ curve.means
+    steepest = curve.at_least(curve.slopes[:-1]).max()
     other_jumps = curve.at_least(curve.jumps[_CLEAR_OF_SEAM])
     errors = np.sqrt(curve.variances)
     height = (curve.means - errors).max() - (curve.means + errors).min()
     return bool(
         seam_slope * np.sign(jump) > _STEEPER * steepest
-        and abs(jump) > _SHARPER * sharpest_bend
         and abs(jump) > _ROUGHER / len(other_jumps) * other_jumps.max()
         and abs(jump) > _LEAST_SHARE * height
     )
