@@ -17,7 +17,7 @@ from gamformula.fit.surrogate import Surrogate
 from gamformula.linalg import Array
 
 _WIDEST_SCAN = 500  # coefficients
-_MOST_TRADES = 20
+_MOST_TRADES, _BLIND_TRIES = 20, 3
 _STRANDED = 8.0  # so far from the middle of its range, a log smoothing parameter may feel no pull back
 _PROMISING = 1.5  # another basin this close in value may win once the other parameters adapt
 _COUPLED = 0.15  # a correlation between two penalties' effects that lets one stand in for the other
@@ -31,7 +31,7 @@ def other_basins(surrogate: Surrogate, x: Array, ranges: Ranges, exact: bool) ->
     count, solution = len(ranges.lower), surrogate.solve(x)
     log_sp, parameters = x[:count], x[count:]
     lower, upper = np.append(ranges.lower, parameters), np.append(ranges.upper, parameters)
-    seen = [_shrinkage(solution)]
+    seen, blind_tries = [_shrinkage(solution)], _BLIND_TRIES
     slack = -1e-4 if exact else _PROMISING / 3
     value_here = cache(lambda: surrogate(x).value)
     for restart, margin in _restarts(surrogate, solution, log_sp, ranges):
@@ -40,7 +40,8 @@ def other_basins(surrogate: Surrogate, x: Array, ranges: Ranges, exact: bool) ->
         watched = _Watched(surrogate)
         found, value = newton.minimise(watched, start, lower, upper)
         if watched.met_cliff:  # only the true criterion can judge this restart
-            if np.isfinite(surrogate(start).value):
+            if blind_tries and np.isfinite(surrogate(start).value):
+                blind_tries -= 1
                 yield start
         elif value < bar and not _interpolates(surrogate, found[:count], ranges):
             shrinkage = _shrinkage(surrogate.solve(found))

@@ -33,13 +33,13 @@ def first_model(problem: Problem, start: Quadratic, strength: Strength) -> Quadr
 
 def overshot(problem: Problem, expected: Solution, model: Quadratic) -> bool:
     """Tell whether the deviance at a solution is far above what its working model promised."""
-    allowed = _OVERSHOOT * problem.totals.rows * rough_scale(problem, expected.deviance)
+    allowed = _OVERSHOOT * problem.totals.rows * _scale(problem, expected)
     return not model.deviance <= expected.deviance + allowed
 
 
-def rough_scale(problem: Problem, deviance: float) -> float:
+def _scale(problem: Problem, solution: Solution) -> float:
     """Return the scale if it is known, and otherwise the deviance for each row."""
-    return problem.family.scale or deviance / problem.totals.rows
+    return problem.family.scale or solution.deviance / problem.totals.rows
 
 
 def unsettled(problem: Problem, solution: Solution, lever: Array | None) -> float:
@@ -48,9 +48,7 @@ def unsettled(problem: Problem, solution: Solution, lever: Array | None) -> floa
     `lever` is the gradient of the criterion's own dependence on the weights. It notices a coefficient
     that is still running off although the deviance has stopped changing.
     """
-    remaining = max(solution.decrement - solution.model.resolution, 0) / rough_scale(
-        problem, solution.deviance
-    )
+    remaining = max(solution.decrement - solution.model.resolution, 0) / _scale(problem, solution)
     return remaining + (0 if lever is None else float(lever @ solution.step) ** 2)
 
 

@@ -308,7 +308,9 @@ def _pairs(factor: Covariate, first: Any, second: Any) -> Array:
 
 
 def _code(factor: Covariate, level: Any) -> int:
-    if (code := int(match_levels([level_label(level)], factor.levels)[0])) < 0:
+    if (
+        code := int(match_levels([level_label(level)], factor.levels, by_value=not isinstance(level, str))[0])
+    ) < 0:
         raise FormulaError(
             f"{factor.name} has no level {level!r}.{suggest(level, factor.levels)} "
             f"Its levels are {listing(factor.levels, 10)}."

@@ -7,7 +7,6 @@ import numpy as np
 
 from gamformula.errors import FormulaError, choose, warn
 from gamformula.families import ExponentialFamily, Family, Gaussian, resolve_family
-from gamformula.formula.table import Table
 from gamformula.linalg import numerics
 from gamformula.models.dependence import check_rho, with_autocorrelation
 from gamformula.models.engine import Settings
@@ -223,9 +222,11 @@ def _fit(
     with numerics(), progress_bar(bar):
         prepared = prepare(formula, data, family, smooths=settings.kind == "gam", **arguments)
         if rho:
-            prepared, settings = with_autocorrelation(prepared, settings, Table(data), rho, ar_start)
+            prepared, settings = with_autocorrelation(
+                prepared, settings, prepared.recipe.table(data), rho, ar_start
+            )
         if settings.method == "NCV":
-            prepared, settings = with_neighbourhoods(prepared, settings, Table(data), nei)
+            prepared, settings = with_neighbourhoods(prepared, settings, prepared.recipe.table(data), nei)
         fit = Fit(*conclude(*optimise_family(prepared, settings), settings))
     for message in fit.warnings:
         warn(message)

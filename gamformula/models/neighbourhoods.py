@@ -12,7 +12,7 @@ from gamformula.errors import DataError, FormulaError
 from gamformula.families import ExponentialFamily, Family
 from gamformula.fit.ncv import Neighbourhoods
 from gamformula.formula.table import Table
-from gamformula.formula.values import Factor
+from gamformula.formula.values import as_factor
 from gamformula.linalg import Array, check_memory
 from gamformula.models.dependence import named_column, without_tail
 from gamformula.models.distributed import is_distributed
@@ -97,7 +97,7 @@ def _groups(table: Table, name: str, used: Array) -> sparse.csr_array:
         raise DataError(
             f"`nei`: {name!r} is missing in row {table.index[unknown.argmax()]}. Give it a group."
         )
-    codes = pd.factorize((column.codes if isinstance(column, Factor) else column.values)[used])[0]
+    codes = pd.factorize(as_factor(column).codes[used])[0]
     return _matrix(codes, np.flatnonzero(used), (codes.max() + 1, len(table)))
 
 
