@@ -92,6 +92,13 @@ def test_rounding_error_is_no_curve(rng):
     assert table_of("I(x^2) ~ s(x)", data)["p_value"].item() < 1e-10
 
 
+@pytest.mark.parametrize("means", ["g", "0 + g"])
+def test_a_huge_mean_hides_no_curve(rng, means):
+    data = covariates(rng)
+    data["y"] = data.x**2 + data.noise
+    close(table_of(f"I(y + 1e9) ~ {means} + s(x)", data), table_of(f"y ~ {means} + s(x)", data), 0.01)
+
+
 SMOOTHS = [
     's(x, bs="cs", k=5)',
     's(x, bs="ts", k=5, by=v)',

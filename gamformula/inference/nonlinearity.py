@@ -27,7 +27,7 @@ _UNTESTED = (0.0, np.nan, np.nan)
 
 def nonlinearity_table(posterior: Posterior, design: Design, residual_df: float) -> pd.DataFrame:
     """Test each smooth's departure from a line as a random effect, with the line as a fixed effect."""
-    posterior = replace(posterior, scale=max(posterior.scale, _rounding_scale(posterior)))
+    posterior = replace(posterior, scale=max(posterior.scale, _rounding_scale(posterior, design)))
     rows = {}
     for term in design.smooths:
         source = design.layout.sources[term.source]
@@ -46,11 +46,12 @@ def nonlinearity_table(posterior: Posterior, design: Design, residual_df: float)
     return table(rows, ["edf", "statistic", "p_value"])
 
 
-def _rounding_scale(posterior: Posterior) -> float:
+def _rounding_scale(posterior: Posterior, design: Design) -> float:
     """Return a scale that rounding error stays well below. With noise-free data it must not pass for a curve."""
     squares = np.abs(posterior.information.diagonal()) * posterior.coefficients**2
-    # The intercept, which comes first, may be huge, but only its own last digits are lost.
-    return float((16 * EPSILON) ** 2 * squares[0] + _SOLVING_ERROR**2 * squares[1:].sum())
+    # Intercepts may be huge, but only their own last digits are lost.
+    smooth_squares = sum(squares[design.internal(term)].sum() for term in design.smooths)
+    return float((16 * EPSILON) ** 2 * squares.sum() + _SOLVING_ERROR**2 * smooth_squares)
 
 
 def _test_beyond_lines(
@@ -67,9 +68,8 @@ def _test_beyond_lines(
     lacking = _lacking_from_model(posterior, own, free, others)
     # A near line that is not needed is a curve like any other. An exact one repeats another term.
     repeated = ~lacking & (others.bends < EXACT)
-    penalised = np.linalg.qr(np.hstack([others.coefficients[:, lacking], others.coefficients[:, repeated]]))[
-        0
-    ]
+    in_order = np.hstack([others.coefficients[:, lacking], others.coefficients[:, repeated]])
+    penalised = np.linalg.qr(in_order)[0]
     beyond = slice(own.start + free.shape[1] + penalised.shape[1], own.stop)
     freed = _with_free_lines(posterior, own, free, penalised, int(repeated.sum()))
     test = random_effect_test(freed, beyond, random_places(design, term), residual_df)
