@@ -35,6 +35,8 @@ MODELS = {
     "smooth_spline": lambda d: gf.smooth_spline("y ~ age", d),
     "lasso": lambda d: gf.lasso("yes ~ x + z + g", d, "binomial", lam=[0.1, 0.03, 0.01]),
 }
+# These files' stored bands came from a release whose overall mean took in the groups' own means.
+OTHER_BANDS = {"1/gam", "1/gam-levels"}
 each_model = pytest.mark.parametrize("name", MODELS)
 
 
@@ -87,7 +89,17 @@ def test_in_a_fresh_process(tmp_path):
     "path", sorted(SAVED.glob("*/*.gam")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
 def test_files_of_every_released_format_open(path):
-    close(report(gf.load(path)), json.loads(path.with_suffix(".json").read_text()), 1e-6, 1e-8)
+    ours, stored = (
+        np.array(report(gf.load(path))),
+        np.array(json.loads(path.with_suffix(".json").read_text())),
+    )
+    compared = np.ones(len(stored), dtype=bool)
+    if f"{path.parent.name}/{path.stem}" in OTHER_BANDS:
+        # The report ends with pairs of an effect's estimate and its standard error.
+        fit = gf.load(path)
+        pairs = len(fit.effect(fit.summary().smooths.index[0]).iloc[::25])
+        compared[1 - 2 * pairs :: 2] = False
+    close(ours[compared], stored[compared], 1e-6, 1e-8)
 
 
 def test_there_is_a_stored_file_of_each_kind_in_the_current_format():
