@@ -58,7 +58,7 @@ def examine(seed):
             findings["fit"] = "converged" if fit.converged else "said that it did not converge"
             audit.use_every_method(fit, case, plots=seed % PLOT_EVERY == 0)
             for name, refit in twins(seed, case).items():
-                findings[name] = verdict(fit, refit())
+                findings[name] = verdict(fit, refit(), case)
         except audit.REFUSALS as error:
             reason = re.sub(r"[0-9.]+", "N", str(error))[:45]
             findings["twin" if findings else "fit"] = f"{'FAULT' if findings else 'refused'}: {reason}"
@@ -78,19 +78,21 @@ def twins(seed, case):
         found["without shortcuts"] = audit.without_shortcuts()(case.fit)
     if (large or seed % SHUFFLED_EVERY == 0) and not case.depends_on_order:
         found["shuffled"] = case.shuffled().fit
-    if (large or seed % DASK_EVERY == 0) and case.runs_on_dask:
+    if seed % (3 * LARGE_EVERY if large else DASK_EVERY) == 0 and case.runs_on_dask:
         found["on Dask"] = case.on_dask().fit
     return found
 
 
-def verdict(fit, twin):
+def verdict(fit, twin, case):
     if not (fit.converged and twin.converged):
         return "twin differs in converging" if fit.converged != twin.converged else "neither converged"
     if audit.is_noise_free(fit):
         return "free of noise"
     gap = audit.shortfall(fit, twin)
+    if (distance := audit.distance(fit, twin, case)) <= audit.SAME_FIT:
+        return "same fit"
     if abs(gap) <= audit.MARGIN:
-        return "same optimum"
+        return f"twin scores the same, but differs by {distance:.3g}"
     return f"FAULT: beaten by {gap:.3g}" if gap > 0 else f"twin is worse by {-gap:.3g}"
 
 

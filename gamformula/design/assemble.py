@@ -98,4 +98,6 @@ def _penalty(
             places = slice(size + used - len(directions), size + used)
         weights[[rows[name] for name in draft.parameters], places] += draft.coordinates.weights
     given = np.array(list(sp.values()), dtype=float)
-    return Penalty(weights[np.isnan(given)], np.nan_to_num(given) @ weights, extra, tuple(coupled))
+    return Penalty(
+        weights[np.isnan(given)], np.nan_to_num(given) @ weights, extra, tuple(coupled), terms=tuple(spans)
+    )

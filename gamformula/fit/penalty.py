@@ -47,6 +47,8 @@ class Penalty:
         For each term with extra directions, its rows and columns in `extra`.
     cone : ndarray, shape (constraints, head), optional
         The penalty is infinite unless every entry of ``cone @ coefficients`` is at least zero.
+    terms : tuple of slice
+        Each term's coefficients. Only the search needs them.
     """
 
     weights: Array
@@ -54,6 +56,7 @@ class Penalty:
     extra: Array
     coupled: tuple[tuple[slice, slice], ...] = ()
     cone: Array | None = None
+    terms: tuple[slice, ...] = ()
 
     @property
     def size(self) -> int:
@@ -76,11 +79,12 @@ class Penalty:
 
     @cached_property
     def same_term(self) -> Array:
-        """Whether each pair of smoothing parameters penalises any coefficient in common."""
+        """Whether each pair of smoothing parameters has penalties on one term."""
         touched = self.weights[:, : self.size] > 0
         for rows, columns in self.coupled:
             touched[:, columns] |= self.weights[:, self.size :][:, rows].any(axis=1, keepdims=True)
-        return touched @ touched.T
+        owners = np.array([touched[:, term].any(axis=1) for term in self.terms])
+        return owners.T @ owners
 
     def leaves_free(self, removed: Array) -> bool:
         """Tell whether removing some smoothing parameters' penalties leaves a direction with none."""

@@ -119,7 +119,8 @@ class Search:
             fresh = self.ranges_at(current)
             if current.failure or not ranges.held_back(current.log_sp, fresh):
                 break
-        return current
+        # All values beyond the upper bound give one fit, but from far beyond it a scan could resolve nothing.
+        return replace(current, x=np.append(np.minimum(current.log_sp, fresh.upper), current.parameters))
 
     def rivals(self, best: Iterate) -> Iterator[Iterate]:
         """Yield the optima of other basins that might beat `best`."""
@@ -139,10 +140,10 @@ class Search:
         return not np.isfinite(best.value) or separated or (family.signed and bool(best.failure))
 
     def first_iterate(self) -> Iterate:
-        """Start where half of each term is shrunk, or else from the pilot."""
-        start, log_sp = self.start, self.ranges.middle
+        """Start from the pilot, unless there is none or all the rows show it to be far out."""
         if not self.warm:
-            return self.smooth_enough(log_sp, pirls.first_model(self.problem, start, self.penalty.at(log_sp)))
+            return self.from_scratch(self.start)
+        start, log_sp = self.start, self.ranges.middle
         if self.count:
             guide = Surrogate(self.criterion, start, np.zeros(0))
             log_sp = newton.minimise(guide, log_sp, self.ranges.lower, self.ranges.upper)[0]
@@ -156,8 +157,14 @@ class Search:
             model = self.problem.quadratic(before.coefficients)
         # From a pilot that misjudged a rare level, it can be hundreds of steps back.
         if pirls.overshot(self.problem, before, model):
-            model = pirls.first_model(self.problem, self.problem.start(len(start.score)), before.strength)
+            return self.from_scratch(self.problem.start(len(start.score)))
         return self.smooth_enough(log_sp, model)
+
+    def from_scratch(self, start: Quadratic) -> Iterate:
+        """Start from the family's own working model, where half of each term is shrunk."""
+        self.ranges = Ranges.of(self.penalty, start.information)
+        log_sp = self.ranges.middle
+        return self.smooth_enough(log_sp, pirls.first_model(self.problem, start, self.penalty.at(log_sp)))
 
     def smooth_enough(self, log_sp: Array, model: Quadratic) -> Iterate:
         """Settle at some smoothing parameters, or at larger ones if the criterion has no value there."""
