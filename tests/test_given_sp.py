@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support import answers, close, simulated
+from support import answers, assert_same_fit, close, simulated
 
 import gamformula as gf
 
-CASES = [name for name in answers("given_sp") if not name.startswith("tw")]
+CASES = list(answers("given_sp"))
 
 
 def table():
@@ -42,3 +42,20 @@ def test_a_pasted_sp_gives_mgcvs_fit(name):
 def test_estimates_read_back_as_mgcvs(name):
     r = answers("given_sp")[name]
     close(gf.gam(data=table(), **r["arguments"]).sp, r["estimated_sp"], 0.01)
+
+
+def test_tweedie_sp_in_the_formula_round_trips(tmp_path):
+    free = gf.gam("cost ~ s(x)", table(), "tw")
+    free.save(tmp_path / "model.gam")
+    (sp,) = gf.load(tmp_path / "model.gam").sp
+    given = gf.gam(f"cost ~ s(x, sp={sp})", table(), "tw")
+    assert_same_fit(given, free)
+    close([given.scale, given.family.theta], [free.scale, free.family.theta], 1e-3)
+
+
+def test_values_that_mgcv_gives_to_arbitrary_functions_are_doubted():
+    formula = 'y ~ s(x, site, bs="fs", k=5{})'
+    with pytest.warns(gf.ModelWarning, match="pasted from R"):
+        fit = gf.gam(formula.format(", sp=c(0.1, 1, 5)"), table())
+    assert_same_fit(gf.gam(formula.format(""), table(), sp=fit.sp), fit)
+    assert not gf.gam(formula.format(""), table(), sp=[0.1, -1, -1]).warnings

@@ -65,6 +65,8 @@ class Design:
     log_volume : float
         The log determinant of the map from internal to public unpenalised coefficients. REML's flat
         prior is on the public ones.
+    sp_unit : float
+        What multiplies the estimated smoothing parameters to put them on mgcv's scale, as `sp` is.
     """
 
     layout: Layout
@@ -73,6 +75,7 @@ class Design:
     sp: dict[str, float]
     aliases: Array
     log_volume: float
+    sp_unit: float = 1.0
 
     @cached_property
     def to_columns(self) -> Transform:

@@ -93,6 +93,12 @@ class Tweedie(NonNegativeFamily):
         box = np.array([[special.logit(place), -_EDGE, _EDGE], [np.log(deviance), -30, 15]])
         return self._searching(*box[int(self.fixed) :].T, unit=unit)
 
+    def with_dispersion(self, dispersion: float) -> Self:
+        """Return a copy that holds the dispersion at a value, whatever the power."""
+        start, lower, upper = np.array([self.parameters, self.lower, self.upper])
+        start[-1] = lower[-1] = upper[-1] = np.log(dispersion)
+        return self._searching(start, lower, upper, unit=1.0)
+
     def notes(self) -> list[str]:
         if self.fixed or abs(self.parameters[0]) < _EDGE - 4:
             return []

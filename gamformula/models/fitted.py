@@ -63,7 +63,7 @@ class Fitted(Result[Model, Training]):
     def sp(self) -> pd.Series:
         """The smoothing parameters, estimated or given, on mgcv's scale."""
         sp = pd.Series(self._model.design.sp, dtype=float, name="sp")
-        sp[sp.isna().to_numpy()] = np.exp(self._model.posterior.log_sp)
+        sp[sp.isna().to_numpy()] = np.exp(self._model.posterior.log_sp) * self._model.design.sp_unit
         return sp
 
     @property

@@ -7,10 +7,11 @@ import numpy as np
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Design
 from gamformula.errors import listing
-from gamformula.families import CoxPH, Quantile
+from gamformula.families import CoxPH, Quantile, Tweedie
 from gamformula.fit.cox import CoxProblem
 from gamformula.inference.predict import linear_predictors
 from gamformula.models.engine import Optimum, Settings, optimise
+from gamformula.models.given_sp import optimise_tweedie, random_curve_notes
 from gamformula.models.prepare import Prepared
 from gamformula.models.quantile import optimise_quantile
 
@@ -22,7 +23,9 @@ def optimise_family(prepared: Prepared, settings: Settings) -> tuple[Prepared, O
     """Run the engine, with whatever the family needs around it. Also return the model as it was fitted."""
     if isinstance(prepared.family, Quantile):
         return optimise_quantile(prepared, settings)
-    optimum = optimise(prepared, settings)
+    run = optimise_tweedie if isinstance(prepared.family, Tweedie) else optimise
+    optimum = run(prepared, settings)
+    optimum = replace(optimum, notes=optimum.notes + random_curve_notes(prepared, settings, optimum))
     problem = optimum.problem
     if isinstance(problem, CoxProblem) and isinstance(problem.family, CoxPH):
         problem.family = problem.family.with_baseline(problem.baseline(optimum.coefficients))
