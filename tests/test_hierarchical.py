@@ -131,6 +131,16 @@ def test_a_random_slope_without_a_factor_names_the_likely_groups(terms, hint):
         gf.gam(f"y ~ {terms}", simulated())
 
 
+def test_an_ordered_column_gives_differences_only_beside_the_main_smooth():
+    data = simulated().assign(g=lambda d: pd.Categorical(d.g, ["unused", "c", "a", "b"], ordered=True))
+    formula = "y ~ g + s(x) + s(x, by=g) + s(z, by=g)"
+    fit = gf.gam(formula, data)
+    assert list(fit.sp.index) == ["s(x)", "s(x):ga", "s(x):gb", "s(z):gc", "s(z):ga", "s(z):gb"]
+    assert_same_fit(fit, gf.gam(formula.replace("x, by=g", "x, by=ordered(g)"), data))
+    assert_same_on_dask(formula, data)
+    assert "s(x):gc" in gf.gam(["y ~ g + s(x, by=g)", "~ s(x)"], data, "gaulss").sp
+
+
 def test_extrapolating_one_level_of_by_warns(tmp_path):
     data = simulated().query("g != 'b' or x < 0.4")
     gf.gam("y ~ g + s(x, by=g)", data).save(tmp_path / "model.gam")

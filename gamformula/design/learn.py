@@ -161,7 +161,8 @@ class Learner:
             column = self.rows.variables[spec.by.key]
             by = By(spec.by.key, label)
             if isinstance(column, Factor):
-                by = By(spec.by.key, label, len(column.levels), int(column.kind == "ordered"))
+                skipped = int(spec.differences or column.kind == "ordered")
+                by = By(spec.by.key, label, len(column.levels), skipped)
                 suffixes = list(column.levels[by.skipped :])
         labels = []
         for suffix in suffixes:

@@ -51,6 +51,8 @@ class SmoothSpec:
         mgcv's `full` and `ord`, for t2().
     zero_at : tuple of float, optional
         mgcv's `pc`: the point, in the covariates' order, at which the smooth is zero.
+    differences : bool
+        Whether the first level of `by` gets no smooth, as if that were written ``ordered(g)``.
     """
 
     node: Call
@@ -64,6 +66,7 @@ class SmoothSpec:
     full: bool = False
     orders: tuple[int, ...] | None = None
     zero_at: tuple[float, ...] | None = None
+    differences: bool = False
 
     @property
     def function(self) -> str:

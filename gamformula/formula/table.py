@@ -66,6 +66,11 @@ class Table:
             self._columns[name] = read_column(self._source.series(place), name, self.zones)
         return self._columns[name]
 
+    def is_ordered(self, name: str) -> bool:
+        """Tell whether a column is an ordered categorical, of pandas or of Arrow."""
+        dtype = self._source.series(self._places[name][0]).dtype
+        return bool(getattr(getattr(dtype, "pyarrow_dtype", dtype), "ordered", False))
+
     def preload(self, names: Iterable[str]) -> None:
         """Read the float columns among `names` in one block, which is far quicker when there are thousands."""
         if not isinstance(self._source, PandasSource):

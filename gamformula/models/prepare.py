@@ -10,6 +10,7 @@ import pandas as pd
 from gamformula.design.boundary import check_inside, with_boundaries
 from gamformula.design.columns import Columns
 from gamformula.design.data import Chunk, Data, LocalData
+from gamformula.design.differences import with_differences
 from gamformula.design.layout import Layout, check_size
 from gamformula.design.learn import Learner, read_knots
 from gamformula.design.neighbours import with_all_regions, with_neighbours
@@ -90,6 +91,7 @@ def prepare(
         [read_smooth(node, env) for formula in formulas for node in formula.smooths], boundary
     )
     written = with_neighbours(written, neighbours)
+    written = with_differences(written, formulas, table)
     given_knots = read_knots(knots, written)
     uses = [use for formula in formulas for use in term_uses(formula)] + [
         use for spec in written for use in spec.uses
