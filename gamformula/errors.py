@@ -1,5 +1,6 @@
 """The errors and the warning that gamformula raises, and helpers for wording them."""
 
+import contextlib
 import difflib
 import inspect
 import os
@@ -58,7 +59,7 @@ def warn(message: str) -> None:
         notes.append(message)
         return
     package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(package):
+    while frame is not None and frame.f_code.co_filename.startswith((package, contextlib.__file__)):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, ModelWarning, stacklevel=level)
 

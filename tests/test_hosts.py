@@ -241,3 +241,10 @@ def test_any_stderr_will_do(stream, wanted, notebook, data, monkeypatch):
         del sys.modules["ipykernel"]
     assert gf.gam("y ~ s(x)", data, progress=wanted).converged
     assert ("Fitting" in getattr(sys.stderr, "text", "")) == (stream is Log and bool(wanted or notebook))
+
+
+def test_a_methods_warning_points_at_the_callers_line(data):
+    fit = gf.gam("y ~ s(x)", data)
+    with pytest.warns(gf.ModelWarning) as caught:
+        fit.predict({"x": [50.0]})
+    assert caught[0].filename == __file__

@@ -133,3 +133,18 @@ def test_a_level_at_the_edge_of_the_means_range(frame, rng, family, link, edge, 
     )
     fit = quietly(gf.gam, "y ~ g", data.assign(y=data.y.mask(data.g == "b", edge)), family, link=link)
     assert any(f"the level 'b' of g, {words}" in note for note in fit.warnings)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e9])
+def test_a_level_of_zero_amounts_in_any_units(frame, rng, unit):
+    claims = rng.poisson(np.exp(frame.eta)) * (frame.g != "b")
+    data = frame.assign(y=unit * rng.gamma(2 * claims + 1e-300) * (claims > 0))
+    with pytest.warns(gf.ModelWarning, match="'b' of g has only zeros"):
+        fit = gf.gam("y ~ g + z + s(x)", data, "tw")
+    rest = data[data.g != "b"]
+    assert_rest_is_right(fit, gf.gam("y ~ g + z + s(x)", rest, "tw"), rest)
+
+
+def test_separation_in_the_heavy_tail_of_the_cauchit_link(frame):
+    with pytest.warns(gf.ModelWarning, match="'b' of g has no positive case"):
+        gf.glm("y ~ g + z", frame.assign(y=(frame.noise > 0) & (frame.g != "b")), "binomial", link="cauchit")

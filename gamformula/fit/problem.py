@@ -94,7 +94,9 @@ class Problem:
         self.shards, self.family, self.to_columns, self.totals = shards, family, to_columns, totals
         self._exact: Quadratic | None = None  # for a linear family, one expansion is valid everywhere
         # By the sign of the boundary: none, upper, lower. Rare outcomes get a fainter tilt.
-        self._tilts = _TILT * np.array([0, abs(1 - totals.mean), -min(abs(totals.mean), 1)])
+        # A loss that holds its own dispersion has no units, so there a small mean is no rare outcome.
+        rarity = 1 if family.dispersion else min(abs(totals.mean), 1)
+        self._tilts = _TILT * np.array([0, abs(1 - totals.mean), -rarity])
 
     def with_parameters(self, parameters: Array) -> Self:
         """Return the same problem at other values of the family's own parameters."""

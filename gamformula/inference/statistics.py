@@ -13,7 +13,7 @@ from gamformula.fit.shards import Predicted
 from gamformula.linalg import EPSILON, Array
 
 RESIDUAL_TYPES = ("deviance", "pearson", "scaled.pearson", "working", "response")
-_NEARLY_PERFECT = 1e-5  # a row's deviance, per unit of weight
+_NEARLY_PERFECT = 1e-4  # a row's scaled deviance, per unit of weight; the cauchit link stops at 3e-5
 
 
 @dataclass(frozen=True)
@@ -132,6 +132,7 @@ def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple
     pearson = np.where(raw == 0, 0, raw * raw / family.response_variance(eta, response.weights))
     skewed = isinstance(family, ExponentialFamily) and not family.linear
     null = family.null_deviance(response, eta, offset, mean)
+    nearly_perfect = _NEARLY_PERFECT * (family.dispersion or 1) * response.weights
     ours, flat = roots * raw, roots * (response.y - mean)
     sums = [
         (family.loss(response, eta) if family.signed else deviance).sum(),
@@ -139,9 +140,7 @@ def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple
         np.nan if null is None else null.sum(),
         pearson.sum(),
         np.where(raw == 0, 0, family.log_variance_slope(fitted) * raw).sum() if skewed else 0,  # type: ignore[attr-defined]
-        0
-        if sides is None
-        else np.count_nonzero((deviance < _NEARLY_PERFECT * response.weights) & (sides != 0)),
+        0 if sides is None else np.count_nonzero((deviance < nearly_perfect) & (sides != 0)),
         family.abandoned(response, eta),
         *(ours.sum(), ours @ ours, flat.sum(), flat @ flat),
     ]
