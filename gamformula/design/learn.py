@@ -179,7 +179,9 @@ class Learner:
     def _basis(self, spec: SmoothSpec) -> Basis:
         """Smooths that share an `id` get one basis: the first one's, learned on all their covariates."""
         linked = [other for other in self._curves if spec.id is not None and other.id == spec.id] or [spec]
-        _check_linked(spec, linked[0])
+        for other in linked[1:]:
+            with other.node.blamed():
+                _check_linked(other, linked[0])
         margins = []
         for at, margin in enumerate(linked[0].margins):
             distinct = {

@@ -49,7 +49,7 @@ def unsettled(problem: Problem, solution: Solution, lever: Array | None) -> floa
     that is still running off although the deviance has stopped changing.
     """
     remaining = max(solution.decrement - solution.model.resolution, 0) / _scale(problem, solution)
-    return remaining + (0 if lever is None else float(lever @ solution.step) ** 2)
+    return remaining + (0 if lever is None else float(np.square(lever @ solution.step)))
 
 
 def settle(

@@ -11,6 +11,7 @@ from gamformula.matrix import Bordered
 _BELOW, _ABOVE = 26.0, 18.0  # how far the bounds lie beyond where penalty and information balance
 _LEAST_INFORMATION = 1e-8  # as a share of the most that any of a penalty's directions has
 _MOVED = 3.0
+_ALIKE = 1e-6
 
 
 class Ranges(NamedTuple):
@@ -34,7 +35,8 @@ class Ranges(NamedTuple):
             seen = precision[own]
             seen = np.maximum(seen, _LEAST_INFORMATION * seen.max() or 1)
             balance = np.log(seen / weights[own])  # the log λ at which each direction is shrunk by half
-            ranges[:, j] = balance.min() - _BELOW, balance.mean(), balance.max() + _ABOVE
+            middle = np.mean(np.log(_pooled(seen, weights[own]) / weights[own]))
+            ranges[:, j] = balance.min() - _BELOW, middle, balance.max() + _ABOVE
         return cls(*ranges)
 
     def including(self, log_sp: Array) -> "Ranges":
@@ -45,3 +47,15 @@ class Ranges(NamedTuple):
         below = (log_sp < self.lower + 1) & (fresh.lower < self.lower - _MOVED)
         above = (log_sp > self.upper - 1) & (fresh.upper > self.upper + _MOVED)
         return bool((below | above).any())
+
+
+def _pooled(precision: Array, weights: Array) -> Array:
+    """Average the precision over directions that are penalised alike.
+
+    How those are rotated among themselves comes down to rounding, and so to the order of the rows.
+    """
+    order = np.argsort(weights)
+    ascending = weights[order]
+    ties = np.zeros(len(weights), dtype=np.intp)
+    ties[order[1:]] = np.cumsum(ascending[1:] > (1 + _ALIKE) * ascending[:-1])
+    return (np.bincount(ties, precision) / np.bincount(ties))[ties]

@@ -251,7 +251,7 @@ class Search:
             if self.is_last(current, x, gain):
                 return replace(current, x=x, value=value, rounds=rounds)
             # The next gain is usually far smaller than this one, and the trial must be able to judge it.
-            trial = self.move(current, x, max(min(gain / 20, gain**2, 1.0), tolerance))
+            trial = self.move(current, x, max(min(gain / 20, gain * gain, 1.0), tolerance))
             if trial.value <= current.value + current.error and (current.failure or not trial.failure):
                 if gain < TOLERANCE and trial.error <= TOLERANCE:  # a parameter is running along a plateau
                     return replace(trial, rounds=rounds)

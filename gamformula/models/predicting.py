@@ -193,6 +193,9 @@ class Predicting(Fitted):
         )
         vars(bare).update({name: getattr(self, name) for name in needed})
         work = partial(_predict_partition, bare, arguments, named | {"probs": probs})
+        recipe = self._model.recipe
+        used = {*recipe.units, recipe.offset_argument, recipe.weights_argument, *named.values()}
+        new = new[[name for name in new.columns if str(name) in used]]
         return new.map_partitions(work, meta=work(new._meta))
 
     def _new_rows(
