@@ -90,7 +90,8 @@ def verdict(fit, twin, case):
         return "free of noise"
     gap = audit.shortfall(fit, twin)
     if (distance := audit.distance(fit, twin, case)) <= audit.SAME_FIT:
-        return "same fit"
+        moved = abs(fit.aic - twin.aic)
+        return f"twin has the same fit, but its AIC differs by {moved:.3g}" if moved > 0.1 else "same fit"
     if abs(gap) <= audit.MARGIN:
         return f"twin scores the same, but differs by {distance:.3g}"
     return f"FAULT: beaten by {gap:.3g}" if gap > 0 else f"twin is worse by {-gap:.3g}"

@@ -260,6 +260,8 @@ def exponential_response(rng, family, link, eta):
     mean = np.exp(eta if link == "log" else eta / 4)
     if "poisson" in family:
         return weights, rng.poisson(mean * np.exp(-3.5 * rare) if link == "log" else 5 * mean)
+    if not eta.any():
+        noise = 1
     if family == "gaussian":
         return weights, (eta if link == "identity" else 3 * mean) + noise * rng.normal(size=rows)
     if not noise:

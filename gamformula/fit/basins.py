@@ -22,8 +22,9 @@ _STRANDED = 8.0  # so far from the middle of its range, a log smoothing paramete
 _PROMISING = 1.5  # another basin this close in value may win once the other parameters adapt
 _COUPLED = 0.15  # a correlation between two penalties' effects that lets one stand in for the other
 _FAINT = 14.0  # so far below the middle, penalties decide little but what the data cannot
+_ROWS_EACH = 20  # for each coefficient; with more, even an unpenalised fit is far from interpolating
 _CLEAR_WIN, _FEW_ROWS = 2.0, 250
-_JOINT_SHIFTS = np.arange(-24.0, 13.0, 4.0)
+_JOINT_SHIFTS = np.arange(-28.0, 13.0, 4.0)
 
 
 def other_basins(surrogate: Surrogate, x: Array, ranges: Ranges, exact: bool) -> Iterator[Array]:
@@ -67,9 +68,10 @@ class _Watched:
 
 
 def _interpolates(surrogate: Surrogate, log_sp: Array, ranges: Ranges) -> bool:
-    """Tell whether some directions have lost all their penalties. GCV and ML have spurious minima there."""
+    """Tell whether part of the model has lost all penalty, with few rows to hold it. Such minima are spurious."""
     criterion, vanished = surrogate.criterion, log_sp <= ranges.lower
-    return bool(vanished.any() and criterion.penalty.leaves_free(vanished))
+    few_rows = criterion.totals.rows < _ROWS_EACH * criterion.penalty.size
+    return bool(few_rows and vanished.any() and criterion.penalty.leaves_free(vanished))
 
 
 def _shrinkage(solution: Solution) -> Array:

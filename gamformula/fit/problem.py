@@ -140,7 +140,8 @@ class Problem:
             step = coefficients - exact.coefficients
             pull = exact.information @ step
             deviance = exact.deviance - step @ (2 * exact.score - pull)
-            if deviance > 1e-4 * exact.deviance:  # otherwise cancellation has cost too many digits
+            # Cancellation costs too many digits if the fit is close, or if huge coefficients offset each other.
+            if deviance > max(1e-4 * exact.deviance, 1e-7 * exact.information.diagonal() @ step**2):
                 return Quadratic(coefficients, float(deviance), exact.score - pull, exact.information)
         return self._sum(
             coefficients, partial(_expand, self.family, self._tilts, self.to_columns @ coefficients, expected)

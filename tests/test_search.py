@@ -1,0 +1,118 @@
+"""The search reaches the best optimum from any start, on covariates as skewed as incomes."""
+
+import audit
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+from support import close, quietly
+
+import gamformula as gf
+from gamformula.fit import basins
+from gamformula.fit.criteria import Line
+from gamformula.fit.problem import Pilot
+from gamformula.models import engine
+
+
+def skewed(seed, rows, spread):
+    """Log-normal z, and a mean that is smooth in its rank."""
+    rng = np.random.default_rng(seed)
+    u = rng.uniform(size=rows)
+    return rng, pd.DataFrame({"z": np.exp(spread * special.ndtri(u)), "mean": np.exp(np.sin(5 * u) + u)})
+
+
+def assert_equal_fits(fit, other, data):
+    ours, theirs = (own.predict(data, "link", se=True) for own in (fit, other))
+    assert fit.converged
+    close((ours["fit"] - theirs["fit"]) / theirs["se"], 0, atol=audit.SAME_FIT)
+    close(fit.score, other.score, 0, audit.MARGIN)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_pilot_that_misses_the_tail_changes_nothing(seed):
+    rng, data = skewed(seed, 64_000, 2)
+    data["y"] = rng.poisson(data["mean"])
+    with audit.without_shortcuts():
+        plain = gf.gam("y ~ s(z)", data, "poisson")
+    assert_equal_fits(gf.gam("y ~ s(z)", data, "poisson"), plain, data)
+
+
+@pytest.mark.parametrize("size", [1, 30])
+@pytest.mark.parametrize(("family", "link"), [("poisson", None), ("quasipoisson", None), ("Gamma", "log")])
+def test_even_a_random_start_costs_only_passes(family, link, size, monkeypatch):
+    rng, data = skewed(0, 3000, 1.5)
+    data["x"] = rng.uniform(size=len(data))
+    data["y"] = rng.gamma(3, data["mean"]) if family == "Gamma" else rng.poisson(data["mean"])
+    plain = gf.gam("y ~ s(z) + s(x)", data, family, link=link)
+
+    def wild(prepared, settings):
+        columns = rng.normal(0, size, prepared.layout.size)
+        return prepared.family, Pilot(columns, np.array([-40.0]), np.array([40.0]))
+
+    monkeypatch.setattr(engine, "_pilot", wild)
+    assert_equal_fits(gf.gam("y ~ s(z) + s(x)", data, family, link=link), plain, data)
+
+
+def test_a_likelihood_with_several_modes_gets_no_pilot(monkeypatch):
+    rng, data = skewed(1, 8000, 1)
+    data["y"] = rng.wald(data["mean"], 8)
+    plain = gf.gam("y ~ s(z)", data, "inverse.gaussian", link="log")
+    monkeypatch.setattr(engine, "PILOT_FROM", 0)
+    assert gf.gam("y ~ s(z)", data, "inverse.gaussian", link="log").score == plain.score
+
+
+def test_rows_that_the_fit_gives_up_are_reported(rng):
+    data = pd.DataFrame({"x": np.append(rng.uniform(size=5000), 25)})
+    data["y"] = rng.wald(np.exp(np.minimum(data.x, 1)), 20)
+    with pytest.warns(gf.ModelWarning, match="gives up on 1 of the rows"):
+        fit = gf.glm("y ~ x", data, "inverse.gaussian", link="log")
+    assert fit.converged
+    close(fit.coef, gf.glm("y ~ x", data[:-1], "inverse.gaussian", link="log").coef)
+
+
+def test_overlapping_terms_use_the_little_by_which_they_differ():
+    rng, data = skewed(2, 20_000, 1.3)
+    data["x"], data["f"] = rng.uniform(size=len(data)), rng.choice(list("ab"), len(data))
+    data["y"] = rng.normal(3 * np.log(data["mean"]) + np.sin(4 * data.x), 0.3)
+    formula = "y ~ f + te(x, z, by=f, k=3) + t2(x, z, k=4)"
+    fit = quietly(gf.gam, formula, data)
+    for sp in 10.0 ** np.arange(-10, 3, 2):
+        assert fit.score < quietly(gf.gam, formula, data, sp=[sp] * 7).score
+
+
+@pytest.mark.parametrize("method", ["REML", "ML", "GCV"])
+@pytest.mark.parametrize("terms", ['s(x, bs="ad", k=20, m=4)', 's(z) + s(g, z, bs="sz", k=5)', "te(x, z)"])
+def test_a_scan_of_one_penalty_traces_the_criterion(terms, method, data):
+    best = gf.gam(f"y ~ {terms}", data, method=method)._resumable.iterate
+    surrogate, x, steps = best.surrogate, np.clip(best.x, -3, 3), np.arange(-6.0, 7.0, 2.0)
+    solution = surrogate.solve(x)
+    for j, axis in enumerate(np.eye(len(x))):
+        scanned = surrogate.along(solution, Line(*solution.strength.isolated(j), np.exp(steps)))
+        direct = np.array([surrogate(x + step * axis).value for step in steps])
+        close(scanned - scanned[3], direct - direct[3], 1e-6, 1e-6)
+
+
+def test_the_scan_frees_an_adaptive_penalty_that_is_stranded(monkeypatch):
+    def scores():
+        for seed in range(12):
+            rng = np.random.default_rng(seed)
+            x = rng.uniform(size=150)
+            y = np.exp(-200 * (x - 0.3) ** 2) + 0.3 * np.sin(5 * x) + rng.normal(0, 0.05 + 0.3 * x)
+            yield gf.gam('y ~ s(x, bs="ad", k=25)', {"x": x, "y": y}).score
+
+    scanned = np.array(list(scores()))
+    monkeypatch.setattr(basins, "_restarts", lambda *arguments: iter(()))
+    gains = np.array(list(scores())) - scanned
+    assert gains.min() > -1e-6
+    assert gains.max() > 0.1
+
+
+@pytest.mark.parametrize(("family", "seed"), [("nb", 0), ("nb", 1), ("poisson", 2), ("tw", 0)])
+def test_a_smooth_that_is_a_line_acts_as_a_line_on_the_others_uncertainty(family, seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.uniform(size=(80, 2)), columns=["a", "b"])
+    data["y"] = rng.negative_binomial(5, 5 / (5 + np.exp(1 + np.sin(5 * data.a) + 4 * (data.b - 0.5) ** 2)))
+    data = pd.concat([data.assign(c=c) for c in range(5)])  # so that c explains nothing
+    smooth, line = (quietly(gf.gam, f"y ~ s(a) + s(b) + {c}", data, family) for c in ("s(c, k=4)", "c"))
+    close(smooth.variance_components().iloc[:2], line.variance_components().iloc[:2], 0.002)
+    close(smooth.aic, line.aic, atol=0.01)
