@@ -37,9 +37,9 @@ def test_a_pilot_that_misses_the_tail_changes_nothing(seed):
     assert_equal_fits(gf.gam("y ~ s(z)", data, "poisson"), plain, data)
 
 
-@pytest.mark.parametrize("size", [1, 30])
+@pytest.mark.parametrize(("size", "claimed"), [(1, 1.0), (30, 1.0), (5, np.inf), (30, np.inf)])
 @pytest.mark.parametrize(("family", "link"), [("poisson", None), ("quasipoisson", None), ("Gamma", "log")])
-def test_even_a_random_start_costs_only_passes(family, link, size, monkeypatch):
+def test_even_a_random_start_costs_only_passes(family, link, size, claimed, monkeypatch):
     rng, data = skewed(0, 3000, 1.5)
     data["x"] = rng.uniform(size=len(data))
     data["y"] = rng.gamma(3, data["mean"]) if family == "Gamma" else rng.poisson(data["mean"])
@@ -47,7 +47,7 @@ def test_even_a_random_start_costs_only_passes(family, link, size, monkeypatch):
 
     def wild(prepared, settings):
         columns = rng.normal(0, size, prepared.layout.size)
-        return prepared.family, Pilot(columns, np.array([-40.0]), np.array([40.0]))
+        return prepared.family, Pilot(columns, np.array([-40.0]), np.array([40.0]), claimed)
 
     monkeypatch.setattr(engine, "_pilot", wild)
     assert_equal_fits(gf.gam("y ~ s(z) + s(x)", data, family, link=link), plain, data)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from gamformula.fit import newton, pirls
-from gamformula.fit.criteria import Line
+from gamformula.fit.criteria import Criterion, Line
 from gamformula.fit.penalty import Taylor
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.solution import Solution
@@ -22,7 +22,7 @@ _STRANDED = 8.0  # so far from the middle of its range, a log smoothing paramete
 _PROMISING = 1.5  # another basin this close in value may win once the other parameters adapt
 _COUPLED = 0.15  # a correlation between two penalties' effects that lets one stand in for the other
 _FAINT = 14.0  # so far below the middle, penalties decide little but what the data cannot
-_ROWS_EACH = 20  # for each coefficient; with more, even an unpenalised fit is far from interpolating
+_ROWS_EACH = 20  # for each coefficient
 _CLEAR_WIN, _FEW_ROWS = 2.0, 250
 _JOINT_SHIFTS = np.arange(-28.0, 13.0, 4.0)
 
@@ -67,11 +67,15 @@ class _Watched:
         return expansion
 
 
+def has_few_rows(criterion: Criterion) -> bool:
+    """Tell whether a model with faint penalties could come near to interpolating its rows."""
+    return criterion.totals.rows < _ROWS_EACH * criterion.penalty.size
+
+
 def _interpolates(surrogate: Surrogate, log_sp: Array, ranges: Ranges) -> bool:
     """Tell whether part of the model has lost all penalty, with few rows to hold it. Such minima are spurious."""
     criterion, vanished = surrogate.criterion, log_sp <= ranges.lower
-    few_rows = criterion.totals.rows < _ROWS_EACH * criterion.penalty.size
-    return bool(few_rows and vanished.any() and criterion.penalty.leaves_free(vanished))
+    return bool(has_few_rows(criterion) and vanished.any() and criterion.penalty.leaves_free(vanished))
 
 
 def _shrinkage(solution: Solution) -> Array:

@@ -66,11 +66,21 @@ class Curvature(NamedTuple):
 
 
 class Pilot(NamedTuple):
-    """A fit to some of the rows: its coefficients in the shards' columns, and its linear predictors' ranges."""
+    """A fit to some of the rows.
+
+    Attributes
+    ----------
+    columns : ndarray
+        Its coefficients, in the shards' columns.
+    lowest, highest : ndarray
+        The range of each linear predictor over its own rows.
+    mean_deviance : float
+    """
 
     columns: Array
     lowest: Array
     highest: Array
+    mean_deviance: float
 
     def vouches_for(self, eta: Array) -> Array:
         """Mark the rows whose linear predictors are like those that it saw. Others may be wild."""
@@ -172,11 +182,11 @@ class Problem:
         """Return the most that a change in the coefficients moves a linear predictor."""
         return self.shards.sum_predicted(self.to_columns @ step, _largest_product)
 
-    def as_pilot(self, coefficients: Array) -> Pilot:
+    def as_pilot(self, coefficients: Array, deviance: float) -> Pilot:
         """Offer a fit to these rows as the start for more."""
         columns = self.to_columns @ coefficients
         ends = np.array(self.shards.sum_predicted(columns, _predictor_ends))
-        return Pilot(columns, ends.min(axis=0), ends.max(axis=0))
+        return Pilot(columns, ends.min(axis=0), ends.max(axis=0), deviance / self.totals.rows)
 
     def _as_curvature(self, gradient: Array, reach: float, extra: tuple | None) -> Curvature:
         back = self.to_columns.transposed

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gamformula.fit import newton, pirls, plenty
-from gamformula.fit.basins import other_basins
+from gamformula.fit.basins import has_few_rows, other_basins
 from gamformula.fit.criteria import Criterion
 from gamformula.fit.hessian import hessian_correction
 from gamformula.fit.penalty import Taylor
-from gamformula.fit.problem import Problem, Quadratic
+from gamformula.fit.problem import Pilot, Problem, Quadratic
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.surrogate import Surrogate
 from gamformula.linalg import Array, NotPositiveDefinite
@@ -22,11 +22,12 @@ from gamformula.linalg import Array, NotPositiveDefinite
 TOLERANCE = 1e-8  # in log-likelihood: about 0.0002 standard errors in any fitted value
 _ROUGH = 0.5
 _LOOSENESS = 30  # how far `plenty.safe_decrement` usually falls short of what is safe
-_MAX_ROUNDS, _MAX_WIDENINGS = 80, 4
+_MAX_ROUNDS, _MAX_WIDENINGS, _MAX_RIVALS = 80, 4, 20
 # Where a likelihood's mode is about to vanish, the criterion falls without limit towards a cliff. The
 # sign is that many moves have been refused, down to very short ones.
 _CLIFF_REFUSALS, _CLIFF_RADIUS = 10, 0.01
 _SEPARATED = 0.01  # a deviance
+_CERTAIN = 20.0  # a linear predictor
 _RADIUS = 30.0
 _PARAMETER_RADIUS = 1.5  # the loss is only locally quadratic in a family's parameters
 _UNMEASURABLE = 1e-5  # a gain below this may be lost in the criterion's rounding error
@@ -76,7 +77,7 @@ class Iterate:
 class Search:
     """Finds the parameters that minimise a criterion.
 
-    `start` is the working model at the start. It is `warm` if it comes from a pilot fit to large data.
+    `start` is the working model at the start. On large data it comes from a `pilot` fit.
     A `rough` search, such as the pilot's, stops within about a standard error of the nearest optimum.
     """
 
@@ -85,22 +86,25 @@ class Search:
         problem: Problem,
         criterion: Criterion,
         start: Quadratic,
-        warm: bool = False,
+        pilot: Pilot | None = None,
         rough: bool = False,
     ) -> None:
         self.problem, self.criterion, self.penalty = problem, criterion, criterion.penalty
-        self.start, self.warm, self.rough = start, warm, rough
+        self.start, self.pilot, self.rough = start, pilot, rough
         self.count = len(self.penalty.weights)
         self.ranges = Ranges.of(self.penalty, start.information)
 
     def run(self) -> Iterate:
         """Descend to a local optimum, then look for better ones."""
         best = self.local_optimum(self.first_iterate())
-        for _ in range(0 if self.rough else 2 * self.count):
-            winner = next((rival for rival in self.rivals(best) if rival.beats(best)), None)
-            if winner is None:
+        basins = iter(()) if self.rough else self.other_basins(best)
+        for _ in range(_MAX_RIVALS):
+            if (x := next(basins, None)) is None:
                 break
-            best = replace(winner, rounds=best.rounds + winner.rounds)
+            rival = self.local_optimum(self.move(best, x, 1e-3))
+            if rival.beats(best) and not self.separates(rival, best):
+                best = replace(rival, rounds=best.rounds + rival.rounds)
+                basins = self.other_basins(best)
         self.ranges = self.ranges_at(best)
         return best
 
@@ -122,43 +126,55 @@ class Search:
         # All values beyond the upper bound give one fit, but from far beyond it a scan could resolve nothing.
         return replace(current, x=np.append(np.minimum(current.log_sp, fresh.upper), current.parameters))
 
-    def rivals(self, best: Iterate) -> Iterator[Iterate]:
-        """Yield the optima of other basins that might beat `best`."""
+    def other_basins(self, best: Iterate) -> Iterator[Array]:
+        """Yield points from which a descent might beat `best`."""
         if self.hopeless(best):
-            return
+            return iter(())
         # Away from home the surrogate is exact for a linear family, and nearly so with many rows.
         exact = self.problem.family.linear or plenty.is_quadratic(best.surrogate)
-        for x in other_basins(best.surrogate, best.x, self.ranges_at(best).including(best.log_sp), exact):
-            yield self.local_optimum(self.move(best, x, 1e-3))
+        return other_basins(best.surrogate, best.x, self.ranges_at(best).including(best.log_sp), exact)
+
+    def separates(self, rival: Iterate, best: Iterate) -> bool:
+        """Tell whether a rival owes its score to predicting some of a few rows exactly, which no criterion punishes."""
+        family = self.problem.family
+        if not ((family.discrete or family.categorical) and has_few_rows(self.criterion)):
+            return False
+        theirs, ours = (self.problem.largest_move(own.coefficients) for own in (rival, best))
+        return theirs > max(_CERTAIN, 2 * ours)
 
     def hopeless(self, best: Iterate) -> bool:
         """Tell whether the criterion means nothing here: at a cliff, or with every class predicted exactly."""
         family = self.problem.family
-        separated = (family.categorical or (not family.signed and family.discrete)) and (
-            best.surrogate.model.deviance < _SEPARATED
-        )
+        has_classes = family.categorical or (family.discrete and not family.signed)
+        separated = has_classes and best.surrogate.model.deviance < _SEPARATED
         return not np.isfinite(best.value) or separated or (family.signed and bool(best.failure))
 
     def first_iterate(self) -> Iterate:
         """Start from the pilot, unless there is none or all the rows show it to be far out."""
-        if not self.warm:
+        if self.pilot is None:
             return self.from_scratch(self.start)
         start, log_sp = self.start, self.ranges.middle
         if self.count:
             guide = Surrogate(self.criterion, start, np.zeros(0))
             log_sp = newton.minimise(guide, log_sp, self.ranges.lower, self.ranges.upper)[0]
+        x = np.append(log_sp, self.problem.family.parameters)
         before = pirls.damped(start, self.penalty.at(log_sp))
         if self.count and plenty.applies(self.criterion) and not start.information.tail:
             surrogate = plenty.measure_at_once(self.problem, self.criterion, before)
-            x, model = np.append(log_sp, self.problem.family.parameters), surrogate.model
-            if surrogate.curvature and (iterate := self.at(x, surrogate)).error <= 1:
-                return iterate
+            model = surrogate.model
         else:
-            model = self.problem.quadratic(before.coefficients)
-        # From a pilot that misjudged a rare level, it can be hundreds of steps back.
-        if pirls.overshot(self.problem, before, model):
+            surrogate, model = None, self.problem.quadratic(before.coefficients)
+        # From a pilot that misjudged a rare level or a tail, it can be hundreds of steps back.
+        if pirls.overshot(self.problem, before, model) or not self.bears_out(self.pilot, model):
             return self.from_scratch(self.problem.start(len(start.score)))
+        if surrogate and surrogate.curvature and (iterate := self.at(x, surrogate)).error <= 1:
+            return iterate
         return self.smooth_enough(log_sp, model)
+
+    def bears_out(self, pilot: Pilot, model: Quadratic) -> bool:
+        """Tell whether all the rows are fitted about as well as the pilot's own were."""
+        leeway = max(abs(pilot.mean_deviance), self.problem.family.scale or 0)
+        return model.deviance / self.problem.totals.rows <= pilot.mean_deviance + leeway
 
     def from_scratch(self, start: Quadratic) -> Iterate:
         """Start from the family's own working model, where half of each term is shrunk."""
@@ -178,7 +194,7 @@ class Search:
         """Return how much gain may be left to the last, unchecked, step."""
         if self.rough:
             return _ROUGH
-        return max(plenty.safe_decrement(iterate.surrogate), TOLERANCE) if self.warm else TOLERANCE
+        return max(plenty.safe_decrement(iterate.surrogate), TOLERANCE) if self.pilot else TOLERANCE
 
     def is_last(self, current: Iterate, x: Array, gain: float) -> bool:
         """Tell whether the step to `x`, which promises some gain, can be the last.

@@ -95,10 +95,13 @@ def optimise(prepared: Prepared, settings: Settings, rough: bool = False) -> Opt
     design, notes = assemble(layout, drafts, apply_sp_argument(sp, settings.sp), start.information.head, gram)
     design = with_shapes(design, prepared.specs)
     problem, start = raw.reexpressed(design.to_columns, start)
-    search = Search(
-        problem, _criterion(problem, design, settings), start, warm=pilot is not None, rough=rough
-    )
+    criterion = _criterion(problem, design, settings)
+    search = Search(problem, criterion, start, pilot, rough)
     best = search.run()
+    if pilot and best.failure:  # the pilot may be to blame, so nothing of it is kept
+        problem = make_problem(shards, prepared.family, design.to_columns, prepared.totals)
+        search = Search(problem, replace(criterion, family=prepared.family), problem.start(len(start.score)))
+        best = search.run()
     if settings.neighbourhoods:
         best = cross_validate(search, best, settings.neighbourhoods)
     return Optimum(design, problem.with_parameters(best.parameters), best, notes)
@@ -127,7 +130,9 @@ def _pilot(prepared: Prepared, settings: Settings) -> tuple[Family, Pilot | None
         return family, None
     if found.best.failure:
         return family, None
-    return found.problem.family, found.problem.as_pilot(found.coefficients)
+    return found.problem.family, found.problem.as_pilot(
+        found.coefficients, found.best.surrogate.model.deviance
+    )
 
 
 def _criterion(problem: Problem, design: Design, settings: Settings) -> Criterion:
