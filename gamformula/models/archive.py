@@ -15,7 +15,8 @@ import numpy as np
 from gamformula.errors import FormulaError
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.syntax import Name, Node
-from gamformula.models.container import Container, TooLarge, pack, replace_file
+from gamformula.models.container import Container, TooLarge, pack
+from gamformula.models.replacing import replace_file
 
 FORMAT, VERSION = "gamformula-model", 1
 _ZIP_MARK = b"PK"
