@@ -135,6 +135,18 @@ def test_a_level_at_the_edge_of_the_means_range(frame, rng, family, link, edge, 
     assert any(f"the level 'b' of g, {words}" in note for note in fit.warnings)
 
 
+@pytest.mark.parametrize("value", [0, 1])
+def test_an_indicator_at_the_edge_of_the_means_range(frame, rng, value):
+    data = frame.assign(closed=np.where(frame.g == "b", value, 1 - value))
+    data["y"] = rng.poisson(4, len(frame)) * (frame.g != "b")
+    fit = quietly(gf.glm, "y ~ closed", data, "poisson", link="sqrt")
+    assert any(f"where closed is {value}, every response is zero" in note for note in fit.warnings)
+    amounts = data.assign(closed=data.closed.mask(frame.g == "a", 0.5))
+    assert not any(
+        "where" in note for note in quietly(gf.glm, "y ~ closed", amounts, "poisson", link="sqrt").warnings
+    )
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1e9])
 def test_a_level_of_zero_amounts_in_any_units(frame, rng, unit):
     claims = rng.poisson(np.exp(frame.eta)) * (frame.g != "b")

@@ -146,6 +146,13 @@ def test_a_level_without_events(level, data):
     close(fit.coef["x"], cox("x + g", data[data["g"] != level]).coef["x"], 1e-5)
 
 
+def test_a_combination_of_levels_without_events(data):
+    empty = (data["g"] == "b") & (data["x"] > data["x"].median())
+    data = data.assign(high=data["x"] > data["x"].median(), status=data["status"] * ~empty)
+    with pytest.warns(gf.ModelWarning, match="no events where g:high is 'b:TRUE'"):
+        cox("g * high", data)
+
+
 @pytest.mark.parametrize(("full", "reduced"), [("g + x + strata(g)", "x + strata(g)"), ("x + s(x)", "s(x)")])
 def test_aliased_terms_are_dropped(full, reduced, data):
     with pytest.warns(gf.ModelWarning, match="cannot be told apart"):

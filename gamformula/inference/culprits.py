@@ -39,13 +39,18 @@ def cell_counts(factors: Sequence[CodedTerm], rows: Rows, marks: Sequence[Array]
     return tuple(counts)
 
 
-def name_cells(term: CodedTerm, cells: Array, recipe: Recipe) -> str:
-    """Return words such as "the levels 'a', 'b' of g"."""
+def cell_labels(term: CodedTerm, cells: Array, recipe: Recipe) -> list[str]:
+    """Return each cell's level, or its levels joined by colons."""
     codes = np.unravel_index(cells, [part.size for part in term.parts], order="F")
-    levels = [
+    return [
         ":".join(recipe.levels[part.key][code] for part, code in zip(term.parts, cell, strict=True))
         for cell in zip(*codes, strict=True)
     ]
+
+
+def name_cells(term: CodedTerm, cells: Array, recipe: Recipe) -> str:
+    """Return words such as "the levels 'a', 'b' of g"."""
+    levels = cell_labels(term, cells, recipe)
     return f"the level{'s' * (len(levels) > 1)} {listing(levels)} of {term.label}"
 
 

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Design
 from gamformula.errors import listing
 from gamformula.families import CoxPH, Quantile, Tweedie
 from gamformula.fit.cox import CoxProblem
+from gamformula.inference.culprits import cell_counts, cell_labels, factor_terms
 from gamformula.inference.predict import linear_predictors
+from gamformula.linalg import Array
 from gamformula.models.engine import Optimum, Settings, optimise
 from gamformula.models.given_sp import optimise_tweedie, random_curve_notes
 from gamformula.models.prepare import Prepared
@@ -56,14 +57,18 @@ def _infinite_hazards(prepared: Prepared, optimum: Optimum, problem: CoxProblem)
         label: np.ptp(linear_predictors(layout, rows, step, None, {label})[0]) for label in layout.labels
     }
     culprits = sorted(label for label, move in moves.items() if move > max(moves.values()) / 20)
-    source, causes = layout.sources[0], ""
-    assert isinstance(source, ParametricColumns)
-    for term in source.terms:
-        if term.label in culprits and term.categorical and len(term.parts) == 1:
-            levels = np.array(prepared.recipe.levels[term.parts[0].key])
-            if eventless := levels[np.bincount(term.cells(rows), problem.events) == 0].tolist():
-                causes += f" There are no events where {term.label} is {listing(eventless)}."
+    causes = _eventless_cells(prepared, problem.events, culprits)
     return [
         f"separation: the best coefficients of {listing(culprits)} are infinite, so their printed estimates "
         f"and tests mean nothing.{causes} The other terms are unaffected."
     ]
+
+
+def _eventless_cells(prepared: Prepared, events: Array, culprits: list[str]) -> str:
+    """Name the levels of some terms, or the combinations of levels, that have rows but no events."""
+    terms = [term for term in factor_terms(prepared.layout) if term.label in culprits]
+    sentences = []
+    for term, (counts, rows) in zip(terms, cell_counts(terms, prepared.sample, [events]), strict=True):
+        if labels := cell_labels(term, np.flatnonzero((counts == 0) & (rows > 0)), prepared.recipe):
+            sentences.append(f" There are no events where {term.label} is {listing(labels)}.")
+    return "".join(sentences)
