@@ -283,8 +283,10 @@ def test_objects_that_dask_made_text_are_not_taken_for_levels(kind, build, in_pr
         whole = partitioned(data, 200) if build == "from_delayed" else dd.from_pandas(data, npartitions=2)
         return whole.persist() if build == "persisted" else whole
 
-    for formula in ("y ~ t", "y ~ s(x, by=t)"):
-        with pytest.raises(gf.DataError, match=f"Dask makes such text of {kind}"):
+    for formula in ("y ~ t", "y ~ t + s(x, by=t, k=3)"):
+        is_unknown = kind == "numbers" and build == "persisted"
+        expect, trouble = (pytest.warns, gf.ModelWarning) if is_unknown else (pytest.raises, gf.DataError)
+        with expect(trouble, match=f"Dask makes such text of {kind}"):
             gf.gam(formula, frame())
     assert len(gf.lm("y ~ factor(t)", frame()).coef) == 12
     with dask.config.set({"dataframe.convert-string": False}):
@@ -308,6 +310,16 @@ def test_text_that_began_as_text_is_levels(in_process, tmp_path):
     data.to_parquet(tmp_path / "rows.parquet")
     for frame in (dd.from_pandas(data, npartitions=2), dd.read_parquet(tmp_path / "rows.parquet")):
         close(gf.lm("y ~ code", frame[frame.x > 0].assign(other=1)).coef, gf.lm("y ~ code", data).coef)
+
+
+@pytest.mark.tables
+def test_a_persisted_frame_of_codes_and_months_still_fits(in_process):
+    data = simulated().assign(
+        code=lambda d: (d.hour % 4).astype(str), month=lambda d: "2020-0" + (1 + d.index % 5).astype(str)
+    )
+    with pytest.warns(gf.ModelWarning, match="fitted as 4 levels"):
+        fit = gf.lm("y ~ code + month", dd.from_pandas(data, npartitions=2).persist())
+    close(fit.coef, gf.lm("y ~ code + month", data).coef)
 
 
 def test_names_are_told_from_levels_by_all_the_rows(in_process):

@@ -99,17 +99,18 @@ def prepare(
     uses += [
         Use(node, "number") for formula in formulas[not family.categorical :] for node in formula.offsets
     ]
-    represents = None
+    represents, text_notes = None, []
     if remote:
         check_removed(first, table, env)
         first = replace(first, removed=())  # so that those columns need not be read
         data = distributed.narrowed(data, first, uses, family, env, arguments)
         sample, represents = distributed.witnesses(data, first, uses, family, env, arguments)
         table = Table(sample)
-        distributed.check_text(data, table, uses)
+        text_notes = distributed.check_text(data, table, uses)
     frame, response, notes = frame_with_response(
         first, table, uses, family, env=env, represents=represents, **arguments
     )
+    notes += text_notes
     levels = response_levels(first.response, frame.response, family)
     with first.response.blamed(frame.index):
         family = family.adapted(response, levels)
