@@ -207,9 +207,15 @@ def test_nanoseconds_survive_subtraction_and_are_not_smoothed_over(data):
         )
 
 
-def test_a_recipe_without_local_dates_spells_them_in_utc(data):
+def test_ifelse_of_date_text_and_other_text_is_text(data):
+    data["visit"] = np.resize(["2020-01-31", "2020-02-29"], len(data))
+    fit = gf.lm("y ~ ifelse(x > 0.5, visit, g)", data)
+    assert len(fit.coef) == 2 + data.g.nunique()
+
+
+def test_the_first_edition_spells_dates_in_utc(data):
     """That is what a file of format version 1 means if it does not say."""
     data["t"] = hours("Asia/Tokyo")
-    recipe = replace(gf.lm("y ~ I(t >= '2021-11-01')", data)._model.recipe, local_dates=False)
+    recipe = replace(gf.lm("y ~ I(t >= '2021-11-01')", data)._model.recipe, edition=1)
     (after,) = recipe.apply(data).rows.variables.values()
     close(after.codes, hours("UTC") >= "2021-11-01")

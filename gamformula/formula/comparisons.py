@@ -65,7 +65,7 @@ def member(left: Value, right: Value, state: State) -> Factor:
         factor = as_factor(column)
         if "levels" not in state:
             absent = _learn_levels(factor, right, state)
-            if absent and is_text(right) and "checked" not in state:
+            if absent and is_text(right):
                 advice = suggest(absent[0], factor.levels)
                 warn(f"no row has the value {listing(absent)} that %in% asks for.{advice}")
         found = _has_level(factor, state)

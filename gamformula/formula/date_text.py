@@ -39,6 +39,11 @@ _PROBES = 100
 CONVERT = "Convert the column with pd.to_datetime(..., format=...)"
 
 
+def not_iso(text: str) -> str:
+    """Say what to do about a date in another spelling."""
+    return f"{text!r} looks like a date, but only the spelling '2020-01-31' is read as one. {CONVERT}."
+
+
 def _mostly(test: Callable[[str], object], texts: Sequence[str]) -> bool:
     few = texts[:: max(len(texts) // _PROBES, 1)]
     return 2 * sum(bool(test(text)) for text in few) > len(few)

@@ -152,7 +152,8 @@ def combine(columns: Sequence[Value], joint: str, first_fastest: bool, drop: boo
 def ifelse(test: Value, yes: Value, no: Value) -> Value:
     """R's ``ifelse``, except that a factor gives its levels rather than their positions."""
     condition, branches = arguments.vector(test), [value for value in (yes, no) if not arguments.is_na(value)]
-    if any(map(is_text, branches)) or (branches and all(map(_has_labels, branches))):
+    are_labels = all(map(_has_labels, branches)) and any(branch.zone is None for branch in branches)
+    if are_labels or any(map(is_text, branches)):
         return _choose_labels(condition, _branch(yes), _branch(no))
     result = elementwise(lambda t, a, b: np.where(np.isnan(t), np.nan, np.where(t != 0, a, b)), test, yes, no)
     if all(map(_is_logical, branches)):
@@ -161,7 +162,7 @@ def ifelse(test: Value, yes: Value, no: Value) -> Value:
 
 
 def _has_labels(value: Value) -> bool:
-    return isinstance(value, Factor) and value.kind != "logical" and value.zone is None
+    return isinstance(value, Factor) and value.kind != "logical"
 
 
 def _is_logical(value: Value) -> bool:

@@ -23,7 +23,7 @@ from gamformula.formula.reading import (
     why_no_rows,
     with_trials,
 )
-from gamformula.formula.recipe import Recipe, kind_of, unit_of
+from gamformula.formula.recipe import EDITION, Recipe, kind_of, unit_of
 from gamformula.formula.roles import cast, lookalike_levels
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Node
@@ -150,7 +150,7 @@ def build_frame(
         {label: state for label, state in evaluator.states.items() if state},
         {key: c.width for key, c in variables.items() if isinstance(c, Numeric) and c.width > 1},
         {name: kind_of(column) for name, column in columns.items()},
-        local_dates=True,
+        EDITION,
     )
     rows = Rows(variables, total_offset(evaluator, formula.offsets, None if extra is None else extra[used]))
     prior = np.ones(len(rows)) if prior is None else prior[used]

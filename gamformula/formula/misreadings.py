@@ -24,6 +24,8 @@ def refuse_misreading(use: Use, variable: Column, columns: Mapping[str, Column],
     """Check a variable, given the columns that it may be computed from and the number of rows fitted."""
     node, role = use
     if isinstance(variable, Numeric):
+        if isinstance(node, Name) and node.name in columns:
+            _refuse_compact_dates(columns[node.name])
         for name in node.walk():
             if isinstance(name, Name) and name.name in columns:
                 _refuse_blurred_times(columns[name.name], name)
@@ -83,6 +85,14 @@ def _refuse_numeric_text(text: Factor, node: Name, advice: str) -> None:
     raise UnsuitableData(
         f"this is mostly numbers, but {describe_text(text.levels[text.codes[row]])}. {advice}", row
     )
+
+
+def _refuse_compact_dates(column: Column) -> None:
+    """Refuse to take text such as "20200131" for numbers."""
+    if isinstance(column, Factor):
+        levels = column.drop_unused().levels
+        if len(levels) > MOST_CODES and date_text.all_compact_dates(levels):
+            raise UnsuitableData(date_text.not_iso(column.levels[column.codes[0]]), 0)
 
 
 def _refuse_blurred_times(column: Column, node: Node) -> None:

@@ -137,14 +137,17 @@ def why_no_rows(table: Table, columns: dict[str, Column], complete: Array) -> st
 
 
 def evaluator_on(
-    table: Table, columns: dict[str, Column], rows: Array, env: Mapping[str, Any], states: dict[str, State]
+    table: Table,
+    columns: dict[str, Column],
+    rows: Array,
+    env: Mapping[str, Any],
+    states: dict[str, State],
+    kind: type[Evaluator] = Evaluator,
 ) -> Evaluator:
     """Return an evaluator for some of the rows."""
     if rows.all():
-        return Evaluator(columns, table.index, env, states)
-    return Evaluator(
-        {name: column.take(rows) for name, column in columns.items()}, table.index[rows], env, states
-    )
+        return kind(columns, table.index, env, states)
+    return kind({name: column.take(rows) for name, column in columns.items()}, table.index[rows], env, states)
 
 
 def evaluate_column(evaluator: Evaluator, node: Node) -> Column:

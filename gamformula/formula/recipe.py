@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, UnsuitableData, listing, warn
+from gamformula.formula import first_edition
 from gamformula.formula.arguments import State
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.factors import conform
@@ -32,6 +33,7 @@ from gamformula.formula.values import Column, Factor, Numeric, as_factor, as_num
 from gamformula.formula.zones import Zones
 from gamformula.linalg import Array
 
+EDITION = 2
 _UNITS = {None: "numbers", "time": "dates or times", "duration": "durations"}
 
 
@@ -74,9 +76,9 @@ class Recipe:
     widths : dict
         The number of columns of each variable that is a matrix.
     kinds : dict
-        How each column used was stored; see `kind_of`. Without an entry, float32 is simply cast.
-    local_dates : bool
-        Whether dates in the formula and in the levels' names are in their column's zone, or else in UTC.
+        How each column used was stored; see `kind_of`.
+    edition : int
+        Of the rules by which columns are read and expressions evaluated; see `first_edition`.
     """
 
     uses: dict[str, Use]
@@ -90,11 +92,11 @@ class Recipe:
     states: dict[str, State]
     widths: dict[str, int] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)
-    local_dates: bool = False
+    edition: int = 1
 
     def table(self, data: Any) -> Table:
         """Open new data, to be read in the fit's time zones."""
-        table = Table(data, Zones(self.zones, self.local_dates))
+        table = Table(data, Zones(self.zones, local=self.edition > 1))
         table.select(self.units)
         return table
 
@@ -130,7 +132,7 @@ class Recipe:
             self._check_unit(name, column)
         extra = read_argument(table, offset if offsets else None, "offset")
         complete &= ~np.isnan(extra) if extra is not None else True
-        evaluator = evaluator_on(table, columns, complete, self.env, self.states)
+        evaluator = self._evaluator(table, columns, complete)
         notes: list[str] = []
         variables = {use.key: self._variable(evaluator, use, notes) for use in uses}
         total = total_offset(evaluator, offset_nodes, None if extra is None else extra[complete])
@@ -143,7 +145,7 @@ class Recipe:
         if all(name.name in table for name in names_in([node]) if name.name in self.units):
             columns, complete = read_columns(table, [node], self.units, ())
             columns = self._all_as_fitted(columns, table)
-            evaluator = evaluator_on(table, columns, complete, self.env, self.states)
+            evaluator = self._evaluator(table, columns, complete)
             codes[complete] = as_factor(evaluate_column(evaluator, node)).codes
         return codes
 
@@ -159,11 +161,11 @@ class Recipe:
         named = (self.weights_argument or None, self.offset_argument or None)
         columns, complete, used, prior, extra = usable_rows(table, nodes, self.env, *named)
         columns = self._all_as_fitted(columns, table)
-        evaluator = evaluator_on(table, columns, used, self.env, self.states)
+        evaluator = self._evaluator(table, columns, used)
         outcome = evaluate_response(evaluator, response)
         if trials and ((tried := with_trials(used, outcome)) != used).any():
             used, outcome = tried, outcome.take(tried[used])
-            evaluator = evaluator_on(table, columns, used, self.env, self.states)
+            evaluator = self._evaluator(table, columns, used)
         variables = {key: self._variable(evaluator, use, None) for key, use in self.uses.items()}
         rows = Rows(variables, total_offset(evaluator, self.offsets, None if extra is None else extra[used]))
         weights = np.ones(len(rows)) if prior is None else prior[used]
@@ -183,6 +185,10 @@ class Recipe:
         positive_weights(values, table, weights)
         return values
 
+    def _evaluator(self, table: Table, columns: dict[str, Column], rows: Array) -> Evaluator:
+        kind = first_edition.FirstEvaluator if self.edition == 1 else Evaluator
+        return evaluator_on(table, columns, rows, self.env, self.states, kind)
+
     def _all_as_fitted(self, columns: dict[str, Column], table: Table) -> dict[str, Column]:
         return {name: self._as_fitted(name, column, table) for name, column in columns.items()}
 
@@ -191,6 +197,8 @@ class Recipe:
         kind, unit = self.kinds.get(name), self.units[name]
         if unit and column.missing.all():  # nothing shows its type
             column = _all_missing(len(table), unit)
+        if isinstance(column, Numeric) and self.edition == 1:
+            return first_edition.as_read(column, table.dtype(name))
         if isinstance(column, Numeric):
             return _in_precision(column, kind)
         if unit != "time":
@@ -218,6 +226,8 @@ class Recipe:
                 numbers = as_numeric(column) if use.role == "term" else cast(column, use.node, "number")
                 return _of_width(numbers, self.widths.get(use.key, 1), or_one=use.role != "term")
             factor, levels = as_factor(column), self.levels[use.key]
+            if self.edition == 1:
+                factor = first_edition.as_matched(factor, list(levels))
             if notes is None or use.role not in ("group", "random"):
                 return conform(factor, list(levels))
         known = factor.recode(levels)
@@ -238,10 +248,7 @@ def _all_missing(rows: int, unit: str) -> Column:
 
 def _in_precision(column: Numeric, kind: str | None) -> Numeric:
     """Read floats as the fit did, so that each falls on the same side of a break."""
-    if column.originals is not None:
-        is_plain_cast = kind is None and is_narrow(column.originals)
-        return replace(column, values=column.originals.astype(float)) if is_plain_cast else column
-    if kind not in ("float16", "float32") or column.width > 1:
+    if column.originals is not None or kind not in ("float16", "float32") or column.width > 1:
         return column
     with np.errstate(over="ignore"):
         narrow = column.values.astype(kind)

@@ -53,13 +53,8 @@ def _refuse_text(text: Factor, node: Node) -> None:
     if text.zone is not None:
         return
     levels, first = text.drop_unused().levels, text.levels[text.codes[0]]
-    compact = len(levels) > MOST_CODES and date_text.all_compact_dates(levels)
-    if compact or (date_text.mostly_dates(levels) and not date_text.mostly_iso(levels)):
-        raise UnsuitableData(
-            f"{first!r} looks like a date, but only the spelling '2020-01-31' is read as one. "
-            f"{date_text.CONVERT}.",
-            0,
-        )
+    if date_text.mostly_dates(levels) and not date_text.mostly_iso(levels):
+        raise UnsuitableData(date_text.not_iso(first), 0)
     if not mostly_numbers(levels):
         raise UnsuitableData(
             f"numbers are needed here, not levels such as {first!r}. In a GAM a factor is a plain term, "

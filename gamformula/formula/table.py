@@ -66,9 +66,13 @@ class Table:
             self._columns[name] = read_column(self._source.series(place), name, self.zones)
         return self._columns[name]
 
+    def dtype(self, name: str) -> Any:
+        """Return the type that pandas gives a column."""
+        return self._source.series(self._places[name][0]).dtype
+
     def is_ordered(self, name: str) -> bool:
         """Tell whether a column is an ordered categorical, of pandas or of Arrow."""
-        dtype = self._source.series(self._places[name][0]).dtype
+        dtype = self.dtype(name)
         return bool(getattr(getattr(dtype, "pyarrow_dtype", dtype), "ordered", False))
 
     def preload(self, names: Iterable[str]) -> None:
