@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -20,6 +21,7 @@ _WIDEST_SCAN = 500  # coefficients
 _MOST_TRADES, _BLIND_TRIES = 20, 3
 _STRANDED = 8.0  # so far from the middle of its range, a log smoothing parameter may feel no pull back
 _PROMISING = 1.5  # another basin this close in value may win once the other parameters adapt
+_STEEP_FALL = 10.0
 _COUPLED = 0.15  # a correlation between two penalties' effects that lets one stand in for the other
 _FAINT = 14.0  # so far below the middle, penalties decide little but what the data cannot
 _ROWS_EACH = 20  # for each coefficient
@@ -27,20 +29,44 @@ _CLEAR_WIN, _FEW_ROWS = 2.0, 250
 _JOINT_SHIFTS = np.arange(-28.0, 13.0, 4.0)
 
 
+class _Restart(NamedTuple):
+    """Log smoothing parameters from which to descend.
+
+    Attributes
+    ----------
+    log_sp : ndarray
+    margin : float
+        By how much the surrogate's minimum from there must win.
+    probe : bool
+        Whether to go to the rows at once, as the surrogate promises more than can be believed.
+    """
+
+    log_sp: Array
+    margin: float = 0.0
+    probe: bool = False
+
+
 def other_basins(surrogate: Surrogate, x: Array, ranges: Ranges, exact: bool) -> Iterator[Array]:
-    """Yield other minima of the surrogate that beat the one at `x` or, unless it is `exact`, come close."""
+    """Yield other minima of the surrogate that beat the one at `x`.
+
+    Unless the surrogate is `exact`, also yield those that come close, and points that only the rows can judge.
+    """
     count, solution = len(ranges.lower), surrogate.solve(x)
     log_sp, parameters = x[:count], x[count:]
     lower, upper = np.append(ranges.lower, parameters), np.append(ranges.upper, parameters)
     seen, blind_tries = [_shrinkage(solution)], _BLIND_TRIES
     slack = -1e-4 if exact else _PROMISING / 3
     value_here = cache(lambda: surrogate(x).value)
-    for restart, margin in _restarts(surrogate, solution, log_sp, ranges):
-        bar = value_here() + slack - margin
-        start = np.append(restart, parameters).clip(lower, upper)
+    for restart in _restarts(surrogate, solution, log_sp, ranges):
+        start = np.append(restart.log_sp, parameters).clip(lower, upper)
+        if restart.probe:
+            if not exact:
+                yield start
+            continue
+        bar = value_here() + slack - restart.margin
         watched = _Watched(surrogate)
         found, value = newton.minimise(watched, start, lower, upper)
-        if watched.met_cliff:  # only the true criterion can judge this restart
+        if watched.met_cliff:
             if blind_tries and np.isfinite(surrogate(start).value):
                 blind_tries -= 1
                 yield start
@@ -83,19 +109,15 @@ def _shrinkage(solution: Solution) -> Array:
     return solution.strength.traces(solution.inverse)
 
 
-def _restarts(
-    surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: Ranges
-) -> Iterator[tuple[Array, float]]:
-    """Yield log smoothing parameters from which to descend, and the margin by which the result must win."""
-    for start in _each_alone(surrogate, solution, log_sp, ranges):
-        yield start, 0.0
+def _restarts(surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: Ranges) -> Iterator[_Restart]:
+    yield from _each_alone(surrogate, solution, log_sp, ranges)
     # With few rows, overlapping terms have several optima of much the same support, and the far ones are
     # often wild between the rows. So a regular optimum, which is the one that mgcv reaches, is left only for
     # a clearly better one. With many rows every start must lead to the same fit, and the margin vanishes.
     stranded = np.abs(log_sp - ranges.middle) > _STRANDED
     margin = 0.0 if stranded.any() else _CLEAR_WIN * min(_FEW_ROWS / surrogate.criterion.totals.rows, 1)
     for start in _several_at_once(surrogate, log_sp, ranges, stranded):
-        yield start, margin
+        yield _Restart(start, margin)
 
 
 def _several_at_once(surrogate: Surrogate, log_sp: Array, ranges: Ranges, stranded: Array) -> Iterator[Array]:
@@ -111,23 +133,34 @@ def _several_at_once(surrogate: Surrogate, log_sp: Array, ranges: Ranges, strand
     groups = scipy.sparse.csgraph.connected_components(coupled, directed=False)[1]
     for group in np.unique(groups[suspect]):
         yield from _together(surrogate, log_sp, ranges, groups == group)
-    yield from islice(_trades(log_sp, ranges, coupled), _MOST_TRADES)
-    yield from islice(_handovers(log_sp, ranges, overlapping, penalty.same_term), _MOST_TRADES)
+    for moves in (
+        _trades(log_sp, ranges, coupled),
+        _swaps(log_sp, ranges, overlapping),
+        _revivals(log_sp, ranges, penalty.same_term @ overlapping.any(axis=1)),
+        _handovers(log_sp, ranges, overlapping, penalty.same_term),
+    ):
+        yield from islice(moves, _MOST_TRADES)
 
 
-def _each_alone(surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: Ranges) -> Iterator[Array]:
+def _each_alone(
+    surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: Ranges
+) -> Iterator[_Restart]:
     """Vary each parameter over its range with the others held, and yield the other dips."""
     penalty = surrogate.criterion.penalty
     tail = slice(penalty.extra.shape[1], penalty.size)
     for j, (weights, here) in enumerate(zip(penalty.weights, log_sp, strict=True)):
+        own = np.arange(len(log_sp)) == j
         if weights[tail].any() or np.count_nonzero(weights) > _WIDEST_SCAN:  # no cheap scan exists
-            dips = [ranges.middle[j]] if here > ranges.middle[j] + _STRANDED else []
-        else:
-            steps = np.arange(-np.floor(here - ranges.lower[j]), max(ranges.upper[j] - here, 1), 1.0)
-            values = surrogate.along(solution, Line(*solution.strength.isolated(j), np.exp(steps)))
-            dips = (here + steps[_other_dips(values, int(np.abs(steps).argmin()))]).tolist()
-        for dip in dips:
-            yield np.where(np.arange(len(log_sp)) == j, dip, log_sp)
+            if here > ranges.middle[j] + _STRANDED:
+                yield _Restart(np.where(own, ranges.middle, log_sp))
+            continue
+        steps = np.arange(-np.floor(here - ranges.lower[j]), max(ranges.upper[j] - here, 1), 1.0)
+        values = surrogate.along(solution, Line(*solution.strength.isolated(j), np.exp(steps)))
+        home = int(np.abs(steps).argmin())
+        if (fall := _nearest_fall(values, home)) is not None:
+            yield _Restart(log_sp + own * steps[fall], probe=True)
+        for dip in _other_dips(values, home):
+            yield _Restart(log_sp + own * steps[dip])
 
 
 def _together(surrogate: Surrogate, log_sp: Array, ranges: Ranges, group: Array) -> Iterator[Array]:
@@ -156,11 +189,28 @@ def _trades(log_sp: Array, ranges: Ranges, coupled: Array) -> Iterator[Array]:
             yield np.where(np.isin(np.arange(len(log_sp)), [j, *partners]), ranges.middle + 2, log_sp)
 
 
+def _swaps(log_sp: Array, ranges: Ranges, overlapping: Array) -> Iterator[Array]:
+    """Hand one penalty's work to an overlapping one that has run off to infinity, and leave the rest alone."""
+    heights = log_sp - ranges.middle
+    infinite = heights > _STRANDED
+    for idle, busy in np.argwhere(overlapping & infinite[:, None] & ~infinite):
+        swapped = heights.copy()
+        swapped[idle], swapped[busy] = heights[busy], _STRANDED
+        yield ranges.middle + swapped
+
+
+def _revivals(log_sp: Array, ranges: Ranges, which: Array) -> Iterator[Array]:
+    """Bring back each of some penalties from infinity. A scan of it misses a dip that needs the others to adapt."""
+    for j in np.flatnonzero(which & (log_sp > ranges.middle + _STRANDED)):
+        yield np.where(np.arange(len(log_sp)) == j, ranges.middle - _STRANDED, log_sp)
+
+
 def _handovers(log_sp: Array, ranges: Ranges, overlapping: Array, same_term: Array) -> Iterator[Array]:
-    """Shrink away each term that overlaps another, so that the other must do the work of both."""
+    """Leave the work that overlapping terms share to one side: shrink away a term, or one penalty's rivals."""
     working = overlapping.any(axis=1) & (log_sp < ranges.middle + _STRANDED)
-    for term in np.unique(same_term[working], axis=0):
-        yield np.where(term, np.maximum(log_sp, ranges.middle + _STRANDED), log_sp)
+    for losers in np.unique(np.vstack([same_term[working], overlapping[working]]) & working, axis=0):
+        if losers.any():
+            yield np.where(losers, ranges.middle + _STRANDED, log_sp)
 
 
 def _coupling(surrogate: Surrogate, log_sp: Array) -> Array:
@@ -169,6 +219,15 @@ def _coupling(surrogate: Surrogate, log_sp: Array) -> Array:
     inverse = pirls.damped(surrogate.model, strength).inverse
     overlaps = strength.pair_traces(inverse, inverse)
     return overlaps > _COUPLED * np.sqrt(np.outer(overlaps.diagonal(), overlaps.diagonal()))
+
+
+def _nearest_fall(values: Array, home: int) -> int | None:
+    """Return the nearest point that is far below `home`, if there is one.
+
+    The weights move with the fit, so the bottom of such a fall is a mirage. Its first slope is often real.
+    """
+    fallen = np.flatnonzero(values < values[home] - _STEEP_FALL)
+    return int(fallen[np.abs(fallen - home).argmin()]) if len(fallen) else None
 
 
 def _other_dips(values: Array, home: int) -> list[int]:

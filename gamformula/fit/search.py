@@ -6,6 +6,7 @@ there and keeps the move only if the true criterion fell. The fixed point is the
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -97,11 +98,11 @@ class Search:
     def run(self) -> Iterate:
         """Descend to a local optimum, then look for better ones."""
         best = self.local_optimum(self.first_iterate())
-        basins = iter(()) if self.rough else self.other_basins(best)
+        basins = iter(()) if self.rough else chain(self.second_start(), self.other_basins(best))
         for _ in range(_MAX_RIVALS):
             if (x := next(basins, None)) is None:
                 break
-            rival = self.local_optimum(self.move(best, x, 1e-3))
+            rival = self.local_optimum(self.jump(best, x))
             if rival.beats(best) and not self.separates(rival, best):
                 best = replace(rival, rounds=best.rounds + rival.rounds)
                 basins = self.other_basins(best)
@@ -134,6 +135,24 @@ class Search:
         exact = self.problem.family.linear or plenty.is_quadratic(best.surrogate)
         return other_basins(best.surrogate, best.x, self.ranges_at(best).including(best.log_sp), exact)
 
+    def jump(self, origin: Iterate, x: Array) -> Iterate:
+        """Settle at a distant point. If the coefficients can have several modes, try the family's own start too.
+
+        A fit that has given some rows up feels no pull from them, and so cannot win them back.
+        """
+        problem, strength = self.problem.with_parameters(x[self.count :]), self.penalty.at(x[: self.count])
+        try:
+            moved = self.move(origin, x, 1e-3)
+        except NotPositiveDefinite:  # the surrogate predicts nothing there
+            moved = self.settle(x, problem.quadratic(origin.surrogate.model.coefficients), 1e-3)
+        if problem.family.unimodal:
+            return moved
+        model = problem.quadratic(pirls.damped(self.start, strength).coefficients)
+        if not np.isfinite(model.deviance):
+            return moved
+        fresh = self.settle(x, model, 1e-3)
+        return fresh if fresh.beats(moved) else moved
+
     def separates(self, rival: Iterate, best: Iterate) -> bool:
         """Tell whether a rival owes its score to predicting some of a few rows exactly, which no criterion punishes."""
         family = self.problem.family
@@ -153,10 +172,7 @@ class Search:
         """Start from the pilot, unless there is none or all the rows show it to be far out."""
         if self.pilot is None:
             return self.from_scratch(self.start)
-        start, log_sp = self.start, self.ranges.middle
-        if self.count:
-            guide = Surrogate(self.criterion, start, np.zeros(0))
-            log_sp = newton.minimise(guide, log_sp, self.ranges.lower, self.ranges.upper)[0]
+        start, log_sp = self.start, self.best_for_start()
         x = np.append(log_sp, self.problem.family.parameters)
         before = pirls.damped(start, self.penalty.at(log_sp))
         if self.count and plenty.applies(self.criterion) and not start.information.tail:
@@ -170,6 +186,21 @@ class Search:
         if surrogate and surrogate.curvature and (iterate := self.at(x, surrogate)).error <= 1:
             return iterate
         return self.smooth_enough(log_sp, model)
+
+    def best_for_start(self) -> Array:
+        """Return the log smoothing parameters that are best for the working model at the start."""
+        if not self.count:
+            return self.ranges.middle
+        guide = Surrogate(self.criterion, self.start, np.zeros(0))
+        return newton.minimise(guide, self.ranges.middle, self.ranges.lower, self.ranges.upper)[0]
+
+    def second_start(self) -> Iterator[Array]:
+        """If the coefficients can have several modes, yield the smoothness that the response itself calls for.
+
+        The first iterate is often far too smooth, and may have given up rows that this fit keeps.
+        """
+        if self.count and not (self.problem.family.unimodal or self.problem.family.signed):
+            yield self.best_for_start()
 
     def bears_out(self, pilot: Pilot, model: Quadratic) -> bool:
         """Tell whether all the rows are fitted about as well as the pilot's own were."""
