@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from support import close, quietly
 
 import gamformula as gf
@@ -126,7 +127,9 @@ def test_a_file_without_margins_infers_them(frame, tmp_path, monkeypatch):
         fit.save(tmp_path / "model")
     older = gf.load(tmp_path / "model")
     close(older.effect("a")[BAND], fit.effect("a")[BAND])
-    close(older.effect("x", 1.0, 1)["estimate"], fit.coef["x"] + fit.coef["x:cl"] / 2)
+    with pytest.warns(gf.ModelWarning, match="without the training means of 'c'"):
+        slope = older.effect("x", 1.0, 1)["estimate"]
+    close(slope, fit.coef["x"] + fit.coef["x:cl"] / 2)
 
 
 def test_curves_by_group_leave_out_the_subjects_means(rng):
@@ -151,3 +154,24 @@ def test_a_separated_level_leaves_the_other_bands_alone(frame, scale):
         units = ours["estimate"] / theirs["estimate"] if scale == "response" else 1
         close(ours["se"], theirs["se"] * units, 0.3)
     assert (fit.effect("a", ["p", "q"], scale=scale)["se"] < 0.3).all()
+
+
+def test_unequal_information_leaves_the_overall_mean_plain(rng):
+    data = pd.DataFrame({"x": rng.uniform(size=400), "g": np.repeat(["city", "village"], 200)})
+    data["y"] = rng.poisson(np.where(data.g == "city", 1e6, 1) * np.exp(0.3 * np.sin(5 * data.x)))
+    fit = gf.gam("y ~ g + s(x)", data, "poisson")
+    row = averaged(fit, data, x=0.5)
+    close(fit.effect("s(x)", 0.5, scale="response")["estimate"], np.exp(row @ fit.coef))
+    close(fit.effect("s(x)", 0.5)["se"], np.sqrt(row @ fit.cov() @ row))
+
+
+def test_the_overall_mean_never_narrows_a_factors_interval(rng):
+    data = {"g": np.repeat(list("abc"), 100), "y": rng.poisson(np.exp(np.repeat([0, -2, 3], 100)))}
+    fit = gf.glm("y ~ g", data, "poisson")
+    widened, plain = (fit.effect("g", with_mean=flag)["se"] for flag in (True, False))
+    close(widened**2, plain**2 + 1 / data["y"].sum(), 1e-4)
+
+
+def test_a_separated_level_does_not_flatten_its_own_panel(frame):
+    fit = quietly(gf.glm, "count ~ a", frame.assign(count=frame["count"] * (frame.a != "r")), "poisson")
+    assert np.ptp(fit.plot(ax=Figure().subplots()).axes[0].get_ylim()) < 3

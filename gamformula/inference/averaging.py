@@ -14,6 +14,7 @@ import numpy as np
 from gamformula.design.data import Chunk, Data
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
+from gamformula.errors import listing, warn
 from gamformula.formula.coding import CodedTerm, Part
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array, row_kronecker
@@ -42,21 +43,32 @@ def measure_margins(layout: Layout, data: Data) -> dict[str, Array]:
     return {name: total / count for name, total in sums.items()}
 
 
-def inferred_margins(layout: Layout, means: Margins, ranges: Mapping[str, Array]) -> dict[str, Array]:
-    """Stand in for `measure_margins` in a model from format version 1, which did not store them.
+def inferred_margins(layout: Layout, means: Margins) -> dict[str, Array]:
+    """Recover what margins can be from a file of format version 1: those that are terms, with `means` by label."""
+    return {_name(term.parts): means[term.label] for term in _terms(layout) if term.label in means}
 
-    A margin is exact if it is a term of the model, whose `means` are given by label. Otherwise the levels of a
-    factor count equally, and a number is at the middle of its range.
-    """
-    known = {_name(term.parts): means[term.label] for term in _terms(layout) if term.label in means}
 
-    def middle(part: Part) -> Array:
+class WithGuesses(dict[str, Array]):
+    """Margins, with a guess and a warning for any that an older file lacks."""
+
+    def __init__(self, known: Margins, layout: Layout, ranges: Mapping[str, Array]) -> None:
+        super().__init__(known)
+        self.layout, self.ranges = layout, ranges
+
+    def __missing__(self, name: str) -> Array:
+        parts = next(parts for parts in _subsets(self.layout) if _name(parts) == name)
+        warn(
+            f"this model was saved without the training means of {listing([p.key.partition(':')[2] for p in parts])}, "
+            "so the average takes a factor's levels equally and a number at the middle of its range. Fit the model "
+            "again for the average over its rows."
+        )
+        self[name] = row_kronecker([self._middle(part) for part in parts[::-1]])[0]
+        return self[name]
+
+    def _middle(self, part: Part) -> Array:
         if part.contrast != "numeric":
             return _term((part,)).table().mean(axis=0)[None]
-        return np.full((1, part.size), ranges[part.key].mean() if part.key in ranges else 0.0)
-
-    even = {_name(parts): row_kronecker([middle(p) for p in parts[::-1]])[0] for parts in _subsets(layout)}
-    return even | known
+        return np.full((1, part.size), self.ranges[part.key].mean() if part.key in self.ranges else 0.0)
 
 
 def terms_with(terms: Sequence[CodedTerm], keys: Collection[str]) -> list[CodedTerm]:

@@ -31,7 +31,7 @@ from gamformula.matrix import Bordered
 
 _MOST_PAIRED_LEVELS = 50
 _ESTIMABLE = 1e-6
-_UNDETERMINED = 1e4  # the plain mean has so many times the variance of the weighted one only under separation
+_UNDETERMINED = 100  # the variance of the plain mean, as a multiple of that of the weighted one
 _NEARLY_CENTRED = (
     0.2  # a function's mean, as a share of its size; smooths that share an id are centred jointly
 )
@@ -52,6 +52,8 @@ class Estimator:
         XᵀWX in the internal coefficients.
     margins : callable
         Returns the `Margins` of the interactions, which also take a pass.
+    separated : bool
+        Whether some coefficients are infinite.
     rows : int
     level, df, multiple : float
         The confidence level, the degrees of freedom of the scale, and the pointwise critical value.
@@ -67,6 +69,7 @@ class Estimator:
     gram: Callable[[], Bordered]
     information: Bordered
     margins: Callable[[], Margins]
+    separated: bool
     rows: int
     level: float
     df: float
@@ -89,9 +92,7 @@ class Estimator:
         if self.links:
             raise FormulaError('derivatives are on the scale of the link. Leave out scale="response".')
         usable = term.defined(x)
-        contrasts = self._contrasts(
-            term, _differentiated(term, x[usable], derivative, along), self._mean_row(term)
-        )
+        contrasts = self._contrasts(term, _differentiated(term, x[usable], derivative, along))
         band = self._band(contrasts)
         return _joined(as_table(term.covariates, x, index), band, usable)
 
@@ -139,19 +140,15 @@ class Estimator:
             for sign, x in zip((1, -1), sides, strict=True)
             for weights, points in _differentiated(term, x[usable], derivative, along)
         ]
-        contrasts = self._contrasts(term, parts, self._mean_row(term), with_groups=means)
+        contrasts = self._contrasts(term, parts, with_groups=means)
         named = [*others, replace(factor, name="first"), replace(factor, name="second")]
         table = as_table(named, np.column_stack([repeated, *codes]), index if len(pairs) == 1 else None)
         return _joined(table, self._band(contrasts), usable)
 
     def _contrasts(
-        self,
-        term: TermFunction,
-        parts: Sequence[tuple[Array, Array]],
-        centre: Array,
-        with_groups: bool = False,
+        self, term: TermFunction, parts: Sequence[tuple[Array, Array]], with_groups: bool = False
     ) -> Contrasts:
-        """Return a weighted sum of a term's values, with parametric terms less their values at the row `centre`.
+        """Return a weighted sum of a term's values, with any parametric terms centred.
 
         `with_groups` adds the terms that give each level of a smooth's factor its mean.
         """
@@ -159,34 +156,38 @@ class Estimator:
         rows = [(weights, term.rows(x)) for weights, x in parts]
         keys = term.keys if term.parametric else term.groups if with_groups else ()
         wanted = set() if term.parametric else {*term.labels, *self._random_intercepts(term.predictor, keys)}
-        coded = self._coded(term.predictor, keys, centre)
+        coded = self._coded(term.predictor, keys)
         return Contrasts(layout, term.predictor, wanted, rows, np.zeros(layout.size), coded)
 
-    def _own(self, term: TermFunction, x: Array) -> Contrasts:
-        return self._contrasts(term, [(np.ones(len(x)), x)], self._mean_row(term))
+    def _own(self, term: TermFunction, x: Array, with_groups: bool = False) -> Contrasts:
+        return self._contrasts(term, [(np.ones(len(x)), x)], with_groups)
 
     def _with_mean(self, term: TermFunction, x: Array) -> Contrasts:
-        """Add the mean of all other terms, for the sake of its uncertainty (Marra and Wood 2012).
+        """Add the overall mean, for the sake of its uncertainty (Marra and Wood 2012).
 
-        That mean is weighted by each row's information, so rows that tell nothing, such as those of a separated
-        level, do not count. The curves of a `by` factor all get the one overall mean.
+        The curves of a `by` factor all get that one mean, and not each level's own.
         """
-        layout = self.design.layout
-        overall = weighted_mean_row(self.design, term.predictor, self.information)
-        own = self._contrasts(term, [(np.ones(len(x)), x)], overall)
-        return replace(own, shift=overall - share_of(layout, overall, () if term.groups else own.wanted))
+        own = self._own(term, x)
+        if (
+            term.parametric
+        ):  # only the weighted mean is independent of the term, and so cannot narrow its band
+            return replace(own, shift=weighted_mean_row(self.design, term.predictor, self.information))
+        overall = self._overall(term.predictor)
+        return replace(own, shift=overall - share_of(own.layout, overall, () if term.groups else own.wanted))
 
     def _predictor(self, term: TermFunction, x: Array) -> Contrasts:
         """Return the linear predictor with the other terms at their means. Each level keeps its own mean."""
-        layout, overall = self.design.layout, self._mean_row(term)
-        weighted = weighted_mean_row(self.design, term.predictor, self.information)
-        if overall @ (self.covariance @ overall) > _UNDETERMINED * weighted @ (self.covariance @ weighted):
-            overall = weighted
-        own = self._contrasts(term, [(np.ones(len(x)), x)], overall, with_groups=True)
-        return replace(own, shift=overall - share_of(layout, overall, own.wanted))
+        own, overall = self._own(term, x, with_groups=True), self._overall(term.predictor)
+        return replace(own, shift=overall - share_of(own.layout, overall, own.wanted))
 
-    def _mean_row(self, term: TermFunction) -> Array:
-        return mean_row(self.design.layout, term.predictor, self.gram())
+    def _overall(self, predictor: int) -> Array:
+        """Return the mean row. If separated rows make that infinite, weight each row by its information."""
+        plain = mean_row(self.design.layout, predictor, self.gram())
+        if not self.separated:
+            return plain
+        weighted = weighted_mean_row(self.design, predictor, self.information)
+        variances = [row @ (self.covariance @ row) for row in (plain, weighted)]
+        return weighted if variances[0] > _UNDETERMINED * variances[1] else plain
 
     def _random_intercepts(self, predictor: int, keys: Collection[str]) -> list[str]:
         """Return the smooths whose only variable is one of some factors."""
@@ -199,7 +200,7 @@ class Estimator:
             if len(needed := source.needs({label})) == 1 and needed[0] in keys
         ]
 
-    def _coded(self, predictor: int, keys: Collection[str], centre: Array) -> Coded | None:
+    def _coded(self, predictor: int, keys: Collection[str]) -> Coded | None:
         """Return the parametric terms that change with some variables, if there are any."""
         layout = self.design.layout
         at, source = parametric_source(layout, predictor)
@@ -208,7 +209,7 @@ class Estimator:
         chosen = np.array([term in terms for term in source.terms for _ in term.names])
         to_columns = triangular_inverse(source.from_public())[chosen]
         used = np.flatnonzero(to_columns.any(axis=0))
-        by_label = coded_means(layout, predictor, centre)
+        by_label = coded_means(layout, predictor, self._overall(predictor))
         means = np.concatenate([by_label[term.label] for term in terms])
         margins = self.margins() if any(len(term.parts) > 1 for term in terms) else {}
         return Coded(terms, margins, means, layout.starts[at] + used, to_columns[:, used])
@@ -224,7 +225,7 @@ class Estimator:
         # What remains is to tell a sum-to-zero constraint from one at a point, whose band must close there.
         copies = [own for own in self.design.terms if own.label in term.source.labels]
         spans, functions = [self.design.columns(own) for own in copies], as_array(copies[0].from_public)
-        gram, means = self.gram().head, self._mean_row(term)
+        gram, means = self.gram().head, mean_row(self.design.layout, term.predictor, self.gram())
         mean, square = sum(means[span] for span in spans), sum(gram[span, span] for span in spans)
         sizes = np.sqrt(np.sum(functions * (square @ functions), axis=0) / self.rows)
         return bool((np.abs(mean @ functions) <= _NEARLY_CENTRED * sizes).all())

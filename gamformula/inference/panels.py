@@ -64,7 +64,8 @@ def term_panels(estimator: Estimator, term: TermFunction, rows: Rows | None, too
     factors = tuple(term.covariates[at] for at in term.factors)
     if not term.numeric:
         table = estimator.table(term, grid(term.covariates))
-        return [Panel(term.label, "points", term, factors[:1], factors[1:], table)]
+        note = "Blank where it needs an empty cell" * bool(table["estimate"].isna().any())
+        return [Panel(term.label, "points", term, factors[:1], factors[1:], table, note)]
     if rows is not None and any(rows.width(key) > 1 for key in term.keys):
         rows = rows.take(np.random.default_rng(0).permutation(len(rows))[:_MOST_WIDE_ROWS])
     observed = None if rows is None else term.observed(rows)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from gamformula.errors import FormulaError, choose, listing
-from gamformula.inference.averaging import Margins, inferred_margins, measure_margins
+from gamformula.inference.averaging import Margins, WithGuesses, inferred_margins, measure_margins
 from gamformula.inference.effects import Estimator
 from gamformula.inference.functions import TermFunction, parametric_ranges, term_function
 from gamformula.inference.mean_rows import coded_means, mean_row
@@ -130,7 +130,7 @@ class Effects(Predicting):
         for predictor in set(layout.predictors):
             if (row := mean_row(layout, predictor, self._gram)).any():
                 means |= coded_means(layout, predictor, row)
-        return inferred_margins(layout, means, self._ranges)
+        return inferred_margins(layout, means)
 
     def _grouped(self, name: Any) -> TermFunction:
         """Resolve the term of a difference. One with no factor stands for the term that varies it by a factor."""
@@ -211,7 +211,8 @@ class Effects(Predicting):
             design.to_columns.congruent(self._covariance(unconditional)),
             lambda: self._gram,
             self._model.posterior.information,
-            lambda: self._margins,
+            lambda: WithGuesses(self._margins, design.layout, self._ranges),
+            self._model.separated,
             self.nobs,
             level,
             df,

@@ -46,6 +46,11 @@ class Model:
     rho: float = 0.0
     rho_estimated: bool = False
 
+    @property
+    def separated(self) -> bool:
+        """Whether the fit warned that some coefficients are infinite."""
+        return any(note.startswith("separation") or " runs to " in note for note in self.warnings)
+
 
 @dataclass(frozen=True)
 class Training:

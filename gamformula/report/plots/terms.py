@@ -18,6 +18,7 @@ from gamformula.report.plots.surfaces import colour_levels, draw_surface
 
 _DASHES = ("-", "--", "-.", ":")  # so that curves stay distinct in grey too
 _MOST_IN_LEGEND, _MOST_TICKS, _MOST_INTERVALS = 12, 25, 200
+_VAST = 1000  # times the smallest standard error
 _RUG_HEIGHT = 0.025  # as a share of the axes
 
 
@@ -142,9 +143,18 @@ def _draw_points(ax: Axes, panel: Panel) -> None:
             label.set(
                 rotation=40 if len(names) <= 12 else 90, rotation_mode="anchor", ha="right", va="center"
             )
+    _frame_finite_levels(ax, panel.table)
     ax.set_xlim(axis.values[0] - 0.6, axis.values[-1] + 0.6)
     label_axis(ax.xaxis, axis)
     _legend(ax, panel, handles)
+
+
+def _frame_finite_levels(ax: Axes, table: pd.DataFrame) -> None:
+    """Let the vast interval of a separated level run off the panel, lest it flatten the others."""
+    vast = table["se"] > _VAST * table["se"][table["se"] > 0].min()
+    if vast.any():
+        low, high = table["lower"][~vast].min(), table["upper"][~vast].max()
+        ax.set_ylim(low - (high - low) / 4, high + (high - low) / 4)
 
 
 def _draw_quantiles(ax: Axes, table: pd.DataFrame) -> None:
