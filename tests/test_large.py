@@ -14,7 +14,7 @@ from gamformula import progress
 from gamformula.bases import base
 from gamformula.design import data as model_data
 from gamformula.design import smooth
-from gamformula.fit import pirls, plenty
+from gamformula.fit import plenty, starts
 from gamformula.fit.problem import Problem
 from gamformula.matrix import Cellwise
 from gamformula.models import engine
@@ -128,11 +128,12 @@ def test_summing_by_cell_gives_the_dense_fit(terms, arguments, large, monkeypatc
 @pytest.mark.parametrize("rows_per_level", [0, 100])
 def test_a_level_that_thinning_misses_may_be_far_from_the_rest(rows_per_level, rng, monkeypatch):
     monkeypatch.setattr(model_data, "_ROWS_PER_LEVEL", rows_per_level)
-    overshot = spy(monkeypatch, pirls, "overshot")
+    starts_afresh = spy(monkeypatch, starts, "from_scratch")
     data = pd.DataFrame({"x": rng.uniform(size=ROWS), "g": np.where(np.arange(ROWS) < 2, "rare", "common")})
     data["y"] = rng.poisson(np.where(data.g == "rare", 300, np.exp(data.x**2 - 0.5)))
     assert_exact(gf.gam("y ~ s(x) + g", data, "poisson"), "y ~ s(x) + g", data, data.iloc[:50], monkeypatch)
-    assert any(overshot) == (not rows_per_level)
+    # The pilot and the fit without shortcuts start afresh too.
+    assert len(starts_afresh) == 2 + (not rows_per_level)
 
 
 def test_the_hessian_allows_for_an_unchecked_last_step(large, monkeypatch):

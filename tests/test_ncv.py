@@ -64,8 +64,8 @@ def test_gradient(d, monkeypatch, formula, arguments):
     objective, start = seen[0]
 
     def criterion(log_sp):
-        strength = objective.search.penalty.at(log_sp)
-        model = pirls.settle(objective.search.problem, objective.model, strength, 1e-22)[0]
+        strength = objective.descent.penalty.at(log_sp)
+        model = pirls.settle(objective.descent.problem, objective.model, strength, 1e-22)[0]
         return objective.criterion(Solution(model, strength))
 
     close(criterion(start - 1)[1], central_difference(lambda x: criterion(x)[0], start - 1, 1e-3), 1e-4)

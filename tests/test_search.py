@@ -1,5 +1,8 @@
 """The search reaches the best optimum from any start, on covariates as skewed as incomes."""
 
+from dataclasses import replace
+from functools import partial
+
 import audit
 import numpy as np
 import pandas as pd
@@ -116,3 +119,27 @@ def test_a_smooth_that_is_a_line_acts_as_a_line_on_the_others_uncertainty(family
     smooth, line = (quietly(gf.gam, f"y ~ s(a) + s(b) + {c}", data, family) for c in ("s(c, k=4)", "c"))
     close(smooth.variance_components().iloc[:2], line.variance_components().iloc[:2], 0.002)
     close(smooth.aic, line.aic, atol=0.01)
+
+
+def test_aic_does_not_depend_on_where_infinite_penalties_were_left(data):
+    data = pd.concat([data.head(60).assign(a=a, b=b) for a in range(4) for b in range(4)])
+    fit = gf.gam("y ~ s(x) + t2(a, b, k=4)", data)
+    posterior = fit._model.posterior
+    infinite = np.flatnonzero(fit._hessian.diagonal() < 1e-5)
+    assert len(infinite) > 1
+    log_sp = posterior.log_sp + 2 * (np.arange(len(posterior.log_sp)) == infinite[0])
+    moved = gf.Fit(replace(fit._model, posterior=replace(posterior, log_sp=log_sp)), None, fit._resumable)
+    close(moved.aic, fit.aic, 0, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("family", "basis", "seed"),
+    [("inverse.gaussian", "ts", s) for s in range(4)] + [("gaussian", "bs", s) for s in range(8)],
+)
+def test_no_fixed_smoothness_beats_a_fit_that_could_give_rows_up(family, basis, seed):
+    rng, data = skewed(seed, 2000, 2)
+    data["mean"] = np.exp(5 * (data.z.rank(pct=True) - 0.4) ** 2)
+    data["y"] = rng.wald(data["mean"], 8) if family != "gaussian" else rng.normal(data["mean"], 0.25)
+    fit = partial(quietly, gf.gam, f'y ~ s(z, bs="{basis}")', data, family, link="log")
+    rivals = [fit(sp=[sp]) for sp in 10.0 ** np.arange(-10, 3, 2)]
+    assert fit().score < min(rival.score for rival in rivals if rival.converged) + audit.MARGIN

@@ -12,7 +12,7 @@ from gamformula.fit.surrogate import Surrogate
 from gamformula.linalg import Array, NotPositiveDefinite
 
 _STEP = 0.01
-_LEVELLED_OFF = 1e-4  # a second derivative; it makes a parameter's standard error 100
+LEVELLED_OFF = 1e-4  # a second derivative; it makes a parameter's standard error 100
 
 
 def true_hessian(problem: Problem, surrogate: Surrogate, x: Array) -> Array:
@@ -22,7 +22,7 @@ def true_hessian(problem: Problem, surrogate: Surrogate, x: Array) -> Array:
     What is computed for it is rounding error, which its vast variance would pass on to them, so it is cut loose.
     """
     hessian = surrogate(x).hessian + hessian_correction(problem, surrogate, x)
-    levelled_off = np.abs(hessian.diagonal()) < _LEVELLED_OFF
+    levelled_off = np.abs(hessian.diagonal()) < LEVELLED_OFF
     either = levelled_off | levelled_off[:, None]
     return np.where(either, np.diag(np.abs(hessian.diagonal())), hessian)
 
@@ -50,7 +50,7 @@ def hessian_correction(problem: Problem, surrogate: Surrogate, x: Array) -> Arra
         return fresh.gradient - surrogate(moved).gradient
 
     # A penalty that has levelled off does not move the weights, so it needs no correction.
-    moving = np.abs(surrogate(x).hessian.diagonal()) >= _LEVELLED_OFF
+    moving = np.abs(surrogate(x).hessian.diagonal()) >= LEVELLED_OFF
     moving[count:] = True
     if not moving.any():
         return correction

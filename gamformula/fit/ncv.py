@@ -16,8 +16,9 @@ from gamformula.errors import DataError
 from gamformula.families import Response
 from gamformula.fit import pirls
 from gamformula.fit.criteria import PredictionError
+from gamformula.fit.descent import TOLERANCE, Descent, Iterate
 from gamformula.fit.problem import Problem, Quadratic
-from gamformula.fit.search import TOLERANCE, Iterate, Search
+from gamformula.fit.ranges import Ranges
 from gamformula.fit.solution import Solution
 from gamformula.linalg import Array, NotPositiveDefinite, check_memory, triangular_inverse
 from gamformula.matrix import Bordered
@@ -173,13 +174,15 @@ def _combined(weights: Array, matrices: Array) -> Array:
 class _Objective:
     """The criterion as a function of the log smoothing parameters. It remembers the best point."""
 
-    def __init__(self, search: Search, criterion: CrossValidation, model: Quadratic) -> None:
-        self.search, self.criterion, self.model = search, criterion, model
+    def __init__(
+        self, descent: Descent, criterion: CrossValidation, model: Quadratic, ranges: Ranges
+    ) -> None:
+        self.descent, self.criterion, self.model, self.ranges = descent, criterion, model, ranges
         self.best: tuple[float, Array, Quadratic] | None = None
 
     def __call__(self, log_sp: Array) -> tuple[float, Array]:
-        strength = self.search.penalty.at(log_sp)
-        model = pirls.settle(self.search.problem, self.model, strength, _SETTLED)[0]
+        strength = self.descent.penalty.at(log_sp)
+        model = pirls.settle(self.descent.problem, self.model, strength, _SETTLED)[0]
         try:
             value, gradient = self.criterion(Solution(model, strength))
         except (NotPositiveDefinite, np.linalg.LinAlgError):
@@ -193,7 +196,7 @@ class _Objective:
 
     def descend(self, start: Array) -> bool:
         """Run a quasi-Newton search, in units of log-likelihood. Return whether it finished."""
-        first, ranges = self(start)[0], self.search.ranges
+        first, ranges = self(start)[0], self.ranges
         if not (len(start) and 0 < first < np.inf):
             return True
         unit = 2 * first / self.criterion.predictions
@@ -216,19 +219,20 @@ class _Objective:
         return bool(found.nit < _MAX_STEPS)
 
 
-def cross_validate(search: Search, pilot: Iterate, neighbourhoods: Neighbourhoods) -> Iterate:
+def cross_validate(descent: Descent, pilot: Iterate, neighbourhoods: Neighbourhoods) -> Iterate:
     """Minimise the criterion, from near the `pilot` optimum and from a smooth fit."""
-    criterion = CrossValidation(search.problem, neighbourhoods, search.criterion.gamma)
-    objective, initial = _Objective(search, criterion, pilot.surrogate.model), search.ranges.middle
+    criterion = CrossValidation(descent.problem, neighbourhoods, descent.criterion.gamma)
+    ranges = descent.ranges_at(pilot.surrogate.model)
+    objective, initial = _Objective(descent, criterion, pilot.surrogate.model, ranges), ranges.middle
     objective(pilot.x)
     starts = (np.clip(pilot.x, initial - _RESPONSIVE, initial + _RESPONSIVE), initial + _RESPONSIVE / 2)
     finished = [objective.descend(start) for start in starts]
     if objective.best is None:
         raise DataError(
             "leaving rows out takes some predictions outside the range of the "
-            f'{search.problem.family.name} family, so NCV has no value. Use method="REML", or another link.'
+            f'{descent.problem.family.name} family, so NCV has no value. Use method="REML", or another link.'
         )
     value, log_sp, model = objective.best
-    best = search.settle(log_sp, model, TOLERANCE)
+    best = descent.settle(log_sp, model, TOLERANCE)
     failure = best.failure or (None if all(finished) else "smoothing parameters")
     return replace(best, value=value, failure=failure, rounds=pilot.rounds)

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from gamformula.design.terms import Design
 from gamformula.fit.cone import Face
+from gamformula.fit.hessian import LEVELLED_OFF
 from gamformula.fit.penalty import Penalty, Strength
 from gamformula.linalg import Array, triangular_inverse
 from gamformula.matrix import Bordered, Factorisation, LowRank, Transform
@@ -93,7 +94,11 @@ def corrected_covariance(posterior: Posterior, design: Design, slopes: Array, he
     `slopes` holds the derivatives of the coefficients in the log smoothing parameters, and `hessian`
     the criterion's second derivatives.
     """
-    values, vectors = np.linalg.eigh(hessian)
+    # A parameter that has levelled off no longer moves the fit. Yet if several have, their ratios still turn the
+    # root below, and the correction would depend on just where the search left them.
+    active = np.abs(hessian.diagonal()) >= LEVELLED_OFF
+    values, vectors = np.linalg.eigh(hessian[np.ix_(active, active)])
+    vectors = np.eye(len(hessian))[:, active] @ vectors
     curved = values > 1e-10
     factors = [slopes @ vectors[:, curved] / np.sqrt(values[curved])]
     shown, blocks = _public_axes(design), 0.0

@@ -6,7 +6,7 @@ import pandas as pd
 from gamformula.design.smooth import SmoothColumns
 from gamformula.design.terms import Design, as_array
 from gamformula.fit.criteria import Laplace
-from gamformula.fit.search import Iterate
+from gamformula.fit.descent import Iterate
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array
 

@@ -16,9 +16,10 @@ from gamformula.errors import DataError, FormulaError
 from gamformula.families import ExponentialFamily, Family
 from gamformula.fit.cox import make_problem
 from gamformula.fit.criteria import Criterion, Laplace, PredictionError
+from gamformula.fit.descent import Descent, Iterate
 from gamformula.fit.ncv import NeighbourhoodError, Neighbourhoods, cross_validate
 from gamformula.fit.problem import Pilot, Problem
-from gamformula.fit.search import Iterate, Search
+from gamformula.fit.search import search
 from gamformula.fit.whitening import Autocorrelation, WhitenedShards
 from gamformula.formula.values import Numeric
 from gamformula.linalg import Array
@@ -68,7 +69,7 @@ class Optimum:
 
 
 def optimise(prepared: Prepared, settings: Settings, rough: bool = False) -> Optimum:
-    """Run the engine. `rough` is as for `Search`."""
+    """Run the engine. `rough` is as for `Descent`."""
     family, layout = prepared.family, prepared.layout
     if settings.method == "GCV" and not isinstance(family, ExponentialFamily):
         raise FormulaError(f'the {family.name} family is fitted by method="REML" or "ML"')
@@ -96,14 +97,14 @@ def optimise(prepared: Prepared, settings: Settings, rough: bool = False) -> Opt
     design = with_shapes(design, prepared.specs)
     problem, start = raw.reexpressed(design.to_columns, start)
     criterion = _criterion(problem, design, settings)
-    search = Search(problem, criterion, start, pilot, rough)
-    best = search.run()
+    descent = Descent(problem, criterion, pilot is not None, rough)
+    best = search(descent, start, pilot)
     if pilot and best.failure:  # the pilot may be to blame, so nothing of it is kept
         problem = make_problem(shards, prepared.family, design.to_columns, prepared.totals)
-        search = Search(problem, replace(criterion, family=prepared.family), problem.start(len(start.score)))
-        best = search.run()
+        descent = Descent(problem, replace(criterion, family=prepared.family))
+        best = search(descent, problem.start(len(start.score)))
     if settings.neighbourhoods:
-        best = cross_validate(search, best, settings.neighbourhoods)
+        best = cross_validate(descent, best, settings.neighbourhoods)
     return Optimum(design, problem.with_parameters(best.parameters), best, notes)
 
 

@@ -14,8 +14,8 @@ from gamformula.families import Family, Gaussian, Response
 from gamformula.fit import pirls
 from gamformula.fit.cox import make_problem
 from gamformula.fit.criteria import Laplace
+from gamformula.fit.descent import Iterate
 from gamformula.fit.problem import Problem
-from gamformula.fit.search import Iterate
 from gamformula.formula.coding import INTERCEPT, CodedTerm
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows

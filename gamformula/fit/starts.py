@@ -1,0 +1,61 @@
+"""The first iterate of a search: from the family's own starting values, or from a pilot fit."""
+
+import numpy as np
+
+from gamformula.fit import newton, pirls, plenty
+from gamformula.fit.descent import Descent, Iterate
+from gamformula.fit.problem import Pilot, Quadratic
+from gamformula.fit.ranges import Ranges
+from gamformula.fit.surrogate import Surrogate
+from gamformula.linalg import Array
+
+_SMOOTHER = (0, 3, 6, 12, 24)  # shifts of the log smoothing parameters to try in turn
+
+
+def from_scratch(descent: Descent, start: Quadratic) -> Iterate:
+    """Start from the family's own working model, where half of each term is shrunk."""
+    ranges = descent.ranges_at(start)
+    model = pirls.first_model(descent.problem, start, descent.penalty.at(ranges.middle))
+    return _smooth_enough(descent, ranges, ranges.middle, model)
+
+
+def from_pilot(descent: Descent, start: Quadratic, pilot: Pilot) -> Iterate:
+    """Start from the working model at a pilot fit, unless all the rows show that to be far out."""
+    problem, criterion = descent.problem, descent.criterion
+    log_sp = best_for(descent, start)
+    before = pirls.damped(start, descent.penalty.at(log_sp))
+    surrogate = None
+    if descent.count and plenty.applies(criterion) and not start.information.tail:
+        surrogate = plenty.measure_at_once(problem, criterion, before)
+    model = surrogate.model if surrogate else problem.quadratic(before.coefficients)
+
+    # From a pilot that misjudged a rare level or a tail, it can be hundreds of steps back.
+    leeway = max(abs(pilot.mean_deviance), problem.family.scale or 0)
+    borne_out = model.deviance / problem.totals.rows <= pilot.mean_deviance + leeway
+    if not borne_out or pirls.overshot(problem, before, model):
+        return from_scratch(descent, problem.start(len(start.score)))
+
+    if surrogate and surrogate.curvature:
+        iterate = descent.at(np.append(log_sp, problem.family.parameters), surrogate)
+        if iterate.error <= 1:
+            return iterate
+    return _smooth_enough(descent, descent.ranges_at(model), log_sp, model)
+
+
+def best_for(descent: Descent, model: Quadratic) -> Array:
+    """Return the log smoothing parameters that are best for a working model, with its weights held fixed."""
+    ranges = descent.ranges_at(model)
+    if not descent.count:
+        return ranges.middle
+    surrogate = Surrogate(descent.criterion, model, np.zeros(0))
+    return newton.minimise(surrogate, ranges.middle, ranges.lower, ranges.upper)[0]
+
+
+def _smooth_enough(descent: Descent, ranges: Ranges, log_sp: Array, model: Quadratic) -> Iterate:
+    """Settle at some smoothing parameters, or at larger ones if the criterion has no value there."""
+    for shift in _SMOOTHER if descent.count else (0,):
+        x = np.append(np.minimum(log_sp + shift, ranges.upper), descent.problem.family.parameters)
+        iterate = descent.settle(x, model, 1.0)
+        if np.isfinite(iterate.value) and not iterate.failure:
+            break
+    return iterate
