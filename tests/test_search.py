@@ -1,17 +1,17 @@
 """The search reaches the best optimum from any start, on covariates as skewed as incomes."""
 
-from dataclasses import replace
 from functools import partial
 
 import audit
 import numpy as np
 import pandas as pd
 import pytest
+from random_models import LARGE, random_case
 from scipy import special
 from support import close, quietly
 
 import gamformula as gf
-from gamformula.fit import basins
+from gamformula.fit import basins, search
 from gamformula.fit.criteria import Line
 from gamformula.fit.problem import Pilot
 from gamformula.models import engine
@@ -73,14 +73,30 @@ def test_rows_that_the_fit_gives_up_are_reported(rng):
     close(fit.coef, gf.glm("y ~ x", data[:-1], "inverse.gaussian", link="log").coef)
 
 
-def test_overlapping_terms_use_the_little_by_which_they_differ():
-    rng, data = skewed(2, 20_000, 1.3)
+def overlapping(seed, **options):
+    """Fit two tensor products that span nearly the same functions of a skewed covariate."""
+    rng, data = skewed(seed, 20_000, 1.3)
     data["x"], data["f"] = rng.uniform(size=len(data)), rng.choice(list("ab"), len(data))
     data["y"] = rng.normal(3 * np.log(data["mean"]) + np.sin(4 * data.x), 0.3)
-    formula = "y ~ f + te(x, z, by=f, k=3) + t2(x, z, k=4)"
-    fit = quietly(gf.gam, formula, data)
-    for sp in 10.0 ** np.arange(-10, 3, 2):
-        assert fit.score < quietly(gf.gam, formula, data, sp=[sp] * 7).score
+    return quietly(gf.gam, "y ~ f + te(x, z, by=f, k=3) + t2(x, z, k=4)", data, **options)
+
+
+def overlapping_claims(seed, rows=64_000):
+    """The same for sums of a Poisson number of claims, with enough rows for a pilot."""
+    rng = np.random.default_rng(seed)
+    x, u = rng.random((2, rows))
+    level = rng.integers(0, 3, rows)
+    claims = rng.poisson(1.5 * np.exp(1.05 * np.sin(4 * x) + 3 * (u - 0.5) ** 2 + 0.3 * level - 0.6))
+    total = rng.gamma(2 * claims + 1e-300, 1 / 3) * (claims > 0)
+    data = {"x": x, "z": np.exp(1.2 * special.ndtri(u)), "f": np.array(list("abc"))[level], "y": total}
+    return quietly(gf.gam, "y ~ f + te(x, z, by=f, k=3) + t2(x, z, k=4)", data, "quasipoisson")
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_overlapping_terms_use_the_little_by_which_they_differ(seed):
+    fit = overlapping(seed)
+    assert fit.converged
+    assert all(fit.score < overlapping(seed, sp=[sp] * 7).score for sp in 10.0 ** np.arange(-10, 3, 2))
 
 
 @pytest.mark.parametrize("method", ["REML", "ML", "GCV"])
@@ -104,7 +120,7 @@ def test_the_scan_frees_an_adaptive_penalty_that_is_stranded(monkeypatch):
             yield gf.gam('y ~ s(x, bs="ad", k=25)', {"x": x, "y": y}).score
 
     scanned = np.array(list(scores()))
-    monkeypatch.setattr(basins, "_restarts", lambda *arguments: iter(()))
+    monkeypatch.setattr(basins, "_restarts", nothing)
     gains = np.array(list(scores())) - scanned
     assert gains.min() > -1e-6
     assert gains.max() > 0.1
@@ -121,15 +137,47 @@ def test_a_smooth_that_is_a_line_acts_as_a_line_on_the_others_uncertainty(family
     close(smooth.aic, line.aic, atol=0.01)
 
 
-def test_aic_does_not_depend_on_where_infinite_penalties_were_left(data):
-    data = pd.concat([data.head(60).assign(a=a, b=b) for a in range(4) for b in range(4)])
-    fit = gf.gam("y ~ s(x) + t2(a, b, k=4)", data)
-    posterior = fit._model.posterior
-    infinite = np.flatnonzero(fit._hessian.diagonal() < 1e-5)
-    assert len(infinite) > 1
-    log_sp = posterior.log_sp + 2 * (np.arange(len(posterior.log_sp)) == infinite[0])
-    moved = gf.Fit(replace(fit._model, posterior=replace(posterior, log_sp=log_sp)), None, fit._resumable)
-    close(moved.aic, fit.aic, 0, 0.01)
+def test_aic_does_not_depend_on_where_infinite_penalties_were_left():
+    case = random_case(8425, LARGE)  # a t2 term, of whose three penalties two are infinite
+    with audit.without_shortcuts():
+        plain = case.fit().aic
+    close(case.fit().aic, plain, 0, 0.01)
+
+
+def nothing(*arguments):
+    return iter(())
+
+
+@pytest.mark.parametrize(
+    ("owner", "move", "off", "model"),
+    [
+        (basins, "_nearest_fall", lambda *arguments: None, random_case(810, (60, 1500)).fit),
+        (basins, "_together", nothing, random_case(678, (60, 1500)).fit),
+        (basins, "_trades", nothing, random_case(1776, (60, 1500)).fit),
+        (basins, "_swaps", nothing, partial(overlapping, 4)),
+        (
+            basins,
+            "_revivals",
+            nothing,
+            partial(overlapping_claims, 29),
+        ),
+        (basins, "_handovers", nothing, partial(overlapping, 38)),
+        (search, "_second_start", nothing, random_case(1216, (60, 1500)).fit),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_kind_of_restart_finds_an_optimum_that_the_others_miss(owner, move, off, model, monkeypatch):
+    fit = quietly(model)
+    monkeypatch.setattr(owner, move, off)
+    assert audit.shortfall(quietly(model), fit) > 0.5
+
+
+def test_a_rival_that_separates_a_few_rows_is_passed_over(monkeypatch):
+    case = random_case(1215, (60, 1500))
+    assert not case.fit().warnings
+    monkeypatch.setattr(search, "_separates", lambda *arguments: False)
+    with pytest.warns(gf.ModelWarning, match="separation"):
+        case.fit()
 
 
 @pytest.mark.parametrize(
