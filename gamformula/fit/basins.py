@@ -15,7 +15,7 @@ from gamformula.fit.penalty import Taylor
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.solution import Solution
 from gamformula.fit.surrogate import Surrogate
-from gamformula.linalg import Array
+from gamformula.linalg import Array, NotPositiveDefinite
 
 _WIDEST_SCAN = 500  # coefficients
 _MOST_TRADES, _BLIND_TRIES = 20, 3
@@ -71,7 +71,10 @@ def other_basins(surrogate: Surrogate, x: Array, ranges: Ranges, exact: bool) ->
                 blind_tries -= 1
                 yield start
         elif value < bar and not _interpolates(surrogate, found[:count], ranges):
-            shrinkage = _shrinkage(surrogate.solve(found))
+            try:
+                shrinkage = _shrinkage(surrogate.solve(found))
+            except NotPositiveDefinite:  # Newton's last step is taken on trust
+                continue
             if min(np.abs(shrinkage - other).max() for other in seen) > 0.02:
                 seen.append(shrinkage)
                 yield found

@@ -4,6 +4,7 @@ Each round minimises the surrogate, which costs no pass over the rows, then sett
 there and keeps the move only if the true criterion fell. The fixed point is the exact optimum.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -107,7 +108,12 @@ class Descent:
             if current.failure or not ranges.held_back(current.log_sp, fresh):
                 break
         # All values beyond the upper bound give one fit, but from far beyond it a scan could resolve nothing.
-        return replace(current, x=np.append(np.minimum(current.log_sp, fresh.upper), current.parameters))
+        within = np.append(np.minimum(current.log_sp, fresh.upper), current.parameters)
+        for x in (current.x,) if current.failure else (within, current.x):
+            with suppress(NotPositiveDefinite):  # under separation, the least change can make it singular
+                current.surrogate.solve(x)
+                return replace(current, x=x)
+        return replace(current, value=np.inf, failure="coefficients")
 
     def tolerance(self, iterate: Iterate) -> float:
         """Return how much gain may be left to the last, unchecked, step."""

@@ -52,6 +52,7 @@ class Fitted(Result[Model, Training]):
         return pd.Series(np.where(design.aliased, np.nan, values), design.names, name="coef")
 
     @property
+    @numerics()
     def fitted(self) -> pd.Series | pd.DataFrame:
         """The predictions on the response scale for the rows used, on their index."""
         values, index = self.family.responses(self._training.eta), self._training.index
