@@ -161,8 +161,12 @@ class Descent:
 
     def move(self, origin: Iterate, x: Array, tolerance: float) -> Iterate:
         """Settle at a new point, from the coefficients that the surrogate predicts if those are any good."""
-        problem, solution = self.problem.with_parameters(x[self.count :]), origin.surrogate.solve(x)
-        model, old = problem.quadratic(solution.coefficients), origin.surrogate.model
+        problem, old = self.problem.with_parameters(x[self.count :]), origin.surrogate.model
+        try:
+            solution = origin.surrogate.solve(x)
+        except NotPositiveDefinite:  # the surrogate predicts nothing there
+            return self.settle(x, problem.quadratic(old.coefficients), tolerance)
+        model = problem.quadratic(solution.coefficients)
         if pirls.penalised_deviance(model, solution.strength) > pirls.penalised_deviance(
             solution.model, solution.strength
         ):

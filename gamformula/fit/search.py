@@ -13,7 +13,7 @@ from gamformula.fit import pirls, plenty, starts
 from gamformula.fit.basins import has_few_rows, other_basins
 from gamformula.fit.descent import Descent, Iterate
 from gamformula.fit.problem import Pilot, Quadratic
-from gamformula.linalg import Array, NotPositiveDefinite
+from gamformula.linalg import Array
 
 _MAX_RIVALS = 20
 _RIVAL_TOLERANCE = 1e-3
@@ -73,10 +73,7 @@ def _jump(descent: Descent, start: Quadratic, origin: Iterate, x: Array) -> Iter
     """
     log_sp, parameters = np.split(x, [descent.count])
     problem = descent.problem.with_parameters(parameters)
-    try:
-        moved = descent.move(origin, x, _RIVAL_TOLERANCE)
-    except NotPositiveDefinite:  # the surrogate predicts nothing there
-        moved = descent.settle(x, problem.quadratic(origin.surrogate.model.coefficients), _RIVAL_TOLERANCE)
+    moved = descent.move(origin, x, _RIVAL_TOLERANCE)
     if problem.family.unimodal:
         return moved
     model = problem.quadratic(pirls.damped(start, descent.penalty.at(log_sp)).coefficients)
