@@ -15,8 +15,8 @@ from distributed import Client, LocalCluster
 from workloads import DAY, README, error, simulate
 
 import gamformula as gf
-from gamformula.design.data import ModelShards
-from gamformula.models.distributed import DaskData
+from gamformula.data.distributed import DaskData
+from gamformula.design.shards import ModelShards
 
 PARTITION_ROWS = 1_000_000
 CLUSTER = {

@@ -4,25 +4,33 @@ from importlib.metadata import version
 
 from gamformula import datasets, families
 from gamformula.errors import DataError, FormulaError, ModelWarning
-from gamformula.models.anova import anova
-from gamformula.models.elastic_net import elastic_net, lasso, ridge
-from gamformula.models.gam import gam, glm, lm
-from gamformula.models.loess import LoessFit, loess, lowess
-from gamformula.models.net_result import NetFit
-from gamformula.models.result import Fit
+from gamformula.models.additive.anova import anova
+from gamformula.models.additive.gam import gam, glm, lm
+from gamformula.models.additive.result import Fit
+from gamformula.models.elastic_net.fitting import elastic_net, lasso, ridge
+from gamformula.models.elastic_net.result import NetFit
+from gamformula.models.loess.fitting import loess, lowess
+from gamformula.models.loess.result import LoessFit, LoessSummary
 from gamformula.models.saving import load
-from gamformula.models.smoothing_spline import SplineFit, smooth_spline
+from gamformula.models.smoothing_spline.fitting import smooth_spline
+from gamformula.models.smoothing_spline.result import SplineFit, SplineSummary
+from gamformula.report.check import Check
+from gamformula.report.net_summary import NetSummary
 from gamformula.report.summary import Summary
 
 __version__ = version("gamformula")
 __all__ = [
+    "Check",
     "DataError",
     "Fit",
     "FormulaError",
     "LoessFit",
+    "LoessSummary",
     "ModelWarning",
     "NetFit",
+    "NetSummary",
     "SplineFit",
+    "SplineSummary",
     "Summary",
     "anova",
     "datasets",

@@ -1,22 +1,16 @@
 """Small dense linear algebra that several layers share."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 from scipy.linalg import lapack
-
-from gamformula.errors import DataError
-from gamformula.threads import one_blas_thread
 
 # NumPy's stubs cannot follow shapes, so `Any` admits the scalars that its reductions might return.
 Array = NDArray[Any] | Any
 EPSILON = float(np.finfo(float).eps)
-_SURELY_FITS = 10**7  # numbers
 
 
 class NotPositiveDefinite(ArithmeticError):
@@ -116,30 +110,3 @@ def row_kronecker(blocks: Sequence[Array]) -> Array:
             len(product) * block.shape[1], len(block)
         )
     return product.T
-
-
-def check_memory(floats: float, what: str) -> None:
-    """Refuse, before allocating, work that needs more numbers than this process can hold."""
-    if floats < _SURELY_FITS:
-        return
-    limit = psutil.virtual_memory().total
-    if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        limit = min(limit, cap)
-    if 8 * floats > limit:
-        raise DataError(
-            f"{what} would need about {8 * floats / 1e9:,.1f} GB of memory; the limit here is "
-            f"{limit / 1e9:,.1f} GB. Use fewer levels, terms or basis functions."
-        )
-
-
-_WARMING_BYTES = 2**24
-
-
-@contextmanager
-def numerics() -> Iterator[None]:
-    """Surround an entry point: silence NumPy's warnings, and move BLAS's threads to our own pool."""
-    # Freeing one large block teaches glibc to reuse its memory for temporaries. Otherwise it maps each
-    # afresh, and the page faults cost more than the arithmetic.
-    np.empty(_WARMING_BYTES, dtype=np.uint8)
-    with one_blas_thread(), np.errstate(all="ignore"):
-        yield

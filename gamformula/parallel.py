@@ -14,6 +14,7 @@ from gamformula.threads import one_blas_thread, pool_size
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+SHARD_ROWS = 2**14
 _WORKER = "gamformula"
 _WORTH_THREADS = 2 * 10**7  # multiplications
 
@@ -57,3 +58,9 @@ def product(left: Array, right: Array) -> Array:
     runs = [slice(at, at + step) for at in range(0, len(left), step)]
     list(untracked_map(lambda run: np.matmul(left[run], right, out=result[run]), runs))
     return result
+
+
+def split_rows(rows: int, most: int = SHARD_ROWS) -> list[slice]:
+    """Split rows into equal runs of at most the given length."""
+    count = max(-(-rows // most), 1)
+    return [slice(rows * at // count, rows * (at + 1) // count) for at in range(count)]

@@ -23,7 +23,7 @@ from gamformula.formula.syntax import quote_name
 from gamformula.formula.table import Table
 from gamformula.formula.values import Numeric
 from gamformula.linalg import Array
-from gamformula.models.gam import gam
+from gamformula.models.additive.gam import gam
 
 _RESPONSE = ".response"
 _LEARNED = ("gam_", "classes_", "_present", "n_features_in_", "feature_names_in_")

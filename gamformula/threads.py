@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _SERIAL_BUILDS = ("disabled", "sequential")  # their one thread is nobody's wish
@@ -130,3 +131,16 @@ def _openmp_limit() -> int:
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+_WARMING_BYTES = 2**24
+
+
+@contextmanager
+def numerics() -> Iterator[None]:
+    """Surround an entry point: silence NumPy's warnings, and move BLAS's threads to our own pool."""
+    # Freeing one large block teaches glibc to reuse its memory for temporaries. Otherwise it maps each
+    # afresh, and the page faults cost more than the arithmetic.
+    np.empty(_WARMING_BYTES, dtype=np.uint8)
+    with one_blas_thread(), np.errstate(all="ignore"):
+        yield

@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib import pyplot
 
 import gamformula as gf
-from gamformula.design import data, smooth
-from gamformula.fit import plenty
-from gamformula.models import engine
+from gamformula.design import shards, smooth
+from gamformula.fit import large_sample
+from gamformula.models.additive import engine
 
 REFUSALS = (gf.DataError, gf.FormulaError)
 SAME_FIT = 0.02  # standard errors
@@ -33,9 +33,9 @@ def without_shortcuts():
     """Turn off all that spares passes over the rows, or arithmetic within a pass."""
     with ExitStack() as stack:
         stack.enter_context(patch.object(engine, "PILOT_FROM", np.inf))
-        stack.enter_context(patch.object(plenty, "applies", lambda criterion: False))
+        stack.enter_context(patch.object(large_sample, "applies", lambda criterion: False))
         stack.enter_context(patch.object(smooth, "_NARROWEST_CELLWISE", np.inf))
-        stack.enter_context(patch.object(data, "_KEPT_NUMBERS", np.inf))
+        stack.enter_context(patch.object(shards, "_KEPT_NUMBERS", np.inf))
         yield
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from support import simulated
 
-from gamformula.models.distributed import witnessing
+from gamformula.data.distributed import witnessing
 
 matplotlib.use("Agg")
 

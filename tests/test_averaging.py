@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from support import close, quietly
 
 import gamformula as gf
-from gamformula.models.effects import Effects
+from gamformula.models.additive.effects import Effects
 
 BAND = ["estimate", "se", "lower", "upper"]
 

@@ -19,9 +19,10 @@ from support import close, quietly, simulated
 import gamformula as gf
 from gamformula import progress
 from gamformula.bases import Covariates, base
-from gamformula.models import distributed, engine
-from gamformula.models.distributed import data as remote_data
-from gamformula.models.distributed import summaries, tasks, witnessing
+from gamformula.data import distributed
+from gamformula.data.distributed import data as remote_data
+from gamformula.data.distributed import summaries, tasks, witnessing
+from gamformula.models.additive import engine
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
 

@@ -87,8 +87,8 @@ def test_lasso_is_optimal_when_it_nearly_interpolates(rng):
 
 
 def test_screening_that_overlooks_columns_recovers(rng, monkeypatch):
-    monkeypatch.setattr("gamformula.net.gaussian._SPARE", 1)
-    monkeypatch.setattr("gamformula.net.newton._SPARE", 1)
+    monkeypatch.setattr("gamformula.models.elastic_net.numerics.gaussian._SPARE", 1)
+    monkeypatch.setattr("gamformula.models.elastic_net.numerics.newton._SPARE", 1)
     for family in ("gaussian", "binomial"):
         data = correlated(rng, 30, 100, family)
         assert_optimal(gf.lasso("y ~ .", data, family, lam=LAMS, folds=2), data)
@@ -169,7 +169,7 @@ def test_rare_outcomes_are_spread_over_the_folds(data):
 @pytest.mark.parametrize("fitter", [gf.ridge, gf.lasso])
 @pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("yes", "binomial")])
 def test_cross_validation_equals_refitting(fitter, response, family, data, monkeypatch):
-    monkeypatch.setattr("gamformula.net.validation._THREADED_ROWS", 0)
+    monkeypatch.setattr("gamformula.models.elastic_net.numerics.validation._THREADED_ROWS", 0)
     data = with_folds(data).assign(rare=lambda d: d["v"] * (d["fold"] == 1))  # constant without that fold
     arguments = {
         "formula": f"{response} ~ x + z + rare",
@@ -275,7 +275,7 @@ def test_noise_free_data_is_followed_to_the_end(data):
 
 
 def test_no_convergence_is_reported(data, monkeypatch):
-    monkeypatch.setattr("gamformula.net.active_set._MOST_ROUNDS", 0)
+    monkeypatch.setattr("gamformula.models.elastic_net.numerics.active_set._MOST_ROUNDS", 0)
     with pytest.warns(gf.ModelWarning, match="did not converge"):
         assert not gf.lasso(FORMULA, data, lam=0.01).converged
 

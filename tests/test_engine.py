@@ -6,7 +6,7 @@ from support import assert_same_fit, central_difference, close, quietly
 
 import gamformula as gf
 from gamformula.design import coordinates, layout
-from gamformula.design import data as model_data
+from gamformula.design import shards as model_data
 from gamformula.fit import pirls
 from gamformula.fit.hessian import hessian_correction
 from gamformula.fit.surrogate import Surrogate
@@ -31,9 +31,9 @@ def test_derivatives_of_the_true_criterion(formula, family, link, method, data, 
     criterion = best.surrogate.criterion
 
     def exact(log_sp):
-        strength = criterion.penalty.at(log_sp)
-        model = pirls.settle(problem, best.surrogate.model, strength, 1e-18)[0]
-        return Surrogate.measure(problem, criterion, model, strength)
+        total_penalty = criterion.penalty.at(log_sp)
+        model = pirls.settle(problem, best.surrogate.model, total_penalty, 1e-18)[0]
+        return Surrogate.measure(problem, criterion, model, total_penalty)
 
     at = np.minimum(best.log_sp, 5) + rng.normal(size=len(best.log_sp))
     here = exact(at)

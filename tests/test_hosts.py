@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import gamformula as gf
 from gamformula import parallel, progress, threads
-from gamformula.linalg import numerics
+from gamformula.threads import numerics
 
 BLAS = ThreadpoolController().select(user_api="blas")
 needs_blas = pytest.mark.skipif(not BLAS.lib_controllers, reason="this BLAS reports no limit")

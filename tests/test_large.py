@@ -12,12 +12,13 @@ from support import assert_same_fit, close, quietly
 import gamformula as gf
 from gamformula import progress
 from gamformula.bases import base
-from gamformula.design import data as model_data
+from gamformula.data import local
+from gamformula.design import shards as model_data
 from gamformula.design import smooth
-from gamformula.fit import plenty, starts
+from gamformula.fit import large_sample, starts
 from gamformula.fit.problem import Problem
 from gamformula.matrix import Cellwise
-from gamformula.models import engine
+from gamformula.models.additive import engine
 
 ROWS = 70_000
 
@@ -59,7 +60,7 @@ def test_shortcuts_reach_the_exact_optimum(family, link, extra, rows_per_level, 
         large.iloc[np.r_[:8, 8:ROWS:97, -3:0]],
     )
     monkeypatch.setattr(model_data, "_KEPT_NUMBERS", 500_000)
-    monkeypatch.setattr(model_data, "_ROWS_PER_LEVEL", rows_per_level)
+    monkeypatch.setattr(local, "_ROWS_PER_LEVEL", rows_per_level)
     assert_exact(gf.gam(formula, large, family, link=link), formula, large, new, monkeypatch)
 
 
@@ -70,7 +71,7 @@ def assert_exact(quick, formula, data, new, monkeypatch):
     monkeypatch.setattr(engine, "PILOT_FROM", np.inf)
     monkeypatch.setattr(base, "MOST_POINTS", len(data))
     monkeypatch.setattr(smooth, "_NARROWEST_CELLWISE", np.inf)
-    monkeypatch.setattr(plenty, "applies", lambda criterion: False)
+    monkeypatch.setattr(large_sample, "applies", lambda criterion: False)
     plain = gf.gam(formula, data, quick.family)
     ours, exact = (fit.predict(new, "link", se=True) for fit in (quick, plain))
     assert quick.converged
@@ -97,7 +98,7 @@ def test_a_wide_model_on_sorted_rows_takes_every_shortcut_that_is_safe(rare, rng
     data["y"] = rng.poisson(
         np.exp(2 + 0.5 * np.sin(6 * data.x) + 0.5 * np.sin(4 * data.u) * np.cos(3 * data.v))
     )
-    fused, quadratic = (spy(monkeypatch, plenty, name) for name in ("measure_at_once", "is_quadratic"))
+    fused, quadratic = (spy(monkeypatch, large_sample, name) for name in ("measure_at_once", "is_quadratic"))
     by_cell, formula = spy(monkeypatch, Cellwise, "gram"), "y ~ s(x) + te(u, v, k=8) + g"
     assert_exact(gf.gam(formula, data, "poisson"), formula, data, data.iloc[::199], monkeypatch)
     assert by_cell
@@ -127,7 +128,7 @@ def test_summing_by_cell_gives_the_dense_fit(terms, arguments, large, monkeypatc
 
 @pytest.mark.parametrize("rows_per_level", [0, 100])
 def test_a_level_that_thinning_misses_may_be_far_from_the_rest(rows_per_level, rng, monkeypatch):
-    monkeypatch.setattr(model_data, "_ROWS_PER_LEVEL", rows_per_level)
+    monkeypatch.setattr(local, "_ROWS_PER_LEVEL", rows_per_level)
     starts_afresh = spy(monkeypatch, starts, "from_scratch")
     data = pd.DataFrame({"x": rng.uniform(size=ROWS), "g": np.where(np.arange(ROWS) < 2, "rare", "common")})
     data["y"] = rng.poisson(np.where(data.g == "rare", 300, np.exp(data.x**2 - 0.5)))
@@ -138,8 +139,8 @@ def test_a_level_that_thinning_misses_may_be_far_from_the_rest(rows_per_level, r
 
 def test_the_hessian_allows_for_an_unchecked_last_step(large, monkeypatch):
     formula = "binomial ~ s(x) + s(z) + cc(hour)"
-    monkeypatch.setattr(plenty, "is_quadratic", lambda surrogate: False)
-    monkeypatch.setattr(plenty, "safe_decrement", lambda surrogate: 1.0)
+    monkeypatch.setattr(large_sample, "is_quadratic", lambda surrogate: False)
+    monkeypatch.setattr(large_sample, "safe_decrement", lambda surrogate: 1.0)
     hessian = gf.gam(formula, large, "binomial")._hessian
     monkeypatch.setattr(engine, "PILOT_FROM", np.inf)
     close(hessian, gf.gam(formula, large, "binomial")._hessian, 0.01, 0.01)
@@ -176,7 +177,7 @@ def test_a_pilot_fit_may_miss_the_level_of_a_shape_constraint(rng, monkeypatch):
     data["y"], formula = rng.poisson(np.exp(1 + data.x**2)), 'y ~ g + s(x, by=g, k=5, shape="increasing")'
     plain = gf.gam(formula, data, "poisson")
     monkeypatch.setattr(engine, "PILOT_FROM", 0)
-    monkeypatch.setattr(model_data, "_ROWS_PER_LEVEL", 0)
+    monkeypatch.setattr(local, "_ROWS_PER_LEVEL", 0)
     close(gf.gam(formula, data, "poisson").fitted, plain.fitted, 1e-3)
 
 

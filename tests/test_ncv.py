@@ -64,9 +64,9 @@ def test_gradient(d, monkeypatch, formula, arguments):
     objective, start = seen[0]
 
     def criterion(log_sp):
-        strength = objective.descent.penalty.at(log_sp)
-        model = pirls.settle(objective.descent.problem, objective.model, strength, 1e-22)[0]
-        return objective.criterion(Solution(model, strength))
+        total_penalty = objective.descent.penalty.at(log_sp)
+        model = pirls.settle(objective.descent.problem, objective.model, total_penalty, 1e-22)[0]
+        return objective.criterion(Solution(model, total_penalty))
 
     close(criterion(start - 1)[1], central_difference(lambda x: criterion(x)[0], start - 1, 1e-3), 1e-4)
 

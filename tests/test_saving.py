@@ -16,7 +16,7 @@ import pytest
 from support import close, simulated
 
 import gamformula as gf
-from gamformula.models import archive
+from gamformula.storage import archive
 
 SAVED = Path(__file__).parent / "saved"
 MODELS = {

@@ -14,7 +14,7 @@ import gamformula as gf
 from gamformula.fit import basins, search
 from gamformula.fit.criteria import Line
 from gamformula.fit.problem import Pilot
-from gamformula.models import engine
+from gamformula.models.additive import engine
 
 
 def skewed(seed, rows, spread):
@@ -106,7 +106,7 @@ def test_a_scan_of_one_penalty_traces_the_criterion(terms, method, data):
     surrogate, x, steps = best.surrogate, np.clip(best.x, -3, 3), np.arange(-6.0, 7.0, 2.0)
     solution = surrogate.solve(x)
     for j, axis in enumerate(np.eye(len(x))):
-        scanned = surrogate.along(solution, Line(*solution.strength.isolated(j), np.exp(steps)))
+        scanned = surrogate.along(solution, Line(*solution.total_penalty.isolated(j), np.exp(steps)))
         direct = np.array([surrogate(x + step * axis).value for step in steps])
         close(scanned - scanned[3], direct - direct[3], 1e-6, 1e-6)
 

@@ -9,7 +9,7 @@ from support import answers, assert_same_fit, central_difference, close, quietly
 import gamformula as gf
 from gamformula.families import LikelihoodFamily, Response, resolve_family
 from gamformula.inference.runaways import runaway_notes
-from gamformula.linalg import numerics
+from gamformula.threads import numerics
 
 R = answers("several_predictors")
 NAMES = list(R["responses"])

@@ -9,8 +9,8 @@ from scipy.interpolate import CubicSpline
 from support import answers, close
 
 import gamformula as gf
-from gamformula.spline.criteria import Pooled
-from gamformula.spline.smoother import Smoother, unit_gaps
+from gamformula.models.smoothing_spline.numerics.criteria import Pooled
+from gamformula.models.smoothing_spline.numerics.smoother import Smoother, unit_gaps
 
 CASES = {name: r for name, r in answers("classic").items() if name.startswith("spline_")}
 

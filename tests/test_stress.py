@@ -4,7 +4,7 @@ import audit
 import pytest
 from random_models import random_case
 
-from gamformula.models import engine
+from gamformula.models.additive import engine
 
 SMALL, PILOTED = (80, 600), (9000, 14_000)
 

@@ -12,7 +12,8 @@ from gamformula.bases.bspline import CyclicPSpline, PSpline
 from gamformula.bases.cubic import CubicSpline, CyclicCubicSpline
 from gamformula.bases.tensor import TensorProduct
 from gamformula.errors import Unsuitable, listing
-from gamformula.linalg import Array, check_memory, symmetric_root
+from gamformula.linalg import Array, symmetric_root
+from gamformula.memory import check_memory
 
 _SPLINES: dict[str, type[Basis]] = {
     "ps": PSpline,

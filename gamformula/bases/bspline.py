@@ -11,7 +11,8 @@ from gamformula.bases.base import Covariates, Options
 from gamformula.bases.piecewise import Piecewise
 from gamformula.bases.spline import Spline
 from gamformula.errors import Unsuitable, UnsuitableData
-from gamformula.linalg import Array, check_memory
+from gamformula.linalg import Array
+from gamformula.memory import check_memory
 
 _MARGIN = 0.001  # the knots reach this share of the range beyond the data
 

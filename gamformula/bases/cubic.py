@@ -10,7 +10,8 @@ from gamformula.bases.base import Covariates, Options, shrunk
 from gamformula.bases.piecewise import Piecewise, wrap
 from gamformula.bases.spline import Spline
 from gamformula.errors import Unsuitable
-from gamformula.linalg import Array, Cholesky, check_memory, triangular_inverse
+from gamformula.linalg import Array, Cholesky, triangular_inverse
+from gamformula.memory import check_memory
 
 
 @dataclass(frozen=True, kw_only=True)

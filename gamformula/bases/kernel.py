@@ -14,7 +14,8 @@ from gamformula import parallel
 from gamformula.bases.base import Basis, Covariates, Options, thinning_ranks
 from gamformula.bases.eigen import leading_eigenpairs
 from gamformula.errors import Unsuitable, UnsuitableData
-from gamformula.linalg import Array, check_memory, orthogonal_complement
+from gamformula.linalg import Array, orthogonal_complement
+from gamformula.memory import check_memory
 
 MAX_KNOTS = 2000
 _KERNEL_BLOCK = 2**17  # kernel entries computed at a time, to stay in cache

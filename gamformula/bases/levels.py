@@ -7,7 +7,8 @@ import numpy as np
 
 from gamformula.bases.base import Basis, Covariates, Options
 from gamformula.errors import Unsuitable
-from gamformula.linalg import Array, check_memory
+from gamformula.linalg import Array
+from gamformula.memory import check_memory
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,8 @@ from scipy.sparse import csgraph
 
 from gamformula.bases.base import Basis, Covariates, Options
 from gamformula.errors import Unsuitable, UnsuitableData, listing, suggest
-from gamformula.linalg import Array, check_memory
+from gamformula.linalg import Array
+from gamformula.memory import check_memory
 
 _ZERO = 1e-10  # a pivot or an eigenvalue, relative to the largest diagonal entry
 _MARGIN_SIZE = 5

@@ -15,7 +15,8 @@ from gamformula.bases.grid import Grid
 from gamformula.bases.kernel import spread_sample
 from gamformula.bases.polygon import OFF_ROUND, Region, edge_lengths, split_places, tolerance_for
 from gamformula.errors import Unsuitable, UnsuitableData
-from gamformula.linalg import Array, check_memory, independent_columns, triangular_inverse
+from gamformula.linalg import Array, independent_columns, triangular_inverse
+from gamformula.memory import check_memory
 
 _BOUNDARY_K, _KNOTS, _MARGIN_SIZE = 30, 40, 10  # the default sizes; the last is both, in a tensor product
 _LEAST_K = 4

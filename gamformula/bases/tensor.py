@@ -12,7 +12,8 @@ import numpy as np
 from gamformula.bases.base import Basis, Covariates, Options
 from gamformula.bases.piecewise import Piecewise
 from gamformula.errors import Unsuitable
-from gamformula.linalg import EPSILON, Array, check_memory, orthogonal_complement, row_kronecker
+from gamformula.linalg import EPSILON, Array, orthogonal_complement, row_kronecker
+from gamformula.memory import check_memory
 
 _WORST_CONDITION = EPSILON**-0.66  # beyond it a margin's values at even points do not determine it
 

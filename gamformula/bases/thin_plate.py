@@ -14,7 +14,8 @@ from gamformula.bases.kernel import KernelBasis, monomials, polyharmonic, unit_s
 from gamformula.bases.line_kernel import kernel_product, kernel_taylor
 from gamformula.bases.piecewise import Piecewise
 from gamformula.errors import Unsuitable
-from gamformula.linalg import Array, check_memory, orthogonal_complement
+from gamformula.linalg import Array, orthogonal_complement
+from gamformula.memory import check_memory
 
 
 class ThinPlate(KernelBasis):

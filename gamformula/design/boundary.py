@@ -2,22 +2,24 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gamformula.bases.polygon import standard_loops
+from gamformula.data.base import Chunk, Data
 from gamformula.design.columns import Columns
-from gamformula.design.layout import split_rows
-from gamformula.design.smooth import SmoothColumns, points
+from gamformula.design.smooth import SmoothColumns
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import DataError, FormulaError, Unsuitable, UnsuitableData, listing, suggest
 from gamformula.formula import arguments
-from gamformula.formula.rows import NewRows, Rows
+from gamformula.formula.rows import NewRows, Rows, points
 from gamformula.formula.syntax import Name
 from gamformula.formula.table import Table
 from gamformula.linalg import Array
+from gamformula.parallel import split_rows
 
 
 def with_boundaries(specs: Sequence[SmoothSpec], boundary: Any) -> list[SmoothSpec]:
@@ -135,3 +137,13 @@ def _read_polygon(polygon: Any, names: Sequence[str]) -> Array:
             "as a list, not separated by missing values."
         )
     return vertices
+
+
+def check_all_inside(spec: SmoothSpec, source: Columns, data: Data) -> None:
+    """Refuse rows, in any partition, that lie outside a smooth's boundary."""
+    if any(margin.basis.bounded for margin in spec.margins):
+        data.sum(partial(_check_chunk_inside, spec, source))
+
+
+def _check_chunk_inside(spec: SmoothSpec, source: Columns, chunk: Chunk) -> None:
+    check_inside(spec, source, chunk.rows, pd.RangeIndex(len(chunk.rows)))

@@ -57,13 +57,13 @@ def mismatched_scales(spec: SmoothSpec, margin: MarginSpec, covariates: Covariat
     """Warn if a basis that measures distance is given covariates in unlike units."""
     if len(margin.uses) == 1:
         return []
-    spreads = covariates.points.std(axis=0)
-    if spreads.min() == 0 or spreads.max() < _SCALE_RATIO * spreads.min():
+    deviations = covariates.points.std(axis=0)
+    if deviations.min() == 0 or deviations.max() < _SCALE_RATIO * deviations.min():
         return []
     names = [use.node.label for use in margin.uses]
     return [
-        f"{spec.label} treats a unit of each covariate alike, but {names[spreads.argmax()]} spreads "
-        f"{spreads.max() / spreads.min():,.0f} times as widely as {names[spreads.argmin()]}. "
+        f"{spec.label} treats a unit of each covariate alike, but {names[deviations.argmax()]} spreads "
+        f"{deviations.max() / deviations.min():,.0f} times as widely as {names[deviations.argmin()]}. "
         f"For covariates in different units, use te({', '.join(names)})."
     ]
 

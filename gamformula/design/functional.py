@@ -8,10 +8,10 @@ from scipy import sparse
 
 from gamformula.bases import Basis
 from gamformula.design.columns import Moments
-from gamformula.design.smooth import By, SmoothColumns, points
+from gamformula.design.smooth import By, SmoothColumns
 from gamformula.design.spec import SmoothSpec
 from gamformula.errors import Unsuitable, UnsuitableData
-from gamformula.formula.rows import Rows
+from gamformula.formula.rows import Rows, points
 from gamformula.linalg import Array
 from gamformula.matrix import Dense, Matrix
 

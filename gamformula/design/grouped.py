@@ -10,10 +10,10 @@ from scipy import sparse
 
 from gamformula.bases import Basis
 from gamformula.design.columns import Moments
-from gamformula.design.smooth import By, points
+from gamformula.design.smooth import By
 from gamformula.design.spec import SmoothSpec
 from gamformula.errors import UnsuitableData, listing
-from gamformula.formula.rows import Rows, Use
+from gamformula.formula.rows import Rows, Use, points
 from gamformula.formula.values import Factor, Numeric, is_whole, mostly_numbers
 from gamformula.linalg import Array
 from gamformula.matrix import Indexed, Matrix

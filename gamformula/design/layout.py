@@ -11,11 +11,12 @@ from gamformula.design.columns import Columns, Moments
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.smooth import RandomColumns, SmoothColumns
 from gamformula.formula.rows import Rows
-from gamformula.linalg import Array, check_memory
+from gamformula.linalg import Array
 from gamformula.matrix import Blocks
+from gamformula.memory import check_memory
+from gamformula.parallel import SHARD_ROWS, split_rows
 
 _SMALLEST_TAIL = 150  # below this many columns, dense algebra is as fast
-SHARD_ROWS = 2**14
 _SHARD_NUMBERS = 3 * 2**20
 _SQUARE_COPIES = 12  # how many head-sized matrices a fit holds at once
 
@@ -137,12 +138,6 @@ class Layout:
 def _is_independent(source: Columns) -> bool:
     """Whether a source's coefficients are independent random effects, free of any constraint."""
     return isinstance(source, RandomColumns) or (isinstance(source, GroupedColumns) and not source.zero_sum)
-
-
-def split_rows(rows: int, most: int = SHARD_ROWS) -> list[slice]:
-    """Split rows into equal runs of at most the given length."""
-    count = max(-(-rows // most), 1)
-    return [slice(rows * at // count, rows * (at + 1) // count) for at in range(count)]
 
 
 def check_size(head: int, size: int) -> None:

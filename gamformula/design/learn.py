@@ -13,6 +13,7 @@ from gamformula.bases.contract import check_contract
 from gamformula.bases.kernel import MAX_KNOTS, KernelBasis, spread_sample
 from gamformula.bases.natural import curve_form, margin_form
 from gamformula.bases.tensor import TensorProduct, as_margin
+from gamformula.data.base import Data
 from gamformula.design.cautions import (
     check_has_groups,
     check_spread,
@@ -22,7 +23,6 @@ from gamformula.design.cautions import (
     unused_size,
 )
 from gamformula.design.columns import Columns
-from gamformula.design.data import Data
 from gamformula.design.functional import FunctionalColumns, summed_columns
 from gamformula.design.grouped import GroupedColumns, check_deviations, without_factors
 from gamformula.design.level_ranges import level_ranges

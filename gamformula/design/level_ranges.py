@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from gamformula.design.data import Chunk, Data, Keys
-from gamformula.design.smooth import SmoothColumns, points
-from gamformula.formula.rows import Rows
+from gamformula.data.base import Chunk, Data, Keys
+from gamformula.design.smooth import SmoothColumns
+from gamformula.formula.rows import Rows, points
 from gamformula.formula.values import Factor
 from gamformula.linalg import Array
 

@@ -33,7 +33,7 @@ class Cycle(NamedTuple):
     guessed_range: tuple[float, float] | None = None
 
 
-class Grid(NamedTuple):
+class EvenSpacing(NamedTuple):
     """Evenly spaced points that hold all the values, to within `error`. `firsts` has each one's first value."""
 
     firsts: Array
@@ -83,7 +83,7 @@ def without_rounding_noise(covariates: Covariates) -> Covariates:
     return Covariates(covariates.points[grid.firsts], np.add.reduceat(covariates.counts, grid.firsts))
 
 
-def find_grid(values: Array) -> Grid | None:
+def find_grid(values: Array) -> EvenSpacing | None:
     """Return a grid that the values fill at least half of, if there is one."""
     if len(values) < 2:
         return None
@@ -96,7 +96,7 @@ def find_grid(values: Array) -> Grid | None:
         step, error = _spacing(values[firsts])
         spread = float((np.maximum.reduceat(values, firsts) - values[firsts]).max())
         if step and spread <= 2 * _ROUNDING * step and (not noise or len(firsts) > 3):
-            return Grid(firsts, step, error + spread)
+            return EvenSpacing(firsts, step, error + spread)
     return None
 
 
@@ -120,7 +120,7 @@ def _likely_missed(points: Array, step: float) -> float:
     return _OUTER_GAPS * float(outer.mean() - step)
 
 
-def _holds_both_ends(first: float, last: float, grid: Grid) -> bool:
+def _holds_both_ends(first: float, last: float, grid: EvenSpacing) -> bool:
     """Tell whether a grid runs from the start of a familiar cycle to its end, as 0 to 360 and -180 to 180 do."""
     tolerance = min(max(2 * grid.error, 5e-4 * (last - first)), grid.step / 2)
     return any(

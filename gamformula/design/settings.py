@@ -61,7 +61,7 @@ GROUPINGS: dict[str, Role] = {"fs": "random", "sz": "term"}
 SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concave": (2, -1)}
 
 
-class Settings:
+class SmoothArguments:
     """The named arguments of a smooth, evaluated as constants."""
 
     def __init__(self, node: Call, env: Mapping[str, Any]) -> None:

@@ -10,8 +10,7 @@ from scipy import sparse
 
 from gamformula.bases import Basis
 from gamformula.design.columns import Moments
-from gamformula.formula.rows import Rows
-from gamformula.formula.values import Factor
+from gamformula.formula.rows import Rows, points
 from gamformula.linalg import Array
 from gamformula.matrix import Axis, Cellwise, Dense, Indexed, Matrix
 
@@ -205,18 +204,6 @@ class RandomColumns:
             index, scale = index + stride * copy, scale * multiples
         factors = None if (scale == 1).all() else scale[:, None]
         return [(np.arange(self.width), Indexed(index, self.width, factors=factors))], moments
-
-
-def points(rows: Rows, keys: Collection[str], each: int = 1) -> Array:
-    """Return some variables as the columns of an array. A factor gives its codes.
-
-    A row gives a point for each column of any matrices, or else `each` points. Vectors are repeated to match.
-    """
-    columns = [rows.variables[key] for key in keys]
-    values = [c.codes if isinstance(c, Factor) else c.values for c in columns]
-    if (each := max(each, *map(rows.width, keys))) > 1:
-        values = [np.broadcast_to(v if v.ndim > 1 else v[:, None], (len(v), each)).ravel() for v in values]
-    return np.array(values, dtype=float).T
 
 
 def _distinct(x: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from gamformula.bases import BASES, Basis, Levels
 from gamformula.design import settings as convert
-from gamformula.design.settings import GROUPINGS, Settings
+from gamformula.design.settings import GROUPINGS, SmoothArguments
 from gamformula.errors import listing, suggest
 from gamformula.formula import arguments
 from gamformula.formula.roles import Role
@@ -99,7 +99,7 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
     """Interpret a call to one of the smooth functions."""
     function, variables = node.function.name, node.positional
     _check_variables(node)
-    settings = Settings(node, env)
+    settings = SmoothArguments(node, env)
     tensor = function in _TENSORS
     dimensions = settings.read(
         "d", convert.as_dimensions(len(variables)), [1] * len(variables) if tensor else [len(variables)]
@@ -181,7 +181,7 @@ def _check_variables(node: Call) -> None:
         seen.add(variable.label)
 
 
-def _check_relevance(spec: SmoothSpec, settings: Settings) -> None:
+def _check_relevance(spec: SmoothSpec, settings: SmoothArguments) -> None:
     """Refuse arguments that would otherwise be ignored."""
     if any(margin.period for margin in spec.margins) and not any(margin.cyclic for margin in spec.margins):
         raise settings.nodes["period"].error('a period needs a cyclic basis: use cc(), or bs="cc"')

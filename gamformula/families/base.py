@@ -70,7 +70,7 @@ class Family(ABC):
         Whether the covariance uses the expected information, rather than the observed.
     linear : bool
         Whether the loss is exactly quadratic in `eta`.
-    signed : bool
+    loss_is_loglik : bool
         Whether the loss is minus twice the log-likelihood, rather than the deviance.
     categorical : bool
         Whether the response is a label, even if it is written as a number.
@@ -93,7 +93,7 @@ class Family(ABC):
     canonical: bool = False
     fisher: bool = True
     linear: bool = False
-    signed: bool = False
+    loss_is_loglik: bool = False
     categorical: bool = False
     discrete: bool = False
     has_mean: bool = True

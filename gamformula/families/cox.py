@@ -77,7 +77,7 @@ class CoxPH(Family):
 
     name = "cox.ph"
     unimodal_links = ("identity",)
-    signed, fisher, has_mean, row_sum = True, False, False, False
+    loss_is_loglik, fisher, has_mean, row_sum = True, False, False, False
     _baseline: tuple = ()
 
     def __init__(self, link: str = "identity") -> None:

@@ -15,7 +15,7 @@ from gamformula.families.several import (
     SeveralPredictors,
     composed,
     diagonal,
-    spreads,
+    scale_estimates,
 )
 from gamformula.linalg import Array
 
@@ -45,7 +45,7 @@ class GammaLocationScale(SeveralPredictors):
         return response
 
     def adapted(self, response: Response, levels: tuple[str, ...]) -> Family:
-        family, spread = copy(self), spreads(np.log(response.y))[0]
+        family, spread = copy(self), scale_estimates(np.log(response.y))[0]
         family.log_scale_start = float(np.log(spread * min(spread, 1)))  # roughly inverts the trigamma
         return family
 

@@ -19,7 +19,7 @@ class LikelihoodFamily(Family):
     log density. `cdf`, `draw` and `response_variance` are needed only by the methods that use them.
     """
 
-    signed = True
+    loss_is_loglik = True
     fisher = False
 
     @abstractmethod

@@ -11,7 +11,8 @@ from gamformula.errors import UnsuitableData, listing
 from gamformula.families.base import Derivatives, Family, Response
 from gamformula.families.links import Link
 from gamformula.families.several import FAINT, RUNNING, SeveralPredictors
-from gamformula.linalg import Array, check_memory
+from gamformula.linalg import Array
+from gamformula.memory import check_memory
 
 _MOST_CLASSES = 50
 _RARE = 1e-5

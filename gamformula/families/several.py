@@ -80,7 +80,7 @@ class LocationScale(SeveralPredictors):
 
     def adapted(self, response: Response, levels: tuple[str, ...]) -> Family:
         family = copy(self)
-        wide, typical = spreads(response.y)
+        wide, typical = scale_estimates(response.y)
         family.log_spread, family.log_floor = float(np.log(wide)), float(np.log(SCALE_FLOOR * typical))
         return family
 
@@ -105,7 +105,7 @@ class LocationScale(SeveralPredictors):
         return {f"the {list(self.outputs)[1]} runs to zero": vanishing}
 
 
-def spreads(values: Array) -> tuple[float, float]:
+def scale_estimates(values: Array) -> tuple[float, float]:
     """Return two positive measures of spread: one that spans all the values, and one that ignores outliers."""
     gaps = np.abs(values - np.median(values))
     if not gaps.any():

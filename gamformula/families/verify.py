@@ -8,7 +8,8 @@ import numpy as np
 from gamformula.errors import DataError, FormulaError, UnsuitableData
 from gamformula.families.base import Family, Response
 from gamformula.families.extended import read_numbers
-from gamformula.linalg import Array, numerics
+from gamformula.linalg import Array
+from gamformula.threads import numerics
 
 _STEP = 1e-4  # in units of a linear predictor over which a row's log density bends by about one
 _PARAMETER_STEP = 2e-4  # as in the fit

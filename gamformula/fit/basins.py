@@ -109,7 +109,7 @@ def _interpolates(surrogate: Surrogate, log_sp: Array, ranges: Ranges) -> bool:
 
 def _shrinkage(solution: Solution) -> Array:
     """Return the degrees of freedom that each penalty removes. Unlike its parameter, that levels off."""
-    return solution.strength.traces(solution.inverse)
+    return solution.total_penalty.traces(solution.inverse)
 
 
 def _restarts(surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: Ranges) -> Iterator[_Restart]:
@@ -158,7 +158,7 @@ def _each_alone(
                 yield _Restart(np.where(own, ranges.middle, log_sp))
             continue
         steps = np.arange(-np.floor(here - ranges.lower[j]), max(ranges.upper[j] - here, 1), 1.0)
-        values = surrogate.along(solution, Line(*solution.strength.isolated(j), np.exp(steps)))
+        values = surrogate.along(solution, Line(*solution.total_penalty.isolated(j), np.exp(steps)))
         home = int(np.abs(steps).argmin())
         if (fall := _nearest_fall(values, home)) is not None:
             yield _Restart(log_sp + own * steps[fall], probe=True)
@@ -218,9 +218,9 @@ def _handovers(log_sp: Array, ranges: Ranges, overlapping: Array, same_term: Arr
 
 def _coupling(surrogate: Surrogate, log_sp: Array) -> Array:
     """Mark the pairs of parameters whose penalties act on much the same functions of the data."""
-    strength = surrogate.criterion.penalty.at(log_sp)
-    inverse = pirls.damped(surrogate.model, strength).inverse
-    overlaps = strength.pair_traces(inverse, inverse)
+    total_penalty = surrogate.criterion.penalty.at(log_sp)
+    inverse = pirls.damped(surrogate.model, total_penalty).inverse
+    overlaps = total_penalty.pair_traces(inverse, inverse)
     return overlaps > _COUPLED * np.sqrt(np.outer(overlaps.diagonal(), overlaps.diagonal()))
 
 

@@ -17,8 +17,9 @@ from gamformula.families.cox import Baseline, last_steps, status_and_strata
 from gamformula.fit.problem import Curvature, Pilot, Problem, Quadratic
 from gamformula.fit.shards import Shards
 from gamformula.fit.totals import Totals
-from gamformula.linalg import EPSILON, Array, check_memory
+from gamformula.linalg import EPSILON, Array
 from gamformula.matrix import Bordered, Dense, Transform
+from gamformula.memory import check_memory
 
 # If a group has no events the likelihood rises for ever. A ridge this faint, on the centred linear
 # predictor, stops it at a finite point and moves nothing else measurably.

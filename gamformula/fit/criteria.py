@@ -24,7 +24,7 @@ class Line:
     """Solutions along a path on which one smoothing parameter is multiplied by each of `factors`.
 
     The multiplied penalty is diagonalised against the inverse Hessian, so that the whole path costs one
-    eigendecomposition. `root` and `shares` are as `Strength.isolated` gives them.
+    eigendecomposition. `root` and `shares` are as `TotalPenalty.isolated` gives them.
     """
 
     root: Array
@@ -121,10 +121,10 @@ class Laplace(Criterion):
         return solution.expand_penalised_deviance()
 
     def complexity(self, solution: Solution) -> Taylor:
-        (value, inverse), strength = self._integrated(solution), solution.strength
-        traces = strength.traces(inverse)
-        hessian = np.diag(traces) - strength.pair_traces(inverse, inverse)
-        return Taylor(value, traces, hessian).plus(strength.log_determinant(), -1)
+        (value, inverse), total_penalty = self._integrated(solution), solution.total_penalty
+        traces = total_penalty.traces(inverse)
+        hessian = np.diag(traces) - total_penalty.pair_traces(inverse, inverse)
+        return Taylor(value, traces, hessian).plus(total_penalty.log_determinant(), -1)
 
     def sensitivity(self, solution: Solution) -> Bordered:
         return self._integrated(solution)[1]
@@ -164,7 +164,7 @@ class Laplace(Criterion):
         complexity = np.log(hessian_stretch).sum(axis=0) - np.log(penalty_stretch).sum(axis=0) + drift
         misfit, here = (
             deviance + roughness,
-            solution.deviance + solution.strength.roughness(solution.coefficients),
+            solution.deviance + solution.total_penalty.roughness(solution.coefficients),
         )
         slope = self.trade_off(here, 0).gradient[0]
         return slope * (misfit if self.scale is not None else here * np.log(misfit)) + complexity / 2
@@ -188,14 +188,14 @@ class PredictionError(Criterion):
         return solution.expand_deviance()
 
     def complexity(self, solution: Solution) -> Taylor:
-        strength, inverse = solution.strength, solution.inverse
+        total_penalty, inverse = solution.total_penalty, solution.inverse
         spread = inverse + self.sensitivity(solution) * -1.0
-        gradient = -strength.traces(spread)
-        value = inverse.size - strength.total @ self.penalty.diagonal_of(inverse)
-        return Taylor(value, gradient, np.diag(gradient) + 2 * strength.pair_traces(inverse, spread))
+        gradient = -total_penalty.traces(spread)
+        value = inverse.size - total_penalty.total @ self.penalty.diagonal_of(inverse)
+        return Taylor(value, gradient, np.diag(gradient) + 2 * total_penalty.pair_traces(inverse, spread))
 
     def sensitivity(self, solution: Solution) -> Bordered:
-        return solution.strength.between(solution.inverse)
+        return solution.total_penalty.between(solution.inverse)
 
     def _value(self, deviance: Array, edf: Array) -> Array:
         if self.scale is not None:
@@ -214,7 +214,7 @@ class PredictionError(Criterion):
         inverse = solution.inverse
         vectors, stretch = line.spectrum(inverse)
         spread = inverse.head - self.sensitivity(solution).head
-        edf = inverse.size - solution.strength.total @ self.penalty.diagonal_of(inverse)
+        edf = inverse.size - solution.total_penalty.total @ self.penalty.diagonal_of(inverse)
         fall = np.einsum("ij,ij->j", vectors, spread @ vectors) @ ((line.factors - 1) / stretch)
         return self._value(deviance, edf - fall + drift)
 

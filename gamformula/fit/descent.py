@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gamformula.fit import newton, pirls, plenty
+from gamformula.fit import large_sample, newton, pirls
 from gamformula.fit.criteria import Criterion
 from gamformula.fit.hessian import hessian_correction
 from gamformula.fit.penalty import Taylor
@@ -21,7 +21,7 @@ from gamformula.matrix import Bordered
 
 TOLERANCE = 1e-8  # in log-likelihood: about 0.0002 standard errors in any fitted value
 _ROUGH = 0.5
-_LOOSENESS = 30  # how far `plenty.safe_decrement` usually falls short of what is safe
+_LOOSENESS = 30  # how far `large_sample.safe_decrement` usually falls short of what is safe
 _MAX_ROUNDS, _MAX_WIDENINGS = 80, 4
 # Where a likelihood's mode is about to vanish, the criterion falls without limit towards a cliff. The
 # sign is that many moves have been refused, down to very short ones.
@@ -119,28 +119,31 @@ class Descent:
         """Return how much gain may be left to the last, unchecked, step."""
         if self.rough:
             return _ROUGH
-        return max(plenty.safe_decrement(iterate.surrogate), TOLERANCE) if self.piloted else TOLERANCE
+        return max(large_sample.safe_decrement(iterate.surrogate), TOLERANCE) if self.piloted else TOLERANCE
 
     def is_last(self, current: Iterate, x: Array, gain: float) -> bool:
         """Tell whether the step to `x`, which promises some gain, can be the last.
 
         Unless nothing is left to gain, it must be seen to move none of the rows far.
         """
-        if np.abs(x - current.x)[self.count :].max(initial=0) >= plenty.LAST_MOVE:
+        if np.abs(x - current.x)[self.count :].max(initial=0) >= large_sample.LAST_MOVE:
             return False
         decrement, tolerance = max(gain, current.error), self.tolerance(current)
         if decrement <= (tolerance if self.rough else TOLERANCE):
             return True
         near = tolerance > TOLERANCE and decrement <= min(_LOOSENESS * tolerance, 1) and not self.rough
-        return near and plenty.is_short(self.problem, current.surrogate.solve(x), decrement)
+        return near and large_sample.is_short(self.problem, current.surrogate.solve(x), decrement)
 
     def settle(self, x: Array, model: Quadratic, tolerance: float, lever: Array | None = None) -> Iterate:
         """Optimise the coefficients at `x`, starting from a model of that same family, and evaluate there."""
-        problem, strength = self.problem.with_parameters(x[self.count :]), self.penalty.at(x[: self.count])
+        problem, total_penalty = (
+            self.problem.with_parameters(x[self.count :]),
+            self.penalty.at(x[: self.count]),
+        )
         tolerance = max(tolerance, TOLERANCE) if len(x) else TOLERANCE / 100
-        model, settled = pirls.settle(problem, model, strength, tolerance, lever)
+        model, settled = pirls.settle(problem, model, total_penalty, tolerance, lever)
         try:
-            iterate = self.at(x, Surrogate.measure(problem, self.criterion, model, strength, self.rough))
+            iterate = self.at(x, Surrogate.measure(problem, self.criterion, model, total_penalty, self.rough))
         except NotPositiveDefinite:
             return Iterate(
                 x, Surrogate(self.criterion, model, x[self.count :]), np.inf, np.inf, "coefficients"
@@ -167,11 +170,11 @@ class Descent:
         except NotPositiveDefinite:  # the surrogate predicts nothing there
             return self.settle(x, problem.quadratic(old.coefficients), tolerance)
         model = problem.quadratic(solution.coefficients)
-        if pirls.penalised_deviance(model, solution.strength) > pirls.penalised_deviance(
-            solution.model, solution.strength
+        if pirls.penalised_deviance(model, solution.total_penalty) > pirls.penalised_deviance(
+            solution.model, solution.total_penalty
         ):
             old = old if problem is self.problem else problem.quadratic(old.coefficients)
-            model = min(model, old, key=lambda model: pirls.penalised_deviance(model, solution.strength))
+            model = min(model, old, key=lambda model: pirls.penalised_deviance(model, solution.total_penalty))
         if not np.isfinite(model.deviance):
             return replace(origin, value=np.inf, failure="coefficients")
         return self.settle(x, model, tolerance, origin.surrogate.lever)

@@ -6,7 +6,7 @@ The difference is found by differencing exact gradients, at two passes over the 
 
 import numpy as np
 
-from gamformula.fit import plenty
+from gamformula.fit import large_sample
 from gamformula.fit.problem import Problem
 from gamformula.fit.surrogate import Surrogate
 from gamformula.linalg import Array, NotPositiveDefinite
@@ -31,7 +31,7 @@ def hessian_correction(problem: Problem, surrogate: Surrogate, x: Array) -> Arra
     """Return the true Hessian less the surrogate's."""
     size = len(x)
     correction = np.zeros((size, size))
-    if problem.family.linear or plenty.is_quadratic(surrogate):
+    if problem.family.linear or large_sample.is_quadratic(surrogate):
         return correction
     count = size - len(surrogate.parameters)
     last_step = surrogate.solve(x).step
@@ -42,7 +42,7 @@ def hessian_correction(problem: Problem, surrogate: Surrogate, x: Array) -> Arra
         try:
             solution = surrogate.solve(moved)
             model = nearby.quadratic(solution.coefficients - last_step)
-            fresh = Surrogate.measure(nearby, surrogate.criterion, model, solution.strength)(moved)
+            fresh = Surrogate.measure(nearby, surrogate.criterion, model, solution.total_penalty)(moved)
         except NotPositiveDefinite:
             return np.full(size, np.nan)
         if not np.isfinite(fresh.value):

@@ -20,8 +20,9 @@ from gamformula.fit.descent import TOLERANCE, Descent, Iterate
 from gamformula.fit.problem import Problem, Quadratic
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.solution import Solution
-from gamformula.linalg import Array, NotPositiveDefinite, check_memory, triangular_inverse
+from gamformula.linalg import Array, NotPositiveDefinite, triangular_inverse
 from gamformula.matrix import Bordered
+from gamformula.memory import check_memory
 
 # This share of a dropped row's information is kept. A coefficient that no other row informs then stays
 # where it is, instead of making the step singular.
@@ -109,7 +110,7 @@ class CrossValidation:
         eta = self.offset + self.matrix @ solution.coefficients
         value, by_row, by_hessian = self._sum(self.matrix @ root, eta)
         middle = Bordered(root @ (by_hessian + by_hessian.T) @ root.T / 2)
-        gradient = (by_row @ self.matrix) @ solution.slopes + solution.strength.traces(middle)
+        gradient = (by_row @ self.matrix) @ solution.slopes + solution.total_penalty.traces(middle)
         return value, gradient
 
     def _sum(self, rows: Array, eta: Array) -> _Pass:
@@ -181,10 +182,10 @@ class _Objective:
         self.best: tuple[float, Array, Quadratic] | None = None
 
     def __call__(self, log_sp: Array) -> tuple[float, Array]:
-        strength = self.descent.penalty.at(log_sp)
-        model = pirls.settle(self.descent.problem, self.model, strength, _SETTLED)[0]
+        total_penalty = self.descent.penalty.at(log_sp)
+        model = pirls.settle(self.descent.problem, self.model, total_penalty, _SETTLED)[0]
         try:
-            value, gradient = self.criterion(Solution(model, strength))
+            value, gradient = self.criterion(Solution(model, total_penalty))
         except (NotPositiveDefinite, np.linalg.LinAlgError):
             return np.inf, np.zeros_like(log_sp)
         if not np.isfinite(value + gradient.sum()):

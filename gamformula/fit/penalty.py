@@ -122,11 +122,11 @@ class Penalty:
             return matrix.diagonal()
         return np.append(matrix.diagonal(), np.einsum("ij,ij->i", self.extra @ matrix.head, self.extra))
 
-    def at(self, log_sp: Array) -> "Strength":
-        return Strength(self, np.exp(log_sp)[:, None] * self.weights)
+    def at(self, log_sp: Array) -> "TotalPenalty":
+        return TotalPenalty(self, np.exp(log_sp)[:, None] * self.weights)
 
 
-class Strength:
+class TotalPenalty:
     """The penalty S = Σ S_j at given smoothing parameters, each S_j including its parameter."""
 
     def __init__(self, penalty: Penalty, parts: Array) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gamformula.errors import DataError
-from gamformula.fit.penalty import Penalty, Strength
+from gamformula.fit.penalty import Penalty, TotalPenalty
 from gamformula.fit.problem import Problem, Quadratic
 from gamformula.fit.solution import Solution
 from gamformula.linalg import EPSILON, Array, NotPositiveDefinite
@@ -16,12 +16,12 @@ _LONGEST_RETRY = 100  # as a multiple of the coefficients
 _OVERSHOOT = 0.1  # deviance for each row
 
 
-def first_model(problem: Problem, start: Quadratic, strength: Strength) -> Quadratic:
+def first_model(problem: Problem, start: Quadratic, total_penalty: TotalPenalty) -> Quadratic:
     """Step from the family's starting values to coefficients at which the deviance is finite."""
-    model = problem.quadratic(damped(start, strength).coefficients)
+    model = problem.quadratic(damped(start, total_penalty).coefficients)
     if np.isfinite(model.deviance):
         return model
-    model = problem.quadratic(damped(problem.flat_start(len(start.score)), strength).coefficients)
+    model = problem.quadratic(damped(problem.flat_start(len(start.score)), total_penalty).coefficients)
     if np.isfinite(model.deviance):
         return model
     raise DataError(
@@ -53,16 +53,20 @@ def unsettled(problem: Problem, solution: Solution, lever: Array | None) -> floa
 
 
 def settle(
-    problem: Problem, model: Quadratic, strength: Strength, tolerance: float, lever: Array | None = None
+    problem: Problem,
+    model: Quadratic,
+    total_penalty: TotalPenalty,
+    tolerance: float,
+    lever: Array | None = None,
 ) -> tuple[Quadratic, bool]:
     """Iterate until `unsettled` is within the tolerance. Return the last model, and whether it was."""
     for _ in range(MAX_STEPS):
         try:
-            solution = Solution(model, strength)
+            solution = Solution(model, total_penalty)
             if unsettled(problem, solution, lever) <= tolerance:
                 return model, True
         except NotPositiveDefinite:
-            solution = damped(problem.quadratic(model.coefficients, expected=True), strength)
+            solution = damped(problem.quadratic(model.coefficients, expected=True), total_penalty)
         better = _line_search(problem, model, solution)
         if better is None:
             return model, False
@@ -76,17 +80,17 @@ def unpenalised_fit(problem: Problem, size: int) -> Array:
     return settle(problem, first_model(problem, problem.start(size), nothing), nothing, 1e-10)[0].coefficients
 
 
-def penalised_deviance(model: Quadratic, strength: Strength) -> float:
+def penalised_deviance(model: Quadratic, total_penalty: TotalPenalty) -> float:
     """Return the objective of PIRLS at the model's own coefficients."""
-    return model.deviance + strength.roughness(model.coefficients)
+    return model.deviance + total_penalty.roughness(model.coefficients)
 
 
-def damped(model: Quadratic, strength: Strength) -> Solution:
+def damped(model: Quadratic, total_penalty: TotalPenalty) -> Solution:
     """Solve, inflating the information's diagonal as little as makes that possible."""
     trial = model
     for damping in 10.0 ** np.arange(-14, 5, 2):
         try:
-            return Solution(trial, strength)
+            return Solution(trial, total_penalty)
         except NotPositiveDefinite:
             diagonal = np.abs(model.information.diagonal())
             information = model.information.plus(damping * (diagonal + EPSILON * diagonal.max()))
@@ -97,12 +101,12 @@ def damped(model: Quadratic, strength: Strength) -> Solution:
 
 
 def _line_search(problem: Problem, model: Quadratic, solution: Solution) -> Quadratic | None:
-    strength, step = solution.strength, solution.step
-    current = penalised_deviance(model, strength)
+    total_penalty, step = solution.total_penalty, solution.step
+    current = penalised_deviance(model, total_penalty)
     # A promise below the rounding error of the deviance cannot be checked, only trusted.
     rounding = 1e-12 * abs(current) + np.sqrt(abs(current) * model.resolution) + model.resolution
     trial = problem.quadratic(solution.coefficients)
-    if penalised_deviance(trial, strength) <= current + rounding:
+    if penalised_deviance(trial, total_penalty) <= current + rounding:
         return trial
     # Where a level's weights have all but vanished, the step is too long for halving alone to mend.
     if 0 < (longest := _LONGEST_RETRY * np.abs(model.coefficients).max()) < np.abs(step).max():
@@ -110,6 +114,6 @@ def _line_search(problem: Problem, model: Quadratic, solution: Solution) -> Quad
     for _ in range(_MAX_HALVINGS):
         step = step / 2
         coefficients = model.coefficients + step
-        if problem.deviance(coefficients) + strength.roughness(coefficients) < current:
+        if problem.deviance(coefficients) + total_penalty.roughness(coefficients) < current:
             return problem.quadratic(coefficients)
     return None

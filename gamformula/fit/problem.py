@@ -38,7 +38,7 @@ class Quadratic:
     deviance: float
     score: Array
     information: Bordered
-    signed: bool = False
+    loss_is_loglik: bool = False
 
     @cached_property
     def resolution(self) -> float:
@@ -48,7 +48,7 @@ class Quadratic:
         )
 
 
-class Drift(NamedTuple):
+class ParameterDerivatives(NamedTuple):
     """How a `Quadratic` changes with the family's own parameters."""
 
     gradient: Array  # of the deviance
@@ -61,7 +61,7 @@ class Curvature(NamedTuple):
 
     coefficients: Array
     parameters: Array
-    drift: Drift | None
+    drift: ParameterDerivatives | None
     reach: float  # the largest quadratic form of a row in `middle`
 
 
@@ -166,7 +166,7 @@ class Problem:
         return self._sum(np.zeros(size), partial(_expand_at_constant, self.family, self.totals.mean))
 
     def curvature(self, coefficients: Array, middle: Bordered, expected: bool = False) -> Curvature:
-        """Return how ``trace(middle @ information)`` varies, and the `Drift` if the family has parameters."""
+        """Return how ``trace(middle @ information)`` varies with the coefficients and any parameters."""
         columns, middle = self.to_columns @ coefficients, self.to_columns.congruent(middle.on_pattern())
         return self._as_curvature(
             *self.shards.sum(partial(_curvature, self.family, columns, middle, expected))
@@ -192,7 +192,9 @@ class Problem:
         back = self.to_columns.transposed
         if extra is None:
             return Curvature(back @ gradient, np.zeros(0), None, reach)
-        return Curvature(back @ gradient, extra[0], Drift(extra[1], extra[2], back @ extra[3]), reach)
+        return Curvature(
+            back @ gradient, extra[0], ParameterDerivatives(extra[1], extra[2], back @ extra[3]), reach
+        )
 
     def _sum(self, coefficients: Array, expand: Callable[[Shard], Derivatives]) -> Quadratic:
         return self._as_quadratic(
@@ -203,7 +205,7 @@ class Problem:
         back = self.to_columns.transposed
         information = self._exact.information if self._exact else back.congruent(gram)
         deviance = _finite_or_infinite(deviance + 0 * (score.sum() + information.head.sum()))
-        model = Quadratic(coefficients, deviance, back @ score, information, self.family.signed)
+        model = Quadratic(coefficients, deviance, back @ score, information, self.family.loss_is_loglik)
         if self.family.linear:
             self._exact = model
         return model

@@ -9,7 +9,7 @@ from itertools import chain
 
 import numpy as np
 
-from gamformula.fit import pirls, plenty, starts
+from gamformula.fit import large_sample, pirls, starts
 from gamformula.fit.basins import has_few_rows, other_basins
 from gamformula.fit.descent import Descent, Iterate
 from gamformula.fit.problem import Pilot, Quadratic
@@ -44,7 +44,7 @@ def _second_start(descent: Descent, start: Quadratic) -> Iterator[Array]:
     The first iterate is often far too smooth, and may have given up rows that this fit keeps.
     """
     family = descent.problem.family
-    if descent.count and not (family.unimodal or family.signed):
+    if descent.count and not (family.unimodal or family.loss_is_loglik):
         yield starts.best_for(descent, start)
 
 
@@ -53,7 +53,7 @@ def _scan(descent: Descent, best: Iterate) -> Iterator[Array]:
     if _is_hopeless(descent, best):
         return
     # Away from home the surrogate is exact for a linear family, and nearly so with many rows.
-    exact = descent.problem.family.linear or plenty.is_quadratic(best.surrogate)
+    exact = descent.problem.family.linear or large_sample.is_quadratic(best.surrogate)
     ranges = descent.ranges_at(best.surrogate.model).including(best.log_sp)
     yield from other_basins(best.surrogate, best.x, ranges, exact)
 
@@ -61,9 +61,9 @@ def _scan(descent: Descent, best: Iterate) -> Iterator[Array]:
 def _is_hopeless(descent: Descent, best: Iterate) -> bool:
     """Tell whether the criterion means nothing here: at a cliff, or with every class predicted exactly."""
     family = descent.problem.family
-    has_classes = family.categorical or (family.discrete and not family.signed)
+    has_classes = family.categorical or (family.discrete and not family.loss_is_loglik)
     separated = has_classes and best.surrogate.model.deviance < _SEPARATED
-    return not np.isfinite(best.value) or separated or (family.signed and bool(best.failure))
+    return not np.isfinite(best.value) or separated or (family.loss_is_loglik and bool(best.failure))
 
 
 def _jump(descent: Descent, start: Quadratic, origin: Iterate, x: Array) -> Iterate:

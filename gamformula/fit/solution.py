@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from gamformula.fit.cone import Face
-from gamformula.fit.penalty import Strength, Taylor
-from gamformula.fit.problem import Drift, Quadratic
+from gamformula.fit.penalty import Taylor, TotalPenalty
+from gamformula.fit.problem import ParameterDerivatives, Quadratic
 from gamformula.linalg import EPSILON, Array
 from gamformula.matrix import Bordered, Factorisation
 
@@ -22,15 +22,17 @@ class Solution:
     complexity does not jump when a constraint starts to bind.
     """
 
-    def __init__(self, model: Quadratic, strength: Strength, drift: Drift | None = None) -> None:
-        self.model, self.strength, self.drift = model, strength, drift
-        self.hessian = strength.added_to(model.information)
+    def __init__(
+        self, model: Quadratic, total_penalty: TotalPenalty, drift: ParameterDerivatives | None = None
+    ) -> None:
+        self.model, self.total_penalty, self.drift = model, total_penalty, drift
+        self.hessian = total_penalty.added_to(model.information)
         self.factor = Factorisation(self.hessian)
-        descent = model.score - strength @ model.coefficients
+        descent = model.score - total_penalty @ model.coefficients
         self.step = self.factor.solve(descent)
         self.coefficients = model.coefficients + self.step
         self.decrement = float(descent @ self.step)  # the fall in penalised deviance that the step promises
-        cone = strength.penalty.cone
+        cone = total_penalty.penalty.cone
         self.face = None if cone is None else Face.nearest(cone, self.factor, self.coefficients)
         if self.face:
             self.coefficients = self.face.project(self.coefficients)
@@ -48,7 +50,7 @@ class Solution:
         model = self.model
         value = model.deviance - self.step @ (2 * model.score - model.information @ self.step)
         return float(
-            value if model.signed else max(value, 16 * EPSILON * model.deviance, 0) + model.resolution
+            value if model.loss_is_loglik else max(value, 16 * EPSILON * model.deviance, 0) + model.resolution
         )
 
     @cached_property
@@ -58,7 +60,7 @@ class Solution:
     @cached_property
     def pulls(self) -> Array:
         """Half the derivative of the objective's gradient in each parameter, as columns."""
-        pulls = self.strength.pulls(self.coefficients)
+        pulls = self.total_penalty.pulls(self.coefficients)
         return np.hstack([pulls, -self.drift.cross]) if self.drift else pulls
 
     @cached_property
@@ -68,23 +70,23 @@ class Solution:
 
     def linear(self, direction: Array) -> Taylor:
         """Expand ``direction @ step``."""
-        gradient, count = direction @ self.slopes, len(self.strength.parts)
+        gradient, count = direction @ self.slopes, len(self.total_penalty.parts)
         half = np.zeros((len(gradient),) * 2)
-        half[:count] = -self.strength.pulls(self._response(direction)).T @ self.slopes
+        half[:count] = -self.total_penalty.pulls(self._response(direction)).T @ self.slopes
         half[:count, :count] += np.diag(gradient[:count] / 2)
         return Taylor(float(direction @ self.step), gradient, half + half.T)
 
     def expand_deviance(self) -> Taylor:
-        _, gradient, hessian = self.linear(-2 * (self.strength @ self.coefficients))
+        _, gradient, hessian = self.linear(-2 * (self.total_penalty @ self.coefficients))
         return Taylor(
             self.deviance, gradient, hessian + 2 * self.slopes.T @ (self.model.information @ self.slopes)
         )
 
     def expand_penalised_deviance(self) -> Taylor:
-        count = len(self.strength.parts)
+        count = len(self.total_penalty.parts)
         gradient, hessian = self.coefficients @ self.pulls[:, :count], 2 * self.pulls.T @ self.slopes
         hessian[:count, :count] += np.diag(gradient)
         if self.drift:
             gradient = np.append(gradient, self.drift.gradient - 2 * self.step @ self.drift.cross)
             hessian[count:, count:] += self.drift.hessian
-        return Taylor(self.deviance + self.strength.roughness(self.coefficients), gradient, hessian)
+        return Taylor(self.deviance + self.total_penalty.roughness(self.coefficients), gradient, hessian)

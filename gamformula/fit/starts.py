@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gamformula.fit import newton, pirls, plenty
+from gamformula.fit import large_sample, newton, pirls
 from gamformula.fit.descent import Descent, Iterate
 from gamformula.fit.problem import Pilot, Quadratic
 from gamformula.fit.ranges import Ranges
@@ -25,8 +25,8 @@ def from_pilot(descent: Descent, start: Quadratic, pilot: Pilot) -> Iterate:
     log_sp = best_for(descent, start)
     before = pirls.damped(start, descent.penalty.at(log_sp))
     surrogate = None
-    if descent.count and plenty.applies(criterion) and not start.information.tail:
-        surrogate = plenty.measure_at_once(problem, criterion, before)
+    if descent.count and large_sample.applies(criterion) and not start.information.tail:
+        surrogate = large_sample.measure_at_once(problem, criterion, before)
     model = surrogate.model if surrogate else problem.quadratic(before.coefficients)
 
     # From a pilot that misjudged a rare level or a tail, it can be hundreds of steps back.

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from gamformula.fit.criteria import Criterion, Line
-from gamformula.fit.penalty import Strength, Taylor
+from gamformula.fit.penalty import Taylor, TotalPenalty
 from gamformula.fit.problem import Curvature, Problem, Quadratic
 from gamformula.fit.solution import Solution
 from gamformula.linalg import Array, NotPositiveDefinite
@@ -46,18 +46,23 @@ class Surrogate:
 
     @classmethod
     def measure(
-        cls, problem: Problem, criterion: Criterion, model: Quadratic, strength: Strength, rough: bool = False
+        cls,
+        problem: Problem,
+        criterion: Criterion,
+        model: Quadratic,
+        total_penalty: TotalPenalty,
+        rough: bool = False,
     ) -> Self:
-        """Take the passes over the rows that make the surrogate accurate near `strength`.
+        """Take the passes over the rows that make the surrogate accurate near `total_penalty`.
 
         A `rough` one ignores how the weights move, unless the family has parameters to estimate.
         """
         family = problem.family
         expected = problem.quadratic(model.coefficients, expected=True) if criterion.expected else None
         surrogate = cls(criterion, model, family.parameters, expected)
-        if family.linear or not (len(family.parameters) or (len(strength.parts) and not rough)):
+        if family.linear or not (len(family.parameters) or (len(total_penalty.parts) and not rough)):
             return surrogate
-        middle = criterion.sensitivity(Solution(expected or model, strength))
+        middle = criterion.sensitivity(Solution(expected or model, total_penalty))
         return replace(surrogate, curvature=problem.curvature(model.coefficients, middle, criterion.expected))
 
     @property
@@ -93,7 +98,7 @@ class Surrogate:
         try:
             solution = self.solve(x)
             complexity = criterion.complexity(
-                Solution(self.expected, solution.strength) if self.expected else solution
+                Solution(self.expected, solution.total_penalty) if self.expected else solution
             )
         except NotPositiveDefinite:
             return Taylor(np.inf, np.zeros_like(x), np.eye(len(x)))
@@ -112,7 +117,7 @@ class Surrogate:
 
     def along(self, solution: Solution, line: Line) -> Array:
         """Approximate the surrogate along a line through a solution, up to a constant."""
-        strength, coefficients = solution.strength, solution.coefficients
+        total_penalty, coefficients = solution.total_penalty, solution.coefficients
         vectors, stretch = line.spectrum(solution.inverse)
         head = len(vectors)
         components = coefficients[:head] @ vectors
@@ -122,8 +127,8 @@ class Surrogate:
         path = coefficients[:, None] - (solution.inverse @ directions) @ moves
         squares = self.criterion.penalty.along(path) ** 2
         own_roughness = np.sum((line.root @ path[:head]) ** 2, axis=0)
-        roughness = strength.total @ squares + (line.factors - 1) * own_roughness
-        deviance = solution.deviance + strength.roughness(coefficients) + components @ moves - roughness
+        roughness = total_penalty.total @ squares + (line.factors - 1) * own_roughness
+        deviance = solution.deviance + total_penalty.roughness(coefficients) + components @ moves - roughness
         drift = 0 if self.lever is None else self.lever @ (path - coefficients[:, None])
-        deviance = deviance if self.model.signed else np.maximum(deviance, self.model.resolution)
+        deviance = deviance if self.model.loss_is_loglik else np.maximum(deviance, self.model.resolution)
         return self.criterion.along(solution, line, deviance, roughness, drift)

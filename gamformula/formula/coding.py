@@ -23,7 +23,8 @@ from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.terms import Formula, term_label
 from gamformula.formula.values import Column, Factor
-from gamformula.linalg import Array, check_memory, row_kronecker
+from gamformula.linalg import Array, row_kronecker
+from gamformula.memory import check_memory
 
 INTERCEPT = "(Intercept)"
 MAX_COLUMNS = 1_000_000

@@ -5,7 +5,8 @@ import numpy as np
 from gamformula.errors import UnsuitableData, warn
 from gamformula.formula import arguments
 from gamformula.formula.values import Value
-from gamformula.linalg import Array, check_memory
+from gamformula.linalg import Array
+from gamformula.memory import check_memory
 
 _WELL_OUTSIDE = 0.1  # as a share of the training range
 

@@ -1,6 +1,6 @@
 """Evaluated variables on some rows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -70,3 +70,15 @@ class NewRows:
         result = np.full((len(self.index), *values.shape[1:]), np.nan)
         result[self.complete] = values
         return result
+
+
+def points(rows: Rows, keys: Collection[str], each: int = 1) -> Array:
+    """Return some variables as the columns of an array. A factor gives its codes.
+
+    A row gives a point for each column of any matrices, or else `each` points. Vectors are repeated to match.
+    """
+    columns = [rows.variables[key] for key in keys]
+    values = [c.codes if isinstance(c, Factor) else c.values for c in columns]
+    if (each := max(each, *map(rows.width, keys))) > 1:
+        values = [np.broadcast_to(v if v.ndim > 1 else v[:, None], (len(v), each)).ravel() for v in values]
+    return np.array(values, dtype=float).T

@@ -11,7 +11,7 @@ from itertools import combinations
 
 import numpy as np
 
-from gamformula.design.data import Chunk, Data
+from gamformula.data.base import Chunk, Data
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.errors import listing, warn

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from gamformula.design.layout import Layout, split_rows
+from gamformula.design.layout import Layout
 from gamformula.formula.coding import CodedTerm
 from gamformula.formula.rows import Rows
 from gamformula.inference.averaging import Margins, averaged_columns
 from gamformula.inference.predict import linear_predictors
 from gamformula.linalg import Array, symmetric_root
 from gamformula.matrix import Bordered
+from gamformula.parallel import split_rows
 
 _DRAWS = 10_000
 _RUN_NUMBERS, _RUN_ROWS = 2**21, 256
@@ -89,8 +90,8 @@ class Contrasts:
         """Return the standard errors."""
         across, variances = covariance @ self.shift, np.zeros(len(self))
         if self._plain:
-            values, spreads = self._predict(across, covariance)
-            variances = spreads[:, self.predictor, self.predictor] + 2 * values[:, self.predictor]
+            values, eta_covariance = self._predict(across, covariance)
+            variances = eta_covariance[:, self.predictor, self.predictor] + 2 * values[:, self.predictor]
         else:
             for run, used, matrix in self._runs():
                 variances[run] = np.sum(

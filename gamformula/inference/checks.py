@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy import spatial, special
 
-from gamformula.design.layout import split_rows
-from gamformula.design.smooth import SmoothColumns, points
+from gamformula.design.smooth import SmoothColumns
 from gamformula.design.terms import Design, Term
 from gamformula.families import Family, Response
-from gamformula.formula.rows import Rows
+from gamformula.formula.rows import Rows, points
 from gamformula.formula.values import Factor
 from gamformula.inference import statistics
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array
+from gamformula.parallel import split_rows
 
 MOST_ROWS = 5000  # in one test or plot
 _SHUFFLES = 400

@@ -6,8 +6,9 @@ from scipy import linalg
 
 from gamformula.design.terms import Design, Term, as_array
 from gamformula.inference.tables import table
-from gamformula.linalg import Array, check_memory, symmetric_root
+from gamformula.linalg import Array, symmetric_root
 from gamformula.matrix import Bordered
+from gamformula.memory import check_memory
 
 MEASURES = ["worst", "observed", "estimate"]
 _RANK_TOLERANCE = 1e-13  # on squared lengths

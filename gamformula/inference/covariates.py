@@ -17,7 +17,8 @@ from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.table import Table
 from gamformula.formula.times import as_durations, as_times
 from gamformula.formula.values import Column, Factor, Numeric
-from gamformula.linalg import Array, check_memory
+from gamformula.linalg import Array
+from gamformula.memory import check_memory
 
 _RESERVED = ("estimate", "se", "lower", "upper", "first", "second", "quantile")
 _KEEP_LEVELS = ("factor", "as.factor", "C", "ordered", "as.ordered", "relevel", "droplevels")

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from gamformula.design.data import Chunk, Data
+from gamformula.data.base import Chunk, Data
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.families import Beta, Binomial, Family, Gaussian, Poisson, ScaledT

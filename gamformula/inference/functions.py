@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from gamformula.bases import Basis
-from gamformula.design.data import Chunk, Data
+from gamformula.data.base import Chunk, Data
 from gamformula.design.functional import FunctionalColumns
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout

@@ -8,8 +8,8 @@ Cook's usual formula.
 
 import numpy as np
 
-from gamformula.design.data import Data, ModelShards
-from gamformula.design.layout import split_rows
+from gamformula.data.base import Data
+from gamformula.design.shards import ModelShards
 from gamformula.design.terms import Design
 from gamformula.families import Family, Response
 from gamformula.fit.shards import Shard
@@ -18,6 +18,7 @@ from gamformula.formula.rows import Rows
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.predict import linear_predictors
 from gamformula.linalg import Array
+from gamformula.parallel import split_rows
 
 _BLOCK = 2**19
 _SINGULAR = 1e-10  # the row has a coefficient to itself, so there is no fit without it
@@ -32,13 +33,15 @@ def influence(
     unit = posterior.scale * posterior.edf.sum()
 
     for run in split_rows(len(rows), _BLOCK):
-        spreads = linear_predictors(layout, rows.take(run), np.zeros(layout.size), middle)[1]
+        eta_covariance = linear_predictors(layout, rows.take(run), np.zeros(layout.size), middle)[1]
         _, score, information = family.derivatives(response.take(run), eta[run], expected=family.fisher)
-        rest = identity - information @ spreads
+        rest = identity - information @ eta_covariance
         usable = np.abs(np.linalg.det(rest)) > _SINGULAR
         moves = np.linalg.solve(np.where(usable[:, None, None], rest, identity), score[:, :, None])[:, :, 0]
-        result[run, 0] = np.einsum("njk,nkj->n", spreads, information)
-        result[run, 1] = np.where(usable, np.einsum("nj,njk,nk->n", moves, spreads, moves) / unit, np.nan)
+        result[run, 0] = np.einsum("njk,nkj->n", eta_covariance, information)
+        result[run, 1] = np.where(
+            usable, np.einsum("nj,njk,nk->n", moves, eta_covariance, moves) / unit, np.nan
+        )
     return result
 
 

@@ -62,12 +62,12 @@ def slope_keys(design: Design, recipe: Recipe) -> list[str]:
     ]
 
 
-def new_group_spreads(
+def new_group_covariance(
     design: Design, recipe: Recipe, posterior: Posterior, rows: Rows, wanted: Collection[str]
 ) -> Array:
     """Return what such effects add to the covariance of each row's linear predictors, shape (n, K, K)."""
     layout = design.layout
-    spreads = np.zeros((len(rows), *(max(layout.predictors) + 1,) * 2))
+    eta_covariance = np.zeros((len(rows), *(max(layout.predictors) + 1,) * 2))
     for term in design.smooths:
         new = _lacks_effect(design, recipe, term, rows, wanted)
         if new.any():
@@ -75,8 +75,10 @@ def new_group_spreads(
                 _as_first_level(design, recipe, term, rows.take(new)),
                 _prior(design, posterior, term),
             )
-            spreads[new] += linear_predictors(layout, own, np.zeros(layout.size), prior, {term.label})[1]
-    return spreads
+            eta_covariance[new] += linear_predictors(layout, own, np.zeros(layout.size), prior, {term.label})[
+                1
+            ]
+    return eta_covariance
 
 
 def new_group_effects(
@@ -146,9 +148,9 @@ def _loadings(design: Design, posterior: Posterior, term: Term, rows: Rows) -> A
 
 def _prior(design: Design, posterior: Posterior, term: Term) -> Bordered:
     """Return the prior covariance of a term's penalised part, in the layout's columns."""
-    strength, covariance, span = posterior.strength, posterior.covariance, design.internal(term)
+    total_penalty, covariance, span = posterior.total_penalty, posterior.covariance, design.internal(term)
     head, side, tail = np.zeros_like(covariance.head), None, None
-    variances = np.where(strength.diagonal[span] > 0, posterior.scale / strength.diagonal[span], 0)
+    variances = np.where(total_penalty.diagonal[span] > 0, posterior.scale / total_penalty.diagonal[span], 0)
     if covariance.tail:
         side, blocks = np.zeros_like(covariance.side), np.zeros_like(covariance.tail.blocks)
         if term.source == design.layout.tail:
@@ -156,6 +158,6 @@ def _prior(design: Design, posterior: Posterior, term: Term) -> Bordered:
         tail = LowRank.of_blocks(blocks)
     if term.source != design.layout.tail:
         head[span, span] = np.diag(variances)
-        if strength.dense is not None and strength.dense[span, span].any():
-            head[span, span] = posterior.scale * linalg.pinvh(strength.dense[span, span])
+        if total_penalty.dense is not None and total_penalty.dense[span, span].any():
+            head[span, span] = posterior.scale * linalg.pinvh(total_penalty.dense[span, span])
     return design.to_columns.congruent(Bordered(head, side, tail))

@@ -108,7 +108,7 @@ def _lacking_from_model(posterior: Posterior, own: slice, free: Array, lines: Li
 def _unpenalised_elsewhere(posterior: Posterior, own: slice) -> Array:
     """Return the places of the other terms' coefficients whose penalty is nothing beside their information."""
     information = posterior.information.head.diagonal()
-    penalised_information = posterior.strength.added_to(posterior.information).head.diagonal()
+    penalised_information = posterior.total_penalty.added_to(posterior.information).head.diagonal()
     unpenalised = penalised_information - information <= _ROUNDING * np.abs(information)
     unpenalised[own] = False
     return np.flatnonzero(unpenalised)
@@ -121,13 +121,13 @@ def _with_free_lines(
 
     The last `repeated` of the lines are in the model twice, so any penalty of their own holds them at zero.
     """
-    strength, penalty = posterior.strength, posterior.penalty
+    total_penalty, penalty = posterior.total_penalty, posterior.penalty
     coupled = np.flatnonzero(penalty.extra[:, own].any(axis=1))
     # A root of the penalty keeps its weak parts accurate beside the strong.
     root = np.vstack(
         [
-            np.diag(np.sqrt(strength.diagonal[own])),
-            np.sqrt(strength.total[penalty.size + coupled, None]) * penalty.extra[coupled, own],
+            np.diag(np.sqrt(total_penalty.diagonal[own])),
+            np.sqrt(total_penalty.total[penalty.size + coupled, None]) * penalty.extra[coupled, own],
         ]
     )
     lines = np.hstack([free, penalised])
@@ -138,7 +138,7 @@ def _with_free_lines(
     )
     rotation = Transform((own.start, np.hstack([lines, rest @ axes.T]).T))
 
-    fixed = strength.total.copy()
+    fixed = total_penalty.total.copy()
     holding = np.full(repeated, posterior.information.diagonal()[own].max())
     fixed[own] = np.concatenate([np.zeros(lines.shape[1] - repeated), holding, singular_values**2])
     fixed[penalty.size + coupled] = 0
@@ -146,5 +146,5 @@ def _with_free_lines(
     freed = replace(
         posterior, information=rotation.congruent(posterior.information), penalty=changed, log_sp=np.zeros(0)
     )
-    working_score = rotation @ (strength.added_to(posterior.information) @ posterior.coefficients)
+    working_score = rotation @ (total_penalty.added_to(posterior.information) @ posterior.coefficients)
     return replace(freed, coefficients=freed.inverse @ working_score)

@@ -9,7 +9,7 @@ from scipy import linalg
 from gamformula.design.terms import Design
 from gamformula.fit.cone import Face
 from gamformula.fit.hessian import LEVELLED_OFF
-from gamformula.fit.penalty import Penalty, Strength
+from gamformula.fit.penalty import Penalty, TotalPenalty
 from gamformula.linalg import Array, triangular_inverse
 from gamformula.matrix import Bordered, Factorisation, LowRank, Transform
 from gamformula.parallel import product
@@ -47,13 +47,13 @@ class Posterior:
     binding: Array | None = None
 
     @cached_property
-    def strength(self) -> Strength:
+    def total_penalty(self) -> TotalPenalty:
         return self.penalty.at(self.log_sp)
 
     @cached_property
     def inverse(self) -> Bordered:
         """(XᵀWX + S)⁻¹."""
-        return Factorisation(self.strength.added_to(self.information)).inverse()
+        return Factorisation(self.total_penalty.added_to(self.information)).inverse()
 
     @cached_property
     def covariance(self) -> Bordered:
@@ -71,18 +71,18 @@ class Posterior:
         size = len(self.coefficients)
         if self.binding is None or self.penalty.cone is None:
             return np.zeros(size)
-        factor = Factorisation(self.strength.added_to(self.information))
+        factor = Factorisation(self.total_penalty.added_to(self.information))
         blocked = Face.of(self.penalty.cone, factor, self.binding, size).blocked
         return np.einsum("ij,ij->i", blocked, self.information @ blocked)
 
     @cached_property
     def reference_df(self) -> Array:
         """The diagonal of 2F − F², which is I − (I − F)²."""
-        return 1 - self._times_penalty(self.strength.between(self.inverse))
+        return 1 - self._times_penalty(self.total_penalty.between(self.inverse))
 
     def _times_penalty(self, matrix: Bordered) -> Array:
         """Return the diagonal of ``matrix @ S``."""
-        diagonal, dense = matrix.diagonal() * self.strength.diagonal, self.strength.dense
+        diagonal, dense = matrix.diagonal() * self.total_penalty.diagonal, self.total_penalty.dense
         if dense is not None:
             diagonal[: len(dense)] += np.einsum("ij,ij->i", matrix.head, dense)
         return diagonal

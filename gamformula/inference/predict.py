@@ -16,8 +16,9 @@ from gamformula.families.links import Link
 from gamformula.formula.curves import outside_notes
 from gamformula.formula.rows import Rows
 from gamformula.inference.posterior import Posterior
-from gamformula.linalg import Array, check_memory
+from gamformula.linalg import Array
 from gamformula.matrix import Bordered
+from gamformula.memory import check_memory
 from gamformula.parallel import threaded_map
 
 _ESTIMABLE = 1e-4
@@ -35,7 +36,10 @@ def linear_predictors(
     `columns` and `covariance` are in the layout's own columns. Without that the covariances are empty.
     """
     count = max(layout.predictors) + 1
-    values, spreads = np.zeros((len(rows), count)), np.zeros((len(rows) if covariance else 0, count, count))
+    values, eta_covariance = (
+        np.zeros((len(rows), count)),
+        np.zeros((len(rows) if covariance else 0, count, count)),
+    )
     middle = covariance.on_pattern() if covariance else None
 
     def fill(run: slice) -> None:
@@ -46,15 +50,15 @@ def linear_predictors(
         for k, matrix in enumerate(matrices):
             values[run, k] = matrix.matvec(columns)
             for j, other in enumerate(matrices[: k + 1]):
-                spreads[run, k, j] = spreads[run, j, k] = matrix.row_quadratic(middle, other)
+                eta_covariance[run, k, j] = eta_covariance[run, j, k] = matrix.row_quadratic(middle, other)
 
     list(threaded_map(fill, layout.runs(len(rows)) if len(rows) else []))
-    return values, spreads
+    return values, eta_covariance
 
 
-def standard_errors(spreads: Array) -> Array:
+def standard_errors(eta_covariance: Array) -> Array:
     """Return the standard errors, shape (n, K), that rows' covariances imply."""
-    return np.sqrt(np.maximum(spreads.diagonal(axis1=1, axis2=2), 0))
+    return np.sqrt(np.maximum(eta_covariance.diagonal(axis1=1, axis2=2), 0))
 
 
 def through_link(link: Link, estimate: Array, se: Array, lower: Array, upper: Array) -> tuple[Array, ...]:

@@ -12,10 +12,9 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from gamformula.design.layout import split_rows
 from gamformula.families import Family
 from gamformula.linalg import EPSILON, Array
-from gamformula.parallel import threaded_map
+from gamformula.parallel import split_rows, threaded_map
 
 _NODES = (4, 9, 41, 161, 641)  # along the first predictor; each rule checks the answer of the one before
 _AGREEMENT = 1e-3  # between two rules, as a share of the probability in the tail
@@ -35,9 +34,11 @@ class Mixture:
     scale: float
 
     @classmethod
-    def of(cls, family: Family, eta: Array, spreads: Array, weights: Array, scale: float, count: int) -> Self:
+    def of(
+        cls, family: Family, eta: Array, eta_covariance: Array, weights: Array, scale: float, count: int
+    ) -> Self:
         nodes, masses = _rule(count, eta.shape[1])
-        points = eta[:, None] + nodes @ _lower_roots(spreads).transpose(0, 2, 1)
+        points = eta[:, None] + nodes @ _lower_roots(eta_covariance).transpose(0, 2, 1)
         allowed = family.allows(family.responses(points.reshape(-1, eta.shape[1]))[:, 0])
         return cls(family, points, masses * allowed.reshape(len(eta), -1), weights, scale)
 
@@ -53,20 +54,24 @@ class Mixture:
 
 
 def response_quantile(
-    family: Family, eta: Array, spreads: Array | None, weights: Array, scale: float, probability: float
+    family: Family, eta: Array, eta_covariance: Array | None, weights: Array, scale: float, probability: float
 ) -> Array:
     """Return the smallest response at which each row's distribution function reaches the probability.
 
-    `spreads`, of shape (n, K, K), is the uncertainty in `eta`. Without it `eta` is taken as known.
+    `eta_covariance`, of shape (n, K, K), is the uncertainty in `eta`. Without it `eta` is taken as known.
     """
     result, pending = np.full(len(eta), np.nan), np.arange(len(eta))
-    rules = [(1, 1)] if spreads is None else list(pairwise((*_NODES, _NODES[-1])))
-    spreads = np.broadcast_to(0.0, (*eta.shape, eta.shape[1])) if spreads is None else spreads
+    rules = [(1, 1)] if eta_covariance is None else list(pairwise((*_NODES, _NODES[-1])))
+    eta_covariance = (
+        np.broadcast_to(0.0, (*eta.shape, eta.shape[1])) if eta_covariance is None else eta_covariance
+    )
 
     def solve(counts: tuple[int, int], rows: Array) -> Array:
         """Fill in some rows, and return those that need a finer rule."""
         own = np.arange(len(rows))
-        coarse, fine = (Mixture.of(family, eta[rows], spreads[rows], weights[rows], scale, n) for n in counts)
+        coarse, fine = (
+            Mixture.of(family, eta[rows], eta_covariance[rows], weights[rows], scale, n) for n in counts
+        )
         result[rows] = found = _invert(
             coarse, probability, *_first_guess(family, eta[rows], weights[rows], scale)
         )
@@ -99,10 +104,10 @@ def _rule(count: int, predictors: int) -> tuple[Array, Array]:
     return nodes, masses.prod(axis=1)
 
 
-def _lower_roots(spreads: Array) -> Array:
+def _lower_roots(eta_covariance: Array) -> Array:
     """Return each row's Cholesky factor, which LAPACK would refuse if a predictor had no variance."""
-    roots, rest = np.zeros(spreads.shape), np.array(spreads)
-    for k in range(spreads.shape[1]):
+    roots, rest = np.zeros(eta_covariance.shape), np.array(eta_covariance)
+    for k in range(eta_covariance.shape[1]):
         pivot = rest[:, k, k, None]
         roots[:, k:, k] = np.where(pivot <= 0, 0, rest[:, k:, k] / np.sqrt(pivot))
         rest -= roots[:, :, k, None] * roots[:, None, :, k]

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from gamformula.design.data import Chunk, Data
+from gamformula.data.base import Chunk, Data
 from gamformula.design.layout import Layout
 from gamformula.design.terms import Design
 from gamformula.errors import listing

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from gamformula.design.layout import split_rows
 from gamformula.design.terms import Design
 from gamformula.errors import DataError
 from gamformula.families import Family
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
 from gamformula.matrix import Bordered, LowRank
+from gamformula.parallel import split_rows
 
 _BATCH_NUMBERS = 2**22
 

@@ -21,8 +21,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from gamformula.data.base import Chunk, Data
 from gamformula.design.cycles import GuessedCycle, guessed_cycles
-from gamformula.design.data import Chunk, Data
 from gamformula.design.functional import FunctionalColumns
 from gamformula.design.layout import Layout
 from gamformula.design.spec import SmoothSpec

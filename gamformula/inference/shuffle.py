@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from gamformula.design.layout import split_rows
 from gamformula.errors import FormulaError
 from gamformula.families import Response
 from gamformula.formula.rows import Rows
 from gamformula.formula.values import Factor
 from gamformula.linalg import Array
+from gamformula.parallel import split_rows
 
 _STEPS = 2**30 - 1  # values are rounded to this share of their range, above the noise of a learned transform
 

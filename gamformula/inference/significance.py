@@ -100,7 +100,7 @@ def random_effect_test(posterior: Posterior, own: slice, random: list[slice], re
     The coefficients in `random` are other random effects, which vary from sample to sample under the
     null hypothesis. All other terms are taken as fixed.
     """
-    inverse, strength = posterior.inverse, posterior.strength
+    inverse, total_penalty = posterior.inverse, posterior.total_penalty
     is_random = np.zeros(inverse.size, dtype=bool)
     for places in random:
         is_random[places] = True
@@ -108,11 +108,13 @@ def random_effect_test(posterior: Posterior, own: slice, random: list[slice], re
     if own.start < len(inverse.head):
         precision = _schur(metric.head, own) if random else Cholesky(inverse.head[own, own]).inverse()
         gains = inverse @ np.eye(inverse.size, own.stop - own.start, -own.start)
-        spread = posterior.information.plus(np.where(is_random, strength.diagonal, 0))
+        spread = posterior.information.plus(np.where(is_random, total_penalty.diagonal, 0))
         return _spectral_test(
             estimate, precision, product(gains.T, spread @ gains), posterior.scale, residual_df
         )
-    sampling = inverse + inverse.sandwich(np.where(is_random, 0, strength.diagonal), strength.dense) * -1.0
+    sampling = (
+        inverse + inverse.sandwich(np.where(is_random, 0, total_penalty.diagonal), total_penalty.dense) * -1.0
+    )
     assert metric.tail and sampling.tail
     schur = (
         metric.tail
@@ -146,11 +148,11 @@ def _test_metric(posterior: Posterior, is_random: Array) -> Bordered:
     coefficients, plus GᵀS⁻¹G for their cross-product G with the random effects; that is the
     statistic that mgcv reports. The null law accounts for the metric, so the test is valid with any.
     """
-    hessian = posterior.strength.added_to(posterior.information)
+    hessian = posterior.total_penalty.added_to(posterior.information)
     if not is_random.any():
         return hessian
     split, information = len(hessian.head), posterior.information
-    variances = np.where(is_random, 1 / np.where(is_random, posterior.strength.diagonal, 1), 0)
+    variances = np.where(is_random, 1 / np.where(is_random, posterior.total_penalty.diagonal, 1), 0)
     metric = hessian + information.sandwich(variances)
     kept = np.flatnonzero(~is_random[:split])
     metric = (

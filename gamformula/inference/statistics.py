@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from gamformula.design.layout import split_rows
 from gamformula.families import ExponentialFamily, Family, Response
 from gamformula.fit.problem import Problem
 from gamformula.fit.shards import Predicted
 from gamformula.linalg import EPSILON, Array
+from gamformula.parallel import split_rows
 
 RESIDUAL_TYPES = ("deviance", "pearson", "scaled.pearson", "working", "response")
 _NEARLY_PERFECT = 1e-4  # a row's scaled deviance, per unit of weight; the cauchit link stops at 3e-5
@@ -135,7 +135,7 @@ def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple
     nearly_perfect = _NEARLY_PERFECT * (family.dispersion or 1) * response.weights
     ours, flat = roots * raw, roots * (response.y - mean)
     sums = [
-        (family.loss(response, eta) if family.signed else deviance).sum(),
+        (family.loss(response, eta) if family.loss_is_loglik else deviance).sum(),
         deviance.sum(),
         np.nan if null is None else null.sum(),
         pearson.sum(),

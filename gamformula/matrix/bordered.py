@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from gamformula.linalg import Array, Cholesky, NotPositiveDefinite, check_memory
+from gamformula.linalg import Array, Cholesky, NotPositiveDefinite
+from gamformula.memory import check_memory
 from gamformula.parallel import product
 
 _SPARSE_FROM, _SPARSE_SHARE = 200, 0.04  # columns of the side, and the share of its entries that are not zero

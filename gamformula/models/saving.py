@@ -22,21 +22,21 @@ from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Use
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.statistics import Statistics
-from gamformula.local.direct import Window
-from gamformula.local.grid import Grid
-from gamformula.local.regression import Settings, Smooth
-from gamformula.local.sources import Sites, Sources
-from gamformula.local.surface import Surface
 from gamformula.matrix import Bordered, LowRank
-from gamformula.models import archive
-from gamformula.models.loess_result import LoessFit, LoessModel
-from gamformula.models.model import Model
-from gamformula.models.net_engine import NetModel
-from gamformula.models.net_result import NetFit
-from gamformula.models.result import Fit
-from gamformula.models.spline_result import SplineFit, SplineModel
-from gamformula.net.validation import Validation
-from gamformula.spline.smoother import Spline
+from gamformula.models.additive.model import Model
+from gamformula.models.additive.result import Fit
+from gamformula.models.elastic_net.engine import NetModel
+from gamformula.models.elastic_net.numerics.validation import Validation
+from gamformula.models.elastic_net.result import NetFit
+from gamformula.models.loess.numerics.direct import Window
+from gamformula.models.loess.numerics.grid import VertexGrid
+from gamformula.models.loess.numerics.regression import LoessControl, Smooth
+from gamformula.models.loess.numerics.sources import Sites, Sources
+from gamformula.models.loess.numerics.surface import Surface
+from gamformula.models.loess.result import LoessFit, LoessModel
+from gamformula.models.smoothing_spline.numerics.smoother import Spline
+from gamformula.models.smoothing_spline.result import SplineFit, SplineModel
+from gamformula.storage import archive
 
 RESULTS: dict[str, type] = {
     "fit": Fit,
@@ -70,13 +70,13 @@ TYPES: dict[str, type] = {
     "statistics": Statistics,
     "model": Model,
     "loess model": LoessModel,
-    "loess settings": Settings,
+    "loess settings": LoessControl,
     "loess smooth": Smooth,
     "loess surface": Surface,
     "loess window": Window,
     "loess sites": Sites,
     "loess sources": Sources,
-    "loess grid": Grid,
+    "loess grid": VertexGrid,
     "spline model": SplineModel,
     "spline": Spline,
     "net model": NetModel,

@@ -10,8 +10,9 @@ from scipy.spatial import KDTree
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.recipe import Recipe
 from gamformula.inference.covariates import Covariate
-from gamformula.linalg import Array, numerics
+from gamformula.linalg import Array
 from gamformula.models.base import ModelData, Result, TrainingData
+from gamformula.threads import numerics
 
 _CURVE_POINTS, _SURFACE_SIDE = 200, 40
 _TOO_FAR = 0.1  # from any row, as a share of the ranges

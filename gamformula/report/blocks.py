@@ -14,7 +14,7 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellTable:
     """A titled table of formatted cells. If `p_values` are given they form a last column, with stars."""
 
     title: str
@@ -37,4 +37,4 @@ class Grid:
         return bool(self.p_values and any(map(numbers.stars, self.p_values[1])))
 
 
-Block = Paragraph | Grid
+Block = Paragraph | CellTable

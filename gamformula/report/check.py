@@ -8,7 +8,7 @@ import pandas as pd
 from gamformula.families import Family
 from gamformula.inference.checks import Dispersion
 from gamformula.inference.statistics import Statistics
-from gamformula.report.document import Block, Grid, Paragraph, Report, footnotes
+from gamformula.report.document import Block, CellTable, Paragraph, Report, footnotes
 from gamformula.report.numbers import fixed, p_value
 
 _SIGNIFICANT, _STRONG = 0.05, 0.01  # with room left in the basis, it takes stronger evidence
@@ -90,7 +90,7 @@ class Check(Report):
             k, edf, index, p_values = self.basis.to_numpy().T
             columns = {"k'": fixed(k, 0), "edf": fixed(edf, 2), "k-index": fixed(index, 2)}
             title = "Basis dimensions (a low p-value with edf near k' means that k is too low):"
-            blocks.append(Grid(title, list(self.basis.index), columns, ("p-value", p_values)))
+            blocks.append(CellTable(title, list(self.basis.index), columns, ("p-value", p_values)))
         if self.dispersion:
             ratio, p = self.dispersion
             blocks.append(

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from tabulate import DataRow, TableFormat, tabulate
 
 from gamformula.report import markup, numbers
-from gamformula.report.blocks import Block, Grid, Paragraph
+from gamformula.report.blocks import Block, CellTable, Paragraph
 
-__all__ = ["Block", "Grid", "Paragraph", "Report", "footnotes"]
+__all__ = ["Block", "CellTable", "Paragraph", "Report", "footnotes"]
 
 _WIDTH = 100
 _R_STYLE = TableFormat(None, None, None, None, DataRow("", " ", ""), DataRow("", " ", ""), 0, None)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tabulate import tabulate
 
-from gamformula.report.blocks import Block, Grid, Paragraph
+from gamformula.report.blocks import Block, CellTable, Paragraph
 from gamformula.report.numbers import SIGNIFICANCE_KEY
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|$~&#!]|^[-+=](?!\d)|(?<=^\d)[.)](?= )")
@@ -31,7 +31,7 @@ def as_html(blocks: Sequence[Block]) -> str:
     def escape(text: str) -> str:  # notebooks look for mathematics between dollar signs, but not across tags
         return html.escape(text).replace("$", "<span>$</span>")
 
-    def table(grid: Grid) -> str:
+    def table(grid: CellTable) -> str:
         header, rows, alignment = grid.cells()
 
         def line(cells: Sequence[str], tag: str) -> str:
@@ -55,7 +55,7 @@ def as_markdown(blocks: Sequence[Block]) -> str:
     def escape(text: str) -> str:
         return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
 
-    def table(grid: Grid) -> str:
+    def table(grid: CellTable) -> str:
         return f"{escape(grid.title)}\n\n{_tabulated(grid, escape, 'pipe')}"
 
     return _render(blocks, lambda lines: "  \n".join(map(escape, lines)), table)
@@ -67,7 +67,7 @@ def as_latex(blocks: Sequence[Block]) -> str:
     def escape(text: str) -> str:
         return " ".join(text.split()).translate(str.maketrans(_LATEX))
 
-    def table(grid: Grid) -> str:
+    def table(grid: CellTable) -> str:
         title, body = escape(grid.title), _tabulated(grid, escape, "latex_raw")
         return f"\\noindent {title}\\par\\smallskip\n\\noindent{body}\\par\\medskip"
 
@@ -76,7 +76,7 @@ def as_latex(blocks: Sequence[Block]) -> str:
     )
 
 
-def _tabulated(grid: Grid, escape: Callable[[str], str], style: str) -> str:
+def _tabulated(grid: CellTable, escape: Callable[[str], str], style: str) -> str:
     header, rows, alignment = grid.cells()
     cells = [list(map(escape, row)) for row in rows]
     return tabulate(
@@ -85,7 +85,7 @@ def _tabulated(grid: Grid, escape: Callable[[str], str], style: str) -> str:
 
 
 def _render(
-    blocks: Sequence[Block], paragraph: Callable[[Sequence[str]], str], table: Callable[[Grid], str]
+    blocks: Sequence[Block], paragraph: Callable[[Sequence[str]], str], table: Callable[[CellTable], str]
 ) -> str:
     parts = []
     for block in blocks:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import listing
-from gamformula.report.document import Block, Grid, Paragraph, Report, footnotes
+from gamformula.report.document import Block, CellTable, Paragraph, Report, footnotes
 from gamformula.report.numbers import significant
 
 _MOST_SHOWN = 60
@@ -64,7 +64,7 @@ class NetSummary(Report):
             *footnotes(self.missing, self.remarks, self.warnings),
         ]
 
-    def _fits(self) -> Grid:
+    def _fits(self) -> CellTable:
         fits = self.fits
         columns = {
             "lam": [significant(value) for value in fits["lam"]],
@@ -72,11 +72,11 @@ class NetSummary(Report):
             "Deviance explained": [f"{100 * max(share, 0):.1f}%" for share in fits["deviance_explained"]],
         }
         if self.folds is None:
-            return Grid("Penalty:", [""], columns)
+            return CellTable("Penalty:", [""], columns)
         measure = "MSE" if self.family == "gaussian" else "deviance"
         columns[f"CV {measure}"] = [significant(value) for value in fits["error"]]
         columns["SE"] = [significant(value) for value in fits["se"]]
-        return Grid(f"Penalty, by {self.folds}-fold cross-validation:", list(fits.index), columns)
+        return CellTable(f"Penalty, by {self.folds}-fold cross-validation:", list(fits.index), columns)
 
     def _coefficients(self) -> list[Block]:
         """List them all if they are few, and otherwise the first that are not zero."""
@@ -90,4 +90,7 @@ class NetSummary(Report):
             name.replace("estimate", "Estimate"): [significant(x) if x else "." for x in np.asarray(values)]
             for name, values in table.items()
         }
-        return [Grid("Coefficients:", list(table.index), columns), *([Paragraph(notes)] if notes else [])]
+        return [
+            CellTable("Coefficients:", list(table.index), columns),
+            *([Paragraph(notes)] if notes else []),
+        ]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gamformula.inference.significance import chi_squared_test
 from gamformula.inference.statistics import Statistics
-from gamformula.report.document import Block, Grid, Paragraph, Report, footnotes
+from gamformula.report.document import Block, CellTable, Paragraph, Report, footnotes
 from gamformula.report.numbers import aligned, fixed, p_value, significant
 
 
@@ -53,7 +53,7 @@ class Summary(Report):
         body = {"gam": self._gam, "lm": self._lm, "glm": self._glm}[self.kind]()
         return body + footnotes(self.statistics.missing, self.remarks, self.warnings)
 
-    def _coefficients(self, title: str) -> Grid:
+    def _coefficients(self, title: str) -> CellTable:
         table, letter = self.parametric, "z" if self.statistics.scale_known else "t"
         estimate, error, statistic, p_values = table.to_numpy().T
         cells = aligned(np.append(estimate, error))
@@ -62,7 +62,7 @@ class Summary(Report):
             "Std. Error": cells[len(table) :],
             f"{letter} value": fixed(statistic),
         }
-        return Grid(title, list(table.index), columns, (f"Pr(>|{letter}|)", p_values))
+        return CellTable(title, list(table.index), columns, (f"Pr(>|{letter}|)", p_values))
 
     def _gam(self) -> list[Block]:
         stats = self.statistics
@@ -80,7 +80,7 @@ class Summary(Report):
                 "Chi.sq" if stats.scale_known else "F": fixed(statistic),
             }
             title = "Approximate significance of smooth terms:"
-            blocks.append(Grid(title, list(self.smooths.index), columns, ("p-value", p_values)))
+            blocks.append(CellTable(title, list(self.smooths.index), columns, ("p-value", p_values)))
         criterion = f"-{stats.method}" if stats.method in ("REML", "ML") else stats.method
         fits = {
             f"R-sq.(adj) = {significant(stats.r_squared_adj, 3):>6}": stats.r_squared_adj,
@@ -114,7 +114,7 @@ class Summary(Report):
         call = Paragraph(["Call:", f"lm(formula = {self.formula})"])
         return [
             call,
-            *[Grid("Residuals:", [""], quantiles)] * bool(quantiles),
+            *[CellTable("Residuals:", [""], quantiles)] * bool(quantiles),
             self._coefficients("Coefficients:"),
             Paragraph(lines),
         ]

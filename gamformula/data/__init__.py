@@ -1,0 +1,1 @@
+"""A model's rows, in memory or on Dask, behind one interface."""

@@ -1,0 +1,1 @@
+"""gam, lm and glm: from a formula and a table to a `Fit`."""

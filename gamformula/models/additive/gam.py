@@ -1,0 +1,239 @@
+"""gam, lm and glm: three doors to one engine."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Never
+
+import numpy as np
+
+from gamformula.errors import FormulaError, choose, warn
+from gamformula.families import ExponentialFamily, Family, Gaussian, resolve_family
+from gamformula.models.additive.dependence import check_rho, with_autocorrelation
+from gamformula.models.additive.engine import FitOptions
+from gamformula.models.additive.model import conclude
+from gamformula.models.additive.neighbourhoods import check_ncv, with_neighbourhoods
+from gamformula.models.additive.prepare import prepare
+from gamformula.models.additive.result import Fit
+from gamformula.models.additive.special import optimise_family
+from gamformula.models.additive.unsupported import refuse_arguments, refuse_family, refuse_method
+from gamformula.progress import shown as progress_bar
+from gamformula.threads import numerics
+
+_METHODS = {"REML": "REML", "fREML": "REML", "ML": "ML", "GCV": "GCV", "GCV.Cp": "GCV", "NCV": "NCV"}
+
+
+def gam(
+    formula: str | Sequence[str],
+    data: Any,
+    family: str | Family = "gaussian",
+    *,
+    link: str | None = None,
+    method: str = "REML",
+    weights: Any = None,
+    offset: Any = None,
+    knots: Any = None,
+    boundary: Any = None,
+    neighbours: Any = None,
+    select: bool = False,
+    gamma: float = 1.0,
+    sp: Any = None,
+    scale: float = 0.0,
+    rho: float | str | None = None,
+    ar_start: Any = None,
+    nei: Any = None,
+    env: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+    **unsupported: Never,
+) -> Fit:
+    """Fit a generalized additive model.
+
+    Parameters
+    ----------
+    formula : str or list of str
+        As for mgcv, such as ``"y ~ s(age, k=10) + cc(hour) + te(lon, lat) + factor(edu)"``. A family
+        with several linear predictors takes a list, in which only the first has a response.
+    data : table
+        A pandas, polars or Dask DataFrame, an Arrow table or a dict of arrays. Rows that lack a used value
+        are dropped.
+    family : str or Family, default "gaussian"
+        R's name, in any letter case, or an object from `gamformula.families`.
+    link : str, optional
+        R's name for the link. The default is the family's.
+    method : {"REML", "ML", "GCV", "NCV"}
+        How smoothness is chosen. "GCV", also spelled "GCV.Cp", means UBRE if the scale is known.
+        "NCV" is cross-validation: leave-one-out, unless `nei` is given.
+    weights : str or array, optional
+        Prior weights. Rows of weight zero count as absent.
+    offset : str or array, optional
+        Added to the linear predictor, as are any ``offset()`` terms.
+    knots : dict or DataFrame, optional
+        Knots by covariate. For a cyclic smooth, two values give the ends of the cycle.
+    boundary : table, array or list of them, optional
+        The outline of the region for a soap film, ``s(x, y, bs="so")``: a table with a column for each
+        of the two covariates, or an array of shape (vertices, 2). A list adds islands or further regions.
+    neighbours : dict, optional
+        For ``s(region, bs="mrf")``: ``{"region": {level: [its neighbours]}}``.
+    select : bool, default False
+        Penalise the smooths' straight-line parts too, so that a term can vanish.
+    gamma : float, default 1
+        Above 1, gives smoother fits, as if there were that many times fewer rows.
+    sp : sequence or dict, optional
+        Smoothing parameters to hold fixed, in the order or by the names of ``fit.sp``. A negative
+        one is estimated.
+    scale : float, default 0
+        If positive, the known scale. If negative, estimate it. If zero, as the family has it.
+    rho : float or "estimate", optional
+        The correlation between the errors of successive rows of the table: AR(1) errors, for the Gaussian
+        family with the identity link. A dropped row leaves a gap.
+    ar_start : str or array of bool, optional
+        True at the first row of each independent series.
+    nei : int, str, list or dict, optional
+        What "NCV" leaves out to predict a row: so many rows on either side; all that share its value of a
+        column; or, from a list with an entry for each row, the rows at those positions. For any other
+        scheme, ``{"drop": [positions, ...], "predict": [positions, ...]}``.
+    env : dict, optional
+        Constants and functions that the formula may use.
+    progress : bool, optional
+        Whether a fit that takes over two seconds shows a bar. By default it does in a terminal or a
+        notebook, and not in a pipe.
+    **unsupported
+        Any other argument, such as mgcv's `subset`, is refused with the nearest thing to use.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    FormulaError
+        If the formula or an argument cannot be understood.
+    DataError
+        If the data does not suit the model.
+
+    Examples
+    --------
+    >>> import gamformula as gf
+    >>> fit = gf.gam("y ~ s(age) + cc(hour) + factor(edu)", gf.datasets.example())
+    >>> list(fit.summary().smooths.index)
+    ['s(age)', 'cc(hour)']
+    """
+    refuse_arguments(gam, unsupported)
+    refuse_method(method)
+    refuse_family(family)
+    chosen = resolve_family(family, link)
+    scale, gamma = _finite(0 if scale is None else scale, "scale"), _finite(gamma, "gamma")
+    if gamma <= 0:
+        raise FormulaError(f"gamma must be positive, not {gamma:g}")
+    if not isinstance(select, bool | np.bool_ | int):
+        raise FormulaError(f"select must be True or False, not {select!r}")
+    if scale and not isinstance(chosen, ExponentialFamily):
+        raise FormulaError(f"the {chosen.name} family has no `scale`; it estimates its own spread")
+    known = chosen.scale if scale == 0 else scale if scale > 0 else None
+    options = FitOptions("gam", _METHODS[choose("method", method, _METHODS)], known, gamma, bool(select), sp)
+    check_rho(rho, ar_start, chosen, options.method, data)
+    check_ncv(nei, chosen, options.method, data)
+    return _fit(
+        formula,
+        data,
+        chosen,
+        options,
+        progress,
+        rho=rho,
+        ar_start=ar_start,
+        nei=nei,
+        knots=knots,
+        boundary=boundary,
+        neighbours=neighbours,
+        weights=weights,
+        offset=offset,
+        env=env,
+    )
+
+
+def lm(
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    env: Mapping[str, Any] | None = None,
+    **unsupported: Never,
+) -> Fit:
+    """Fit a linear model by least squares.
+
+    Parameters
+    ----------
+    formula, data, weights, offset, env, **unsupported
+        As for `gam`, without smooths.
+
+    Returns
+    -------
+    Fit
+        Its summary is that of R's ``lm``.
+    """
+    refuse_arguments(lm, unsupported)
+    return _fit(
+        formula, data, Gaussian(), FitOptions("lm"), knots=None, weights=weights, offset=offset, env=env
+    )
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: str | Family = "gaussian",
+    *,
+    link: str | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    env: Mapping[str, Any] | None = None,
+    **unsupported: Never,
+) -> Fit:
+    """Fit a generalized linear model.
+
+    Parameters
+    ----------
+    formula, data, family, link, weights, offset, env, **unsupported
+        As for `gam`, without smooths.
+
+    Returns
+    -------
+    Fit
+        Its summary is that of R's ``glm``.
+    """
+    refuse_arguments(glm, unsupported)
+    refuse_family(family)
+    chosen = resolve_family(family, link)
+    if not isinstance(chosen, ExponentialFamily):
+        raise FormulaError(f"the {chosen.name} family needs gf.gam, which also fits models without smooths")
+    options = FitOptions("glm", scale=chosen.scale)
+    return _fit(formula, data, chosen, options, knots=None, weights=weights, offset=offset, env=env)
+
+
+def _fit(
+    formula: str | Sequence[str],
+    data: Any,
+    family: Family,
+    options: FitOptions,
+    bar: bool | None = None,
+    rho: float | str | None = None,
+    ar_start: Any = None,
+    nei: Any = None,
+    **arguments: Any,
+) -> Fit:
+    with numerics(), progress_bar(bar):
+        prepared = prepare(formula, data, family, smooths=options.kind == "gam", **arguments)
+        if rho:
+            prepared, options = with_autocorrelation(
+                prepared, options, prepared.recipe.table(data), rho, ar_start
+            )
+        if options.method == "NCV":
+            prepared, options = with_neighbourhoods(prepared, options, prepared.recipe.table(data), nei)
+        fit = Fit(*conclude(*optimise_family(prepared, options), options))
+    for message in fit.warnings:
+        warn(message)
+    return fit
+
+
+def _finite(value: Any, name: str) -> float:
+    if not isinstance(value, int | float | np.number) or not np.isfinite(value):
+        raise FormulaError(f"{name} must be a number, not {value!r}")
+    return float(value)

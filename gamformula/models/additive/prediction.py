@@ -1,0 +1,140 @@
+"""`predict` for gam, lm and glm: argument handling, scales and intervals."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gamformula.design.terms import Design
+from gamformula.errors import FormulaError, listing, suggest, warn
+from gamformula.families import Family
+from gamformula.inference.predict import standard_errors, through_link
+from gamformula.inference.predictive import response_quantile
+from gamformula.linalg import Array
+from gamformula.parallel import split_rows, untracked_map
+
+
+def term_labels(design: Design) -> list[str]:
+    """List all terms, the intercept included, in the formula's order."""
+    return [label for source in design.layout.sources for label in source.labels]
+
+
+def find_terms(design: Design, names: str | Iterable[str], argument: str) -> list[str]:
+    """Resolve the user's names for terms. Spaces do not matter, and ``s(x):g`` stands for all its levels."""
+
+    def plain(label: str) -> str:
+        label = "".join(str(label).split())
+        return "s" + label[2:] if label.startswith("cc(") else label
+
+    labels, found = term_labels(design), []
+    groups = {plain(label): [label] for label in labels}
+    for source in design.layout.sources:
+        if (by := getattr(source, "by", None)) and by.levels:
+            groups.setdefault(plain(by.label), list(source.labels))
+    for name in [names] if isinstance(names, str) or not isinstance(names, Iterable) else names:
+        if name not in labels and plain(name) not in groups:
+            raise FormulaError(
+                f"`{argument}` names {name!r}, which is not a term of the model.{suggest(name, labels)} "
+                f"The terms are {listing(labels, 10)}."
+            )
+        found += [name] if name in labels else groups[plain(name)]
+    return found
+
+
+def probabilities(probs: Any) -> list[float]:
+    """Check the user's `probs`."""
+    values = np.atleast_1d(np.asarray(probs, dtype=object)).tolist()
+    if not (values and all(isinstance(p, float | np.floating) and 0 < p < 1 for p in values)):
+        raise FormulaError(
+            f"probs must be numbers strictly between 0 and 1, such as [0.1, 0.9], not {probs!r}"
+        )
+    return [float(p) for p in values]
+
+
+def warn_of_impossible_means(family: Family, fits: Array) -> None:
+    """Warn if any of the family's first outputs is out of its range."""
+    if count := int((~family.allows(fits[:, 0])).sum()):
+        warn(
+            f"for {count:,} row{'s' * (count > 1)} the {family.link.name} link gives no mean that the "
+            f"{family.name} family allows. The model does not extend that far; the log or logit link would."
+        )
+
+
+def fitted_values(family: Family, eta: Array, eta_covariance: Array) -> dict[str, Array]:
+    """Return each row's one fitted value, even for a family of several outputs, with its standard error."""
+    if len(family.outputs) == 1:
+        return {
+            name: values[:, 0]
+            for name, values in on_response_scale(family, eta, eta_covariance, None).items()
+        }
+    values, errors = _delta_method(lambda at: family.mean(at)[:, None], eta, eta_covariance)
+    return {"fit": values[:, 0], "se": errors[:, 0]}
+
+
+def for_new_response(
+    family: Family, eta: Array, eta_covariance: Array, weights: Array, scale: float, multiple: float
+) -> dict[str, Array]:
+    """Return the ends of a prediction interval, `multiple` normal deviates into each tail.
+
+    If the scale is estimated the multiple is Student's. That is exact for normal errors, and widens the
+    interval by about the right amount for others.
+    """
+    if family.linear:
+        half = multiple * np.sqrt(eta_covariance[:, 0, 0] + scale / weights)
+        return {"lower": eta[:, 0] - half, "upper": eta[:, 0] + half}
+    tail = max(float(special.ndtr(-multiple)), 1e-12)
+    ends = {"lower": tail, "upper": 1 - tail}
+    return {
+        name: response_quantile(family, eta, eta_covariance, weights, scale, p) for name, p in ends.items()
+    }
+
+
+def on_response_scale(
+    family: Family, eta: Array, eta_covariance: Array | None, multiple: float | None
+) -> dict[str, Array]:
+    """Carry linear predictors over to the family's outputs, with errors by the delta method.
+
+    Each interval is symmetric on the scale of its output's link, and so stays within the output's range.
+    """
+    fits, links = family.responses(eta), list(family.outputs.values())
+    warn_of_impossible_means(family, fits)
+    if eta_covariance is None:
+        return {"fit": fits}
+    bands = {name: np.empty_like(fits) for name in (["se", "lower", "upper"] if multiple else ["se"])}
+
+    def fill(run: slice) -> None:
+        if family.outputs_are_linked:
+            linked, errors = eta[run], standard_errors(eta_covariance[run])
+        else:
+            linked, errors = _delta_method(partial(_linked_outputs, family), eta[run], eta_covariance[run])
+        half = (multiple or 0) * errors
+        columns = zip(links, linked.T, errors.T, (linked - half).T, (linked + half).T, strict=True)
+        for band, values in zip(
+            bands.values(), np.stack([through_link(*c) for c in columns], axis=2)[1:], strict=False
+        ):
+            band[run] = values
+
+    list(untracked_map(fill, split_rows(len(eta))))
+    return {"fit": fits} | bands
+
+
+def _linked_outputs(family: Family, eta: Array) -> Array:
+    pairs = zip(family.outputs.values(), family.responses(eta).T, strict=True)
+    return np.column_stack([link.link(column) for link, column in pairs])
+
+
+def _delta_method(linked: Callable[[Array], Array], eta: Array, eta_covariance: Array) -> tuple[Array, Array]:
+    """Return a function of the linear predictors, and its standard errors."""
+    steps = 1e-3 * np.minimum(standard_errors(eta_covariance), 1) + 1e-12 * np.abs(eta) + 1e-300
+    shifts = (steps * axis for axis in np.eye(eta.shape[1]))
+    jacobian = np.stack([linked(eta + shift) - linked(eta - shift) for shift in shifts], axis=2) / (
+        2 * steps[:, None]
+    )
+    jacobian = np.where(
+        np.isfinite(jacobian), jacobian, 0
+    )  # an output that has rounded to the end of its range
+    return linked(eta), np.sqrt(
+        np.maximum(np.einsum("njk,nkl,njl->nj", jacobian, eta_covariance, jacobian), 0)
+    )

@@ -1,0 +1,203 @@
+"""ridge, lasso and elastic_net: three doors to one penalised fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gamformula.errors import FormulaError, choose, warn
+from gamformula.families import Binomial, Family, Gaussian, Poisson, resolve_family
+from gamformula.linalg import Array
+from gamformula.models.elastic_net.engine import NetSettings, fit_net
+from gamformula.models.elastic_net.result import NetFit
+from gamformula.threads import numerics
+
+
+def elastic_net(
+    formula: str,
+    data: Any,
+    family: str | Family = "gaussian",
+    *,
+    alpha: float = 0.5,
+    lam: Any = None,
+    standardize: bool = True,
+    folds: Any = 10,
+    seed: int = 0,
+    objective: str = "mean",
+    weights: Any = None,
+    offset: Any = None,
+    unpenalised: Any = None,
+    env: Mapping[str, Any] | None = None,
+) -> NetFit:
+    """Fit a linear, logistic or Poisson regression with a mixture of lasso and ridge penalties.
+
+    Parameters
+    ----------
+    formula : str
+        As for `glm`. The intercept is never penalised.
+    data : table
+        A pandas or polars DataFrame, an Arrow table or a dict of arrays. Rows that lack a used value
+        are dropped.
+    family : {"gaussian", "binomial", "poisson"} or Family
+        With its usual link.
+    alpha : float, default 0.5
+        The lasso's share of the penalty, from 0 (ridge) to 1 (lasso).
+    lam : float or sequence of float, optional
+        The strength of the penalty, λ. A number fits once. A sequence, or by default up to 100 values
+        chosen from the data, fits a path and cross-validates it.
+    standardize : bool, default True
+        Penalise the coefficients of columns scaled to variance one (dividing by n). They are reported
+        in the columns' own units either way.
+    folds : int, str or array, default 10
+        The number of folds, or a column that says which fold each row is in.
+    seed : int, default 0
+        Fixes the random folds, which do not depend on the order of the rows.
+    objective : {"mean", "sum"}
+        "mean" minimises deviance / 2n + λ(α‖b‖₁ + (1 − α)‖b‖² / 2), where n is the total weight.
+        "sum" minimises deviance + λ(α‖b‖₁ + (1 − α)‖b‖²).
+    weights : str or array, optional
+        Prior weights. Rows of weight zero count as absent.
+    offset : str or array, optional
+        Added to the linear predictor, as are any ``offset()`` terms.
+    unpenalised : str or list of str, optional
+        Terms, or single coefficients, to leave out of the penalty.
+    env : dict, optional
+        Constants and functions that the formula may use.
+
+    Returns
+    -------
+    NetFit
+        After cross-validation, its coefficients and predictions are those at `lam_min`.
+
+    Raises
+    ------
+    FormulaError
+        If the formula or an argument cannot be understood.
+    DataError
+        If the data does not suit the model.
+
+    Examples
+    --------
+    >>> import gamformula as gf
+    >>> fit = gf.elastic_net("y ~ poly(age, 5) + lon * lat + factor(edu)", gf.datasets.example())
+    >>> list(fit.cv.columns)
+    ['lam', 'error', 'se', 'nonzero']
+    """
+    if isinstance(alpha, bool) or not isinstance(alpha, int | float | np.number) or not 0 <= alpha <= 1:
+        raise FormulaError(
+            f"alpha must be a number from 0 (ridge) to 1 (lasso), not {alpha!r}. The penalty's strength is `lam`."
+        )
+    if not isinstance(standardize, bool | np.bool_):
+        raise FormulaError(f"standardize must be True or False, not {standardize!r}")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise FormulaError(f"seed must be a whole number of zero or more, not {seed!r}")
+    lams = None if lam is None else _read_lams(lam)
+    settings = NetSettings(
+        alpha=float(alpha),
+        lams=lams,
+        standardize=bool(standardize),
+        objective=choose("objective", objective, ("mean", "sum")),
+        validate=lam is None or np.ndim(lam) > 0,
+        folds=folds,
+        seed=int(seed),
+        unpenalised=unpenalised,
+    )
+    with numerics():
+        fit = NetFit(
+            *fit_net(formula, data, _read_family(family), settings, env, weights=weights, offset=offset)
+        )
+    for message in fit.warnings:
+        warn(message)
+    return fit
+
+
+def lasso(
+    formula: str,
+    data: Any,
+    family: str | Family = "gaussian",
+    *,
+    lam: Any = None,
+    standardize: bool = True,
+    folds: Any = 10,
+    seed: int = 0,
+    objective: str = "mean",
+    weights: Any = None,
+    offset: Any = None,
+    unpenalised: Any = None,
+    env: Mapping[str, Any] | None = None,
+) -> NetFit:
+    """Fit a regression that penalises the coefficients' absolute values, and so sets some to zero.
+
+    Parameters
+    ----------
+    formula, data, family, lam, standardize, folds, seed, objective, weights, offset, unpenalised, env
+        As for `elastic_net`, of which this is the case ``alpha=1``.
+
+    Returns
+    -------
+    NetFit
+    """
+    return elastic_net(alpha=1.0, **locals())
+
+
+def ridge(
+    formula: str,
+    data: Any,
+    family: str | Family = "gaussian",
+    *,
+    lam: Any = None,
+    standardize: bool = True,
+    folds: Any = 10,
+    seed: int = 0,
+    objective: str = "mean",
+    weights: Any = None,
+    offset: Any = None,
+    unpenalised: Any = None,
+    env: Mapping[str, Any] | None = None,
+) -> NetFit:
+    """Fit a regression that penalises the coefficients' squares, and so shrinks them all.
+
+    Parameters
+    ----------
+    formula, data, family, lam, standardize, folds, seed, objective, weights, offset, unpenalised, env
+        As for `elastic_net`, of which this is the case ``alpha=0``.
+
+    Returns
+    -------
+    NetFit
+
+    Examples
+    --------
+    >>> import gamformula as gf
+    >>> data = {"y": [10, 20, 30], "x": [1, 1, 2]}
+    >>> fit = gf.ridge("y ~ 0 + x", data, lam=4, standardize=False, objective="sum")
+    >>> round(float(fit.coef["x"]), 10)  # 90 / (6 + 4)
+    9.0
+    """
+    return elastic_net(alpha=0.0, **locals())
+
+
+def _read_family(given: str | Family) -> Family:
+    family = resolve_family(given)
+    if not (isinstance(family, Gaussian | Binomial | Poisson) and family.canonical):
+        raise FormulaError(
+            "ridge, lasso and elastic_net fit the gaussian, binomial and poisson families with their usual "
+            f"links (identity, logit, log), not {family.name} with the {family.link.name} link"
+        )
+    return family
+
+
+def _read_lams(lam: Any) -> Array:
+    """Return the distinct values, largest first."""
+    problem = FormulaError(
+        f"lam must be a number of zero or more, a sequence of them or None, not {lam!r:.80}"
+    )
+    try:
+        values = np.asarray(lam)
+    except ValueError:  # ragged
+        raise problem from None
+    if values.dtype.kind not in "iuf" or values.ndim > 1 or not values.size:
+        raise problem
+    if not (np.isfinite(values) & (values >= 0)).all():
+        raise problem
+    return np.unique(values.astype(float))[::-1]

@@ -1,0 +1,97 @@
+"""Factorisations of the active columns' Hessian plus a diagonal, kept up to date as columns come and go."""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from gamformula.linalg import Array, Cholesky, NotPositiveDefinite
+from gamformula.models.elastic_net.numerics.curvature import Curvature, Root
+
+_LEAST_DUAL_DIAGONAL = 1e-9  # Woodbury's identity divides by the diagonal, and loses as many digits
+_JITTERS = (1e-13, 1e-11, 1e-9, 1e-6, 1e-3, 1.0)
+
+
+class PrimalFactor:
+    """A Cholesky factor with a row per active column.
+
+    A trace of jitter on the diagonal keeps it invertible when the columns are dependent. A Newton step
+    is then huge along the dependence, so the solver follows it until a coefficient reaches zero, which
+    is the exact move. The jitter is not in the gradient, so it does not change the solution.
+    """
+
+    def __init__(self, curvature: Curvature, diagonal: Array, active: Array) -> None:
+        self.curvature, self.diagonal = curvature, diagonal
+        self.active: Array = active[:0]
+        self.upper: Array = np.zeros((0, 0), order="F")
+        if len(active):
+            self.add(active)
+
+    def add(self, columns: Array) -> None:
+        old, active = len(self.active), np.concatenate([self.active, columns])
+        block = self.curvature.block(columns, active).T
+        upper, corner = np.zeros((len(active), len(active)), order="F"), block[old:]
+        sizes = np.abs(corner.diagonal())
+        sizes += sizes.max() or 1.0
+        if old:
+            upper[:old, :old] = self.upper
+            upper[:old, old:] = border = blas.dtrsm(1.0, self.upper, block[:old], trans_a=True)
+            corner = corner - border.T @ border
+        for jitter in _JITTERS:
+            root, failed = lapack.dpotrf(corner + np.diag(self.diagonal[columns] + jitter * sizes))
+            if not failed:
+                upper[old:, old:] = root
+                self.active, self.upper = active, upper
+                return
+        raise NotPositiveDefinite
+
+    def remove(self, leaving: Array) -> None:
+        """Drop the active columns that a mask marks, by rotating their rows into the rows below."""
+        first, staying = int(leaving.argmax()), ~leaving
+        lower = self.upper.T[staying]
+        upper = np.empty((len(lower), len(lower)), order="F")
+        upper[:first] = lower[:, :first].T
+        if first < len(upper):
+            tail = lower[first:].T
+            upper[first:, :first] = 0
+            upper[first:, first:] = lapack.dtpqrt(
+                0, min(8, len(upper) - first), tail[first:][staying[first:]], tail[leaving]
+            )[0]
+        self.active, self.upper = self.active[staying], upper
+
+    def solve(self, right: Array) -> Array:
+        return blas.dtrsv(self.upper, blas.dtrsv(self.upper, right, trans=True))
+
+
+class DualFactor:
+    """For more active columns than rows: (D + RRᵀ)⁻¹ = D⁻¹ − D⁻¹R (I + RᵀD⁻¹R)⁻¹ RᵀD⁻¹."""
+
+    def __init__(self, curvature: Root, diagonal: Array, active: Array) -> None:
+        self.root, self.diagonal, self.active = curvature.root, diagonal, active
+        self.kernel = np.eye(self.root.shape[1]) + self._share(active)
+
+    def _share(self, columns: Array) -> Array:
+        scaled = self.root[columns] / np.sqrt(self.diagonal[columns])[:, None]
+        return scaled.T @ scaled
+
+    def add(self, columns: Array) -> None:
+        self.kernel += self._share(columns)
+        self.active = np.concatenate([self.active, columns])
+
+    def remove(self, leaving: Array) -> None:
+        self.kernel -= self._share(self.active[leaving])
+        self.active = self.active[~leaving]
+
+    def solve(self, right: Array) -> Array:
+        root, diagonal = self.root[self.active], self.diagonal[self.active]
+        return (right - root @ Cholesky(self.kernel).solve((right / diagonal) @ root)) / diagonal
+
+
+Factor = PrimalFactor | DualFactor
+
+
+def factorise(curvature: Curvature, diagonal: Array, active: Array) -> Factor:
+    """Return the smaller of the two factorisations."""
+    if isinstance(curvature, Root) and len(active) > curvature.root.shape[1]:
+        sizes = np.einsum("ij,ij->i", curvature.root, curvature.root)
+        if (diagonal > _LEAST_DUAL_DIAGONAL * sizes).all():
+            return DualFactor(curvature, diagonal, active)
+    return PrimalFactor(curvature, diagonal, active)

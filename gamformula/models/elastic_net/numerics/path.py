@@ -1,0 +1,144 @@
+"""Choose the values of λ, and trace the solutions along them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gamformula.families import Binomial, Family
+from gamformula.linalg import Array
+from gamformula.models.elastic_net.numerics.gaussian import cross_products, tall_path, wide_path
+from gamformula.models.elastic_net.numerics.newton import Newton
+from gamformula.models.elastic_net.numerics.ridge import is_plain_ridge, narrow
+from gamformula.models.elastic_net.numerics.sample import Penalties, Point, Sample
+
+_STEPS, _FEWEST_STEPS = 100, 5
+_DEPTH_TALL, _DEPTH_WIDE = 1e-4, 1e-2  # the last λ, relative to the one at which the first column enters
+_RIDGE_HEIGHT = 1e3  # no finite λ empties a ridge fit; start where it keeps about a thousandth of each slope
+_FLAT, _SATURATED = 1e-5, 1e-3
+_WARM_RATIO, _WARM_STEPS = 0.6, 27
+
+
+class Path(NamedTuple):
+    """The `Point` at each value of λ, field by field."""
+
+    lams: Array
+    free: Array
+    penalised: Array
+    deviance: Array
+    converged: Array
+
+
+@dataclass(frozen=True)
+class Net:
+    """An elastic net problem. `summed` selects deviance + λ(α‖b‖₁ + (1 − α)‖b‖²) over the mean form."""
+
+    sample: Sample
+    family: Family
+    factors: Array
+    alpha: float
+    summed: bool
+
+    @cached_property
+    def null(self) -> Newton:
+        """The fit with the free columns alone."""
+        return Newton(self.sample, self.family)
+
+    @cached_property
+    def _products(self) -> Array:
+        return cross_products(self.sample)
+
+    @cached_property
+    def _pulls(self) -> Array:
+        return np.abs(self.sample.penalised @ self.null.score)
+
+    @property
+    def from_products(self) -> bool:
+        """Whether the cross-products are all that a fit needs of the rows."""
+        return self.family.linear and not self.sample.wide
+
+    def _rates(self, total: float) -> tuple[float, float]:
+        """Return the multipliers of `Penalties` for λ = 1, on rows of this total weight."""
+        l1, l2 = self.alpha, 1 - self.alpha
+        return (l1 / (2 * total), l2 / total) if self.summed else (l1, l2)
+
+    @cached_property
+    def entry(self) -> float:
+        """The least λ at which every penalised coefficient is zero. It is infinite for a ridge."""
+        l1 = self._rates(self.sample.total)[0]
+        return float((self._pulls / self.factors).max() / l1) if l1 else np.inf
+
+    def default_lams(self) -> Array:
+        """Span, evenly in logarithms, from an empty model to one that both penalties barely touch."""
+        l2 = self._rates(self.sample.total)[1]
+        # The ridge part competes with the curvature, which does not grow with a Gaussian response's units.
+        unit = np.sqrt(self.null.deviance) if self.family.linear else 1.0
+        balance = (self._pulls / self.factors**2).max() / (unit * l2) if l2 else np.inf
+        top = self.entry if self.alpha else _RIDGE_HEIGHT * balance
+        bottom = min(self.entry, balance) * (_DEPTH_WIDE if self.sample.wide else _DEPTH_TALL)
+        if not 0 < bottom < top < np.inf:  # nothing is left to explain, so any λ gives the same fit
+            top, bottom = 1.0, _DEPTH_TALL
+        return np.geomspace(top, bottom, _STEPS)
+
+    def fit(self, lams: Array | None) -> Path:
+        """Fit all rows at decreasing `lams`, or along the default path until the fit stops changing."""
+        if lams is not None:
+            return _gather(lams, self._trace(lams, self.factors, None))
+        lams = self.default_lams()
+        return _gather(lams, self._until_flat(self._trace(lams, self.factors, None)))
+
+    def fit_without(self, held: Array, lams: Array, factors: Array) -> tuple[Path, Sample]:
+        """Fit the rows outside the mask `held`. Return the rows inside it too."""
+        test = self.sample.take(np.flatnonzero(held))
+        return _gather(lams, self._trace(lams, factors, (held, test))), test
+
+    def _trace(self, lams: Array, factors: Array, without: tuple[Array, Sample] | None) -> Iterator[Point]:
+        steps, sample = self._with_warm_starts(lams), self.sample
+        total = sample.total - (without[1].total if without else 0)
+        l1, l2 = self._rates(total)
+        penalties = Penalties(l1 * steps, l2 * steps, factors)
+        if self.from_products:
+            products = self._products - (cross_products(without[1]) if without else 0)
+            points = tall_path(products / total, penalties)
+        else:
+            points = _path(
+                sample.take(np.flatnonzero(~without[0])) if without else sample, self.family, penalties
+            )
+        return (point for point, wanted in zip(points, np.isin(steps, lams), strict=True) if wanted)
+
+    def _with_warm_starts(self, lams: Array) -> Array:
+        """Fill in long jumps, since many short steps are quicker than finding an active set from afar."""
+        ladder = self.entry * _WARM_RATIO ** np.arange(1, _WARM_STEPS + 1)
+        ladder = ladder[np.isfinite(ladder) & (ladder > lams[-1])]
+        below = lams[np.searchsorted(-lams, -ladder)]
+        return np.union1d(lams, ladder[below < _WARM_RATIO * ladder])[::-1]
+
+    def _until_flat(self, points: Iterable[Point]) -> Iterator[Point]:
+        """Stop once a step changes neither the explained nor the remaining deviance, or the fit is perfect."""
+        null = previous = self.null.deviance
+        can_saturate = self.sample.wide or isinstance(self.family, Binomial)
+        for count, point in enumerate(points, 1):
+            yield point
+            flat = previous - point.deviance < _FLAT * min(null - point.deviance, point.deviance)
+            if count >= _FEWEST_STEPS and (flat or (can_saturate and point.deviance < _SATURATED * null)):
+                return
+            previous = point.deviance
+
+
+def _path(sample: Sample, family: Family, penalties: Penalties) -> Iterator[Point]:
+    if sample.wide and is_plain_ridge(penalties) and sample.penalised.any():
+        narrowed, back = narrow(sample, penalties.factors)
+        points = _path(narrowed, family, Penalties(penalties.l1, penalties.l2, np.ones(len(back))))
+        return (point._replace(penalised=point.penalised @ back) for point in points)
+    if not family.linear:
+        return Newton(sample, family).path(penalties)
+    if sample.wide:
+        return wide_path(sample, penalties)
+    return tall_path(cross_products(sample) / sample.total, penalties)
+
+
+def _gather(lams: Array, points: Iterable[Point]) -> Path:
+    fields = [np.array(field) for field in zip(*points, strict=True)]
+    return Path(lams[: len(fields[0])], *fields)

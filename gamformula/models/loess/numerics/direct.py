@@ -1,0 +1,192 @@
+"""One weighted polynomial fit at each target.
+
+With monomials φ, kernel weights K and prior weights w, the fit at t is Σ lⱼ yⱼ, where lⱼ = Kⱼ wⱼ φ(xⱼ)ᵀa and
+(Σ K w φφᵀ) a = φ(t). Nearby targets share an origin for φ, so their sums are one matrix product.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from gamformula.linalg import Array, row_kronecker
+from gamformula.models.loess.numerics.kernels import KERNELS
+from gamformula.models.loess.numerics.polynomials import (
+    exponents,
+    monomials,
+    product_places,
+    shifted,
+    solve_leading,
+)
+from gamformula.models.loess.numerics.radii import halves, radii
+from gamformula.models.loess.numerics.sources import Sources
+from gamformula.parallel import threaded_map
+
+_GROUP, _TILE = 256, 2**15  # targets that share an origin; kernel weights held at once
+_THREADED = 1e6  # pairs of a target and a source
+_SMALLEST_RADIUS = 1e-50  # a radius of zero takes the tied rows alone
+# Sums of powers lose digits if a neighbourhood lies many of its own standard deviations from the origin.
+_FARTHEST_ORIGIN = 30
+
+
+@dataclass(frozen=True)
+class Window:
+    """What "local" means: a polynomial's degree, the kernel, and a radius `stretch` times that of `rank` rows."""
+
+    degree: int
+    kernel: str
+    rank: int
+    stretch: float = 1.0
+
+
+class LocalFits(NamedTuple):
+    """Results by target.
+
+    `variance` is per unit of scale, and `leverage` per unit of a row's weight. A `reduced` fit lacked the
+    distinct points for all of its terms. `dual` is a in the module's notation, and belongs to `origin`.
+    """
+
+    value: Array
+    variance: Array
+    leverage: Array
+    reduced: Array
+    radius: Array
+    origin: Array
+    dual: Array
+
+
+def local_fits(targets: Array, sources: Sources, window: Window) -> LocalFits:
+    """Fit at each of one or more targets."""
+    size, dimension = targets.shape
+    run = threaded_map if size * len(sources.points) > _THREADED else map
+    radius = np.empty(size)
+    parts = [part for part in halves(targets) if len(part)] if run is threaded_map else [np.arange(size)]
+    found = run(
+        lambda part: radii(targets[part], sources.points, sources.counts, sources.blur, window.rank), parts
+    )
+    for part, values in zip(parts, found, strict=True):
+        radius[part] = np.maximum(window.stretch * values, _SMALLEST_RADIUS)
+    dual = np.empty((size, len(exponents(dimension, window.degree))))
+    fits = LocalFits(*np.empty((3, size)), np.empty(size, dtype=bool), radius, np.empty_like(targets), dual)  # type: ignore[call-arg]
+    reach = KERNELS[window.kernel].reach * radius
+    groups = list(_groups(targets, reach, sources, np.arange(size), np.arange(len(sources.points))))
+    list(run(lambda group: _fit_group(targets, sources, window, fits, *group), groups))
+    # Where every neighbour lies on the rim, and so has no weight, all of them count alike.
+    if window.kernel != "uniform" and (empty := fits.leverage == 0).any():
+        for column, values in zip(
+            fits, local_fits(targets[empty], sources, replace(window, kernel="uniform")), strict=True
+        ):
+            column[empty] = values
+    return fits
+
+
+def _groups(
+    targets: Array, reach: Array, sources: Sources, group: Array, near: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Yield groups of nearby targets, each with the sources that it might reach."""
+    points = targets[group]
+    low, high = points.min(axis=0), points.max(axis=0)
+    width = float(np.linalg.norm(high - low))
+    distances = cdist((low + high)[None] / 2, sources.points.take(near, axis=0), "sqeuclidean")[0]
+    near = near[distances <= ((1 + 1e-6) * (width / 2 + reach[group].max()) + 3 * sources.blur[near]) ** 2]
+    if len(group) <= _GROUP and width <= 8 * reach[group].min():
+        yield group, near
+    else:
+        for half in halves(points):
+            yield from _groups(targets, reach, sources, group[half], near)
+
+
+def _fit_group(
+    targets: Array, sources: Sources, window: Window, fits: LocalFits, group: Array, near: Array
+) -> None:
+    """Fill in `fits` for a group. Targets that one origin serves badly go round again with another."""
+    dimension, degree = targets.shape[1], window.degree
+    places = product_places(dimension, degree, degree)
+    while len(group):
+        points = targets[group]
+        anchor = ((points - points.mean(axis=0)) ** 2).sum(axis=1).argmin()
+        nearest = cdist(points[[anchor]], sources.points.take(near, axis=0), "sqeuclidean").argmin()
+        origin = sources.origins[near[nearest]]
+        design, response, noise = _sums(points, fits.radius[group], sources, window, near, origin)
+        basis = monomials((points - origin).T, degree)
+        dual, fits.reduced[group] = solve_leading(design[places], basis)
+        fits.value[group], fits.leverage[group] = (dual * response).sum(axis=0), (dual * basis).sum(axis=0)
+        fits.variance[group] = np.maximum(np.einsum("im,ijm,jm->m", dual, noise[places], dual), 0)
+        fits.origin[group], fits.dual[group] = origin, dual.T
+        axes = np.arange(1, 1 + dimension * (degree > 0))
+        offset = design[axes] ** 2
+        again = (offset > _FARTHEST_ORIGIN**2 * (design[0] * design[places[axes, axes]] - offset)).any(axis=0)
+        again[anchor] = False
+        group = group[again]
+
+
+def _sums(
+    points: Array, radius: Array, sources: Sources, window: Window, near: Array, origin: Array
+) -> list[Array]:
+    """Return Σ K w φ, Σ K w y φ and Σ K² w φ, with a row per monomial and a column per target."""
+    totals: list[Array] = [0.0, 0.0, 0.0]
+    step = _TILE // max(len(points), 8)
+    tile_sums = _tied_sums if sources.covariances is None else _cell_sums
+    for tile in (near[at : at + step] for at in range(0, len(near), step)):
+        sums = tile_sums(points, radius[:, None] ** -2.0, sources, window, tile, origin)
+        totals = [total + part for total, part in zip(totals, sums, strict=True)]
+    return totals
+
+
+def _moments(
+    sources: Sources, tile: Array, origin: Array, degree: int, extra: int
+) -> tuple[Array, Array, Array]:
+    """Return some sources' moments about an origin, those of the design and response to an `extra` degree."""
+    offsets = np.ascontiguousarray((sources.origins.take(tile, axis=0) - origin).T)
+    design = shifted(sources.design.take(tile, axis=1), offsets, 2 * degree + extra)
+    response = shifted(sources.response.take(tile, axis=1), offsets, degree + extra)
+    if sources.noise is None:
+        return design, response, design[: len(exponents(len(origin), 2 * degree))]
+    return design, response, shifted(sources.noise.take(tile, axis=1), offsets, 2 * degree)
+
+
+def _tied_sums(
+    points: Array, units: Array, sources: Sources, window: Window, tile: Array, origin: Array
+) -> list[Array]:
+    squares = cdist(points, sources.points.take(tile, axis=0), "sqeuclidean")
+    weights = KERNELS[window.kernel].weigh(np.multiply(squares, units, out=squares))
+    design, response, noise = _moments(sources, tile, origin, window.degree, 0)
+    return [design @ weights.T, response @ weights.T, noise @ np.square(weights, out=weights).T]
+
+
+def _cell_sums(
+    points: Array, units: Array, sources: Sources, window: Window, tile: Array, origin: Array
+) -> list[Array]:
+    """Take K as linear in x across each cell, through its values a standard deviation nearer and farther.
+
+    With c the centroid, the squared distance from t is about its mean plus 2 (c - t)·(x - c).
+    """
+    assert sources.covariances is not None
+    dimension, weigh, covariances = len(origin), KERNELS[window.kernel].weigh, sources.covariances[tile]
+    targets, centroids = points - origin, sources.points[tile] - origin
+    squares = cdist(targets, centroids, "sqeuclidean") + np.einsum("cii->c", covariances)
+    pulled = np.einsum("cij,cj->ci", covariances, centroids)
+    deviations = (pulled * centroids).sum(axis=1) - 2 * targets @ pulled.T
+    deviations += row_kronecker([targets, targets]) @ covariances.reshape(len(tile), -1).T
+    deviations = 2 * np.sqrt(np.abs(deviations)) + 1e-150
+    nearer, farther = weigh(np.abs(squares - deviations) * units), weigh((squares + deviations) * units)
+    slope = (farther - nearer) / deviations * (sources.blur[tile] > 0)
+    slopes = [slope * (centroids[:, axis] - targets[:, [axis]]) for axis in range(dimension)]
+    constant = (nearer + farther) / 2 - sum(each * x for each, x in zip(slopes, centroids.T, strict=True))
+    design, response, noise = _moments(sources, tile, origin, window.degree, 1)
+
+    def weighted(moments: Array, degree: int) -> Array:
+        raised = zip(product_places(dimension, 1, degree), [constant, *slopes], strict=True)
+        return sum(moments[places] @ weights.T for places, weights in raised)
+
+    squared = (nearer * nearer + farther * farther).T
+    return [weighted(design, 2 * window.degree), weighted(response, window.degree), noise @ squared / 2]
+
+
+def operator_rows(x: Array, weights: Array, window: Window, fits: LocalFits, rows: slice) -> Array:
+    """Return some rows of the matrix that turns y into fitted values, given the `fits` at all of `x`."""
+    squares = cdist(x[rows], x, "sqeuclidean") / fits.radius[rows, None] ** 2
+    basis = monomials(x.T[:, None] - fits.origin[rows].T[:, :, None], window.degree)
+    return KERNELS[window.kernel].weigh(squares) * weights * np.einsum("pmn,mp->mn", basis, fits.dual[rows])
