@@ -5,8 +5,8 @@ from importlib.metadata import version
 from gamformula import datasets, families
 from gamformula.errors import DataError, FormulaError, ModelWarning
 from gamformula.models.additive.anova import anova
+from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.gam import gam, glm, lm
-from gamformula.models.additive.result import Fit
 from gamformula.models.elastic_net.fitting import elastic_net, lasso, ridge
 from gamformula.models.elastic_net.result import NetFit
 from gamformula.models.loess.fitting import loess, lowess

@@ -1,5 +1,7 @@
 """Effects under interactions, and the overall mean that a band includes."""
 
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,6 @@ from matplotlib.figure import Figure
 from support import close, quietly
 
 import gamformula as gf
-from gamformula.models.additive.effects import Effects
 
 BAND = ["estimate", "se", "lower", "upper"]
 
@@ -120,12 +121,13 @@ def test_averages_survive_saving(frame, tmp_path):
         close(gf.load(tmp_path / "model").effect(term)[BAND], fit.effect(term)[BAND])
 
 
-def test_a_file_without_margins_infers_them(frame, tmp_path, monkeypatch):
+def test_a_file_without_margins_infers_them(frame, tmp_path):
     fit = gf.lm("y ~ a * b * z + x + x:c", frame)
-    with monkeypatch.context() as patched:
-        patched.setattr(Effects, "_derived", Effects._derived[:-1])
-        fit.save(tmp_path / "model")
-    older = gf.load(tmp_path / "model")
+    fit.save(tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as whole, zipfile.ZipFile(tmp_path / "older", "w") as without:
+        for name in whole.namelist():
+            without.writestr(name, whole.read(name).replace(b'"margins"', b'"unknown"'))
+    older = gf.load(tmp_path / "older")
     close(older.effect("a")[BAND], fit.effect("a")[BAND])
     with pytest.warns(gf.ModelWarning, match="without the training means of 'c'"):
         slope = older.effect("x", 1.0, 1)["estimate"]

@@ -1,7 +1,7 @@
 """What every fitted model shares: its split into model and training rows, and saving."""
 
 import os
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from gamformula.errors import DataError
 
@@ -9,23 +9,28 @@ ModelData = TypeVar("ModelData")
 TrainingData = TypeVar("TrainingData")
 
 
+def require_training(training: TrainingData | None) -> TrainingData:
+    """Return the training rows, or say why there are none."""
+    if training is None:
+        raise DataError(
+            "this needs the training data, which neither a saved model nor one fitted on Dask holds. Pass "
+            "the data to predict(); for residuals and checks, fit the model again to data in memory."
+        )
+    return training
+
+
 class Result(Generic[ModelData, TrainingData]):
     """A fitted model. `_model` is plain data and is saved; the training rows are not."""
-
-    # Cached properties that need the rows to compute, and are saved for that reason.
-    _derived: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, model: ModelData, training: TrainingData | None) -> None:
         self._model, self._rows = model, training
 
     @property
     def _training(self) -> TrainingData:
-        if self._rows is None:
-            raise DataError(
-                "this needs the training data, which neither a saved model nor one fitted on Dask holds. Pass "
-                "the data to predict(); for residuals and checks, fit the model again to data in memory."
-            )
-        return self._rows
+        return require_training(self._rows)
+
+    def _parts_to_save(self) -> dict[str, Any]:
+        return {"model": self._model}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `gamformula.load` reads. If that fails, any old file stays whole.
@@ -38,7 +43,4 @@ class Result(Generic[ModelData, TrainingData]):
         """
         from gamformula.models.saving import save  # that module names every kind of result
 
-        content: dict[str, Any] = {
-            name.lstrip("_"): getattr(self, name) for name in ("_model", *self._derived)
-        }
-        save(path, type(self), content)
+        save(path, type(self), self._parts_to_save())

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from gamformula.bases import BASES
@@ -20,11 +21,15 @@ from gamformula.formula.coding import CodedTerm, Part
 from gamformula.formula.frame import check_env
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Use
+from gamformula.inference.averaging import Margins, inferred_margins
+from gamformula.inference.mean_rows import coded_means, mean_row
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.statistics import Statistics
+from gamformula.linalg import Array
 from gamformula.matrix import Bordered, LowRank
+from gamformula.models.additive.derived import Stored
+from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.model import Model
-from gamformula.models.additive.result import Fit
 from gamformula.models.elastic_net.engine import NetModel
 from gamformula.models.elastic_net.numerics.validation import Validation
 from gamformula.models.elastic_net.result import NetFit
@@ -37,6 +42,7 @@ from gamformula.models.loess.result import LoessFit, LoessModel
 from gamformula.models.smoothing_spline.numerics.smoother import Spline
 from gamformula.models.smoothing_spline.result import SplineFit, SplineModel
 from gamformula.storage import archive
+from gamformula.threads import numerics
 
 RESULTS: dict[str, type] = {
     "fit": Fit,
@@ -84,11 +90,44 @@ TYPES: dict[str, type] = {
 }
 
 
-def save(path: str | os.PathLike[str], result: type, content: dict[str, Any]) -> None:
-    """Write the content of a kind of result."""
-    archive.write(
-        path, next(kind for kind, known in RESULTS.items() if issubclass(result, known)), content, TYPES
+def save(path: str | os.PathLike[str], result: type, parts: dict[str, Any]) -> None:
+    """Write the parts of a kind of result."""
+    kind = next(kind for kind, known in RESULTS.items() if issubclass(result, known))
+    content = {"model": parts["model"]}
+    if "derived" in parts:
+        stored = parts["derived"]
+        content |= {
+            "corrected": stored.corrected_covariance,
+            "gram": stored.gram,
+            "component_errors": stored.component_errors,
+            "ranges": stored.ranges,
+            "margins": stored.margins,
+        }
+    archive.write(path, kind, content, TYPES)
+
+
+def _restore(kind: str, content: dict[str, Any]) -> Any:
+    model = content["model"]
+    if kind != "fit":
+        return RESULTS[kind](model, None)
+    # Older files record separation only in their warnings, and may lack the margins.
+    if any(note.startswith("separation") or " runs to " in note for note in model.warnings):
+        model = replace(model, separated=True)
+    gram = content["gram"]
+    margins = content["margins"] if "margins" in content else _infer_margins(model.design.layout, gram)
+    return Fit(
+        model, Stored(content["corrected"], content["component_errors"], gram, content["ranges"], margins)
     )
+
+
+@numerics()
+def _infer_margins(layout: Layout, gram: Bordered) -> Margins:
+    means: dict[str, Array] = {}
+    for predictor in set(layout.predictors):
+        row = mean_row(layout, predictor, gram)
+        if row.any():
+            means |= coded_means(layout, predictor, row)
+    return inferred_margins(layout, means)
 
 
 def load(path: str | os.PathLike[str], env: Mapping[str, Any] | None = None) -> Any:
@@ -111,14 +150,6 @@ def load(path: str | os.PathLike[str], env: Mapping[str, Any] | None = None) -> 
         If the file is damaged, foreign, or written by a newer gamformula, or would unpack to far more than
         its size.
     """
-
-    def restore(kind: str, content: dict[str, Any]) -> Any:
-        result = RESULTS[kind](content["model"], None)
-        vars(result).update(
-            {f"_{name}": value for name, value in content.items() if f"_{name}" in result._derived}
-        )
-        return result
-
     env = check_env(env)
     classes = {entry.__name__: entry for entry in env.values() if isinstance(entry, type)}
-    return archive.read(path, TYPES, classes | env, restore)
+    return archive.read(path, TYPES, classes | env, _restore)

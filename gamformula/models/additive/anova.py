@@ -14,7 +14,7 @@ from gamformula.inference.significance import chi_squared_test
 from gamformula.inference.tables import shown_statistic, table
 from gamformula.linalg import Array, Cholesky
 from gamformula.matrix import Transform
-from gamformula.models.additive.result import Fit
+from gamformula.models.additive.fit import Fit
 from gamformula.threads import numerics
 
 _COLUMNS = ["df", "deviance", "statistic", "p_value"]
@@ -125,7 +125,9 @@ def _charged_df(fit: Fit) -> float:
     """
     posterior = fit._model.posterior
     constrained = posterior.constrained_df.sum()
-    choosing = 0.0 if fit._corrected is None else fit._corrected_edf - fit.edf - constrained
+    choosing = (
+        0.0 if fit._derived.corrected_covariance is None else fit._corrected_edf - fit.edf - constrained
+    )
     return float(posterior.reference_df.sum() - constrained + choosing)
 
 

@@ -166,4 +166,4 @@ class Diagnostics(Sampling):
                 "variance components come from estimated smoothing parameters, and this model has none"
             )
         known = model.statistics.scale_known or bool(self.family.dispersion)
-        return component_table(model.design, model.posterior, self._component_errors, known, multiple)
+        return component_table(model.design, model.posterior, self._derived.component_errors, known, multiple)

@@ -1,16 +1,13 @@
 """`effect` and `difference` for gam, lm and glm."""
 
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from gamformula.errors import FormulaError, choose, listing
-from gamformula.inference.averaging import Margins, WithGuesses, inferred_margins, measure_margins
+from gamformula.inference.averaging import WithGuesses
 from gamformula.inference.effects import Estimator
-from gamformula.inference.functions import TermFunction, parametric_ranges, term_function
-from gamformula.inference.mean_rows import coded_means, mean_row
-from gamformula.linalg import Array
+from gamformula.inference.functions import TermFunction, term_function
 from gamformula.models.additive import prediction
 from gamformula.models.additive.predicting import Predicting
 from gamformula.models.output import critical_value
@@ -19,8 +16,6 @@ from gamformula.threads import numerics
 
 class Effects(Predicting):
     """The part of `Fit` that tabulates terms."""
-
-    _derived = (*Predicting._derived, "_ranges", "_margins")
 
     @numerics()
     def effect(
@@ -115,25 +110,6 @@ class Effects(Predicting):
             function, (first, second), at, _order(derivative, along), along, main_effect
         )
 
-    @cached_property
-    def _ranges(self) -> dict[str, Array]:
-        """The ranges of the numeric parametric variables. A smooth keeps its own."""
-        assert self._resumable  # a loaded model has this cached
-        return parametric_ranges(self._model.design.layout, self._resumable.data)
-
-    @cached_property
-    @numerics()
-    def _margins(self) -> Margins:
-        """The means that average an interaction over some of its variables."""
-        layout = self._model.design.layout
-        if self._resumable:
-            return measure_margins(layout, self._resumable.data)
-        means: dict[str, Array] = {}
-        for predictor in set(layout.predictors):
-            if (row := mean_row(layout, predictor, self._gram)).any():
-                means |= coded_means(layout, predictor, row)
-        return inferred_margins(layout, means)
-
     def _grouped(self, name: Any) -> TermFunction:
         """Resolve the term of a difference. One with no factor stands for the term that varies it by a factor."""
         try:
@@ -158,7 +134,7 @@ class Effects(Predicting):
 
     def _function(self, labels: list[str]) -> TermFunction:
         design = self._model.design
-        function = term_function(design.layout, self._model.recipe, labels, self._ranges)
+        function = term_function(design.layout, self._model.recipe, labels, self._derived.ranges)
         if function.parametric:
             names = [name for term in function.source.terms if term.label in labels for name in term.names]
             if self.coef[names].isna().all():
@@ -211,9 +187,9 @@ class Effects(Predicting):
             design,
             design.to_columns @ self._model.posterior.coefficients,
             design.to_columns.congruent(self._covariance(unconditional)),
-            lambda: self._gram,
+            lambda: self._derived.gram,
             self._model.posterior.information,
-            lambda: WithGuesses(self._margins, design.layout, self._ranges),
+            lambda: WithGuesses(self._derived.margins, design.layout, self._derived.ranges),
             self._model.separated,
             self.nobs,
             level,

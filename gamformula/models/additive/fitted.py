@@ -1,19 +1,16 @@
 """The attributes and covariances of a fitted gam, lm or glm."""
 
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from gamformula.errors import warn
 from gamformula.families import Family
-from gamformula.fit.hessian import true_hessian
-from gamformula.inference.posterior import corrected_covariance
-from gamformula.inference.variance import likelihood_uncertainty
 from gamformula.linalg import Array
 from gamformula.matrix import Bordered
 from gamformula.memory import check_memory
+from gamformula.models.additive.derived import Derived, likelihood_hessian
 from gamformula.models.additive.model import Model, Resumable, Training
 from gamformula.models.base import Result
 from gamformula.threads import numerics
@@ -22,29 +19,14 @@ from gamformula.threads import numerics
 class Fitted(Result[Model, Training]):
     """The core of `Fit`, which documents it."""
 
-    _derived: ClassVar[tuple[str, ...]] = ("_corrected", "_gram", "_component_errors")
-
-    def __init__(self, model: Model, training: Training | None, resumable: Resumable | None = None) -> None:
-        super().__init__(model, training)
-        self._resumable = resumable
-        stats = model.statistics
-        self.formula: str = model.formula
-        self.family: Family = model.family
-        self.nobs: int = stats.nobs
-        self.edf: float = stats.edf
-        self.scale: float = stats.scale
-        self.deviance: float = stats.deviance
-        self.loglik: float = stats.loglik
-        self.score: float = stats.score
-        self.converged: bool = stats.converged
-        self.warnings: tuple[str, ...] = model.warnings
-
-    def __repr__(self) -> str:
-        return (
-            f"<gamformula.{self._model.kind} {self.formula.replace(chr(10), ', ')} | "
-            f"{self.family.name}({self.family.link.name}), "
-            f"n = {self.nobs}, edf = {self.edf:.2f}>"
-        )
+    _derived: Derived
+    _resumable: Resumable | None
+    formula: str
+    family: Family
+    nobs: int
+    edf: float
+    scale: float
+    loglik: float
 
     @property
     def coef(self) -> pd.Series:
@@ -87,56 +69,22 @@ class Fitted(Result[Model, Training]):
     @cached_property
     def _corrected_edf(self) -> float:
         posterior = self._model.posterior
-        if self._corrected is None or not self.scale > 0:
+        if self._derived.corrected_covariance is None or not self.scale > 0:
             return self.edf
-        corrected = posterior.information.product_diagonal(self._corrected).sum() / posterior.scale
+        corrected = (
+            posterior.information.product_diagonal(self._derived.corrected_covariance).sum() / posterior.scale
+        )
         return float(min(corrected, posterior.reference_df.sum()))
 
-    @cached_property
-    @numerics()
+    @property
     def _hessian(self) -> Array | None:
-        """The marginal likelihood's curvature in the log smoothing parameters and the family's own."""
-        assert self._resumable  # a loaded model has cached all that needs this
-        model, best = self._model, self._resumable.iterate
-        if (
-            model.statistics.method not in ("REML", "ML")
-            or not len(best.log_sp)
-            or not np.isfinite(best.value)
-        ):
-            return None
-        return true_hessian(self._resumable.problem(model), best.surrogate, best.x)
-
-    @cached_property
-    @numerics()
-    def _corrected(self) -> Bordered | None:
-        """The corrected covariance of the internal coefficients, if the method provides one."""
-        if self._hessian is None or not self._resumable:
-            return None
-        model, best = self._model, self._resumable.iterate
-        return corrected_covariance(
-            model.posterior, model.design, best.surrogate.solve(best.x).slopes, self._hessian
-        )
-
-    @cached_property
-    @numerics()
-    def _component_errors(self) -> tuple[float, Array] | None:
-        """The marginal likelihood's scale, and the standard errors of the log variance components."""
-        if self._hessian is None or not self._resumable:
-            return None
-        return likelihood_uncertainty(self._resumable.iterate, self._hessian)
-
-    @cached_property
-    @numerics()
-    def _gram(self) -> Bordered:
-        """XᵀX in the layout's columns."""
-        assert self._resumable
-        return self._resumable.problem(self._model).unweighted_gram()
+        return self._resumable and likelihood_hessian(self._model, self._resumable)
 
     def _covariance(self, unconditional: bool) -> Bordered:
         posterior = self._model.posterior
-        if unconditional and self._corrected is None and len(posterior.log_sp):
+        if unconditional and self._derived.corrected_covariance is None and len(posterior.log_sp):
             warn('unconditional=True needs a converged fit by method="REML" or "ML". No correction was made.')
-        return (unconditional and self._corrected) or posterior.covariance
+        return (unconditional and self._derived.corrected_covariance) or posterior.covariance
 
     @numerics()
     def cov(self, unconditional: bool = False) -> pd.DataFrame:

@@ -7,12 +7,12 @@ import numpy as np
 
 from gamformula.errors import FormulaError, choose, warn
 from gamformula.families import ExponentialFamily, Family, Gaussian, resolve_family
+from gamformula.models.additive.conclude import conclude
 from gamformula.models.additive.dependence import check_rho, with_autocorrelation
 from gamformula.models.additive.engine import FitOptions
-from gamformula.models.additive.model import conclude
+from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.neighbourhoods import check_ncv, with_neighbourhoods
 from gamformula.models.additive.prepare import prepare
-from gamformula.models.additive.result import Fit
 from gamformula.models.additive.special import optimise_family
 from gamformula.models.additive.unsupported import refuse_arguments, refuse_family, refuse_method
 from gamformula.progress import shown as progress_bar

@@ -25,6 +25,7 @@ from gamformula.inference.predictive import response_quantile
 from gamformula.linalg import Array
 from gamformula.matrix import Bordered
 from gamformula.models.additive import prediction
+from gamformula.models.additive.derived import Stored
 from gamformula.models.additive.fitted import Fitted
 from gamformula.models.output import as_pandas, critical_value, with_errors
 from gamformula.threads import numerics
@@ -166,7 +167,7 @@ class Predicting(Fitted):
         model, design = self._model, self._model.design
         labels = [label for label in wanted if not label.startswith(INTERCEPT)]
         if model.kind != "gam" and INTERCEPT in design.layout.labels:
-            results = centred_terms(design, model.posterior, self._gram, data.rows, labels)
+            results = centred_terms(design, model.posterior, self._derived.gram, data.rows, labels)
         else:
             coefficients = design.to_columns @ model.posterior.coefficients
             results = [
@@ -187,11 +188,12 @@ class Predicting(Fitted):
         """Map `predict` over the partitions of a Dask DataFrame. The workers get the model without its data."""
         if not all(value is None or np.isscalar(value) for value in named.values()):
             raise DataError("with a Dask DataFrame, `offset` and `weights` must be column names or numbers")
-        bare = type(self)(self._model, None)
-        needed = ["_corrected"] * corrected + ["_gram"] * (
-            arguments[0] == "terms" and self._model.kind != "gam"
-        )
-        vars(bare).update({name: getattr(self, name) for name in needed})
+        derived = self._derived
+        centred = arguments[0] == "terms" and self._model.kind != "gam"
+        gram: Any = derived.gram if centred else None
+        needed = Stored(derived.corrected_covariance if corrected else None, None, gram, {}, {})
+        result: Any = type(self)
+        bare = result(self._model, needed)
         work = partial(_predict_partition, bare, arguments, named | {"probs": probs})
         recipe = self._model.recipe
         used = {*recipe.units, recipe.offset_argument, recipe.weights_argument, *named.values()}

@@ -5,11 +5,14 @@ from typing import Any
 import pandas as pd
 
 from gamformula.errors import DataError, FormulaError, choose
+from gamformula.families import Family
 from gamformula.fit.whitening import whiten
 from gamformula.inference import tables
 from gamformula.inference.concurvity import MEASURES, Concurvity
 from gamformula.inference.nonlinearity import nonlinearity_table
+from gamformula.models.additive.derived import Derived, Stored
 from gamformula.models.additive.diagnostics import Diagnostics
+from gamformula.models.additive.model import Model, Resumable, Training
 from gamformula.models.additive.plotting import Plotting
 from gamformula.models.additive.survival import Survival
 from gamformula.report.summary import Summary
@@ -41,6 +44,36 @@ class Fit(Plotting, Diagnostics, Survival):
         The warnings that the fit gave.
     """
 
+    def __init__(
+        self,
+        model: Model,
+        derived: Derived,
+        training: Training | None = None,
+        resumable: Resumable | None = None,
+    ) -> None:
+        super().__init__(model, training)
+        self._derived = derived
+        self._resumable = resumable
+        stats = model.statistics
+        self.formula: str = model.formula
+        self.family: Family = model.family
+        self.nobs: int = stats.nobs
+        self.edf: float = stats.edf
+        self.scale: float = stats.scale
+        self.deviance: float = stats.deviance
+        self.loglik: float = stats.loglik
+        self.score: float = stats.score
+        self.converged: bool = stats.converged
+        self.warnings: tuple[str, ...] = model.warnings
+
+    def _parts_to_save(self) -> dict[str, Any]:
+        return {"model": self._model, "derived": Stored.of(self._derived)}
+
+    def __repr__(self) -> str:
+        formula = self.formula.replace("\n", ", ")
+        family = f"{self.family.name}({self.family.link.name})"
+        return f"<gamformula.{self._model.kind} {formula} | {family}, n = {self.nobs}, edf = {self.edf:.2f}>"
+
     @property
     def rho(self) -> float:
         """The correlation between successive errors, given or estimated; zero for independent errors."""
@@ -49,7 +82,9 @@ class Fit(Plotting, Diagnostics, Survival):
     @property
     def _likelihood_df(self) -> float:
         # The corrected covariance, like the plain one, takes no account of shape constraints.
-        constrained = 0.0 if self._corrected is None else self._model.posterior.constrained_df.sum()
+        constrained = (
+            0.0 if self._derived.corrected_covariance is None else self._model.posterior.constrained_df.sum()
+        )
         return super()._likelihood_df + self._model.rho_estimated - float(constrained)
 
     @numerics()
@@ -116,7 +151,7 @@ class Fit(Plotting, Diagnostics, Survival):
                 f"{layout.sources[layout.tail].labels[0]} has {size:,}. Measure it in a fit without that term, "
                 "or to the rows of fewer groups."
             )
-        measures = Concurvity(self._model.design, self._gram, self._model.posterior.coefficients)
+        measures = Concurvity(self._model.design, self._derived.gram, self._model.posterior.coefficients)
         return measures.full() if full else measures.pairwise()
 
     def plot_concurvity(self, measure: str = "worst", *, ax: Any = None) -> Any:

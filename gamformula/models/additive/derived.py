@@ -1,0 +1,115 @@
+"""What a fit derives from its rows only when asked, and a loaded model has stored instead."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from gamformula.fit.hessian import true_hessian
+from gamformula.inference.averaging import Margins, measure_margins
+from gamformula.inference.functions import parametric_ranges
+from gamformula.inference.posterior import corrected_covariance
+from gamformula.inference.variance import likelihood_uncertainty
+from gamformula.linalg import Array
+from gamformula.matrix import Bordered
+from gamformula.models.additive.model import Model, Resumable
+from gamformula.threads import numerics
+
+
+class Derived(Protocol):
+    """The quantities that each cost another pass over the rows, and that most uses of a fit never need."""
+
+    @property
+    def corrected_covariance(self) -> Bordered | None:
+        """The internal coefficients' covariance allowing for the choice of smoothness, under REML or ML."""
+
+    @property
+    def component_errors(self) -> tuple[float, Array] | None:
+        """The marginal likelihood's scale, and the standard errors of the log variance components."""
+
+    @property
+    def gram(self) -> Bordered:
+        """XᵀX in the layout's columns."""
+
+    @property
+    def ranges(self) -> dict[str, Array]:
+        """The ranges of the numeric parametric variables. A smooth keeps its own."""
+
+    @property
+    def margins(self) -> Margins:
+        """The means that average an interaction over some of its variables."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The `Derived` quantities as plain data."""
+
+    corrected_covariance: Bordered | None
+    component_errors: tuple[float, Array] | None
+    gram: Bordered
+    ranges: dict[str, Array]
+    margins: Margins
+
+    @classmethod
+    def of(cls, derived: Derived) -> "Stored":
+        """Compute whatever has not been computed yet."""
+        return cls(
+            derived.corrected_covariance,
+            derived.component_errors,
+            derived.gram,
+            derived.ranges,
+            derived.margins,
+        )
+
+
+class OnDemand:
+    """Computes each `Derived` quantity from the rows when it is first read, and keeps it."""
+
+    def __init__(self, model: Model, resumable: Resumable) -> None:
+        self._model = model
+        self._resumable = resumable
+
+    @cached_property
+    @numerics()
+    def corrected_covariance(self) -> Bordered | None:
+        if self._hessian is None:
+            return None
+        model, best = self._model, self._resumable.iterate
+        solution = best.surrogate.solve(best.x)
+        return corrected_covariance(model.posterior, model.design, solution.slopes, self._hessian)
+
+    @cached_property
+    @numerics()
+    def component_errors(self) -> tuple[float, Array] | None:
+        if self._hessian is None:
+            return None
+        return likelihood_uncertainty(self._resumable.iterate, self._hessian)
+
+    @cached_property
+    @numerics()
+    def gram(self) -> Bordered:
+        return self._resumable.problem(self._model).unweighted_gram()
+
+    @cached_property
+    def ranges(self) -> dict[str, Array]:
+        return parametric_ranges(self._model.design.layout, self._resumable.data)
+
+    @cached_property
+    @numerics()
+    def margins(self) -> Margins:
+        return measure_margins(self._model.design.layout, self._resumable.data)
+
+    @cached_property
+    def _hessian(self) -> Array | None:
+        return likelihood_hessian(self._model, self._resumable)
+
+
+@numerics()
+def likelihood_hessian(model: Model, resumable: Resumable) -> Array | None:
+    """Return the marginal likelihood's Hessian in the log smoothing parameters and the family's own."""
+    best = resumable.iterate
+    has_likelihood = model.statistics.method in ("REML", "ML") and np.isfinite(best.value)
+    if not (has_likelihood and len(best.log_sp)):
+        return None
+    return true_hessian(resumable.problem(model), best.surrogate, best.x)
