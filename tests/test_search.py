@@ -13,7 +13,7 @@ from support import close, quietly
 import gamformula as gf
 from gamformula.fit import basins, search
 from gamformula.fit.criteria import Line
-from gamformula.fit.problem import Pilot
+from gamformula.fit.pilot import Pilot
 from gamformula.models.additive import engine
 
 

@@ -17,55 +17,58 @@ _KEPT_NUMBERS = 2**24  # the model matrix is kept up to this size; the rest is e
 
 
 class ModelShards:
-    """The `Shards` of a layout on some data. Unless `keep` is off, as much as is cheap is kept between passes.
+    """The `Shards` of a layout on some data. Unless `keep` is off, as much as is cheap is kept between passes."""
 
-    Attributes
-    ----------
-    moments : dict
-        Each source's `Moments`. If `measure` is set, the first pass fills this in.
-    """
-
-    def __init__(self, data: Data, layout: Layout, measure: bool = False, keep: bool = True) -> None:
-        self.data, self.layout, self._measure = data, layout, measure
-        self.moments: dict[int, Moments] = {}
+    def __init__(self, data: Data, layout: Layout, keep: bool = True) -> None:
+        self.data = data
+        self.layout = layout
         self._kept: dict[int, Shard] | None = {} if data.local and keep else None
 
     def sum(self, function: Callable[[Shard], Result]) -> Result:
-        work = partial(_on_shard, function, self.layout, self._kept, self._measure)
-        result, moments = self.data.sum(work, self.layout.shard_rows)
-        if self._measure:
-            self.moments, self._measure = moments, False
-        return result
+        work = partial(_on_shard, function, self.layout, self._kept)
+        return self.data.sum(work, self.layout.shard_rows)
 
     def sum_predicted(self, coefficients: Array, function: Callable[[Predicted], Result]) -> Result:
         work = partial(_on_predicted, function, self.layout, self._kept, coefficients)
         return self.data.sum(work, self.layout.shard_rows)
 
+    def sum_with_moments(self, function: Callable[[Shard], Result]) -> tuple[Result, dict[int, Moments]]:
+        work = partial(_on_measured_shard, function, self.layout, self._kept)
+        return self.data.sum(work, self.layout.shard_rows)
+
     def row(self, position: int) -> Shard:
-        """Return one row of local data."""
         assert isinstance(self.data, LocalData)
-        rows, response, _ = self.data.whole.take(slice(position, position + 1))
-        return Shard(self.layout.matrices(rows)[0], response, self.layout.offset(rows), position)
+        chunk = self.data.whole.take(slice(position, position + 1))
+        return _evaluated(self.layout, None, chunk, measure=False)[0]
+
+
+def _evaluated(
+    layout: Layout, kept: dict[int, Shard] | None, chunk: Chunk, measure: bool
+) -> tuple[Shard, dict[int, Moments]]:
+    """Build a chunk's model matrices, and add them to `kept` if there is room."""
+    matrices, moments = layout.matrices(chunk.rows, measure=measure)
+    shard = Shard(matrices, chunk.response, layout.offset(chunk.rows), chunk.start)
+    if kept is not None and chunk.start is not None:
+        numbers_per_row = sum(matrix.stored for matrix in matrices)
+        if chunk.start * numbers_per_row < _KEPT_NUMBERS:
+            kept[chunk.start] = shard
+    return shard, moments
 
 
 def _on_shard(
-    function: Callable[[Shard], Result],
-    layout: Layout,
-    kept: dict[int, Shard] | None,
-    measure: bool,
-    chunk: Chunk,
-) -> tuple[Result, dict[int, Moments]]:
+    function: Callable[[Shard], Result], layout: Layout, kept: dict[int, Shard] | None, chunk: Chunk
+) -> Result:
     if kept is not None and chunk.start in kept:
-        return function(kept[chunk.start]), {}
-    matrices, moments = layout.matrices(chunk.rows, measure=measure)
-    shard = Shard(matrices, chunk.response, layout.offset(chunk.rows), chunk.start)
-    if (
-        kept is not None
-        and chunk.start is not None
-        and chunk.start * sum(m.stored for m in matrices) < _KEPT_NUMBERS
-    ):
-        kept[chunk.start] = shard
-    return function(shard), moments if measure else {}
+        return function(kept[chunk.start])
+    shard, _ = _evaluated(layout, kept, chunk, measure=False)
+    return function(shard)
+
+
+def _on_measured_shard(
+    function: Callable[[Shard], Result], layout: Layout, kept: dict[int, Shard] | None, chunk: Chunk
+) -> tuple[Result, dict[int, Moments]]:
+    shard, moments = _evaluated(layout, kept, chunk, measure=True)
+    return function(shard), moments
 
 
 def _on_predicted(

@@ -13,7 +13,8 @@ from gamformula.fit import large_sample, newton, pirls
 from gamformula.fit.criteria import Criterion
 from gamformula.fit.hessian import hessian_correction
 from gamformula.fit.penalty import Taylor
-from gamformula.fit.problem import Problem, Quadratic
+from gamformula.fit.problem import Problem
+from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.surrogate import Surrogate
 from gamformula.linalg import Array, NotPositiveDefinite

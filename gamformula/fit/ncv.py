@@ -17,7 +17,8 @@ from gamformula.families import Response
 from gamformula.fit import pirls
 from gamformula.fit.criteria import PredictionError
 from gamformula.fit.descent import TOLERANCE, Descent, Iterate
-from gamformula.fit.problem import Problem, Quadratic
+from gamformula.fit.problem import Problem
+from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.solution import Solution
 from gamformula.linalg import Array, NotPositiveDefinite, triangular_inverse

@@ -6,7 +6,8 @@ import numpy as np
 
 from gamformula.errors import DataError
 from gamformula.fit.penalty import Penalty, TotalPenalty
-from gamformula.fit.problem import Problem, Quadratic
+from gamformula.fit.problem import Problem
+from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.solution import Solution
 from gamformula.linalg import EPSILON, Array, NotPositiveDefinite
 

@@ -12,7 +12,8 @@ import numpy as np
 from gamformula.fit import large_sample, pirls, starts
 from gamformula.fit.basins import has_few_rows, other_basins
 from gamformula.fit.descent import Descent, Iterate
-from gamformula.fit.problem import Pilot, Quadratic
+from gamformula.fit.pilot import Pilot
+from gamformula.fit.quadratic import Quadratic
 from gamformula.linalg import Array
 
 _MAX_RIVALS = 20

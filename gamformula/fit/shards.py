@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from itertools import combinations_with_replacement
+from operator import add
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -25,8 +28,19 @@ class Shard:
     offset: Array
     start: int | None = None
 
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The pairs k ≤ j of linear predictors."""
+        return list(combinations_with_replacement(range(len(self.matrices)), 2))
+
     def predictors(self, coefficients: Array) -> Array:
-        return self.offset + np.column_stack([matrix.matvec(coefficients) for matrix in self.matrices])
+        """Return ηₖ = Xₖβ + offsetₖ, shape (n, K)."""
+        products = [matrix.matvec(coefficients) for matrix in self.matrices]
+        return self.offset + np.column_stack(products)
+
+    def rmatvec(self, values: Array) -> Array:
+        """Return Σₖ Xₖᵀvₖ, which turns a gradient v in the linear predictors into one in the coefficients."""
+        return reduce(add, (matrix.rmatvec(values[:, k]) for k, matrix in enumerate(self.matrices)))
 
     def predicted(self, coefficients: Array) -> "Predicted":
         return Predicted(self.response, self.predictors(coefficients), self.offset)
@@ -49,6 +63,12 @@ class Shards(Protocol):
     def sum_predicted(self, coefficients: Array, function: Callable[[Predicted], Result]) -> Result:
         """Do the same for a function that needs no model matrix, which is far cheaper."""
 
+    def sum_with_moments(self, function: Callable[[Shard], Result]) -> tuple[Result, Any]:
+        """Return `sum`'s result, and what the design needs to know about the columns, from one pass."""
+
+    def row(self, position: int) -> Shard:
+        """Return one row. The rows must be in this process."""
+
 
 class Largest(float):
     """A number that combines with others by keeping the largest."""
@@ -59,8 +79,12 @@ class Largest(float):
 
 def combine(a: Any, b: Any) -> Any:
     """Add two results. Plain tuples and dicts add entry by entry, and None is nothing."""
-    if a is None or b is None:
-        return b if a is None else a
+    if a is None:
+        return b
+    if b is None:
+        return a
     if type(a) is tuple:
         return tuple(map(combine, a, b))
-    return {key: combine(value, b[key]) for key, value in a.items()} if isinstance(a, dict) else a + b
+    if isinstance(a, dict):
+        return {key: combine(value, b[key]) for key, value in a.items()}
+    return a + b

@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from gamformula.fit.cone import Face
+from gamformula.fit.curvature import ParameterDerivatives
 from gamformula.fit.penalty import Taylor, TotalPenalty
-from gamformula.fit.problem import ParameterDerivatives, Quadratic
+from gamformula.fit.quadratic import Quadratic
 from gamformula.linalg import EPSILON, Array
 from gamformula.matrix import Bordered, Factorisation
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from gamformula.fit import large_sample, newton, pirls
 from gamformula.fit.descent import Descent, Iterate
-from gamformula.fit.problem import Pilot, Quadratic
+from gamformula.fit.pilot import Pilot
+from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.surrogate import Surrogate
 from gamformula.linalg import Array

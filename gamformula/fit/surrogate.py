@@ -12,8 +12,10 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from gamformula.fit.criteria import Criterion, Line
+from gamformula.fit.curvature import Curvature
 from gamformula.fit.penalty import Taylor, TotalPenalty
-from gamformula.fit.problem import Curvature, Problem, Quadratic
+from gamformula.fit.problem import Problem
+from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.solution import Solution
 from gamformula.linalg import Array, NotPositiveDefinite
 

@@ -36,24 +36,31 @@ class Totals:
     @classmethod
     def of(cls, family: Family, response: Response) -> Self:
         weights = response.weights
-        alike = weights.min() == weights.max()
+        if weights.min() == weights.max():
+            distinct, counts = weights[:1], np.array([len(weights)])
+        else:
+            distinct, counts = _binned(weights, np.ones(len(weights)))
         return cls(
-            len(weights),
-            float(weights.sum()),
-            float(weights @ response.y),
-            *((weights[:1], np.array([len(weights)])) if alike else _binned(weights, np.ones(len(weights)))),
-            family.saturated_constant(response),
-            family.likelihood_constant(response),
+            rows=len(weights),
+            weight=float(weights.sum()),
+            weighted_response=float(weights @ response.y),
+            weights=distinct,
+            counts=counts,
+            saturated_constant=family.saturated_constant(response),
+            likelihood_constant=family.likelihood_constant(response),
         )
 
     def __add__(self, other: Self) -> Self:
+        weights = np.append(self.weights, other.weights)
+        distinct, counts = _binned(weights, np.append(self.counts, other.counts))
         return type(self)(
-            self.rows + other.rows,
-            self.weight + other.weight,
-            self.weighted_response + other.weighted_response,
-            *_binned(np.append(self.weights, other.weights), np.append(self.counts, other.counts)),
-            self.saturated_constant + other.saturated_constant,
-            self.likelihood_constant + other.likelihood_constant,
+            rows=self.rows + other.rows,
+            weight=self.weight + other.weight,
+            weighted_response=self.weighted_response + other.weighted_response,
+            weights=distinct,
+            counts=counts,
+            saturated_constant=self.saturated_constant + other.saturated_constant,
+            likelihood_constant=self.likelihood_constant + other.likelihood_constant,
         )
 
     @property
@@ -63,6 +70,8 @@ class Totals:
 
 
 def _binned(weights: Array, counts: Array) -> tuple[Array, Array]:
-    bins = np.unique(np.round(_BINS_PER_E_FOLD * np.log(weights)), return_inverse=True)[1]
-    totals = np.bincount(bins, counts)
-    return np.bincount(bins, counts * weights) / totals, totals
+    """Merge weights that are nearly equal. Return each bin's mean weight and its number of rows."""
+    rounded_logs = np.round(_BINS_PER_E_FOLD * np.log(weights))
+    bins = np.unique(rounded_logs, return_inverse=True)[1]
+    rows = np.bincount(bins, counts)
+    return np.bincount(bins, counts * weights) / rows, rows

@@ -8,10 +8,12 @@ and to the model matrix, they leave an ordinary Gaussian model.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gamformula.families import Response
+from gamformula.fit.error_structure import ErrorStructure
 from gamformula.fit.shards import Predicted, Result, Shard, Shards
 from gamformula.fit.totals import Totals
 from gamformula.linalg import Array
@@ -19,34 +21,41 @@ from gamformula.matrix import Blocks, Dense
 
 
 @dataclass(frozen=True)
-class Autocorrelation:
+class Autocorrelation(ErrorStructure):
     """AR(1) errors on the rows of a fit.
 
     Attributes
     ----------
-    rho : float
     gaps : ndarray of int
         How many steps each row comes after the one before; zero where a series starts.
+    rho : float
     estimated : bool
     """
 
-    rho: float
     gaps: Array
+    rho: float
     estimated: bool = False
+    independent = False
 
     @cached_property
     def correlations(self) -> Array:
         """Each row's correlation with the one before."""
         return np.where(self.gaps > 0, self.rho**self.gaps, 0.0)
 
+    def whitened(self, shards: Shards) -> Shards:
+        return WhitenedShards(shards, self.correlations)
+
     def adjusted(self, totals: Totals) -> Totals:
-        """Add the log determinant of the whitening to the likelihood's constants."""
-        change = -float(np.log1p(-(self.correlations**2)).sum()) / 2
+        # L is bidiagonal, with 1 / √(1 − r²) on its diagonal.
+        log_determinant = -float(np.log1p(-(self.correlations**2)).sum()) / 2
         return replace(
             totals,
-            saturated_constant=totals.saturated_constant + change,
-            likelihood_constant=totals.likelihood_constant + change,
+            saturated_constant=totals.saturated_constant + log_determinant,
+            likelihood_constant=totals.likelihood_constant + log_determinant,
         )
+
+    def standardised(self, residuals: Array) -> Array:
+        return whiten(residuals[:, None].copy(), self.correlations)[:, 0]
 
 
 def whiten(values: Array, correlations: Array, before: Array = 0.0) -> Array:
@@ -59,13 +68,9 @@ def whiten(values: Array, correlations: Array, before: Array = 0.0) -> Array:
 
 @dataclass(frozen=True)
 class WhitenedShards:
-    """Shards with independent errors of weight one.
-
-    `row` gives the row at a position, as a shard. Any tail's level must be constant within a series.
-    """
+    """Shards with independent errors of weight one. Any tail's level must be constant within a series."""
 
     shards: Shards
-    row: Callable[[int], Shard]
     correlations: Array
 
     def sum(self, function: Callable[[Shard], Result]) -> Result:
@@ -74,11 +79,20 @@ class WhitenedShards:
     def sum_predicted(self, coefficients: Array, function: Callable[[Predicted], Result]) -> Result:
         return self.sum(lambda shard: function(shard.predicted(coefficients)))
 
+    def sum_with_moments(self, function: Callable[[Shard], Result]) -> tuple[Result, Any]:
+        # The moments are those of the columns before whitening, on which the constraints are defined.
+        return self.shards.sum_with_moments(lambda shard: function(self._whitened(shard)))
+
+    def row(self, position: int) -> Shard:
+        return self._whitened(self.shards.row(position))
+
     def _whitened(self, shard: Shard) -> Shard:
         assert shard.start is not None
         matrix = shard.matrices[0]
         correlations = self.correlations[shard.start : shard.start + matrix.rows]
-        before = _weighted(self.row(shard.start - 1)) if correlations[0] else (0.0,) * 4
+        before = _Weighted(0.0, 0.0, 0.0, 0.0)
+        if correlations[0]:  # a series runs on from the previous shard
+            before = _weighted(self.shards.row(shard.start - 1))
         head, factors, y, offset = (
             whiten(values, correlations, last) for values, last in zip(_weighted(shard), before, strict=True)
         )
@@ -87,9 +101,18 @@ class WhitenedShards:
         return Shard((blocks,), Response(y[:, 0], np.ones(matrix.rows)), offset, shard.start)
 
 
-def _weighted(shard: Shard) -> tuple[Array, ...]:
-    """Return the head's columns, the tail's factors, the response and the offset, at unit variance."""
-    matrix, roots = shard.matrices[0], np.sqrt(shard.response.weights)[:, None]
+class _Weighted(NamedTuple):
+    """The parts of a shard, each times the roots of the prior weights so that the errors have equal variance."""
+
+    columns: Array
+    tail_factors: Array
+    y: Array
+    offset: Array
+
+
+def _weighted(shard: Shard) -> _Weighted:
+    matrix = shard.matrices[0]
+    roots = np.sqrt(shard.response.weights)[:, None]
     factors = matrix.tail.factors if matrix.tail and matrix.tail.factors is not None else 1.0
     head = Blocks(matrix.rows, matrix.parts, matrix.head).toarray()
-    return tuple(roots * values for values in (head, factors, shard.response.y[:, None], shard.offset))
+    return _Weighted(roots * head, roots * factors, roots * shard.response.y[:, None], roots * shard.offset)

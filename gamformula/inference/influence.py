@@ -57,4 +57,4 @@ def whitened_influence(design: Design, posterior: Posterior, data: Data, correla
         return [np.column_stack([leverage, moves**2 * leverage / unit])]
 
     shards = ModelShards(data, design.layout)
-    return np.vstack(WhitenedShards(shards, shards.row, correlations).sum(measure))
+    return np.vstack(WhitenedShards(shards, correlations).sum(measure))

@@ -60,9 +60,9 @@ def with_autocorrelation(
         advice = "Sort the rows by it, and let `ar_start` start a series at each level."
         prepared = without_tail(prepared, "changes level within a series of AR(1) errors", advice)
     if isinstance(rho, str):
-        errors = Autocorrelation(_best_rho(prepared, options, gaps), gaps, estimated=True)
+        errors = Autocorrelation(gaps, _best_rho(prepared, options, gaps), estimated=True)
     else:
-        errors = Autocorrelation(float(rho), gaps)
+        errors = Autocorrelation(gaps, float(rho))
     count = int((gaps == 0).sum())
     remark = (
         f"AR(1) errors: rho = {errors.rho:.4g} ({'estimated' if errors.estimated else 'given'}), "
@@ -132,7 +132,7 @@ def _best_rho(prepared: Prepared, options: FitOptions, gaps: Array) -> float:
 
     @cache
     def score(z: float) -> float:
-        return optimise(prepared, replace(options, errors=Autocorrelation(float(np.tanh(z)), gaps))).score
+        return optimise(prepared, replace(options, errors=Autocorrelation(gaps, float(np.tanh(z))))).score
 
     grid: list[float] = np.arctanh([-_LARGEST_RHO, *_SCANNED_RHO, _LARGEST_RHO]).tolist()
     at = min(range(1, len(grid) - 1), key=lambda at: score(grid[at]))

@@ -15,16 +15,17 @@ from gamformula.design.shards import ModelShards
 from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError
 from gamformula.families import ExponentialFamily, Family
-from gamformula.fit.cox import make_problem
 from gamformula.fit.criteria import Criterion, Laplace, PredictionError
 from gamformula.fit.descent import Descent, Iterate
+from gamformula.fit.error_structure import INDEPENDENT
+from gamformula.fit.factory import first_pass, make_problem
 from gamformula.fit.ncv import NeighbourhoodError, Neighbourhoods, cross_validate
-from gamformula.fit.problem import Pilot, Problem
+from gamformula.fit.pilot import Pilot
+from gamformula.fit.problem import Problem
 from gamformula.fit.search import search
-from gamformula.fit.whitening import Autocorrelation, WhitenedShards
+from gamformula.fit.whitening import Autocorrelation
 from gamformula.formula.values import Numeric
 from gamformula.linalg import Array
-from gamformula.matrix import Transform
 from gamformula.models.additive.prepare import Prepared, chunk_totals
 
 _WORTH_KEEPING = 2**24  # numbers in the model matrix of a Gaussian fit, which reads it only twice
@@ -76,12 +77,9 @@ def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Op
         raise FormulaError(f'the {family.name} family is fitted by method="REML" or "ML"')
     family, pilot = _pilot(prepared, options)
     few_passes = family.linear and prepared.totals.rows * layout.head > _WORTH_KEEPING
-    shards = ModelShards(prepared.data, layout, measure=True, keep=not few_passes)
-    raw = make_problem(shards, family, Transform(()), prepared.totals)
-    if errors := options.errors:
-        whitened = WhitenedShards(shards, shards.row, errors.correlations)
-        raw = Problem(whitened, family, Transform(()), errors.adjusted(prepared.totals))
-    start = raw.start(layout.size, pilot)
+    shards = ModelShards(prepared.data, layout, keep=not few_passes)
+    errors = options.errors or INDEPENDENT
+    raw, start, moments = first_pass(shards, family, prepared.totals, errors, layout.size, pilot)
     if not np.isfinite(start.deviance):
         raise DataError(
             f"the {family.link.name} link gives no finite starting values for this response; "
@@ -92,7 +90,7 @@ def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Op
         for key, column in prepared.sample.variables.items()
         if key.startswith("by:") and isinstance(column, Numeric) and not np.ptp(column.values)
     }
-    drafts, sp = draft_smooths(layout, prepared.specs, shards.moments, constant, options.select)
+    drafts, sp = draft_smooths(layout, prepared.specs, moments, constant, options.select)
     gram = cache(lambda: raw.unweighted_gram().head)
     design, notes = assemble(layout, drafts, apply_sp_argument(sp, options.sp), start.information.head, gram)
     design = with_shapes(design, prepared.specs)

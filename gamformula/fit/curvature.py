@@ -1,0 +1,118 @@
+"""How the information H = XᵀWX moves with the coefficients β and with a family's own parameters θ.
+
+A criterion depends on H through a log determinant or a trace, so to first order a change dH moves it by
+tr(M·dH). M is the criterion's `sensitivity` to H; for log|H + S| it is (H + S)⁻¹. With M held fixed, and
+xᵢ for row i of X,
+
+    tr(M·H) = Σᵢ wᵢ·xᵢᵀMxᵢ,    ∂tr(M·H)/∂β = Σᵢ (dwᵢ/dηᵢ)·(xᵢᵀMxᵢ)·xᵢ.
+
+So one pass serves every smoothing parameter: each only multiplies this gradient by its own dβ/dρ.
+With several linear predictors, the sums also run over their pairs.
+"""
+
+from functools import reduce
+from itertools import combinations
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+
+from gamformula.families import Family
+from gamformula.fit.shards import Largest, Shard
+from gamformula.linalg import Array
+from gamformula.matrix import Bordered, Transform
+
+# The fields of `Curvature` in the shards' columns, as plain tuples, which add across shards.
+ParameterSums = tuple[Array, Array, Array]
+CurvatureSums = tuple[Array, Array, ParameterSums | None, float]
+
+_STEP = 2e-4  # for central differences in θ
+
+
+class ParameterDerivatives(NamedTuple):
+    """How a `Quadratic` changes with the family's own parameters θ."""
+
+    gradient: Array  # ∂D/∂θ
+    hessian: Array  # ∂²D/∂θ∂θᵀ
+    cross: Array  # ∂score/∂θᵀ, with a column for each parameter
+
+
+class Curvature(NamedTuple):
+    """The derivatives of tr(M·H) with M held fixed, and what else their pass over the rows finds."""
+
+    coefficients: Array  # ∂tr(M·H)/∂β
+    parameters: Array  # ∂tr(M·H)/∂θ
+    drift: ParameterDerivatives | None  # None if the family has no parameters
+    reach: float  # the largest xᵢᵀMxᵢ
+
+
+def as_curvature(sums: CurvatureSums, to_columns: Transform) -> Curvature:
+    """Carry the sums over all shards from the shards' columns to the coefficients."""
+    by_columns, by_parameters, parameter_sums, largest_form = sums
+    from_columns = to_columns.transposed
+    derivatives = None
+    if parameter_sums is not None:
+        gradient, hessian, cross = parameter_sums
+        derivatives = ParameterDerivatives(gradient, hessian, from_columns @ cross)
+    return Curvature(from_columns @ by_columns, by_parameters, derivatives, largest_form)
+
+
+def curvature_sums(
+    family: Family, eta: Array, sensitivity: Bordered, expected: bool, shard: Shard
+) -> CurvatureSums:
+    """Return what one shard adds to a `Curvature`."""
+    forms = _quadratic_forms(shard, sensitivity)
+    largest_form = Largest(max(form.max() for form in forms.values()))
+    weight_slopes = family.information_gradient(shard.response, eta, expected)  # dw/dη
+    by_eta = reduce(add, (form[:, None] * weight_slopes[:, k, j] for (k, j), form in forms.items()))
+    by_columns = shard.rmatvec(by_eta)
+    if not len(family.parameters):
+        return by_columns, np.zeros(0), None, largest_form
+    by_parameters, parameter_sums = _parameter_sums(family, shard, eta, forms)
+    return by_columns, by_parameters, parameter_sums, largest_form
+
+
+def _quadratic_forms(shard: Shard, sensitivity: Bordered) -> dict[tuple[int, int], Array]:
+    """Return each row's xᵢₖᵀMxᵢⱼ for the predictors k ≤ j. It is doubled for k < j, to stand for j, k too."""
+    forms = {}
+    for k, j in shard.pairs:
+        form = shard.matrices[k].row_quadratic(sensitivity, shard.matrices[j])
+        forms[k, j] = form if k == j else 2 * form
+    return forms
+
+
+def _parameter_sums(
+    family: Family, shard: Shard, eta: Array, forms: dict[tuple[int, int], Array]
+) -> tuple[Array, ParameterSums]:
+    """Return ∂tr(M·H)/∂θ and the `ParameterDerivatives`, by central differences so that a family need not.
+
+    Rows are differenced before they are summed, which keeps the rounding error small.
+    """
+    count, response = len(family.parameters), shard.response
+    steps = _STEP * np.eye(count)
+    loss = family.loss(response, eta)
+
+    def moved(step: Array) -> Family:
+        return family.with_parameters(family.parameters + step)
+
+    def second_difference(above: Array, below: Array) -> float:
+        return (above + below - 2 * loss).sum() / _STEP**2
+
+    trace_gradient, gradient = np.zeros(count), np.zeros(count)
+    hessian = np.zeros((count, count))
+    cross = []
+    for a, step in enumerate(steps):
+        up = moved(step).derivatives(response, eta)
+        down = moved(-step).derivatives(response, eta)
+        weight_change = up.information - down.information
+        trace_change = sum(form @ weight_change[:, k, j] for (k, j), form in forms.items())
+        trace_gradient[a] = trace_change / (2 * _STEP)
+        gradient[a] = (up.deviance - down.deviance).sum() / (2 * _STEP)
+        hessian[a, a] = second_difference(up.deviance, down.deviance)
+        cross.append(shard.rmatvec(up.score - down.score) / (2 * _STEP))
+    for a, b in combinations(range(count), 2):
+        # Along the sum of two axes, the second derivative is D_aa + 2·D_ab + D_bb.
+        step = steps[a] + steps[b]
+        along_both = second_difference(moved(step).loss(response, eta), moved(-step).loss(response, eta))
+        hessian[a, b] = hessian[b, a] = (along_both - hessian[a, a] - hessian[b, b]) / 2
+    return trace_gradient, (gradient, hessian, np.column_stack(cross))

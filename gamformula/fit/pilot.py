@@ -1,0 +1,31 @@
+"""A fit to some of the rows, as the start of the fit to them all."""
+
+from typing import NamedTuple
+
+from gamformula.linalg import Array
+
+_MARGIN = 0.25  # a pilot is not trusted beyond the range of its own predictions by this share of that range
+
+
+class Pilot(NamedTuple):
+    """A fit to some of the rows.
+
+    Attributes
+    ----------
+    columns : ndarray
+        Its coefficients, in the shards' columns.
+    lowest, highest : ndarray
+        The range of each linear predictor over its own rows.
+    mean_deviance : float
+    """
+
+    columns: Array
+    lowest: Array
+    highest: Array
+    mean_deviance: float
+
+    def vouches_for(self, eta: Array) -> Array:
+        """Mark the rows whose linear predictors are like those that it saw. Others may be wild."""
+        margin = _MARGIN * (self.highest - self.lowest)
+        within = (self.lowest - margin <= eta) & (eta <= self.highest + margin)
+        return within.all(axis=1)

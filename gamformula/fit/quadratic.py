@@ -1,0 +1,40 @@
+"""The quadratic model of the deviance, on which each step of PIRLS is taken."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gamformula.linalg import EPSILON, Array
+from gamformula.matrix import Bordered
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """The deviance near some coefficients β: D(β + δ) ≈ D(β) − 2·gᵀδ + δᵀHδ.
+
+    Attributes
+    ----------
+    coefficients : ndarray
+        β.
+    deviance : float
+        D(β).
+    score : ndarray
+        g = −½·∂D/∂β. In a GLM's terms it is XᵀW(z − η), for the working weights W and the pseudodata z.
+    information : Bordered
+        H = ½·∂²D/∂β∂βᵀ, or its expectation: XᵀWX.
+    loss_is_loglik : bool
+        Whether D is really minus twice a log-likelihood, which can be negative.
+    """
+
+    coefficients: Array
+    deviance: float
+    score: Array
+    information: Bordered
+    loss_is_loglik: bool = False
+
+    @cached_property
+    def resolution(self) -> float:
+        """The deviance that rounding the linear predictor would cause. Less than this means nothing."""
+        squared_size = np.abs(self.information.diagonal()) @ self.coefficients**2
+        return float((16 * EPSILON) ** 2 * squared_size + 1e-300)
