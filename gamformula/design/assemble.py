@@ -8,7 +8,6 @@ import numpy as np
 from gamformula.design.draft import Draft
 from gamformula.design.identify import identify
 from gamformula.design.layout import Layout
-from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Design, Term
 from gamformula.errors import FormulaError, listing, suggest
 from gamformula.fit.penalty import Penalty
@@ -27,18 +26,13 @@ def assemble(
     zero = [name for name, value in sp.items() if value == 0]
     terms, aliases, notes = [], [], []
     settled: dict[str, Draft] = {}
-    for at, source in enumerate(layout.sources):
-        if isinstance(source, ParametricColumns):
-            own = [
-                draft.without(zero)
-                for draft in drafts
-                if layout.predictors[draft.source] == layout.predictors[at]
-            ]
-            found = identify(layout, at, own, information, gram)
-            terms += [found.parametric, *(draft.term() for draft in found.drafts)]
-            settled |= {draft.label: draft for draft in found.drafts}
-            aliases.append(found.aliases)
-            notes += found.notes
+    for predictor, at in enumerate(layout.parametric):
+        own = [draft.without(zero) for draft in drafts if layout.predictors[draft.source] == predictor]
+        found = identify(layout, at, own, information, gram)
+        terms += [found.parametric, *(draft.term() for draft in found.drafts)]
+        settled |= {draft.label: draft for draft in found.drafts}
+        aliases.append(found.aliases)
+        notes += found.notes
     terms.sort(key=lambda term: term.source == layout.tail)
     log_volume = sum(_log_volume(term, term.label in settled) for term in terms)
     penalty = _penalty(layout, terms, settled, sp)

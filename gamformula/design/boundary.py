@@ -11,15 +11,13 @@ import pandas as pd
 from gamformula.bases.polygon import standard_loops
 from gamformula.data.base import Chunk, Data
 from gamformula.design.columns import Columns
-from gamformula.design.smooth import SmoothColumns
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import DataError, FormulaError, Unsuitable, UnsuitableData, listing, suggest
 from gamformula.formula import arguments
-from gamformula.formula.rows import NewRows, Rows, points
+from gamformula.formula.rows import NewRows, Rows
 from gamformula.formula.syntax import Name
 from gamformula.formula.table import Table
 from gamformula.linalg import Array
-from gamformula.parallel import split_rows
 
 
 def with_boundaries(specs: Sequence[SmoothSpec], boundary: Any) -> list[SmoothSpec]:
@@ -44,7 +42,8 @@ def with_boundaries(specs: Sequence[SmoothSpec], boundary: Any) -> list[SmoothSp
 
 def check_inside(spec: SmoothSpec, source: Columns, rows: Rows, index: pd.Index) -> None:
     """Refuse training rows at which a smooth is not defined."""
-    if (outside := _outside(source, rows)).any():
+    outside = source.outside(rows)
+    if outside.any():
         first = rows.take(np.flatnonzero(outside)[:1])
         where = ", ".join(f"{use.node.label} = {first.numbers(use.key)[0]:.10g}" for use in spec.covariates)
         count = int(outside.sum())
@@ -60,19 +59,12 @@ def inside_only(new: NewRows, sources: Sequence[Columns], wanted: Collection[str
     inside = np.ones(len(new.rows), dtype=bool)
     for source in sources:
         if any(label in wanted for label in source.labels):
-            inside &= ~_outside(source, new.rows)
+            inside &= ~source.outside(new.rows)
     if inside.all():
         return new
     complete = new.complete.copy()
     complete[complete] = inside
     return replace(new, rows=new.rows.take(np.flatnonzero(inside)), complete=complete)
-
-
-def _outside(source: Columns, rows: Rows) -> Array:
-    if not isinstance(source, SmoothColumns):
-        return np.zeros(len(rows), dtype=bool)
-    runs = split_rows(len(rows))
-    return np.concatenate([source.basis.outside(points(rows.take(run), source.keys)) for run in runs])
 
 
 def _vertices(spec: SmoothSpec) -> list[list[list[float]]]:

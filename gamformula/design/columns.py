@@ -1,11 +1,21 @@
-"""What the sources of a model's columns have in common."""
+"""The interface to a model's terms.
 
+Each linear predictor has one source of parametric columns, then a `PenalisedColumns` for each smooth or
+random effect. A new kind of term is a subclass of that. It states its own columns, penalties, constraint
+and covariates, and no other code asks what class it is.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Protocol
+from functools import reduce
+from typing import ClassVar
 
 import numpy as np
 
+from gamformula.design.by import By
+from gamformula.design.curve import Curve
+from gamformula.design.spec import SmoothSpec
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
 from gamformula.matrix import Matrix
@@ -34,20 +44,53 @@ class Moments:
         return Moments(np.add(self.sums, other.sums), max(self.norm, other.norm), (max(lows), min(highs)))
 
 
-class Columns(Protocol):
-    """A frozen recipe for some columns of the model matrix. One source can serve several terms."""
+@dataclass(frozen=True)
+class Parameterisation:
+    """A term's constraint and penalties, in R's coefficients.
+
+    Attributes
+    ----------
+    from_public : ndarray or int
+        The map from those coefficients to the columns' own, whose range is what the constraint allows.
+        An integer is the identity of that size, for independent random coefficients.
+    roots : tuple of ndarray
+        For each penalty, a matrix E with S = EᵀE. If `from_public` is an integer, the diagonal of E.
+    names : tuple of str
+        What follows the term's label in the names of the first penalties. Any others are numbered.
+    metric : ndarray, optional
+        Maps the columns' coefficients to those whose length measures a function's size, if theirs does not.
+    """
+
+    from_public: Array | int
+    roots: tuple[Array, ...]
+    names: tuple[str, ...] = ()
+    metric: Array | None = None
+
+
+class Columns(ABC):
+    """A frozen recipe for some columns of the model matrix. One source can serve several terms.
+
+    Attributes
+    ----------
+    labels : tuple of str
+        The terms that it serves.
+    by : By or None
+        A variable that multiplies them, or a factor with a level for each.
+    """
+
+    labels: tuple[str, ...]
+    by: By | None
 
     @property
+    @abstractmethod
     def width(self) -> int:
         """The number of columns."""
 
-    @property
-    def labels(self) -> tuple[str, ...]:
-        """The terms that it serves."""
-
+    @abstractmethod
     def needs(self, wanted: Collection[str]) -> list[str]:
         """Return the keys of the variables that the wanted terms use."""
 
+    @abstractmethod
     def parts(
         self, rows: Rows, wanted: Collection[str], measure: bool
     ) -> tuple[list[tuple[Array, Matrix]], Moments]:
@@ -55,3 +98,76 @@ class Columns(Protocol):
 
         The moments are computed only if `measure` is set.
         """
+
+    def product(self, rows: Rows, wanted: Collection[str], coefficients: Array) -> Array:
+        """Return the columns times their coefficients. A source may do that without forming them."""
+        parts, _ = self.parts(rows, wanted, False)
+        return reduce(np.add, (matrix.matvec(coefficients[places]) for places, matrix in parts))
+
+    @property
+    def independent_block(self) -> int:
+        """The columns of each level, if levels share no row, penalty or constraint; otherwise zero."""
+        return 0
+
+    def outside(self, rows: Rows) -> Array:
+        """Mark the rows at which the columns are not defined."""
+        return np.zeros(len(rows), dtype=bool)
+
+
+class PenalisedColumns(Columns):
+    """The columns of a smooth or a random effect. Each label has an equal run of them, in order.
+
+    Attributes
+    ----------
+    keys : tuple of str
+        Its variables, other than `by`.
+    random : bool
+        Whether it is a random effect of some levels: tests treat it as one, and a plot ranks the levels.
+    summed : bool
+        Whether a row's value is a sum over many points, so that the row has no one place on the curve.
+    """
+
+    keys: tuple[str, ...]
+    random: ClassVar[bool] = False
+    summed: ClassVar[bool] = False
+
+    @abstractmethod
+    def parameterise(
+        self, spec: SmoothSpec, moments: Moments, constant: Collection[str], select: bool
+    ) -> Parameterisation:
+        """Return the constraint and the penalties that each of its terms has.
+
+        Parameters
+        ----------
+        spec : SmoothSpec
+        moments : Moments
+            What `parts` measured. The sums and the norm are pooled over the terms that share an `id`.
+        constant : collection of str
+            The keys of the numeric `by` variables that do not vary.
+        select : bool
+            Whether to add a penalty on what the others leave free.
+        """
+
+    @property
+    def curve(self) -> Curve | None:
+        """The smooth function behind its terms, if there is one."""
+        return None
+
+    @property
+    def multipliers(self) -> tuple[str, ...]:
+        """The variables that only scale its terms. A table or plot of a term holds them at one."""
+        return (self.by.key,) if self.by and not self.by.levels else ()
+
+    def needs(self, wanted: Collection[str]) -> list[str]:
+        return [*self.keys, self.by.key] if self.by else list(self.keys)
+
+    def extrapolation_notes(self, rows: Rows, wanted: Collection[str]) -> list[str]:
+        """Warn of rows that lie well outside the training data."""
+        return self.curve.extrapolation_notes(rows) if self.curve else []
+
+    def rows_on_curve(self, rows: Rows, label: str) -> Array:
+        """Return the positions of the rows that each lie at one numeric point of a term's only curve.
+
+        A pattern in their residuals shows that the basis is too small.
+        """
+        return np.zeros(0, dtype=np.intp)

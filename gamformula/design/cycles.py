@@ -3,10 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from gamformula.design.functional import FunctionalColumns
-from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
-from gamformula.design.smooth import SmoothColumns
 from gamformula.errors import DataError
 from gamformula.formula.rows import Rows
 
@@ -32,14 +29,11 @@ class GuessedCycle(NamedTuple):
 def guessed_cycles(layout: Layout) -> list[GuessedCycle]:
     """List them."""
     found = []
-    for at, source in enumerate(layout.sources):
-        if isinstance(source, GroupedColumns):
-            basis, keys = source.inner, source.numeric_keys
-        elif isinstance(source, SmoothColumns | FunctionalColumns):
-            basis, keys = source.basis, source.keys
-        else:
+    for at, source in layout.penalised.items():
+        curve = source.curve
+        if curve is None:
             continue
-        for key, margin in zip(keys, basis.covariate_bases(len(keys)), strict=True):
+        for key, margin in zip(curve.keys, curve.basis.covariate_bases(len(curve.keys)), strict=True):
             if margin.period and margin.guessed_range:
                 found.append(GuessedCycle(at, key, margin.period, margin.guessed_range))
     return found

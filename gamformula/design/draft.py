@@ -6,18 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gamformula.bases import Basis
-from gamformula.bases.anova_product import AnovaProduct
-from gamformula.bases.tensor import TensorProduct
-from gamformula.design.columns import Columns, Moments
-from gamformula.design.coordinates import Coordinates, diagonalise, split_null_space
-from gamformula.design.functional import FunctionalColumns
-from gamformula.design.grouped import GroupedColumns
+from gamformula.design.columns import Moments, Parameterisation
+from gamformula.design.coordinates import Coordinates, diagonalise
 from gamformula.design.layout import Layout
-from gamformula.design.smooth import RandomColumns, SmoothColumns
 from gamformula.design.spec import SmoothSpec
 from gamformula.design.terms import Term
-from gamformula.linalg import Array, orthogonal_complement
+from gamformula.linalg import Array
 
 
 @dataclass(frozen=True)
@@ -26,18 +20,14 @@ class Draft:
 
     Attributes
     ----------
-    from_public : ndarray or int
-        As for `Term`.
-    roots : tuple of ndarray
-        The roots of its penalties. If `from_public` is the identity, each is given by its diagonal.
+    from_public, roots, metric
+        As for `Parameterisation`.
     parameters : tuple of str
         The name of each penalty's smoothing parameter.
     dropped : tuple of int
         Public coefficients that are held at zero.
     allowed : ndarray, optional
         A basis for the public coefficients that the data can identify, if that is not all of them.
-    metric : ndarray, optional
-        Maps the columns' coefficients to those whose length measures a function's size, if theirs does not.
     """
 
     label: str
@@ -103,88 +93,33 @@ def draft_smooths(
     sp: dict[str, float] = {}
     shared: dict[str, tuple[str, ...]] = {}
     for at, spec in specs.items():
-        source = layout.sources[at]
-        linked = [other for other in specs if spec.id is not None and specs[other].id == spec.id] or [at]
-        pooled = sum((moments[other] for other in linked), Moments())
-        norm = pooled.norm or 1.0
-        from_public: Array | int
-        roots: list[Array]
-        metric = None
-        if isinstance(source, RandomColumns):
-            from_public, roots = source.cells, [np.full(source.cells, norm)]
-        elif isinstance(source, GroupedColumns):
-            from_public, roots = _grouped(source, spec, norm, select)
-            metric = source.symmetric_metric() if source.zero_sum else None
-        elif isinstance(source, FunctionalColumns):
-            low, high = moments[at].common_total
-            from_public, roots = _centred(
-                source.smooth, spec, pooled.sums if low <= high else None, norm, select
-            )
-        else:
-            assert isinstance(source, SmoothColumns)
-            varying_by = source.by and not source.by.levels and source.by.key not in constant
-            from_public, roots = _centred(source, spec, None if varying_by else pooled.sums, norm, select)
+        source = layout.penalised[at]
+        found = source.parameterise(spec, _pooled(at, specs, moments), constant, select)
         for label in source.labels:
-            names = tuple(label + suffix for suffix in _suffixes(source, len(roots)))
-            names = names if spec.id is None else shared.setdefault(spec.id, names)
-            if len(names) != len(roots):
+            names = tuple(label + suffix for suffix in _suffixes(found))
+            if spec.id is not None:
+                names = shared.setdefault(spec.id, names)
+            if len(names) != len(found.roots):
                 raise spec.node.error("smooths that share an id must have the same number of penalties")
             _record_given(sp, names, spec)
-            drafts.append(Draft(label, at, spec, from_public, tuple(roots), names, metric=metric))
+            drafts.append(Draft(label, at, spec, found.from_public, found.roots, names, metric=found.metric))
     return drafts, sp
 
 
-def _centred(
-    source: SmoothColumns, spec: SmoothSpec, sums: Array | None, norm: float, select: bool
-) -> tuple[Array, list[Array]]:
-    basis = source.basis
-    from_public = np.eye(basis.size) if basis.coordinates is None else basis.coordinates
-    fixed = [spec.margins[0].fixed] * len(basis.roots)
-    if type(basis) is TensorProduct:
-        fixed = [m.fixed for m, own in zip(spec.margins, basis.margins, strict=True) for _ in own.roots]
-    roots = [norm * root for root, skip in zip(basis.scaled_roots(), fixed, strict=True) if not skip]
-    if (constraint := _constraint(basis, spec, sums)) is not None:
-        allowed = orthogonal_complement((constraint @ from_public)[:, None])
-        from_public, roots = from_public @ allowed, [root @ allowed for root in roots]
-    return from_public, _selecting(roots) if select else roots
+def _pooled(at: int, specs: Mapping[int, SmoothSpec], moments: Mapping[int, Moments]) -> Moments:
+    """Return a source's moments, with the sums and the norm of all the smooths that share its `id`."""
+    identifier = specs[at].id
+    linked = [at] if identifier is None else [other for other in specs if specs[other].id == identifier]
+    pooled = sum((moments[other] for other in linked), Moments())
+    return replace(moments[at], sums=pooled.sums, norm=pooled.norm or 1.0)
 
 
-def _constraint(basis: Basis, spec: SmoothSpec, sums: Array | None) -> Array | None:
-    """Return the combination of the columns' coefficients that must be zero, if any."""
-    if spec.zero_at is None:
-        return None if basis.centred else sums
-    point = np.array([spec.zero_at])
-    if basis.outside(point).any():
-        raise spec.node.error("the point given as pc is outside the region where this smooth is defined")
-    return basis.evaluate(point)[0] if basis.functions(point).any() else None
-
-
-def _grouped(
-    source: GroupedColumns, spec: SmoothSpec, norm: float, select: bool
-) -> tuple[Array, list[Array]]:
-    if not source.zero_sum:
-        return source.curves * source.block, [norm * ridge for ridge in source.ridges()]
-    inner = source.inner
-    from_public = np.eye(inner.size) if inner.coordinates is None else inner.coordinates
-    roots = [] if spec.margins[0].fixed else source.deviation_roots(shared=spec.id is not None)
-    roots = [norm * root for root in roots]
-    if select and roots and (free := split_null_space(inner.roots, inner.size)[0]).size:
-        roots.append(source.selection_root(free))
-    return np.kron(np.eye(source.curves), from_public), roots
-
-
-def _selecting(roots: list[Array]) -> list[Array]:
-    """Add a penalty on whatever a penalised smooth leaves free."""
-    if roots and (null := split_null_space(roots, roots[0].shape[1])[0]).size:
-        return [*roots, null.T]
-    return roots
-
-
-def _suffixes(source: Columns, count: int) -> list[str]:
+def _suffixes(found: Parameterisation) -> list[str]:
     """Return what follows a term's label in the names of its smoothing parameters."""
-    basis = getattr(source, "basis", None)
-    named = basis.names if isinstance(basis, AnovaProduct) else ()
-    return [*named, *(str(number + 1) for number in range(len(named), count))] if count > 1 else [""] * count
+    count = len(found.roots)
+    if count <= 1:
+        return [""] * count
+    return [*found.names, *(str(number + 1) for number in range(len(found.names), count))]
 
 
 def _record_given(sp: dict[str, float], names: tuple[str, ...], spec: SmoothSpec) -> None:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from gamformula.bases import Basis
-from gamformula.design.columns import Moments
-from gamformula.design.smooth import By, SmoothColumns
+from gamformula.design.by import By
+from gamformula.design.columns import Moments, Parameterisation, PenalisedColumns
+from gamformula.design.curve import Curve
+from gamformula.design.smooth import SmoothColumns
 from gamformula.design.spec import SmoothSpec
 from gamformula.errors import Unsuitable, UnsuitableData
 from gamformula.formula.rows import Rows, points
@@ -20,56 +21,58 @@ _SAME_TOTAL = 1e-9  # relative to the weights' size
 
 
 @dataclass(frozen=True)
-class FunctionalColumns:
+class FunctionalColumns(PenalisedColumns):
     """The columns of Σⱼ by[i, j] f(x[i, j]), where `smooth` is f. On vectors it is just that smooth."""
 
     smooth: SmoothColumns
 
+    summed = True
+
     @property
-    def labels(self) -> tuple[str, ...]:
+    def labels(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.smooth.labels
 
     @property
-    def keys(self) -> tuple[str, ...]:
+    def keys(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.smooth.keys
 
     @property
-    def basis(self) -> Basis:
-        return self.smooth.basis
-
-    @property
-    def by(self) -> By | None:
+    def by(self) -> By | None:  # type: ignore[override]
         return self.smooth.by
-
-    @property
-    def ranges(self) -> Array:
-        return self.smooth.ranges
 
     @property
     def width(self) -> int:
         return self.smooth.width
 
     @property
-    def extrapolates(self) -> list[bool]:
-        return self.smooth.extrapolates
-
-    def needs(self, wanted: Collection[str]) -> list[str]:
-        return self.smooth.needs(wanted)
+    def curve(self) -> Curve:
+        return self.smooth.curve
 
     def parts(
         self, rows: Rows, wanted: Collection[str], measure: bool
     ) -> tuple[list[tuple[Array, Matrix]], Moments]:
-        counts = {rows.width(key) for key in self.needs(wanted)}
-        sums, moments = np.empty((len(rows), self.basis.width)), Moments()
-        step = max(_RUN_NUMBERS // (max(counts) * self.basis.width), 1)
-        for at in range(0, len(rows), step):
-            sums[at : at + step], measured = self._summed(
-                rows.take(slice(at, at + step)), max(counts), measure
-            )
+        count = max(rows.width(key) for key in self.needs(wanted))
+        functions = self.smooth.basis.width
+        sums = np.empty((len(rows), functions))
+        moments = Moments()
+        step = max(_RUN_NUMBERS // (count * functions), 1)
+        for start in range(0, len(rows), step):
+            run = slice(start, start + step)
+            sums[run], measured = self._summed(rows.take(run), count, measure)
             moments += measured
         by_factor = self.by and self.by.levels
         matrix = self.smooth.multiplied(sums, None, rows, wanted) if by_factor else Dense(sums)
         return [(np.arange(self.width), matrix)], moments
+
+    def parameterise(
+        self, spec: SmoothSpec, moments: Moments, constant: Collection[str], select: bool
+    ) -> Parameterisation:
+        # A constant f sums to the intercept only if every row's weights have the same total.
+        low, high = moments.common_total
+        return self.smooth.constrained(spec, moments, low <= high, select)
+
+    def extrapolation_notes(self, rows: Rows, wanted: Collection[str]) -> list[str]:
+        return self.smooth.extrapolation_notes(rows, wanted)
 
     def _summed(self, rows: Rows, count: int, measure: bool) -> tuple[Array, Moments]:
         weights = np.ones((len(rows), count))

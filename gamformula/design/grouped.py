@@ -9,8 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from gamformula.bases import Basis
-from gamformula.design.columns import Moments
-from gamformula.design.smooth import By
+from gamformula.design.by import By
+from gamformula.design.columns import Moments, Parameterisation, PenalisedColumns
+from gamformula.design.coordinates import split_null_space
+from gamformula.design.curve import Curve
 from gamformula.design.spec import SmoothSpec
 from gamformula.errors import UnsuitableData, listing
 from gamformula.formula.rows import Rows, Use, points
@@ -22,7 +24,7 @@ _MOST_DEVIATIONS = 5000  # coefficients; the constraint couples them all, so the
 
 
 @dataclass(frozen=True)
-class GroupedColumns:
+class GroupedColumns(PenalisedColumns):
     """A copy of one basis for each combination of some factors' levels.
 
     Attributes
@@ -60,15 +62,15 @@ class GroupedColumns:
         return len(self.labels) * self.curves * self.block
 
     @property
-    def numeric_keys(self) -> tuple[str, ...]:
-        """The variables of the inner basis."""
-        return tuple(key for key, size in zip(self.keys, self.sizes, strict=True) if not size)
+    def independent_block(self) -> int:
+        return 0 if self.zero_sum else self.block
 
     @property
-    def extrapolates(self) -> list[bool]:
-        """Say for each variable whether it has values beyond the data."""
-        flags = iter(self.inner.extrapolates(self.sizes.count(0)))
-        return [not size and next(flags) for size in self.sizes]
+    def curve(self) -> Curve:
+        numeric = [at for at, size in enumerate(self.sizes) if not size]
+        keys = tuple(self.keys[at] for at in numeric)
+        groups = tuple(key for key in self.keys if key not in keys)
+        return Curve(self.inner, keys, self.ranges[:, numeric], groups)
 
     @cached_property
     def contrasts(self) -> Array:
@@ -81,46 +83,66 @@ class GroupedColumns:
         """A square matrix that gives the same sum of squares over all groups as `contrasts` does."""
         return np.linalg.qr(self.contrasts, mode="r")
 
-    def needs(self, wanted: Collection[str]) -> list[str]:
-        return [*self.keys, *([self.by.key] if self.by else [])]
-
     def parts(
         self, rows: Rows, wanted: Collection[str], measure: bool
     ) -> tuple[list[tuple[Array, Matrix]], Moments]:
-        x = points(rows, self.numeric_keys)
+        x = points(rows, self.curve.keys)
         values = self.inner.evaluate(x) if self.zero_sum else self.inner.functions(x)
         moments = Moments()
         if measure:
             functions = self.inner.functions(x) if self.zero_sum else values
             moments = Moments(norm=float(np.abs(functions).sum(axis=1).max()))
-        index, groups, scale = np.zeros(len(rows), dtype=np.intp), 1, np.ones(len(rows))
+        index = np.zeros(len(rows), dtype=np.intp)
+        scale = np.ones(len(rows))
+        groups = 1
         for key, size in zip(self.keys, self.sizes, strict=True):
             if size:
-                index, groups = index * size + np.maximum(rows.codes(key), 0), groups * size
-                scale *= rows.codes(key) >= 0
+                codes = rows.codes(key)
+                index = index * size + np.maximum(codes, 0)
+                scale *= codes >= 0  # an unseen level has no curve
+                groups *= size
         if self.by:
             copy, multiples = self.by.placed(rows, [label in wanted for label in self.labels])
-            index, scale = index + groups * copy, scale * multiples
+            index += groups * copy
+            scale *= multiples
         copies = len(self.labels)
-        table = (
-            sparse.block_diag([sparse.csr_array(self.contrasts)] * copies, "csr") if self.zero_sum else None
-        )
+        table = None
+        if self.zero_sum:
+            table = sparse.block_diag([sparse.csr_array(self.contrasts)] * copies, "csr")
         matrix = Indexed(index, groups * copies, table, np.multiply(values, scale[:, None], order="C"))
         return [(np.arange(self.width), matrix)], moments
 
-    def ridges(self) -> list[Array]:
+    def parameterise(
+        self, spec: SmoothSpec, moments: Moments, constant: Collection[str], select: bool
+    ) -> Parameterisation:
+        if not self.zero_sum:
+            ridges = tuple(moments.norm * ridge for ridge in self._ridges())
+            return Parameterisation(self.curves * self.block, ridges)
+        inner = self.inner
+        roots = []
+        if not spec.margins[0].fixed:
+            roots = [moments.norm * root for root in self._deviation_roots(shared=spec.id is not None)]
+        if select and roots:
+            null_space, _ = split_null_space(inner.roots, inner.size)
+            if null_space.size:
+                roots.append(self._selection_root(null_space))
+        each_curve = np.eye(inner.size) if inner.coordinates is None else inner.coordinates
+        from_public = np.kron(np.eye(self.curves), each_curve)
+        return Parameterisation(from_public, tuple(roots), metric=self._symmetric_metric())
+
+    def _ridges(self) -> list[Array]:
         """Mark what each penalty of random curves covers: the wiggly functions, then each other one."""
         wiggly = len(self.inner.roots[0])
         owners = np.maximum(np.arange(self.block) - wiggly + 1, 0)
         return [np.tile(owners == owner, self.curves) for owner in np.unique(owners)]
 
-    def deviation_roots(self, shared: bool) -> list[Array]:
+    def _deviation_roots(self, shared: bool) -> list[Array]:
         """Return the penalty roots of curves that sum to zero: one for each group, or one for all."""
         rows = [self.contrasts_root] if shared else self.contrasts[:, None]
         (root,) = self.inner.scaled_roots()
         return [np.kron(row, root) for row in rows]
 
-    def selection_root(self, free: Array) -> Array:
+    def _selection_root(self, free: Array) -> Array:
         """Return the root of a ridge on the unpenalised functions, `free`, of curves that sum to zero.
 
         mgcv's ridge skips each factor's last level, so its fit depends on which that is. This one is the
@@ -129,7 +151,7 @@ class GroupedColumns:
         share = self.curves / len(self.contrasts)
         return np.sqrt(share) * np.kron(self.contrasts_root, free.T)
 
-    def symmetric_metric(self) -> Array:
+    def _symmetric_metric(self) -> Array:
         """Measure curves that sum to zero over all the groups, the implied ones too.
 
         The search for smoothing parameters then starts alike whichever level is last. Their criterion often

@@ -13,7 +13,6 @@ import numpy as np
 from scipy import linalg
 
 from gamformula.design.draft import Draft
-from gamformula.design.functional import FunctionalColumns
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Term
@@ -41,8 +40,7 @@ def identify(
     `information` is XᵀWX over the head at any positive weights. Extreme weights can mimic aliasing,
     so what it suggests is confirmed on the unweighted `gram`.
     """
-    source = layout.sources[at]
-    assert isinstance(source, ParametricColumns)
+    source = layout.parametric[at]
     own = np.arange(source.width) + layout.starts[at]
     aliased = np.zeros(source.width, dtype=bool)
     aliased[source.dense_places] = source.aliased
@@ -157,7 +155,7 @@ def _restricted(
 
 def _sums_away(layout: Layout, draft: Draft, directions: Array, gram: Array) -> bool:
     """Whether some functions of a functional term sum to zero in every row, as one of the lag alone does."""
-    if not isinstance(layout.sources[draft.source], FunctionalColumns):
+    if not layout.penalised[draft.source].summed:
         return False
     place, columns = _place(layout, draft), draft.from_public @ directions
     own = gram[place, place]

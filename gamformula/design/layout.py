@@ -3,13 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
-from gamformula.design.columns import Columns, Moments
-from gamformula.design.grouped import GroupedColumns
-from gamformula.design.smooth import RandomColumns, SmoothColumns
+from gamformula.design.columns import Columns, Moments, PenalisedColumns
+from gamformula.design.parametric import ParametricColumns
+from gamformula.formula.coding import CodedTerm
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
 from gamformula.matrix import Blocks
@@ -28,6 +28,7 @@ class Layout:
     Attributes
     ----------
     sources : tuple of Columns
+        For each linear predictor in turn, its parametric columns and then its penalised ones.
     predictors : tuple of int
         The linear predictor that each belongs to.
     tail : int or None
@@ -46,11 +47,28 @@ class Layout:
         cls, sources: Sequence[Columns], predictors: Sequence[int], offsets: Sequence[tuple[int, str]] = ()
     ) -> Self:
         """Lay sources out, with the largest random effect as the tail."""
-        levels = [s.width if _is_independent(s) and len(s.labels) == 1 else 0 for s in sources]
-        tail = int(np.argmax(levels)) if max(levels) >= _SMALLEST_TAIL else None
+        widths = [s.width if s.independent_block and len(s.labels) == 1 else 0 for s in sources]
+        tail = int(np.argmax(widths)) if max(widths) >= _SMALLEST_TAIL else None
         layout = cls(tuple(sources), tuple(predictors), tail, tuple(offsets))
         check_size(layout.head, layout.size)
         return layout
+
+    @cached_property
+    def parametric(self) -> dict[int, ParametricColumns]:
+        """The first source of each linear predictor, by its place among the sources."""
+        firsts = map(self.predictors.index, range(self.predictors[-1] + 1))
+        return {at: cast(ParametricColumns, self.sources[at]) for at in firsts}
+
+    @cached_property
+    def penalised(self) -> dict[int, PenalisedColumns]:
+        """The other sources, by their places."""
+        others = (at for at in range(len(self.sources)) if at not in self.parametric)
+        return {at: cast(PenalisedColumns, self.sources[at]) for at in others}
+
+    @property
+    def coded_terms(self) -> list[CodedTerm]:
+        """The parametric terms of all the linear predictors."""
+        return [term for source in self.parametric.values() for term in source.terms]
 
     @cached_property
     def order(self) -> list[int]:
@@ -76,8 +94,7 @@ class Layout:
         if self.tail is None:
             return None
         source = self.sources[self.tail]
-        block = source.block if isinstance(source, GroupedColumns) else 1
-        return source.width // block, block
+        return source.width // source.independent_block, source.independent_block
 
     @cached_property
     def labels(self) -> frozenset[str]:
@@ -126,18 +143,9 @@ class Layout:
         wanted = self.labels if wanted is None else wanted
         result = np.zeros((self.predictors[-1] + 1, len(rows)))
         for at, source in self._serving(wanted):
-            total, own = result[self.predictors[at]], columns[self.starts[at] :][: source.width]
-            if isinstance(source, SmoothColumns) and not (source.by and source.by.levels):
-                total += source.product(rows, own)
-            else:
-                for places, matrix in source.parts(rows, wanted, False)[0]:
-                    total += matrix.matvec(own[places])
+            own = columns[self.starts[at] :][: source.width]
+            result[self.predictors[at]] += source.product(rows, wanted, own)
         return result.T
-
-
-def _is_independent(source: Columns) -> bool:
-    """Whether a source's coefficients are independent random effects, free of any constraint."""
-    return isinstance(source, RandomColumns) or (isinstance(source, GroupedColumns) and not source.zero_sum)
 
 
 def check_size(head: int, size: int) -> None:

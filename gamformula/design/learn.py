@@ -14,6 +14,7 @@ from gamformula.bases.kernel import MAX_KNOTS, KernelBasis, spread_sample
 from gamformula.bases.natural import curve_form, margin_form
 from gamformula.bases.tensor import TensorProduct, as_margin
 from gamformula.data.base import Data
+from gamformula.design.by import By
 from gamformula.design.cautions import (
     check_has_groups,
     check_spread,
@@ -22,12 +23,12 @@ from gamformula.design.cautions import (
     mismatched_scales,
     unused_size,
 )
-from gamformula.design.columns import Columns
+from gamformula.design.columns import PenalisedColumns
 from gamformula.design.functional import FunctionalColumns, summed_columns
 from gamformula.design.grouped import GroupedColumns, check_deviations, without_factors
 from gamformula.design.level_ranges import level_ranges
 from gamformula.design.period import find_period, without_rounding_noise
-from gamformula.design.smooth import By, RandomColumns, SmoothColumns
+from gamformula.design.smooth import RandomColumns, SmoothColumns
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import DataError, FormulaError, Unsuitable, listing, suggest
 from gamformula.formula import arguments
@@ -100,7 +101,7 @@ class Learner:
             if any(other.id == spec.id for other in self._curves):
                 raise spec.node.error("a random effect can share an id only with other random effects")
 
-    def columns(self, spec: SmoothSpec, formula: Formula, prefix: str = "") -> Columns:
+    def columns(self, spec: SmoothSpec, formula: Formula, prefix: str = "") -> PenalisedColumns:
         """Learn one smooth. `prefix` marks a linear predictor after the first, as in ``s.1(x)``."""
         by, labels = self._by(spec, spec.label.replace("(", f"{prefix}(", 1))
         if by and by.levels:
@@ -120,7 +121,7 @@ class Learner:
             each = summed_columns(spec, self.rows)
             repeats = bool(3 * distinct <= self.count * each)
             smooth = SmoothColumns(labels, keys, self._basis(spec), by, ranges, repeats)
-        if by and by.levels and any(smooth.extrapolates):
+        if by and by.levels and any(smooth.curve.extrapolates):
             smooth = replace(smooth, level_ranges=level_ranges(self.data, keys, by.key))
         if each == 1:
             return self._with_norm(spec, smooth)

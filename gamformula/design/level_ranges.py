@@ -1,12 +1,13 @@
 """The range of a smooth's covariates in each level of its `by` factor, whose curves share no data."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
 
 from gamformula.data.base import Chunk, Data, Keys
-from gamformula.design.smooth import SmoothColumns
+from gamformula.design.by import By
+from gamformula.design.curve import Curve
 from gamformula.formula.rows import Rows, points
 from gamformula.formula.values import Factor
 from gamformula.linalg import Array
@@ -33,22 +34,24 @@ def _chunk_ranges(keys: Keys, by: str, chunk: Chunk) -> list[Array]:
     return [np.array([lows, highs])]
 
 
-def outside_level_notes(source: SmoothColumns, rows: Rows, wanted: Collection[str]) -> list[str]:
-    """Warn of rows that lie well outside the training range of their own level."""
-    if source.by is None or source.level_ranges is None:
-        return []
-    copies, in_use = source.by.placed(rows, [label in wanted for label in source.labels])
-    levels, notes = rows.codes(source.by.key), []
-    for at in np.flatnonzero(source.extrapolates).tolist():
-        key, margin = source.keys[at], _WELL_OUTSIDE * np.ptp(source.ranges[:, at])
+def outside_level_notes(
+    curve: Curve, by: By, labels: Sequence[str], ranges: Array, rows: Rows, wanted: Collection[str]
+) -> list[str]:
+    """Warn of rows that lie well outside the training range of their own level, as `level_ranges` gave it."""
+    copies, in_use = by.placed(rows, [label in wanted for label in labels])
+    levels = rows.codes(by.key)
+    notes = []
+    for at in np.flatnonzero(curve.extrapolates).tolist():
+        key = curve.keys[at]
+        margin = _WELL_OUTSIDE * np.ptp(curve.ranges[:, at])
         values = rows.numbers(key).reshape(len(rows), -1)
-        lows, highs = source.level_ranges[:, at, levels, None]
+        lows, highs = ranges[:, at, levels, None]
         outside = in_use[:, None] & ((values < lows - margin) | (values > highs + margin))
         if outside.any():
             row, column = np.argwhere(outside)[0]
             notes.append(
                 f"{key.partition(':')[2]} has values such as {values[row, column]:.10g}, well outside its "
-                f"training range in {source.labels[copies[row]]}, which is {lows[row, 0]:.10g} to "
+                f"training range in {labels[copies[row]]}, which is {lows[row, 0]:.10g} to "
                 f"{highs[row, 0]:.10g}. That level's smooth is extrapolated there."
             )
     return notes

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gamformula import linalg
-from gamformula.design.columns import Moments
+from gamformula.design.columns import Columns, Moments
 from gamformula.formula.coding import CodedTerm, dense_matrix
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array, triangular_inverse
@@ -21,7 +21,7 @@ _ROUNDING, _NEGLIGIBLE = 1e-12, 1e-8
 
 
 @dataclass(frozen=True)
-class ParametricColumns:
+class ParametricColumns(Columns):
     """The coded terms X. Wide factors are served as they are, and the rest as ``(X - centre) @ inv(triangle)``.
 
     Attributes
@@ -40,6 +40,8 @@ class ParametricColumns:
     triangle: Array
     aliased: Array
 
+    by = None
+
     @classmethod
     def learn(cls, terms: Sequence[CodedTerm], sample: Rows, sum_chunks: Callable[..., Any]) -> Self:
         """Factorise the dense columns, a chunk of rows at a time. `sum_chunks` is `Data.sum`."""
@@ -47,10 +49,9 @@ class ParametricColumns:
         centre = np.zeros(sum(len(term.names) for term in dense))
         if not len(centre) or (len(dense) == 1 and not dense[0].parts):
             return cls(tuple(terms), centre, np.eye(len(centre)), centre.astype(bool))
-        if not dense[0].parts:  # any central value serves
-            centre[1:] = dense_matrix(dense, sample.take(slice(None, None, len(sample) // 1000 + 1)))[
-                :, 1:
-            ].mean(axis=0)
+        if not dense[0].parts:  # there is an intercept, and any central value serves
+            some_rows = sample.take(slice(None, None, len(sample) // 1000 + 1))
+            centre[1:] = dense_matrix(dense, some_rows)[:, 1:].mean(axis=0)
         factor, sums, count = sum_chunks(partial(_factorise, dense, centre))
         triangle, means = factor.values / np.sqrt(count), sums / count
         spread = np.sqrt(np.maximum(np.sum(triangle**2, axis=0) - means**2, 0))
@@ -67,9 +68,14 @@ class ParametricColumns:
     def width(self) -> int:
         return sum(len(term.names) for term in self.terms)
 
-    @property
-    def labels(self) -> tuple[str, ...]:
+    @cached_property
+    def labels(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(term.label for term in self.terms)
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the first column is the intercept."""
+        return bool(self.terms) and not self.terms[0].parts
 
     @cached_property
     def places(self) -> list[Array]:
@@ -99,16 +105,20 @@ class ParametricColumns:
         self, rows: Rows, wanted: Collection[str], measure: bool
     ) -> tuple[list[tuple[Array, Matrix]], Moments]:
         parts: list[tuple[Array, Matrix]] = []
-        dense, at = np.zeros((len(rows), len(self.centre)), order="F"), 0
+        dense = np.zeros((len(rows), len(self.centre)), order="F")
+        at = 0
         for term, places in zip(self.terms, self.places, strict=True):
             if not _is_wide(term):
-                dense[:, at : (at := at + len(places))] = term.matrix(rows) if term.label in wanted else 0
+                if term.label in wanted:
+                    dense[:, at : at + len(places)] = term.matrix(rows)
+                at += len(places)
             elif term.label in wanted:
                 table = term.table()
                 parts.append((places, Indexed(term.cells(rows), table.shape[0], table)))
-        if self.terms and not self.terms[0].parts and self.terms[0].label in wanted:
+        if self.has_intercept and self.terms[0].label in wanted:
             dense -= self.centre
-        return [*parts, (self.dense_places, Dense((self._inverse.T @ dense.T).T))], Moments()
+        orthogonalised = (self._inverse.T @ dense.T).T
+        return [*parts, (self.dense_places, Dense(orthogonalised))], Moments()
 
 
 def _is_wide(term: CodedTerm) -> bool:
@@ -142,8 +152,13 @@ def _reveal_rank(triangle: Array, floors: Array, sizes: Array) -> tuple[Array, A
     for j, column in enumerate(triangle.T):
         for _ in range(2):  # the second sweep removes the first one's rounding error
             shares = directions[:j] @ column
-            result[:j, j], column = result[:j, j] + shares, column - shares @ directions[:j]
-        aliased[j] = (length := np.linalg.norm(column)) <= floors[j]
-        result[j, j] = sizes[j] if aliased[j] else length
-        directions[j] = 0 if aliased[j] else column / length
+            result[:j, j] += shares
+            column = column - shares @ directions[:j]
+        length = np.linalg.norm(column)
+        aliased[j] = length <= floors[j]
+        if aliased[j]:
+            result[j, j] = sizes[j]
+        else:
+            result[j, j] = length
+            directions[j] = column / length
     return result, aliased

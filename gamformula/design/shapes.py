@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from gamformula.bases.piecewise import Piecewise
-from gamformula.design.columns import Columns
+from gamformula.design.curve import Curve
 from gamformula.design.settings import SHAPES
-from gamformula.design.smooth import SmoothColumns
 from gamformula.design.spec import SmoothSpec
 from gamformula.design.terms import Design, as_array
 from gamformula.linalg import Array
@@ -35,7 +34,7 @@ def with_shapes(design: Design, specs: Mapping[int, SmoothSpec]) -> Design:
         spec = specs[term.source]
         for name in spec.shape:
             order, sign = SHAPES[name]
-            basis = _spline(design.layout.sources[term.source], spec, order)
+            basis = _spline(design.layout.penalised[term.source].curve, spec, order)
             rows = _distinct(sign * _derivative_bounds(basis.pieces, order) @ as_array(term.to_columns))
             if order == 1 and np.linalg.matrix_rank(rows, _ROUNDING) < basis.size - 1:
                 raise spec.node.error(
@@ -47,16 +46,15 @@ def with_shapes(design: Design, specs: Mapping[int, SmoothSpec]) -> Design:
     return replace(design, penalty=replace(design.penalty, cone=np.vstack(blocks))) if blocks else design
 
 
-def _spline(source: Columns, spec: SmoothSpec, order: int) -> Any:
-    """Return the source's basis, which must have `pieces` with a derivative of the given order."""
-    source = getattr(source, "smooth", source)  # that of a matrix term
-    if not (isinstance(source, SmoothColumns) and hasattr(source.basis, "pieces")):
+def _spline(curve: Curve | None, spec: SmoothSpec, order: int) -> Any:
+    """Return the curve's basis, which must have `pieces` with a derivative of the given order."""
+    if curve is None or not hasattr(curve.basis, "pieces"):
         raise spec.node.error('`shape` needs a spline basis: bs="ps" (the default), "bs", "cr" or "tp"')
-    if source.basis.pieces.taylor.shape[1] <= order:
+    if curve.basis.pieces.taylor.shape[1] <= order:
         raise spec.node.error(
             f"this shape needs a spline of degree {order} or more. Raise `m`, or remove it."
         )
-    return source.basis
+    return curve.basis
 
 
 def _derivative_bounds(pieces: Piecewise, order: int) -> Array:

@@ -9,10 +9,19 @@ import pandas as pd
 from scipy import sparse
 
 from gamformula.bases import Basis
-from gamformula.design.columns import Moments
+from gamformula.bases.anova_product import AnovaProduct
+from gamformula.bases.tensor import TensorProduct
+from gamformula.design.by import By
+from gamformula.design.columns import Moments, Parameterisation, PenalisedColumns
+from gamformula.design.coordinates import split_null_space
+from gamformula.design.curve import Curve
+from gamformula.design.level_ranges import outside_level_notes
+from gamformula.design.spec import SmoothSpec
 from gamformula.formula.rows import Rows, points
-from gamformula.linalg import Array
+from gamformula.formula.values import Factor
+from gamformula.linalg import Array, orthogonal_complement
 from gamformula.matrix import Axis, Cellwise, Dense, Indexed, Matrix
+from gamformula.parallel import split_rows
 
 _LONGEST_TABLE = 512  # pairs of indexed parts cost the product of their table lengths
 _WIDEST_DENSE_BY = 64
@@ -20,27 +29,7 @@ _NARROWEST_CELLWISE, _ROWS_PER_CELL = 60, 12
 
 
 @dataclass(frozen=True)
-class By:
-    """A `by` variable. `levels` is zero if it is numeric; an ordered factor skips its first level.
-
-    `label` names the smooth as written, before any level.
-    """
-
-    key: str
-    label: str
-    levels: int = 0
-    skipped: int = 0
-
-    def placed(self, rows: Rows, wanted: list[bool]) -> tuple[Array, Array]:
-        """Return which copy of the term each row belongs to, and what multiplies it there."""
-        if not self.levels:
-            return 0, rows.numbers(self.key)
-        copy = rows.codes(self.key) - self.skipped
-        return np.maximum(copy, 0), np.array([*wanted, False])[copy]
-
-
-@dataclass(frozen=True)
-class SmoothColumns:
+class SmoothColumns(PenalisedColumns):
     """A basis evaluated at some variables: one copy, or one for each level of a factor.
 
     Attributes
@@ -74,50 +63,112 @@ class SmoothColumns:
         return len(self.labels) * self.basis.width
 
     @property
-    def extrapolates(self) -> list[bool]:
-        """Say for each variable whether it has values beyond the data."""
-        return self.basis.extrapolates(len(self.keys))
-
-    def needs(self, wanted: Collection[str]) -> list[str]:
-        return [*self.keys, *([self.by.key] if self.by else [])]
+    def curve(self) -> Curve:
+        return Curve(self.basis, self.keys, self.ranges)
 
     def parts(
         self, rows: Rows, wanted: Collection[str], measure: bool
     ) -> tuple[list[tuple[Array, Matrix]], Moments]:
-        x, places = points(rows, self.keys), np.arange(self.width)
-        if not self._is_cellwise(len(x)):
+        x = points(rows, self.keys)
+        if self._is_cellwise(len(x)):
+            matrix, moments = self._cellwise(x, rows, measure)
+        else:
             table, index, moments = self.tabulated(x, measure)
-            return [(places, self.multiplied(table, index, rows, wanted))], moments
-        first, *others = (
-            Axis(*axis.local(values)) for axis, values in zip(self.basis.axes(), x.T, strict=True)
+            matrix = self.multiplied(table, index, rows, wanted)
+        return [(np.arange(self.width), matrix)], moments
+
+    def product(self, rows: Rows, wanted: Collection[str], coefficients: Array) -> Array:
+        if self.by and self.by.levels:
+            return super().product(rows, wanted, coefficients)
+        x = points(rows, self.keys)
+        if self.repeats:
+            x, index = _distinct(x)
+            values = self.basis.combine(x, coefficients)[index]
+        else:
+            values = self.basis.combine(x, coefficients)
+        return values * rows.numbers(self.by.key) if self.by else values
+
+    def parameterise(
+        self, spec: SmoothSpec, moments: Moments, constant: Collection[str], select: bool
+    ) -> Parameterisation:
+        # Times a variable that varies, the constant function is no longer the intercept.
+        spans_intercept = all(key in constant for key in self.multipliers)
+        return self.constrained(spec, moments, spans_intercept, select)
+
+    def constrained(
+        self, spec: SmoothSpec, moments: Moments, spans_intercept: bool, select: bool
+    ) -> Parameterisation:
+        """Scale the penalties, and absorb the constraint: zero at `pc`, or else a zero sum if one is needed."""
+        basis = self.basis
+        from_public = np.eye(basis.size) if basis.coordinates is None else basis.coordinates
+        fixed = [spec.margins[0].fixed] * len(basis.roots)
+        if type(basis) is TensorProduct:
+            fixed = [m.fixed for m, own in zip(spec.margins, basis.margins, strict=True) for _ in own.roots]
+        roots = [
+            moments.norm * root for root, skip in zip(basis.scaled_roots(), fixed, strict=True) if not skip
+        ]
+
+        constraint = None
+        if spec.zero_at is not None:
+            constraint = _point_constraint(basis, spec)
+        elif spans_intercept and not basis.centred:
+            constraint = moments.sums
+        if constraint is not None:
+            # With Cβ = 0, β = Zb for the columns Z that are orthogonal to C (Wood 2017, section 5.4.1).
+            allowed = orthogonal_complement((constraint @ from_public)[:, None])
+            from_public = from_public @ allowed
+            roots = [root @ allowed for root in roots]
+
+        if select and roots:
+            null_space, _ = split_null_space(roots, from_public.shape[1])
+            if null_space.size:
+                roots.append(null_space.T)
+        return Parameterisation(
+            from_public, tuple(roots), basis.names if isinstance(basis, AnovaProduct) else ()
         )
-        matrix, moments = Cellwise((first, *others)), Moments()
-        if measure:
-            moments = Moments(matrix.rmatvec(np.ones(len(x))), float(self.basis.row_sums(x).max()))
-        if self.by:
-            matrix = Cellwise(
-                (first._replace(powers=first.powers * rows.numbers(self.by.key)[:, None]), *others)
-            )
-        return [(places, matrix)], moments
+
+    def outside(self, rows: Rows) -> Array:
+        runs = split_rows(len(rows))
+        return np.concatenate([self.basis.outside(points(rows.take(run), self.keys)) for run in runs])
+
+    def extrapolation_notes(self, rows: Rows, wanted: Collection[str]) -> list[str]:
+        notes = super().extrapolation_notes(rows, wanted)
+        if notes or self.by is None or self.level_ranges is None:
+            return notes
+        return outside_level_notes(self.curve, self.by, self.labels, self.level_ranges, rows, wanted)
+
+    def rows_on_curve(self, rows: Rows, label: str) -> Array:
+        if any(isinstance(rows.variables[key], Factor) for key in self.keys):
+            return super().rows_on_curve(rows, label)
+        if self.by and self.by.levels:
+            level = self.by.skipped + self.labels.index(label)
+            return np.flatnonzero(rows.codes(self.by.key) == level)
+        return np.arange(len(rows))
 
     def _is_cellwise(self, rows: int) -> bool:
         """Whether the basis has so many more functions than monomials that `Cellwise` storage pays."""
-        if (
-            self.width < _NARROWEST_CELLWISE
-            or (self.by and self.by.levels)
-            or not (axes := self.basis.axes())
-        ):
+        if self.width < _NARROWEST_CELLWISE or (self.by and self.by.levels):
+            return False
+        axes = self.basis.axes()
+        if not axes:
             return False
         cells, monomials = np.prod([axis.taylor.shape[:2] for axis in axes], axis=0)
         squares = max(axis.taylor[0].size ** 2 * len(axis.taylor) for axis in axes)
         return self.width >= 3 * monomials and rows >= max(_ROWS_PER_CELL * cells, squares // self.width)
 
-    def product(self, rows: Rows, coefficients: Array) -> Array:
-        """Multiply the columns by coefficients without forming them. There must be no factor `by`."""
-        x = points(rows, self.keys)
-        x, index = _distinct(x) if self.repeats else (x, slice(None))
-        values = self.basis.combine(x, coefficients)[index]
-        return values * rows.numbers(self.by.key) if self.by else values
+    def _cellwise(self, x: Array, rows: Rows, measure: bool) -> tuple[Matrix, Moments]:
+        """Evaluate the basis as a polynomial in each cell of its knots, times any numeric `by`."""
+        first, *others = (
+            Axis(*axis.local(values)) for axis, values in zip(self.basis.axes(), x.T, strict=True)
+        )
+        matrix = Cellwise((first, *others))
+        moments = Moments()
+        if measure:
+            moments = Moments(matrix.rmatvec(np.ones(len(x))), float(self.basis.row_sums(x).max()))
+        if self.by:
+            scaled = first._replace(powers=first.powers * rows.numbers(self.by.key)[:, None])
+            matrix = Cellwise((scaled, *others))
+        return matrix, moments
 
     def tabulated(self, x: Array, measure: bool) -> tuple[Array, Array | None, Moments]:
         """Evaluate the basis. If points repeat, do so once for each, and give each row's place among them."""
@@ -133,16 +184,6 @@ class SmoothColumns:
     def _largest_row(self, table: Array) -> float:
         functions = table if self.basis.coordinates is None else table @ self.basis.coordinates
         return float((np.abs(functions) @ np.ones(self.basis.size)).max())
-
-    def probe_points(self) -> Array:
-        """Return fixed points that fill the covariates' ranges, for studying the functions without data."""
-        shape = (10 * self.basis.width + 200, len(self.keys))
-        random, found = np.random.default_rng(0), np.zeros((0, shape[1]))
-        for _ in range(1000):  # a basis's domain may be a small part of the ranges
-            x = random.uniform(self.ranges[0], self.ranges[1], shape)
-            if len(found := np.vstack([found, x[~self.basis.outside(x)]])) >= len(x):
-                break
-        return found
 
     def multiplied(self, table: Array, index: Array | None, rows: Rows, wanted: Collection[str]) -> Matrix:
         """Apply `by` to what `tabulated` gave."""
@@ -163,7 +204,7 @@ class SmoothColumns:
 
 
 @dataclass(frozen=True)
-class RandomColumns:
+class RandomColumns(PenalisedColumns):
     """An indicator for each combination of some factors' levels, times any numeric variables.
 
     Attributes
@@ -179,6 +220,8 @@ class RandomColumns:
     sizes: tuple[int, ...]
     by: By | None
 
+    random = True
+
     @property
     def cells(self) -> int:
         return math.prod(size for size in self.sizes if size)
@@ -187,23 +230,50 @@ class RandomColumns:
     def width(self) -> int:
         return len(self.labels) * self.cells
 
-    def needs(self, wanted: Collection[str]) -> list[str]:
-        return [*self.keys, *([self.by.key] if self.by else [])]
+    @property
+    def independent_block(self) -> int:
+        return 1
+
+    @property
+    def multipliers(self) -> tuple[str, ...]:
+        slopes = (key for key, size in zip(self.keys, self.sizes, strict=True) if not size)
+        return (*slopes, *super().multipliers)
 
     def parts(
         self, rows: Rows, wanted: Collection[str], measure: bool
     ) -> tuple[list[tuple[Array, Matrix]], Moments]:
-        index, stride, scale = np.zeros(len(rows), dtype=np.intp), 1, np.ones(len(rows))
+        index = np.zeros(len(rows), dtype=np.intp)
+        scale = np.ones(len(rows))
+        stride = 1
         for key, size in zip(self.keys, self.sizes, strict=True):
             if size:
-                index, stride = index + stride * np.maximum(rows.codes(key), 0), stride * size
-            scale = scale * (rows.codes(key) >= 0 if size else rows.numbers(key))
+                codes = rows.codes(key)
+                index += stride * np.maximum(codes, 0)
+                scale *= codes >= 0  # an unseen level has no effect
+                stride *= size
+            else:
+                scale *= rows.numbers(key)
         moments = Moments(norm=float(np.abs(scale).max(initial=0)))
         if self.by:
             copy, multiples = self.by.placed(rows, [label in wanted for label in self.labels])
-            index, scale = index + stride * copy, scale * multiples
+            index += stride * copy
+            scale *= multiples
         factors = None if (scale == 1).all() else scale[:, None]
         return [(np.arange(self.width), Indexed(index, self.width, factors=factors))], moments
+
+    def parameterise(
+        self, spec: SmoothSpec, moments: Moments, constant: Collection[str], select: bool
+    ) -> Parameterisation:
+        ridge = np.full(self.cells, moments.norm)
+        return Parameterisation(self.cells, (ridge,))
+
+
+def _point_constraint(basis: Basis, spec: SmoothSpec) -> Array | None:
+    """Return the columns at the point `pc`, unless every function is zero there already."""
+    point = np.array([spec.zero_at])
+    if basis.outside(point).any():
+        raise spec.node.error("the point given as pc is outside the region where this smooth is defined")
+    return basis.evaluate(point)[0] if basis.functions(point).any() else None
 
 
 def _distinct(x: Array) -> tuple[Array, Array]:

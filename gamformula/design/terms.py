@@ -7,8 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from gamformula.design.layout import Layout
-from gamformula.design.parametric import ParametricColumns
-from gamformula.design.smooth import RandomColumns
 from gamformula.fit.penalty import Penalty
 from gamformula.linalg import Array
 from gamformula.matrix import Transform
@@ -108,19 +106,17 @@ class Design:
 
     @cached_property
     def parametric(self) -> list[Term]:
-        return [
-            term for term in self.terms if isinstance(self.layout.sources[term.source], ParametricColumns)
-        ]
+        return [term for term in self.terms if term.source in self.layout.parametric]
 
     @cached_property
     def smooths(self) -> list[Term]:
         """The smooth terms, in the formula's order."""
-        sources = self.layout.sources
-        smooths = (term for term in self.terms if not isinstance(sources[term.source], ParametricColumns))
+        smooths = (term for term in self.terms if term.source in self.layout.penalised)
         return sorted(smooths, key=lambda term: term.source)
 
     def is_random(self, term: Term) -> bool:
-        return isinstance(self.layout.sources[term.source], RandomColumns)
+        """Whether one of the `smooths` is a random effect of some levels."""
+        return self.layout.penalised[term.source].random
 
     @cached_property
     def shown(self) -> Array:

@@ -13,7 +13,6 @@ import numpy as np
 
 from gamformula.data.base import Chunk, Data
 from gamformula.design.layout import Layout
-from gamformula.design.parametric import ParametricColumns
 from gamformula.errors import listing, warn
 from gamformula.formula.coding import CodedTerm, Part
 from gamformula.formula.rows import Rows
@@ -45,7 +44,7 @@ def measure_margins(layout: Layout, data: Data) -> dict[str, Array]:
 
 def inferred_margins(layout: Layout, means: Margins) -> dict[str, Array]:
     """Recover what margins can be from a file of format version 1: those that are terms, with `means` by label."""
-    return {_name(term.parts): means[term.label] for term in _terms(layout) if term.label in means}
+    return {_name(term.parts): means[term.label] for term in layout.coded_terms if term.label in means}
 
 
 class WithGuesses(dict[str, Array]):
@@ -83,16 +82,11 @@ def terms_with(terms: Sequence[CodedTerm], keys: Collection[str]) -> list[CodedT
     return [term for term in terms if term in changing or (term.parts and term.parts in remainders)]
 
 
-def _terms(layout: Layout) -> list[CodedTerm]:
-    sources = (source for source in layout.sources if isinstance(source, ParametricColumns))
-    return [term for source in sources for term in source.terms]
-
-
 def _subsets(layout: Layout) -> list[tuple[Part, ...]]:
     """List the sets of variables that are left of an interaction when some, but not all, are given."""
     subsets = (
         subset
-        for term in _terms(layout)
+        for term in layout.coded_terms
         for size in range(1, len(term.parts))
         for subset in combinations(term.parts, size)
     )

@@ -6,11 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import spatial, special
 
-from gamformula.design.smooth import SmoothColumns
 from gamformula.design.terms import Design, Term
 from gamformula.families import Family, Response
 from gamformula.formula.rows import Rows, points
-from gamformula.formula.values import Factor
 from gamformula.inference import statistics
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array
@@ -59,18 +57,16 @@ def _basis_test(
     design: Design, term: Term, rows: Rows, residuals: Array, rng: np.random.Generator
 ) -> tuple[float, float]:
     """Compare the differences of neighbouring residuals with those of shuffled ones."""
-    source, own = design.layout.sources[term.source], np.arange(len(rows))
-    if not isinstance(source, SmoothColumns) or any(
-        isinstance(rows.variables[k], Factor) for k in source.keys
-    ):
+    source = design.layout.penalised[term.source]
+    curve = source.curve
+    own = source.rows_on_curve(rows, term.label)[:MOST_ROWS]
+    if curve is None or len(own) < _FEWEST_ROWS:
         return np.nan, np.nan
-    if (by := source.by) and by.levels:
-        own = own[rows.codes(by.key) == by.skipped + source.labels.index(term.label)]
-    own = own[:MOST_ROWS]
     residuals = residuals[own]
-    if len(own) < _FEWEST_ROWS or not (square := np.mean(residuals**2)) > 0:
+    square = np.mean(residuals**2)
+    if not square > 0:
         return np.nan, np.nan
-    left, right = _neighbours(points(rows.take(own), source.keys), source.basis.isotropic, rng)
+    left, right = _neighbours(points(rows.take(own), curve.keys), curve.basis.isotropic, rng)
 
     def index(values: Array) -> float:
         return float(np.mean((values[left] - values[right]) ** 2) / (2 * square))

@@ -7,7 +7,6 @@ import numpy as np
 
 from gamformula.data.base import Chunk, Data
 from gamformula.design.layout import Layout
-from gamformula.design.parametric import ParametricColumns
 from gamformula.errors import listing
 from gamformula.fit.shards import Largest
 from gamformula.formula.coding import INTERCEPT, CodedTerm
@@ -23,10 +22,9 @@ _SMALLEST_SHARE = 1 / 20  # of the largest move, for a term to be named
 def factor_terms(layout: Layout) -> list[CodedTerm]:
     """Return the terms that hold only factors. One that is in several linear predictors is listed once."""
     terms: dict[tuple[str, ...], CodedTerm] = {}
-    for source in layout.sources:
-        for term in source.terms if isinstance(source, ParametricColumns) else ():
-            if term.categorical:
-                terms.setdefault(tuple(part.key for part in term.parts), term)
+    for term in layout.coded_terms:
+        if term.categorical:
+            terms.setdefault(tuple(part.key for part in term.parts), term)
     return list(terms.values())
 
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from gamformula.data.base import Chunk, Data
 from gamformula.design.layout import Layout
-from gamformula.design.parametric import ParametricColumns
 from gamformula.families import Beta, Binomial, Family, Gaussian, Poisson, ScaledT
 from gamformula.families.extended import NonNegativeFamily
 from gamformula.formula.coding import CodedTerm
@@ -42,8 +41,7 @@ def edge_notes(family: Family, data: Data, layout: Layout, recipe: Recipe) -> li
 
 def _single_columns(layout: Layout) -> list[CodedTerm]:
     """Return the terms that are one column of numbers."""
-    sources = [source for source in layout.sources if isinstance(source, ParametricColumns)]
-    terms = [term for source in sources for term in source.terms]
+    terms = layout.coded_terms
     return [term for term in terms if len(term.parts) == len(term.names) == 1 and not term.categorical]
 
 

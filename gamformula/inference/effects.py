@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.design.grouped import GroupedColumns
-from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Design, as_array
 from gamformula.errors import FormulaError, listing, suggest, warn
 from gamformula.families.links import Link
@@ -194,8 +192,8 @@ class Estimator:
         layout = self.design.layout
         return [
             label
-            for source, k in zip(layout.sources, layout.predictors, strict=True)
-            if k == predictor and not isinstance(source, ParametricColumns)
+            for at, source in layout.penalised.items()
+            if layout.predictors[at] == predictor
             for label in source.labels
             if len(needed := source.needs({label})) == 1 and needed[0] in keys
         ]
@@ -218,7 +216,7 @@ class Estimator:
         """Whether a term is made to average zero over the data, the intercept taking up the rest."""
         if term.parametric:
             return True
-        if term.random or term.held or term.summed or isinstance(term.source, GroupedColumns):
+        if term.curve is None or term.curve.groups or term.held or term.summed:
             return False
         if term.source.by and term.source.by.skipped:
             return True

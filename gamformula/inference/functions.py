@@ -1,7 +1,7 @@
 """A term seen as a function of its covariates, whatever kind of source serves it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -9,13 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from gamformula.bases import Basis
 from gamformula.data.base import Chunk, Data
-from gamformula.design.functional import FunctionalColumns
-from gamformula.design.grouped import GroupedColumns
+from gamformula.design.columns import PenalisedColumns
+from gamformula.design.curve import Curve
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
-from gamformula.design.smooth import RandomColumns
 from gamformula.errors import FormulaError
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.recipe import Recipe
@@ -48,6 +46,10 @@ class TermFunction:
         The multipliers, which are held at one: a numeric `by`, or the variable of a random slope.
     groups : dict
         For a smooth with a curve for each level: that factor's other spellings in the model, with its own key.
+    parametric : bool
+        Whether it is one of its predictor's parametric terms.
+    curve, random, summed
+        As for `PenalisedColumns`.
     """
 
     label: str
@@ -57,25 +59,12 @@ class TermFunction:
     labels: tuple[str, ...]
     covariates: tuple[Covariate, ...]
     keys: tuple[str, ...]
-    held: tuple[str, ...]
-    groups: Mapping[str, str]
-
-    @property
-    def parametric(self) -> bool:
-        return isinstance(self.source, ParametricColumns)
-
-    @property
-    def random(self) -> bool:
-        return isinstance(self.source, RandomColumns)
-
-    @property
-    def basis(self) -> Basis | None:
-        return _basis(self.source)
-
-    @property
-    def summed(self) -> bool:
-        """Whether the model adds it up over the columns of a matrix."""
-        return isinstance(self.source, FunctionalColumns)
+    held: tuple[str, ...] = ()
+    groups: Mapping[str, str] = field(default_factory=dict)
+    parametric: bool = False
+    curve: Curve | None = None
+    random: bool = False
+    summed: bool = False
 
     @property
     def linked_only(self) -> bool:
@@ -94,8 +83,7 @@ class TermFunction:
     @property
     def boundary(self) -> tuple[Array, ...]:
         """The polygons that enclose its domain, if it or one of its margins has any."""
-        bases = (self.basis, *getattr(self.basis, "margins", ())) if self.basis else ()
-        return next((basis.boundary for basis in bases if basis.boundary), ())
+        return self.curve.boundary if self.curve else ()
 
     @property
     def _as_parametric(self) -> list[str]:
@@ -106,9 +94,9 @@ class TermFunction:
     def defined(self, x: Array) -> Array:
         """Mark the points that have no missing value and are in the domain."""
         usable: Array = ~np.isnan(x).any(axis=1)
-        if self.boundary and self.basis and usable.any():
-            own = self.numeric if isinstance(self.source, GroupedColumns) else slice(len(self.source.keys))
-            usable[usable] = ~self.basis.outside(x[usable][:, own])
+        if self.curve and self.boundary and usable.any():
+            places = [self.keys.index(key) for key in self.curve.keys]
+            usable[usable] = ~self.curve.basis.outside(x[usable][:, places])
         return usable
 
     def rows(self, x: Array) -> Rows:
@@ -160,74 +148,69 @@ def term_function(
 ) -> TermFunction:
     """Describe one term, or several copies of a smooth. `ranges` is the result of `parametric_ranges`."""
     at = next(at for at, source in enumerate(layout.sources) if labels[0] in source.labels)
-    source: Any = layout.sources[at]
-    describe = partial(TermFunction, source=source, predictor=layout.predictors[at], recipe=recipe)
-    if isinstance(source, ParametricColumns):
-        if not (keys := source.needs(labels)):
-            raise FormulaError("the intercept has no covariates to vary. Its estimate is in `coef`.")
-        within = [t.label for t in source.terms if t.parts and {part.key for part in t.parts} <= set(keys)]
-        axes = {own.node.label: own for key in keys for own in _parametric_axes(key, recipe, ranges)}
-        covariates = sorted(axes.values(), key=lambda own: bool(own.levels))
-        return describe(
-            labels[0],
-            labels=tuple(within),
-            covariates=tuple(covariates),
-            keys=tuple(keys),
-            held=(),
-            groups={},
-        )
+    predictor = layout.predictors[at]
+    if at in layout.parametric:
+        return _parametric_function(layout.parametric[at], predictor, recipe, labels, ranges)
+    return _penalised_function(layout.penalised[at], predictor, recipe, labels)
 
-    by, random = source.by, isinstance(source, RandomColumns)
-    keys = [key for key in source.keys if key in recipe.levels or not random]
-    held = [key for key in source.keys if key not in keys] + ([by.key] if by and not by.levels else [])
-    covariates = _smooth_axes(source, keys, recipe)
-    if by and by.levels:
-        codes = np.array([source.labels.index(label) + by.skipped for label in labels])
-        covariates.append(
-            replace(Covariate.factor(recipe.uses[by.key].node, recipe.levels[by.key]), values=codes)
-        )
-        keys.append(by.key)
-    factors = [key for key in keys if key in recipe.levels]
-    has_curves = not (held or random) and (by or isinstance(source, GroupedColumns))
-    groups = {other: key for key in factors if has_curves for other in _spellings(recipe, key)}
-    return describe(
-        labels[0] if len(labels) == 1 else by.label,
-        labels=tuple(labels),
-        covariates=tuple(covariates),
-        keys=tuple(keys),
-        held=tuple(held),
-        groups=groups,
+
+def _parametric_function(
+    source: ParametricColumns,
+    predictor: int,
+    recipe: Recipe,
+    labels: Sequence[str],
+    ranges: Mapping[str, Array],
+) -> TermFunction:
+    keys = source.needs(labels)
+    if not keys:
+        raise FormulaError("the intercept has no covariates to vary. Its estimate is in `coef`.")
+    within = [t.label for t in source.terms if t.parts and {part.key for part in t.parts} <= set(keys)]
+    axes = {own.node.label: own for key in keys for own in _parametric_axes(key, recipe, ranges)}
+    covariates = sorted(axes.values(), key=lambda own: bool(own.levels))
+    return TermFunction(
+        labels[0], source, predictor, recipe, tuple(within), tuple(covariates), tuple(keys), parametric=True
     )
 
 
-def _basis(source: Any) -> Basis | None:
-    return source.inner if isinstance(source, GroupedColumns) else getattr(source, "basis", None)
+def _penalised_function(
+    source: PenalisedColumns, predictor: int, recipe: Recipe, labels: Sequence[str]
+) -> TermFunction:
+    by, curve, held = source.by, source.curve, source.multipliers
+    keys = [key for key in source.keys if key not in held]
+    extents = curve.extents() if curve else {}
+    covariates = [_axis(key, recipe, extents) for key in keys]
+    label = labels[0]
+    if by and by.levels:
+        codes = np.array([source.labels.index(own) + by.skipped for own in labels])
+        covariates.append(replace(_axis(by.key, recipe, {}), values=codes))
+        keys.append(by.key)
+        if len(labels) > 1:
+            label = by.label
+    groups = {}
+    if curve and (by or curve.groups) and not held:
+        factors = [key for key in keys if key in recipe.levels]
+        groups = {spelling: key for key in factors for spelling in _spellings(recipe, key)}
+    return TermFunction(
+        label,
+        source,
+        predictor,
+        recipe,
+        tuple(labels),
+        tuple(covariates),
+        tuple(keys),
+        held,
+        groups,
+        curve=curve,
+        random=source.random,
+        summed=source.summed,
+    )
 
 
-def _smooth_axes(source: Any, keys: Sequence[str], recipe: Recipe) -> list[Covariate]:
-    """Return the covariates of a smooth. A range reaches round a whole cycle, and out to any boundary."""
-    basis, numeric = _basis(source), [key for key in keys if key not in recipe.levels]
-    ranges = dict(zip(keys, source.ranges.T, strict=True)) if numeric else {}
-    if basis and numeric:
-        remaining = list(keys if hasattr(basis, "dimensions") else numeric)
-        margins = zip(
-            getattr(basis, "margins", [basis]), getattr(basis, "dimensions", [len(numeric)]), strict=False
-        )
-        for margin, dimension in margins:
-            own, remaining = remaining[:dimension], remaining[dimension:]
-            if margin.boundary:
-                corners = np.vstack(margin.boundary)
-                ranges |= dict(
-                    zip(own, np.column_stack([corners.min(axis=0), corners.max(axis=0)]), strict=True)
-                )
-            elif margin.period:
-                ranges[own[0]] = np.array(margin.period)
-    return [
-        Covariate.numeric(recipe.uses[key].node, ranges[key], recipe)
-        if key in numeric
-        else Covariate.factor(recipe.uses[key].node, recipe.levels[key])
-        for key in keys
-    ]
+def _axis(key: str, recipe: Recipe, ranges: Mapping[str, Array]) -> Covariate:
+    node = recipe.uses[key].node
+    if key in recipe.levels:
+        return Covariate.factor(node, recipe.levels[key])
+    return Covariate.numeric(node, ranges[key], recipe)
 
 
 def _parametric_axes(key: str, recipe: Recipe, ranges: Mapping[str, Array]) -> list[Covariate]:
@@ -270,10 +253,8 @@ def _spellings(recipe: Recipe, factor: str) -> list[str]:
 
 def parametric_ranges(layout: Layout, data: Data) -> dict[str, Array]:
     """Return the smallest and largest value of each parametric variable that is one numeric column."""
-    terms = [
-        term for source in layout.sources if isinstance(source, ParametricColumns) for term in source.terms
-    ]
-    keys = sorted({p.key for term in terms for p in term.parts if p.contrast == "numeric" and p.size == 1})
+    parts = [part for term in layout.coded_terms for part in term.parts]
+    keys = sorted({part.key for part in parts if part.contrast == "numeric" and part.size == 1})
     if not keys:
         return {}
     ends = np.array(data.sum(partial(_chunk_ranges, keys)))

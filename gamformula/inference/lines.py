@@ -6,8 +6,7 @@ import numpy as np
 
 from gamformula.bases import Basis, Levels
 from gamformula.bases.kernel import KernelBasis
-from gamformula.bases.tensor import TensorProduct
-from gamformula.design.smooth import SmoothColumns
+from gamformula.design.curve import Curve
 from gamformula.design.terms import Term
 from gamformula.linalg import Array, orthogonal_complement, row_kronecker
 
@@ -23,10 +22,10 @@ class Lines(NamedTuple):
     bends: Array
 
 
-def find_lines(source: SmoothColumns, term: Term) -> tuple[Array, Lines]:
+def find_lines(curve: Curve, term: Term) -> tuple[Array, Lines]:
     """Return orthonormal internal coefficients for the term's unpenalised lines, and its other lines."""
-    basis, x = source.basis, _probe_points(source)
-    planes, values = _planes(basis, x), basis.evaluate(x) @ term.to_columns
+    basis, x = curve.basis, _probe_points(curve)
+    planes, values = _planes(curve, x), basis.evaluate(x) @ term.to_columns
     unpenalised = np.eye(values.shape[1], term.free)
     free = _straight_among(values @ unpenalised, planes, EXACT)
     free_axes = np.linalg.qr(unpenalised @ free.coefficients)[0]
@@ -44,24 +43,20 @@ def less_projection(columns: Array, onto: Array) -> Array:
     return columns - onto @ np.linalg.lstsq(onto, columns)[0]
 
 
-def _single_margins(basis: Basis, covariates: int) -> dict[int, Basis]:
+def _single_margins(curve: Curve) -> dict[int, Basis]:
     """Return the margins, or else the whole basis, that take one covariate, by that covariate's place."""
-    if not isinstance(basis, TensorProduct):
-        return {0: basis} if covariates == 1 else {}
-    starts = np.cumsum([0, *basis.dimensions[:-1]]).tolist()
-    margins = zip(starts, basis.margins, basis.dimensions, strict=True)
-    return {start: margin for start, margin, dimension in margins if dimension == 1}
+    return {places.start: margin for margin, places in curve.margins if places.stop - places.start == 1}
 
 
-def _probe_points(source: SmoothColumns) -> Array:
+def _probe_points(curve: Curve) -> Array:
     """Return points that lie as densely as the knots do.
 
     Evenly spread points would all but miss the stretch where a skewed covariate has most of its data.
     """
-    x, random = source.probe_points(), np.random.default_rng(0)
-    for place, margin in _single_margins(source.basis, x.shape[1]).items():
+    x, random = curve.probe_points(), np.random.default_rng(0)
+    for place, margin in _single_margins(curve).items():
         if len(knots := _knots(margin)):
-            knots = np.unique(np.clip(np.append(knots, source.ranges[:, place]), *source.ranges[:, place]))
+            knots = np.unique(np.clip(np.append(knots, curve.ranges[:, place]), *curve.ranges[:, place]))
             ranks = np.linspace(0, len(knots) - 1, len(x))
             x[:, place] = random.permutation(np.interp(ranks, np.arange(len(knots)), knots))
     return x
@@ -73,10 +68,10 @@ def _knots(margin: Basis) -> Array:
     return np.ravel([axis.breaks for axis in margin.axes()])
 
 
-def _planes(basis: Basis, x: Array) -> Array:
+def _planes(curve: Curve, x: Array) -> Array:
     """Return an orthonormal basis for the planes at some points. Each level of a random margin has its own."""
-    sloping, multipliers = np.array(basis.extrapolates(x.shape[1])), []
-    for place, margin in _single_margins(basis, x.shape[1]).items():
+    sloping, multipliers = np.array(curve.extrapolates), []
+    for place, margin in _single_margins(curve).items():
         if isinstance(margin, Levels):
             sloping[place] = False
             multipliers.append(margin.evaluate(x[:, [place]]))

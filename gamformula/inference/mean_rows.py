@@ -32,7 +32,7 @@ def _intercept(layout: Layout, predictor: int) -> Array:
     """Return the coefficients that give a column of ones; zeros if there is no intercept."""
     at, source = parametric_source(layout, predictor)
     coefficients = np.zeros(layout.size)
-    if source.terms and not source.terms[0].parts:
+    if source.has_intercept:
         coefficients[layout.starts[at]] = 1
     return coefficients
 
@@ -64,6 +64,4 @@ def coded_means(layout: Layout, predictor: int, row: Array) -> dict[str, Array]:
 def parametric_source(layout: Layout, predictor: int) -> tuple[int, ParametricColumns]:
     """Return a predictor's parametric columns, and their place among the sources."""
     at = layout.predictors.index(predictor)
-    source = layout.sources[at]
-    assert isinstance(source, ParametricColumns)
-    return at, source
+    return at, layout.parametric[at]

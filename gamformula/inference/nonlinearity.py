@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from gamformula.design.functional import FunctionalColumns
-from gamformula.design.smooth import SmoothColumns
+from gamformula.design.curve import Curve
 from gamformula.design.terms import Design, Term
 from gamformula.errors import warn
 from gamformula.fit.penalty import Penalty
@@ -30,13 +29,11 @@ def nonlinearity_table(posterior: Posterior, design: Design, residual_df: float)
     posterior = replace(posterior, scale=max(posterior.scale, _rounding_scale(posterior, design)))
     rows = {}
     for term in design.smooths:
-        source = design.layout.sources[term.source]
-        if isinstance(source, FunctionalColumns):
-            source = source.smooth
-        if not isinstance(source, SmoothColumns):
+        curve = design.layout.penalised[term.source].curve
+        if curve is None or curve.groups:
             continue
         try:
-            rows[term.label] = _test_beyond_lines(posterior, design, source, term, residual_df)
+            rows[term.label] = _test_beyond_lines(posterior, design, curve, term, residual_df)
         except NotPositiveDefinite:
             rows[term.label] = (np.nan, np.nan, np.nan)
             warn(
@@ -55,13 +52,13 @@ def _rounding_scale(posterior: Posterior, design: Design) -> float:
 
 
 def _test_beyond_lines(
-    posterior: Posterior, design: Design, source: SmoothColumns, term: Term, residual_df: float
+    posterior: Posterior, design: Design, curve: Curve, term: Term, residual_df: float
 ) -> tuple[float, float, float]:
     """Return one term's edf beyond its lines, the statistic and the p-value."""
     own = design.internal(term)
     if own.start == own.stop or not (residual_df > 0 and posterior.scale > 0):
         return _UNTESTED
-    free, others = find_lines(source, term)
+    free, others = find_lines(curve, term)
     beyond_all_lines = own.stop - own.start - free.shape[1] - len(others.bends)
     if not beyond_all_lines:
         return _UNTESTED

@@ -145,11 +145,11 @@ def _rug(term: TermFunction, x: Array, count: int = _RUG_BINS) -> Array:
 
 def _plane(term: TermFunction) -> list[int]:
     """Choose the two covariates of a surface: a two-dimensional margin if there is one, or the first two."""
-    start = 0
-    for dimension in getattr(term.basis, "dimensions", ()):
-        if dimension == 2 and {start, start + 1} <= set(term.numeric):
-            return [start, start + 1]
-        start += dimension
+    if term.curve:
+        for _, places in term.curve.margins:
+            own = [term.keys.index(key) for key in term.curve.keys[places]]
+            if len(own) == 2 and set(own) <= set(term.numeric):
+                return own
     return term.numeric[:2]
 
 

@@ -5,15 +5,9 @@ from collections.abc import Collection
 import numpy as np
 
 from gamformula.design.cycles import check_within_guesses
-from gamformula.design.functional import FunctionalColumns
-from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
-from gamformula.design.level_ranges import outside_level_notes
-from gamformula.design.parametric import ParametricColumns
-from gamformula.design.smooth import SmoothColumns
 from gamformula.design.terms import Design, as_array
 from gamformula.families.links import Link
-from gamformula.formula.curves import outside_notes
 from gamformula.formula.rows import Rows
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array
@@ -79,24 +73,18 @@ def centred_terms(
     design: Design, posterior: Posterior, gram: Bordered, rows: Rows, labels: Collection[str]
 ) -> list[tuple[Array, Array]]:
     """Return parametric terms less their training means, with variances, as R's `lm` does."""
-    source, block = design.layout.sources[0], design.terms[0]
-    assert isinstance(source, ParametricColumns)
-    totals = (
-        as_array(block.from_public)[0, 0] * gram.head[0] @ block.from_public
-    )  # the intercept's cross-products
+    source, block = design.layout.parametric[0], design.terms[0]
+    # The columns' sums are their cross-products with the intercept.
+    totals = as_array(block.from_public)[0, 0] * gram.head[0] @ block.from_public
     results = []
     for term, places in zip(source.terms, source.places, strict=True):
         if term.label in labels:
-            matrix, to_public = (
-                term.matrix(rows) - totals[places] / totals[0],
-                as_array(block.to_public)[places],
-            )
-            variances = np.sum(
-                matrix @ (to_public @ posterior.covariance.head @ to_public.T) * matrix, axis=1
-            )
-            results.append(
-                ((matrix @ (to_public @ posterior.coefficients))[:, None], variances[:, None, None])
-            )
+            matrix = term.matrix(rows) - totals[places] / totals[0]
+            to_public = as_array(block.to_public)[places]
+            covariance = to_public @ posterior.covariance.head @ to_public.T
+            values = matrix @ (to_public @ posterior.coefficients)
+            variances = np.sum(matrix @ covariance * matrix, axis=1)
+            results.append((values[:, None], variances[:, None, None]))
     return results
 
 
@@ -121,10 +109,9 @@ def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> lis
     """
     layout, notes = design.layout, []
     check_within_guesses(layout, rows, wanted)
-    for source in layout.sources if len(rows) else ():
-        smooth = source.smooth if isinstance(source, FunctionalColumns) else source
-        if isinstance(smooth, SmoothColumns | GroupedColumns) and not set(smooth.labels).isdisjoint(wanted):
-            notes += _extrapolation_notes(smooth, rows, wanted)
+    for source in layout.penalised.values():
+        if len(rows) and any(label in wanted for label in source.labels):
+            notes += source.extrapolation_notes(rows, wanted)
     if design.aliases.size and layout.labels <= set(wanted):
         # One generic combination of the aliases vanishes only where all of them do.
         mixture = design.aliases @ np.sqrt(np.arange(2, design.aliases.shape[1] + 2))
@@ -137,15 +124,3 @@ def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> lis
                 "and are arbitrary."
             )
     return list(dict.fromkeys(notes))
-
-
-def _extrapolation_notes(
-    source: SmoothColumns | GroupedColumns, rows: Rows, wanted: Collection[str]
-) -> list[str]:
-    notes = []
-    for key, limits, open_ended in zip(source.keys, source.ranges.T, source.extrapolates, strict=True):
-        if open_ended:
-            notes += outside_notes(rows.numbers(key), limits, key.partition(":")[2], "smooth")
-    if notes or isinstance(source, GroupedColumns):
-        return notes
-    return outside_level_notes(source, rows, wanted)

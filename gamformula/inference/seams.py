@@ -23,7 +23,6 @@ import numpy as np
 
 from gamformula.data.base import Chunk, Data
 from gamformula.design.cycles import GuessedCycle, guessed_cycles
-from gamformula.design.functional import FunctionalColumns
 from gamformula.design.layout import Layout
 from gamformula.design.spec import SmoothSpec
 from gamformula.design.terms import Design
@@ -96,7 +95,7 @@ def _seams(layout: Layout, sample: Rows) -> list[_Seam]:
     """Gather the terms that share each guessed cycle. A functional term has no one value for a row."""
     shared: dict[tuple[str, int], list[GuessedCycle]] = {}
     for cycle in guessed_cycles(layout):
-        if not isinstance(layout.sources[cycle.source], FunctionalColumns):
+        if not layout.penalised[cycle.source].summed:
             shared.setdefault((cycle.key, layout.predictors[cycle.source]), []).append(cycle)
     seams = []
     for (_, predictor), cycles in shared.items():

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Design, as_array
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.significance import Test, smooth_test, wald_test
@@ -39,8 +38,7 @@ def term_table(posterior: Posterior, design: Design, residual_df: float) -> pd.D
     """Tabulate a Wald test of each parametric term but the intercept."""
     rows = {}
     for block in design.parametric:
-        source, own = design.layout.sources[block.source], design.internal(block)
-        assert isinstance(source, ParametricColumns)
+        source, own = design.layout.parametric[block.source], design.internal(block)
         coefficients, covariance = posterior.coefficients[own], posterior.covariance.head[own, own]
         for term, places in zip(source.terms, source.places, strict=True):
             if term.parts:

@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gamformula.design.smooth import SmoothColumns
-from gamformula.design.terms import Design, as_array
+from gamformula.design.terms import Design
 from gamformula.fit.criteria import Laplace
 from gamformula.fit.descent import Iterate
 from gamformula.inference.posterior import Posterior
@@ -62,12 +61,13 @@ def _rescaling(design: Design, weights: Array) -> float:
     term = next((term for term in design.smooths if diagonal[design.internal(term)].any()), None)
     if term is None:
         return np.nan  # the term was dropped
-    source, scaled = design.layout.sources[term.source], diagonal[design.internal(term)]
+    scaled = diagonal[design.internal(term)]
     if isinstance(term.to_columns, int):  # independent random coefficients
         return float(scaled.max())
-    if not isinstance(source := getattr(source, "smooth", source), SmoothColumns):
+    curve = design.layout.penalised[term.source].curve
+    if curve is None or curve.groups:
         return 1.0
-    basis, to_basis = source.basis, as_array(term.to_columns)
+    basis, to_basis = curve.basis, term.to_columns
     if basis.coordinates is not None:
         lengths = np.linalg.norm(basis.coordinates, axis=0)
         to_basis = np.linalg.lstsq(basis.coordinates / lengths, to_basis)[0] / lengths[:, None]

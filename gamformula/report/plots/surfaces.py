@@ -47,7 +47,8 @@ def draw_surface(ax: Axes, panel: Panel, levels: Array, about_zero: bool, quanti
     if dots and panel.data is not None and len(panel.data) <= _MOST_DOTS:
         points = [positions(axis, panel.data) for axis in (across, up)]
         ax.plot(*points, ".", color="black", markersize=1.5, markeredgewidth=0, alpha=0.5, gid="rug")
-    to_scale = outline or getattr(panel.term.basis, "isotropic", False)
+    curve = panel.term.curve
+    to_scale = outline or (curve and curve.basis.isotropic)
     if (
         to_scale
         and not (across.unit or up.unit)
@@ -62,7 +63,8 @@ def draw_surface(ax: Axes, panel: Panel, levels: Array, about_zero: bool, quanti
 
 def _latitude_first(panel: Panel) -> bool:
     """Whether the basis is on the sphere. It takes latitude first, but a map has that upright."""
-    return isinstance(panel.term.basis, Sphere)
+    curve = panel.term.curve
+    return curve is not None and isinstance(curve.basis, Sphere)
 
 
 def _region(loops: Sequence[Array]) -> Path:
