@@ -11,17 +11,26 @@ from gamformula.formula.rows import NewRows
 from gamformula.linalg import Array
 
 
-def critical_value(level: float, df: float) -> float:
-    """Return the multiple of a standard error that gives a two-sided interval."""
+def check_level(level: float) -> None:
+    """Refuse a confidence level that is not a probability."""
     if not (isinstance(level, int | float | np.floating) and 0 < level < 1):
         raise FormulaError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
-    return float(special.ndtri((1 + level) / 2) if np.isinf(df) else special.stdtrit(df, (1 + level) / 2))
+
+
+def critical_value(level: float, df: float) -> float:
+    """Return the multiple of a standard error that gives a two-sided interval."""
+    check_level(level)
+    if np.isinf(df):
+        return float(special.ndtri((1 + level) / 2))
+    return float(special.stdtrit(df, (1 + level) / 2))
 
 
 def with_errors(values: Array, errors: Array | None, multiple: float | None) -> dict[str, Array]:
     """Return the quantities that `predict` reports: the fit, and any standard errors and symmetric interval."""
-    quantities = {"fit": values} if errors is None else {"fit": values, "se": errors}
-    if errors is not None and multiple:
+    if errors is None:
+        return {"fit": values}
+    quantities = {"fit": values, "se": errors}
+    if multiple:
         quantities |= {"lower": values - multiple * errors, "upper": values + multiple * errors}
     return quantities
 
@@ -32,11 +41,10 @@ def as_pandas(new: NewRows, columns: dict[str, Array], labels: list[str] | None 
     With `labels`, each quantity has a column per label.
     """
     spread = {name: new.spread(values) for name, values in columns.items()}
-    if labels is None:
-        return (
-            pd.DataFrame(spread, new.index)
-            if len(spread) > 1
-            else pd.Series(spread["fit"], new.index, name="fit")
-        )
-    header = pd.MultiIndex.from_product([list(spread), labels]) if len(spread) > 1 else labels
-    return pd.DataFrame(np.hstack(list(spread.values())), new.index, header)
+    several = len(spread) > 1
+    if labels is not None:
+        header = pd.MultiIndex.from_product([list(spread), labels]) if several else labels
+        return pd.DataFrame(np.hstack(list(spread.values())), new.index, header)
+    if several:
+        return pd.DataFrame(spread, new.index)
+    return pd.Series(spread["fit"], new.index, name="fit")

@@ -15,6 +15,10 @@ from gamformula.inference.tables import shown_statistic, table
 from gamformula.linalg import Array, Cholesky
 from gamformula.matrix import Transform
 from gamformula.models.additive.fit import Fit
+from gamformula.models.additive.model import Training
+from gamformula.models.additive.row_values import standardised_residuals
+from gamformula.models.additive.state import FitState
+from gamformula.models.additive.summary import summarise
 from gamformula.threads import numerics
 
 _COLUMNS = ["df", "deviance", "statistic", "p_value"]
@@ -46,10 +50,10 @@ def anova(fit: Fit, *others: Fit) -> pd.DataFrame:
         if not isinstance(each, Fit):
             raise FormulaError(f"anova takes the results of gam, lm or glm, not {type(each).__name__}")
     if others:
-        return _compare([fit, *others])
+        return _compare([each._state for each in (fit, *others)])
     if fit._model.kind != "gam":
-        return _sequential(fit)
-    summary = fit.summary()
+        return _sequential(fit._state)
+    summary = summarise(fit._model)
     parts = [summary.terms, summary.smooths.rename(columns={"ref_df": "df"})]
     return pd.concat([part for part in parts if len(part)] or parts[:1]).reindex(columns=_COLUMNS)
 
@@ -62,12 +66,12 @@ def _row(df: float, deviance: float, scale: float, residual_df: float) -> tuple[
     return df, deviance, shown_statistic(test, residual_df), test.p_value
 
 
-def _sequential(fit: Fit) -> pd.DataFrame:
-    model = fit._model
+def _sequential(state: FitState) -> pd.DataFrame:
+    model = state.model
     source, block, stats = model.design.layout.sources[0], model.design.terms[0], model.statistics
     assert isinstance(source, ParametricColumns)
     ends = np.cumsum([0, *(int((~block.aliased[places]).sum()) for places in source.places)])
-    deviances = _leading_deviances(fit, ends)
+    deviances = _leading_deviances(state, ends)
     rows = {
         term.label: _row(
             ends[at + 1] - ends[at], deviances[at] - deviances[at + 1], stats.scale, stats.test_df
@@ -78,101 +82,104 @@ def _sequential(fit: Fit) -> pd.DataFrame:
     return table(rows | {"Residuals": (stats.residual_df, stats.deviance, np.nan, np.nan)}, _COLUMNS)
 
 
-def _leading_deviances(fit: Fit, sizes: Array) -> Array:
+def _leading_deviances(state: FitState, sizes: Array) -> Array:
     """Return the deviance of the models made of the first so many coefficients, which keep the formula's order."""
-    model, posterior = fit._model, fit._model.posterior
+    model, posterior = state.model, state.model.posterior
     if model.family.linear:
         effects = Cholesky(posterior.information.head).lower.T @ posterior.coefficients
-        return fit.deviance + np.append(np.cumsum(effects[::-1] ** 2)[::-1], 0)[sizes]
-    if fit._resumable is None:
+        # Dropping the last coefficients adds the squares of their effects to the residual sum of squares.
+        dropped = np.append(np.cumsum(effects[::-1] ** 2)[::-1], 0)
+        return model.statistics.deviance + dropped[sizes]
+    if state.resumable is None:
         raise DataError("the sequential table refits the model, so it needs the data. Fit the model again.")
-    full, to_columns = fit._resumable.problem(model), as_array(model.design.terms[0].to_columns)
+    full = state.resumable.problem(model)
+    to_columns = as_array(model.design.terms[0].to_columns)
     deviances = [model.statistics.null_deviance]
     for size in sizes[1:-1]:
         problem = Problem(full.shards, model.family, Transform((to_columns[:, :size],)), full.totals)
         deviances.append(problem.deviance(unpenalised_fit(problem, size)))
-    return np.array([*deviances, fit.deviance])
+    return np.array([*deviances, model.statistics.deviance])
 
 
-def _same_response(first: Fit, other: Fit) -> bool:
+def _same_response(first: FitState, other: FitState) -> bool:
     """Compare row by row, in order or else by label. Loaded models have only moments to compare."""
-    if not (first._rows and other._rows):
-        ours, theirs = (fit._model.statistics.response_digest for fit in (first, other))
+    if not (first.training and other.training):
+        ours, theirs = (state.model.statistics.response_digest for state in (first, other))
         return np.allclose(ours, theirs, rtol=1e-9, atol=1e-9 * ours[1])
-    a, b = (
-        pd.DataFrame({"y": t.response.y, "weight": t.response.weights}, t.index)
-        for t in (first._rows, other._rows)
-    )
-    aligned = b.reindex(a.index) if b.index.is_unique else b
-    return any(np.allclose(a, rows, rtol=1e-12, atol=0) for rows in (b, aligned))
+    reference, in_order = _response_table(first.training), _response_table(other.training)
+    by_label = in_order.reindex(reference.index) if in_order.index.is_unique else in_order
+    return any(np.allclose(reference, rows, rtol=1e-12, atol=0) for rows in (in_order, by_label))
 
 
-def _check_same_errors(first: Fit, other: Fit) -> None:
-    if first.rho != other.rho:
+def _response_table(training: Training) -> pd.DataFrame:
+    return pd.DataFrame({"y": training.response.y, "weight": training.response.weights}, training.index)
+
+
+def _check_comparable(first: FitState, other: FitState) -> None:
+    """Refuse models that differ in their rows, response, family or correlation."""
+    ours, theirs = first.model, other.model
+    if ours.statistics.nobs != theirs.statistics.nobs:
         raise DataError(
-            f"the models have different AR(1) correlations, rho = {first.rho:.6g} and {other.rho:.6g}, so "
+            f"the models were fitted to different rows: {ours.statistics.nobs:,} for {ours.formula}, and "
+            f"{theirs.statistics.nobs:,} for {theirs.formula}. Drop the rows with missing values before fitting."
+        )
+    if not _same_response(first, other):
+        raise DataError(f"{ours.formula} and {theirs.formula} have different responses, rows or weights")
+    if (ours.family.name, ours.family.link_names) != (theirs.family.name, theirs.family.link_names):
+        raise DataError(
+            f"models with {ours.family} and {theirs.family} are not nested, and cannot be compared"
+        )
+    if ours.rho != theirs.rho:
+        raise DataError(
+            f"the models have different AR(1) correlations, rho = {ours.rho:.6g} and {theirs.rho:.6g}, so "
             "their deviances cannot be compared. Refit the smaller with rho=larger.rho, or compare their aic."
         )
-    rows, others = first._rows, other._rows
-    if first.rho and rows and others and np.any(rows.correlations != others.correlations):
+    rows, others = first.training, other.training
+    if ours.rho and rows and others and np.any(rows.correlations != others.correlations):
         raise DataError("the models split the rows into different series. Give both the same `ar_start`.")
 
 
-def _charged_df(fit: Fit) -> float:
+def _charged_df(state: FitState) -> float:
     """Return, as mgcv does, the reference df plus the cost of having chosen the smoothness.
 
     Of the degrees of freedom used here, only `edf` allows for shape constraints.
     """
-    posterior = fit._model.posterior
+    posterior = state.model.posterior
     constrained = posterior.constrained_df.sum()
-    choosing = (
-        0.0 if fit._derived.corrected_covariance is None else fit._corrected_edf - fit.edf - constrained
-    )
-    return float(posterior.reference_df.sum() - constrained + choosing)
+    df = posterior.reference_df.sum() - constrained
+    if state.derived.corrected_covariance is not None:
+        df += state.corrected_edf - state.model.statistics.edf - constrained
+    return float(df)
 
 
-def _comparable_deviance(fit: Fit) -> float:
-    if (
-        fit.family.loss_is_loglik
-    ):  # with parameters of its own, deviances are not on one scale, but likelihoods are
-        if np.isnan(fit.loglik):
+def _comparable_deviance(state: FitState) -> float:
+    family, stats = state.model.family, state.model.statistics
+    # If a family has parameters of its own, its deviances are not on one scale, but its likelihoods are.
+    if family.loss_is_loglik:
+        if np.isnan(stats.loglik):
             raise FormulaError(
-                f"the {fit.family.name} family has no likelihood to compare models by. Use the tests in the "
+                f"the {family.name} family has no likelihood to compare models by. Use the tests in the "
                 "larger model's summary()."
             )
-        return -2 * fit.loglik
-    if not fit.rho:
-        return fit.deviance
-    stats = fit._model.statistics
+        return -2 * stats.loglik
+    if not state.model.rho:
+        return stats.deviance
     if stats.scale_known:
-        return float((fit.standardised_residuals() ** 2).sum())
+        return float((standardised_residuals(state) ** 2).sum())
     return stats.scale * stats.residual_df  # the same sum, which a loaded model has too
 
 
-def _compare(fits: Sequence[Fit]) -> pd.DataFrame:
-    first = fits[0]
-    for other in fits[1:]:
-        if other.nobs != first.nobs:
-            raise DataError(
-                f"the models were fitted to different rows: {first.nobs:,} for {first.formula}, and "
-                f"{other.nobs:,} for {other.formula}. Drop the rows with missing values before fitting."
-            )
-        if not _same_response(first, other):
-            raise DataError(f"{first.formula} and {other.formula} have different responses, rows or weights")
-        if (other.family.name, other.family.link_names) != (first.family.name, first.family.link_names):
-            raise DataError(
-                f"models with {first.family} and {other.family} are not nested, and cannot be compared"
-            )
-        _check_same_errors(first, other)
-    df = np.array([fit.nobs - _charged_df(fit) for fit in fits])
-    deviance = np.array([_comparable_deviance(fit) for fit in fits])
-    largest = fits[int(df.argmin())]._model.statistics
+def _compare(states: Sequence[FitState]) -> pd.DataFrame:
+    first = states[0]
+    for other in states[1:]:
+        _check_comparable(first, other)
+    df = np.array([state.model.statistics.nobs - _charged_df(state) for state in states])
+    deviance = np.array([_comparable_deviance(state) for state in states])
+    largest = states[int(df.argmin())].model.statistics
     residual_df = np.inf if largest.scale_known else df.min()
-    steps = [
-        _row(*change, 1.0 if first.family.loss_is_loglik else largest.scale, residual_df)
-        for change in zip(-np.diff(df), -np.diff(deviance), strict=True)
-    ]
-    result = pd.DataFrame(
-        [(np.nan,) * 4, *steps], pd.Index([fit.formula for fit in fits], name="model"), _COLUMNS
-    )
+    scale = 1.0 if first.model.family.loss_is_loglik else largest.scale
+    changes = zip(-np.diff(df), -np.diff(deviance), strict=True)
+    steps = [_row(df_change, deviance_change, scale, residual_df) for df_change, deviance_change in changes]
+    index = pd.Index([state.model.formula for state in states], name="model")
+    result = pd.DataFrame([(np.nan,) * 4, *steps], index, _COLUMNS)
     return result.assign(residual_df=df, residual_deviance=deviance)

@@ -1,27 +1,38 @@
-"""The result of gam, lm and glm."""
+"""`Fit`, the result of gam, lm and glm. Each method documents a call, and a function elsewhere answers it."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from gamformula.errors import DataError, FormulaError, choose
 from gamformula.families import Family
-from gamformula.fit.whitening import whiten
-from gamformula.inference import tables
-from gamformula.inference.concurvity import MEASURES, Concurvity
-from gamformula.inference.nonlinearity import nonlinearity_table
-from gamformula.models.additive.derived import Derived, Stored
-from gamformula.models.additive.diagnostics import Diagnostics
+from gamformula.linalg import Array
+from gamformula.models.additive import (
+    coefficients,
+    concurvity,
+    diagnostics,
+    effects,
+    information_criteria,
+    plotting,
+    predict,
+    row_values,
+    sampling,
+    summary,
+    survival,
+)
+from gamformula.models.additive.derived import Derived, Stored, likelihood_hessian
 from gamformula.models.additive.model import Model, Resumable, Training
-from gamformula.models.additive.plotting import Plotting
-from gamformula.models.additive.survival import Survival
+from gamformula.models.additive.state import FitState
+from gamformula.models.base import Result
+from gamformula.report.check import Check
 from gamformula.report.summary import Summary
 from gamformula.threads import numerics
 
-_MOST_CONCURVITY_LEVELS = 5000  # beyond this, the dense algebra takes minutes and then all memory
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-class Fit(Plotting, Diagnostics, Survival):
+class Fit(Result[Model, Training]):
     """A model fitted by `gam`, `lm` or `glm`.
 
     Attributes
@@ -52,6 +63,7 @@ class Fit(Plotting, Diagnostics, Survival):
         resumable: Resumable | None = None,
     ) -> None:
         super().__init__(model, training)
+        self._state = FitState(model, derived, training, resumable)
         self._derived = derived
         self._resumable = resumable
         stats = model.statistics
@@ -75,32 +87,39 @@ class Fit(Plotting, Diagnostics, Survival):
         return f"<gamformula.{self._model.kind} {formula} | {family}, n = {self.nobs}, edf = {self.edf:.2f}>"
 
     @property
+    def _hessian(self) -> Array | None:
+        return self._resumable and likelihood_hessian(self._model, self._resumable)
+
+    @property
+    def coef(self) -> pd.Series:
+        """The coefficients, under R's names. One that could not be estimated is NaN."""
+        return coefficients.coef(self._model)
+
+    @property
+    @numerics()
+    def fitted(self) -> pd.Series | pd.DataFrame:
+        """The predictions on the response scale for the rows used, on their index."""
+        return row_values.fitted(self._state)
+
+    @property
+    def sp(self) -> pd.Series:
+        """The smoothing parameters, estimated or given, on mgcv's scale."""
+        return coefficients.smoothing_parameters(self._model)
+
+    @property
     def rho(self) -> float:
         """The correlation between successive errors, given or estimated; zero for independent errors."""
         return self._model.rho
 
     @property
-    def _likelihood_df(self) -> float:
-        # The corrected covariance, like the plain one, takes no account of shape constraints.
-        constrained = (
-            0.0 if self._derived.corrected_covariance is None else self._model.posterior.constrained_df.sum()
-        )
-        return super()._likelihood_df + self._model.rho_estimated - float(constrained)
+    def aic(self) -> float:
+        """Akaike's criterion. Under REML and ML its degrees of freedom allow for choosing the smoothness."""
+        return information_criteria.aic(self._state)
 
-    @numerics()
-    def standardised_residuals(self) -> pd.Series:
-        """Return the Pearson residuals with any AR(1) correlation removed: mgcv's ``std.rsd``.
-
-        Returns
-        -------
-        Series
-            If the model is right they are nearly independent, with variance `scale`.
-        """
-        residuals, correlations = self.residuals("pearson"), self._training.correlations
-        if correlations is None:
-            return residuals
-        values = whiten(residuals.to_numpy(copy=True)[:, None], correlations)
-        return pd.Series(values[:, 0], residuals.index, name=residuals.name)
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, with the same degrees of freedom as `aic`."""
+        return information_criteria.bic(self._state)
 
     @numerics()
     def summary(self) -> Summary:
@@ -111,20 +130,461 @@ class Fit(Plotting, Diagnostics, Survival):
         Summary
             Prints as R's summary, and holds its tables as DataFrames.
         """
-        model = self._model
-        inputs = (model.posterior, model.design, model.statistics.test_df)
-        return Summary(
-            model.kind,
-            model.formula,
-            self.family.title,
-            self.family.link_names,
-            tables.parametric_table(*inputs),
-            tables.term_table(*inputs),
-            tables.smooth_table(*inputs),
-            model.statistics,
-            model.remarks,
-            model.warnings,
+        return summary.summarise(self._model)
+
+    @numerics()
+    def cov(self, unconditional: bool = False) -> pd.DataFrame:
+        """Return the Bayesian covariance matrix of the coefficients.
+
+        Parameters
+        ----------
+        unconditional : bool, default False
+            Allow for uncertainty in the smoothing parameters too.
+
+        Returns
+        -------
+        DataFrame
+        """
+        return coefficients.cov(self._state, unconditional)
+
+    @numerics()
+    def variance_components(self, level: float = 0.95) -> pd.DataFrame:
+        """Express the estimated smoothing parameters as standard deviations, as mgcv's `gam.vcomp` does.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+
+        Returns
+        -------
+        DataFrame
+            `std_dev`, `lower` and `upper`, with a row for each smoothing parameter and, if it was
+            estimated, for the `scale`. For a random effect this is the standard deviation between its
+            groups. The intervals need REML or ML, and are otherwise NaN.
+        """
+        return coefficients.variance_components(self._state, level)
+
+    @numerics()
+    def nonlinearity(self) -> pd.DataFrame:
+        """Test whether each smooth is more than a straight line (or, of several covariates, a plane).
+
+        Returns
+        -------
+        DataFrame
+            A row per smooth, other than random effects: the `edf` beyond the line, the `statistic`
+            (F or chi-squared, as in the summary) and its `p_value`.
+        """
+        return summary.nonlinearity(self._model)
+
+    @numerics()
+    def predict(
+        self,
+        new: Any = None,
+        type: str = "response",
+        se: bool = False,
+        interval: str | None = None,
+        level: float = 0.95,
+        exclude: str | Iterable[str] | None = None,
+        unconditional: bool = False,
+        *,
+        offset: Any = None,
+        weights: Any = None,
+        probs: Any = None,
+    ) -> Any:
+        """Predict for new data, or for the rows of the fit.
+
+        Parameters
+        ----------
+        new : table, optional
+            A row with a missing value, or outside a soap film's boundary, gets NaN. A Dask DataFrame
+            gives a lazy result.
+        type : {"response", "link", "terms", "lpmatrix", "quantile"}
+            The mean, the linear predictor, each term's contribution to that, or the matrix that
+            turns `coef` into it. The first two include every offset; the next two include none.
+            As in R, the terms of `lm` and `glm` are centred. "quantile" gives the quantiles `probs` of
+            the response's distribution at the fitted predictors.
+        se : bool, default False
+            Add standard errors.
+        interval : {None, "confidence", "prediction"}
+            Add an interval for the mean, or for a new response. That one includes the variance of any
+            random effect that is excluded or whose level is unseen.
+        level : float, default 0.95
+        exclude : str or list of str, optional
+            Terms to set to zero, such as a random effect. Their columns need not be in `new`.
+        unconditional : bool, default False
+            Allow for uncertainty in the smoothing parameters too.
+        offset : str, number or array, optional
+            The new rows' counterpart of the fit's `offset` argument. Needed if that was an array.
+        weights : str, number or array, optional
+            The new rows' prior weights, for a prediction interval or a quantile. By default, as in the fit.
+            After a ``cbind(successes, failures)`` response, these are the numbers of trials.
+        probs : float or list of float, optional
+            The probabilities for ``type="quantile"``. A list gives a column for each.
+
+        Returns
+        -------
+        Series or DataFrame
+            On the index of `new`. With `se` or `interval`, the columns are `fit`, `se` and, for an
+            interval, `lower` and `upper`. For ``type="terms"`` each of those holds a column per term,
+            and for a family with several predictors or outputs, a column for each of them. A prediction
+            interval always has just the four columns.
+        """
+        return predict.predict(
+            self._state,
+            new,
+            kind=type,
+            se=se,
+            interval=interval,
+            level=level,
+            exclude=exclude,
+            unconditional=unconditional,
+            offset=offset,
+            weights=weights,
+            probs=probs,
         )
+
+    @numerics()
+    def sample(
+        self,
+        new: Any = None,
+        type: str = "mean",
+        draws: int = 1000,
+        *,
+        seed: int = 0,
+        exclude: str | Iterable[str] | None = None,
+        unconditional: bool = False,
+        offset: Any = None,
+        weights: Any = None,
+    ) -> pd.DataFrame:
+        """Draw from the normal approximation to the posterior.
+
+        Parameters
+        ----------
+        new : table, optional
+            By default, the rows of the fit.
+        type : {"mean", "link", "prediction", "coef"}
+            What `predict` gives by default, the linear predictor, a new response, or the coefficients.
+            For one seed, all four come from the same draws of the coefficients.
+        draws : int, default 1000
+        seed : int, default 0
+        exclude, unconditional, offset, weights
+            As for `predict`, except that each unseen level of a random effect gets a draw of its own,
+            which its rows share. A new response also includes such a draw of any excluded random effect.
+
+        Returns
+        -------
+        DataFrame
+            A column per draw, and a row per row of `new` or per coefficient. For a family with several
+            predictors or outputs, the columns are grouped under their names.
+        """
+        return sampling.sample(
+            self._state,
+            new,
+            kind=type,
+            draws=draws,
+            seed=seed,
+            exclude=exclude,
+            unconditional=unconditional,
+            offset=offset,
+            weights=weights,
+        )
+
+    @numerics()
+    def survival(
+        self,
+        new: Any,
+        times: Any = None,
+        level: float = 0.95,
+        *,
+        exclude: Any = None,
+        unconditional: bool = False,
+        offset: Any = None,
+    ) -> pd.DataFrame:
+        """Estimate the chance of surviving beyond some times, from a Cox model.
+
+        Parameters
+        ----------
+        new : table
+            The covariates, and any strata, of each curve. A row with a missing value gets NaN.
+        times : number or array, optional
+            By default, every time at which there was an event. Durations are read as days.
+        level : float, default 0.95
+        exclude, unconditional, offset
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each row of `new` and each time: `row` (its label in `new`), `time`, `survival`,
+            `se`, `lower` and `upper`. The pointwise interval is symmetric in the log of the cumulative
+            hazard, and allows for the uncertainty of both the coefficients and the baseline hazard.
+        """
+        return survival.survival_curves(
+            self._state,
+            new,
+            times=times,
+            level=level,
+            exclude=exclude,
+            unconditional=unconditional,
+            offset=offset,
+        )
+
+    @numerics()
+    def effect(
+        self,
+        term: str,
+        at: Any = None,
+        derivative: int = 0,
+        simultaneous: bool = False,
+        level: float = 0.95,
+        *,
+        along: str | None = None,
+        scale: str = "link",
+        with_mean: bool = True,
+        unconditional: bool = False,
+    ) -> pd.DataFrame:
+        """Tabulate a term, or a derivative of it, with a confidence band.
+
+        Parameters
+        ----------
+        term : str
+            As the summary names it. ``"s(x):g"`` stands for all levels of a `by` factor, and a
+            covariate's name will do if only one term uses it. A parametric term is centred on its training
+            mean, an interaction includes the lower-order terms within it, and any other variables that a term
+            interacts with are averaged over the training rows.
+        at : table, dict or sequence, optional
+            Where to evaluate it; by default, on a grid over the training range. A sequence gives values of
+            the first covariate. Covariates that are left out run over their grid.
+        derivative : {0, 1, 2}
+            For dates and durations, derivatives are per day.
+        simultaneous : bool, default False
+            Widen the band so that it holds at all the points at once, rather than at each.
+        level : float, default 0.95
+        along : str, optional
+            The covariate of the derivative; by default, the first numeric one.
+        scale : {"link", "response"}
+            The second adds the training mean of all other terms, but no offset, and undoes the link.
+        with_mean : bool, default True
+            Include the uncertainty of the intercept in that of a centred term, which improves coverage.
+            Without it a smooth's `se` is that of ``predict(type="terms")``.
+        unconditional : bool, default False
+            Allow for uncertainty in the smoothing parameters too.
+
+        Returns
+        -------
+        DataFrame
+            The term's covariates, then `estimate`, `se`, `lower` and `upper`.
+        """
+        return effects.effect(
+            self._state,
+            term,
+            at=at,
+            derivative=derivative,
+            along=along,
+            level=level,
+            simultaneous=simultaneous,
+            scale=scale,
+            with_mean=with_mean,
+            unconditional=unconditional,
+        )
+
+    @numerics()
+    def difference(
+        self,
+        term: str,
+        first: Any = None,
+        second: Any = None,
+        at: Any = None,
+        derivative: int = 0,
+        simultaneous: bool = False,
+        level: float = 0.95,
+        *,
+        along: str | None = None,
+        main_effect: bool = True,
+        unconditional: bool = False,
+    ) -> pd.DataFrame:
+        """Tabulate a term at one level of its factor less the same at another, on the scale of the link.
+
+        Parameters
+        ----------
+        term : str
+            A smooth with a `by` factor, such as ``"s(x):g"``, or any other term that has a factor. Of
+            several factors, the last is compared. ``"s(x)"`` will do beside ``s(x, by=ordered(g))``.
+        first, second : level, optional
+            One that is left out runs over all other levels. With neither, each level is compared with
+            every earlier one.
+        at, derivative, simultaneous, level, along, unconditional
+            As for `effect`. A simultaneous band holds for all the pairs at once.
+        main_effect : bool, default True
+            Include the factor's parametric terms and random intercepts, so that the result is the whole
+            difference between the groups. Without it, only the shapes of the centred smooths are compared.
+
+        Returns
+        -------
+        DataFrame
+            The other covariates, `first` and `second`, then `estimate`, `se`, `lower` and `upper`.
+        """
+        return effects.difference(
+            self._state,
+            term,
+            first=first,
+            second=second,
+            at=at,
+            derivative=derivative,
+            along=along,
+            level=level,
+            simultaneous=simultaneous,
+            main_effect=main_effect,
+            unconditional=unconditional,
+        )
+
+    @numerics()
+    def plot(
+        self,
+        terms: str | Iterable[str] | None = None,
+        *,
+        scale: str = "link",
+        residuals: bool = False,
+        rug: bool = True,
+        level: float = 0.95,
+        simultaneous: bool = False,
+        with_mean: bool = True,
+        unconditional: bool = False,
+        too_far: float = 0.1,
+        ax: Any = None,
+    ) -> "Figure":
+        """Draw each term in a panel, with its confidence band. This needs matplotlib.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            The terms to draw, named as for `effect`; by default, all.
+        scale, level, simultaneous, with_mean, unconditional
+            As for `effect`.
+        residuals : bool, default False
+            Add partial residuals: the term plus the working residual, for at most 5,000 rows.
+        rug : bool, default True
+            Mark where the data lies, if the model holds its rows.
+        too_far : float, default 0.1
+            Leave a surface blank further than this from the data, with the panel as the unit square.
+            Zero shows it all.
+        ax : Axes or sequence of Axes, optional
+            Where to draw, with at least one for each panel.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        return plotting.plot(
+            self._state,
+            terms,
+            scale=scale,
+            residuals=residuals,
+            rug=rug,
+            level=level,
+            simultaneous=simultaneous,
+            with_mean=with_mean,
+            unconditional=unconditional,
+            too_far=too_far,
+            ax=ax,
+        )
+
+    @numerics()
+    def plot_data(
+        self,
+        terms: str | Iterable[str] | None = None,
+        *,
+        scale: str = "link",
+        level: float = 0.95,
+        simultaneous: bool = False,
+        with_mean: bool = True,
+        unconditional: bool = False,
+        too_far: float = 0.1,
+    ) -> dict[str, pd.DataFrame]:
+        """Return the table behind each panel of `plot`. This does not need matplotlib.
+
+        Parameters
+        ----------
+        terms, scale, level, simultaneous, with_mean, unconditional, too_far
+            As for `plot`.
+
+        Returns
+        -------
+        dict of DataFrame
+            By panel, with the columns of `effect`. The blank part of a surface is NaN. A random effect is
+            sorted, and has its normal `quantile` too.
+        """
+        return plotting.plot_data(
+            self._state,
+            terms,
+            scale=scale,
+            level=level,
+            simultaneous=simultaneous,
+            with_mean=with_mean,
+            unconditional=unconditional,
+            too_far=too_far,
+        )
+
+    @numerics()
+    def residuals(self, type: str = "deviance", *, seed: int = 0) -> pd.Series:
+        """Return residuals, on the index of the rows used.
+
+        Parameters
+        ----------
+        type : {"deviance", "pearson", "scaled.pearson", "working", "response", "quantile"}
+            Quantile residuals (Dunn and Smyth 1996) are standard normal under the model, for any family.
+            A Cox model's response residuals are its "martingale" residuals, and go by that name too.
+        seed : int, default 0
+            Quantile residuals of discrete or censored responses are randomised.
+
+        Returns
+        -------
+        Series
+        """
+        return row_values.residuals(self._state, type, seed)
+
+    @numerics()
+    def standardised_residuals(self) -> pd.Series:
+        """Return the Pearson residuals with any AR(1) correlation removed: mgcv's ``std.rsd``.
+
+        Returns
+        -------
+        Series
+            If the model is right they are nearly independent, with variance `scale`.
+        """
+        return row_values.standardised_residuals(self._state)
+
+    @numerics()
+    def influence(self) -> pd.DataFrame:
+        """Measure how much each row sways the fit, with the smoothing parameters held fixed.
+
+        Returns
+        -------
+        DataFrame
+            On the index of the rows used: `leverage`, which sums to `edf`, and `cooks_distance`.
+            With AR(1) errors, both are those of what a row adds to the one before.
+        """
+        return row_values.influence(self._state)
+
+    @numerics()
+    def check(self, *, level: float = 0.95, seed: int = 0) -> Check:
+        """Check convergence, the size of each basis, the dispersion and the residuals.
+
+        Any AR(1) correlation that the model allows for is first removed from the residuals.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            That of the QQ plot's pointwise envelope.
+        seed : int, default 0
+            For the shuffles and simulations, and for choosing 5,000 rows of a larger fit.
+
+        Returns
+        -------
+        Check
+            Prints its findings with advice, holds them as DataFrames, and has a `plot` method.
+        """
+        return diagnostics.check(self._state, level, seed)
 
     @numerics()
     def concurvity(self, full: bool = True) -> pd.DataFrame | dict[str, pd.DataFrame]:
@@ -142,18 +602,9 @@ class Fit(Plotting, Diagnostics, Survival):
             `estimate`. With ``full=False``, a square table for each of those three, in which a column's
             term is explained by a row's.
         """
-        if not self._model.design.smooths:
-            raise FormulaError("concurvity is measured between smooths, and this model has none")
-        layout = self._model.design.layout
-        if layout.tail is not None and (size := layout.size - layout.head) > _MOST_CONCURVITY_LEVELS:
-            raise DataError(
-                f"concurvity is limited to random effects of {_MOST_CONCURVITY_LEVELS:,} coefficients, and "
-                f"{layout.sources[layout.tail].labels[0]} has {size:,}. Measure it in a fit without that term, "
-                "or to the rows of fewer groups."
-            )
-        measures = Concurvity(self._model.design, self._derived.gram, self._model.posterior.coefficients)
-        return measures.full() if full else measures.pairwise()
+        return concurvity.concurvity(self._state, full)
 
+    @numerics()
     def plot_concurvity(self, measure: str = "worst", *, ax: Any = None) -> Any:
         """Draw one of the tables of ``concurvity(full=False)`` as a heat map.
 
@@ -166,20 +617,4 @@ class Fit(Plotting, Diagnostics, Survival):
         -------
         matplotlib Figure
         """
-        from gamformula.report.plots.concurvity import draw_concurvity
-
-        measure = choose("measure", measure, MEASURES)
-        return draw_concurvity(self.concurvity(full=False)[measure], measure, ax)
-
-    @numerics()
-    def nonlinearity(self) -> pd.DataFrame:
-        """Test whether each smooth is more than a straight line (or, of several covariates, a plane).
-
-        Returns
-        -------
-        DataFrame
-            A row per smooth, other than random effects: the `edf` beyond the line, the `statistic`
-            (F or chi-squared, as in the summary) and its `p_value`.
-        """
-        model = self._model
-        return nonlinearity_table(model.posterior, model.design, model.statistics.test_df)
+        return concurvity.plot_concurvity(self._state, measure, ax)

@@ -38,6 +38,11 @@ class Model:
     rho_estimated: bool = False
     separated: bool = False
 
+    @property
+    def has_free_scale(self) -> bool:
+        """Whether the scale was estimated, other than as one of the family's own parameters."""
+        return not (self.statistics.scale_known or self.family.dispersion)
+
 
 @dataclass(frozen=True)
 class Training:

@@ -1,6 +1,5 @@
 """`plot` for gam, lm and glm, and the tables that it draws."""
 
-from collections.abc import Iterable
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +8,13 @@ import pandas as pd
 
 from gamformula.errors import FormulaError, warn
 from gamformula.inference.effects import Estimator
+from gamformula.inference.functions import TermFunction
 from gamformula.inference.panels import Panel, term_panels, with_residuals
-from gamformula.models.additive.effects import Effects
-from gamformula.threads import numerics
+from gamformula.models.additive.effects import estimable_function, make_estimator, named_function
+from gamformula.models.additive.model import Model
+from gamformula.models.additive.state import FitState
+from gamformula.models.additive.term_names import term_groups
+from gamformula.models.base import require_training
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,114 +22,90 @@ if TYPE_CHECKING:
 _MOST_TERMS = 36
 
 
-class Plotting(Effects):
-    """The part of `Fit` that draws."""
+def plot(
+    state: FitState,
+    terms: Any,
+    *,
+    scale: str,
+    residuals: bool,
+    rug: bool,
+    level: float,
+    simultaneous: bool,
+    with_mean: bool,
+    unconditional: bool,
+    too_far: float,
+    ax: Any,
+) -> "Figure":
+    """Draw each term in a panel."""
+    from gamformula.report.plots.canvas import sample_rows
+    from gamformula.report.plots.terms import draw_terms
 
-    @numerics()
-    def plot(
-        self,
-        terms: str | Iterable[str] | None = None,
-        *,
-        scale: str = "link",
-        residuals: bool = False,
-        rug: bool = True,
-        level: float = 0.95,
-        simultaneous: bool = False,
-        with_mean: bool = True,
-        unconditional: bool = False,
-        too_far: float = 0.1,
-        ax: Any = None,
-    ) -> "Figure":
-        """Draw each term in a panel, with its confidence band. This needs matplotlib.
+    estimator = make_estimator(state, level, simultaneous, unconditional, with_mean, scale)
+    panels = _panels(state, estimator, terms, too_far)
+    if residuals:
+        chosen = sample_rows(state.model.statistics.nobs)
+        panels = _with_partial_residuals(state, estimator, panels, chosen)
+    response_names = _response_names(state.model) if estimator.links else None
+    return draw_terms(panels, response_names, rug, ax)
 
-        Parameters
-        ----------
-        terms : str or list of str, optional
-            The terms to draw, named as for `effect`; by default, all.
-        scale, level, simultaneous, with_mean, unconditional
-            As for `effect`.
-        residuals : bool, default False
-            Add partial residuals: the term plus the working residual, for at most 5,000 rows.
-        rug : bool, default True
-            Mark where the data lies, if the model holds its rows.
-        too_far : float, default 0.1
-            Leave a surface blank further than this from the data, with the panel as the unit square.
-            Zero shows it all.
-        ax : Axes or sequence of Axes, optional
-            Where to draw, with at least one for each panel.
 
-        Returns
-        -------
-        matplotlib.figure.Figure
-        """
-        from gamformula.report.plots.canvas import sample_rows
-        from gamformula.report.plots.terms import draw_terms
+def plot_data(
+    state: FitState,
+    terms: Any,
+    *,
+    scale: str,
+    level: float,
+    simultaneous: bool,
+    with_mean: bool,
+    unconditional: bool,
+    too_far: float,
+) -> dict[str, pd.DataFrame]:
+    """Return the table behind each panel."""
+    estimator = make_estimator(state, level, simultaneous, unconditional, with_mean, scale)
+    return {panel.name: panel.table for panel in _panels(state, estimator, terms, too_far)}
 
-        estimator = self._estimator(level, simultaneous, unconditional, with_mean, scale)
-        panels = self._panels(estimator, terms, too_far)
-        if residuals:
-            panels = self._with_residuals(estimator, panels, sample_rows(self.nobs))
-        return draw_terms(panels, self._response_names() if estimator.links else None, rug, ax)
 
-    @numerics()
-    def plot_data(
-        self,
-        terms: str | Iterable[str] | None = None,
-        *,
-        scale: str = "link",
-        level: float = 0.95,
-        simultaneous: bool = False,
-        with_mean: bool = True,
-        unconditional: bool = False,
-        too_far: float = 0.1,
-    ) -> dict[str, pd.DataFrame]:
-        """Return the table behind each panel of `plot`. This does not need matplotlib.
+def _panels(state: FitState, estimator: Estimator, terms: Any, too_far: float) -> list[Panel]:
+    if not (isinstance(too_far, Real) and too_far >= 0):
+        raise FormulaError(f"too_far must be a share of the panel, such as 0.1, or 0, not {too_far!r}")
+    if terms is None:
+        functions = _default_functions(state)
+    else:
+        names = terms if pd.api.types.is_list_like(terms) else [terms]
+        functions = [named_function(state, name) for name in names]
+    if not functions:
+        raise FormulaError("there is no term to plot, other than an intercept")
+    rows = state.training.rows if state.training else None
+    return [panel for function in functions for panel in term_panels(estimator, function, rows, too_far)]
 
-        Parameters
-        ----------
-        terms, scale, level, simultaneous, with_mean, unconditional, too_far
-            As for `plot`.
 
-        Returns
-        -------
-        dict of DataFrame
-            By panel, with the columns of `effect`. The blank part of a surface is NaN. A random effect is
-            sorted, and has its normal `quantile` too.
-        """
-        estimator = self._estimator(level, simultaneous, unconditional, with_mean, scale)
-        return {panel.name: panel.table for panel in self._panels(estimator, terms, too_far)}
+def _default_functions(state: FitState) -> list[TermFunction]:
+    """List the terms that can be drawn, and warn of any others."""
+    groups = term_groups(state.model.design)
+    if len(groups) > _MOST_TERMS:
+        warn(f"only the first {_MOST_TERMS} of {len(groups):,} terms are shown. Choose with `terms`.")
+    functions = []
+    for labels in groups[:_MOST_TERMS]:
+        try:
+            functions.append(estimable_function(state, labels))
+        except FormulaError as problem:
+            warn(f"{labels[0]} is not shown: {problem}")
+    return functions
 
-    def _panels(self, estimator: Estimator, terms: Any, too_far: float) -> list[Panel]:
-        if not (isinstance(too_far, Real) and too_far >= 0):
-            raise FormulaError(f"too_far must be a share of the panel, such as 0.1, or 0, not {too_far!r}")
-        if terms is not None:
-            names = terms if pd.api.types.is_list_like(terms) else [terms]
-            functions = [self._function(self._labels(name)) for name in names]
-        else:
-            functions, groups = [], self._term_groups()
-            if len(groups) > _MOST_TERMS:
-                warn(f"only the first {_MOST_TERMS} of {len(groups):,} terms are shown. Choose with `terms`.")
-            for labels in groups[:_MOST_TERMS]:
-                try:
-                    functions.append(self._function(labels))
-                except FormulaError as problem:
-                    warn(f"{labels[0]} is not shown: {problem}")
-        if not functions:
-            raise FormulaError("there is no term to plot, other than an intercept")
-        rows = self._rows.rows if self._rows else None
-        return [panel for function in functions for panel in term_panels(estimator, function, rows, too_far)]
 
-    def _with_residuals(self, estimator: Estimator, panels: list[Panel], chosen: Any) -> list[Panel]:
-        training = self._training
-        if not self.family.row_sum:
-            raise FormulaError(f"the {self.family.name} family has no working residuals to add to a term")
-        _, score, information = self.family.derivatives(
-            training.response.take(chosen), training.eta[chosen], True
-        )
-        weights = information.diagonal(axis1=1, axis2=2)
-        working, rows = np.where(weights > 0, score / weights, np.nan), training.rows.take(chosen)
-        return [with_residuals(estimator, panel, rows, working) for panel in panels]
+def _with_partial_residuals(
+    state: FitState, estimator: Estimator, panels: list[Panel], chosen: Any
+) -> list[Panel]:
+    family, training = state.model.family, require_training(state.training)
+    if not family.row_sum:
+        raise FormulaError(f"the {family.name} family has no working residuals to add to a term")
+    _, score, information = family.derivatives(training.response.take(chosen), training.eta[chosen], True)
+    working_weights = information.diagonal(axis1=1, axis2=2)
+    working_residuals = np.where(working_weights > 0, score / working_weights, np.nan)
+    rows = training.rows.take(chosen)
+    return [with_residuals(estimator, panel, rows, working_residuals) for panel in panels]
 
-    def _response_names(self) -> list[str]:
-        response = self.formula.partition("~")[0].strip()
-        return [f"{name.capitalize()} of {response}" for name in self.family.outputs]
+
+def _response_names(model: Model) -> list[str]:
+    response = model.formula.partition("~")[0].strip()
+    return [f"{name.capitalize()} of {response}" for name in model.family.outputs]

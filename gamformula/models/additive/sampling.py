@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.data.distributed import is_distributed
+from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError, choose, warn
 from gamformula.formula.rows import NewRows
 from gamformula.inference.new_groups import GroupEffect, new_group_effects
@@ -15,119 +16,115 @@ from gamformula.inference.sampling import coefficient_draws, predictor_draws, re
 from gamformula.inference.shuffle import generators
 from gamformula.linalg import Array
 from gamformula.memory import check_memory
-from gamformula.models.additive.predicting import Predicting
-from gamformula.threads import numerics
+from gamformula.models.additive.model import Model
+from gamformula.models.additive.new_data import new_rows, new_weights
+from gamformula.models.additive.state import FitState
+from gamformula.models.additive.term_names import included_terms
 
 
-class Sampling(Predicting):
-    """The part of `Fit` that simulates."""
+def sample(
+    state: FitState,
+    new: Any,
+    *,
+    kind: str,
+    draws: int,
+    seed: int,
+    exclude: str | Iterable[str] | None,
+    unconditional: bool,
+    offset: Any,
+    weights: Any,
+) -> pd.DataFrame:
+    """Draw coefficients from the posterior, and carry them as far towards a new response as is asked."""
+    model = state.model
+    design, family = model.design, model.family
+    kind = choose("sample type", kind, ("mean", "link", "prediction", "coef"))
+    _check_sampling(model, new, draws)
+    coefficient_rng, response_rng, group_rng = generators(seed, 3)
+    covariance = state.covariance(unconditional)
+    batches = coefficient_draws(model.posterior.coefficients, covariance, draws, coefficient_rng)
+    if kind == "coef":
+        if not (new is None and exclude is None):
+            raise FormulaError('type="coef" draws all the coefficients, so it takes no `new` or `exclude`')
+        return _coefficient_table(design, (batch for _, batch in batches), draws)
 
-    @numerics()
-    def sample(
-        self,
-        new: Any = None,
-        type: str = "mean",
-        draws: int = 1000,
-        *,
-        seed: int = 0,
-        exclude: str | Iterable[str] | None = None,
-        unconditional: bool = False,
-        offset: Any = None,
-        weights: Any = None,
-    ) -> pd.DataFrame:
-        """Draw from the normal approximation to the posterior.
+    of_response = kind == "prediction"
+    terms = included_terms(design, exclude)
+    data = new_rows(model, state.training, new, terms, offset, with_random_slopes=of_response)
+    labels = {"link": family.predictor_names, "mean": list(family.outputs), "prediction": ["y"]}[kind]
+    width = family.predictors + 3 * len(labels)
+    check_memory(float(width) * draws * len(data.index), f"{draws:,} draws for {len(data.index):,} rows")
 
-        Parameters
-        ----------
-        new : table, optional
-            By default, the rows of the fit.
-        type : {"mean", "link", "prediction", "coef"}
-            What `predict` gives by default, the linear predictor, a new response, or the coefficients.
-            For one seed, all four come from the same draws of the coefficients.
-        draws : int, default 1000
-        seed : int, default 0
-        exclude, unconditional, offset, weights
-            As for `predict`, except that each unseen level of a random effect gets a draw of its own,
-            which its rows share. A new response also includes such a draw of any excluded random effect.
+    values = predictor_draws(design, data.rows, terms, batches, draws)  # by draw, row and predictor
+    for effect in _group_effects(model, new, data, terms, with_excluded=of_response):
+        effect.add_draws(values, group_rng)
+    if kind == "mean":
+        values = np.array([family.responses(eta) for eta in values])
+    elif of_response:
+        _warn_of_correlation(model, data)
+        prior_weights = new_weights(model, state.training, new, data, weights)
+        values = _new_responses(model, values, prior_weights, response_rng)
 
-        Returns
-        -------
-        DataFrame
-            A column per draw, and a row per row of `new` or per coefficient. For a family with several
-            predictors or outputs, the columns are grouped under their names.
-        """
-        kind = choose("sample type", type, ("mean", "link", "prediction", "coef"))
-        if not isinstance(draws, int | np.integer) or draws < 1:
-            raise FormulaError(f"draws must be a whole number of one or more, not {draws!r}")
-        if is_distributed(new):
-            raise DataError(
-                "sample needs its rows in memory. Pass part of the Dask DataFrame, after .compute()."
-            )
-        if not self.scale >= 0:
-            raise DataError(
-                "the model has a coefficient for every row, so there is no posterior to draw from"
-            )
-        design, family = self._model.design, self.family
-        coefficient_rng, response_rng, group_rng = generators(seed, 3)
-        batches = coefficient_draws(
-            self._model.posterior.coefficients, self._covariance(unconditional), draws, coefficient_rng
-        )
-        header = pd.RangeIndex(draws, name="draw")
-        if kind == "coef":
-            if not (new is None and exclude is None):
-                raise FormulaError(
-                    'type="coef" draws all the coefficients, so it takes no `new` or `exclude`'
-                )
-            check_memory(
-                2.0 * draws * len(design.names), f"{draws:,} draws of {len(design.names):,} coefficients"
-            )
-            values = np.hstack([(design.to_public @ batch)[design.shown] for _, batch in batches])
-            values[design.aliased] = np.nan
-            return pd.DataFrame(values, design.names, header, copy=False)
+    columns = _draw_numbers(draws)
+    if len(labels) > 1:
+        columns = pd.MultiIndex.from_product([labels, columns])
+    values = data.spread(values.transpose(1, 2, 0).reshape(len(data.rows), len(columns)))
+    if of_response:
+        values = family.labelled(values)
+    return pd.DataFrame(values, data.index, columns, copy=False)
 
-        wanted = self._wanted(exclude)
-        data = self._new_rows(new, wanted, offset, True, slopes=kind == "prediction")
-        labels = {"link": family.predictor_names, "mean": list(family.outputs), "prediction": ["y"]}[kind]
-        width = family.predictors + 3 * len(labels)
-        check_memory(float(width) * draws * len(data.index), f"{draws:,} draws for {len(data.index):,} rows")
-        values = predictor_draws(design, data.rows, wanted, batches, draws)
-        for effect in self._group_effects(new, data, wanted, with_excluded=kind == "prediction"):
-            effect.add_draws(values, group_rng)
-        if kind == "mean":
-            values = np.array([family.responses(eta) for eta in values])
-        elif kind == "prediction":
-            if self._model.rho and len(data.rows) > 1:
-                warn(
-                    "new responses are drawn without the model's AR(1) correlation. Each row's draws are "
-                    "right, but not those of a total or difference over rows."
-                )
-            values = self._new_responses(values, self._new_weights(new, data, weights), response_rng)
-        columns = pd.MultiIndex.from_product([labels, header]) if len(labels) > 1 else header
-        values = data.spread(values.transpose(1, 2, 0).reshape(len(data.rows), len(columns)))
-        values = family.labelled(values) if kind == "prediction" else values
-        return pd.DataFrame(values, data.index, columns, copy=False)
 
-    def _group_effects(
-        self, new: Any, data: NewRows, wanted: list[str], with_excluded: bool
-    ) -> list[GroupEffect]:
-        model = self._model
+def _check_sampling(model: Model, new: Any, draws: Any) -> None:
+    if not isinstance(draws, int | np.integer) or draws < 1:
+        raise FormulaError(f"draws must be a whole number of one or more, not {draws!r}")
+    if is_distributed(new):
+        raise DataError("sample needs its rows in memory. Pass part of the Dask DataFrame, after .compute().")
+    if not model.statistics.scale >= 0:
+        raise DataError("the model has a coefficient for every row, so there is no posterior to draw from")
 
-        @cache
-        def levels(key: str) -> Array:
-            return data.rows.codes(key) if new is None else model.recipe.groups(new, key)[data.complete]
 
-        return new_group_effects(
-            model.design, model.recipe, model.posterior, data.rows, wanted, levels, with_excluded
+def _draw_numbers(draws: int) -> pd.Index:
+    return pd.RangeIndex(draws, name="draw")
+
+
+def _coefficient_table(design: Design, batches: Iterable[Array], draws: int) -> pd.DataFrame:
+    count = len(design.names)
+    check_memory(2.0 * draws * count, f"{draws:,} draws of {count:,} coefficients")
+    values = np.hstack([(design.to_public @ batch)[design.shown] for batch in batches])
+    values[design.aliased] = np.nan
+    return pd.DataFrame(values, design.names, _draw_numbers(draws), copy=False)
+
+
+def _group_effects(
+    model: Model, new: Any, data: NewRows, terms: list[str], with_excluded: bool
+) -> list[GroupEffect]:
+    @cache
+    def levels(key: str) -> Array:
+        if new is None:
+            return data.rows.codes(key)
+        return model.recipe.groups(new, key)[data.complete]
+
+    return new_group_effects(
+        model.design, model.recipe, model.posterior, data.rows, terms, levels, with_excluded
+    )
+
+
+def _warn_of_correlation(model: Model, data: NewRows) -> None:
+    if model.rho and len(data.rows) > 1:
+        warn(
+            "new responses are drawn without the model's AR(1) correlation. Each row's draws are "
+            "right, but not those of a total or difference over rows."
         )
 
-    def _new_responses(self, etas: Array, weights: Array, rng: np.random.Generator) -> Array:
-        """Simulate a response from each draw of the linear predictors."""
-        values = np.empty((*etas.shape[:2], 1))
-        for own, eta in zip(values, etas, strict=True):
-            own[:, 0] = response_draws(self.family, eta, weights, self.scale, rng)
-        if count := int(np.isnan(values).sum()):
-            warn(
-                f"{count:,} of the simulated responses are NaN, because the {self.family.link.name} link gave no "
-                f"mean that the {self.family.name} family allows. The log or logit link always would."
-            )
-        return values
+
+def _new_responses(model: Model, etas: Array, weights: Array, rng: np.random.Generator) -> Array:
+    """Simulate a response from each draw of the linear predictors."""
+    family = model.family
+    values = np.empty((*etas.shape[:2], 1))
+    for own, eta in zip(values, etas, strict=True):
+        own[:, 0] = response_draws(family, eta, weights, model.statistics.scale, rng)
+    if count := int(np.isnan(values).sum()):
+        warn(
+            f"{count:,} of the simulated responses are NaN, because the {family.link.name} link gave no "
+            f"mean that the {family.name} family allows. The log or logit link always would."
+        )
+    return values

@@ -1,56 +1,17 @@
-"""`predict` for gam, lm and glm: argument handling, scales and intervals."""
+"""From linear predictors to the scale of the response, with standard errors and intervals."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from gamformula.design.terms import Design
-from gamformula.errors import FormulaError, listing, suggest, warn
+from gamformula.errors import warn
 from gamformula.families import Family
 from gamformula.inference.predict import standard_errors, through_link
 from gamformula.inference.predictive import response_quantile
 from gamformula.linalg import Array
 from gamformula.parallel import split_rows, untracked_map
-
-
-def term_labels(design: Design) -> list[str]:
-    """List all terms, the intercept included, in the formula's order."""
-    return [label for source in design.layout.sources for label in source.labels]
-
-
-def find_terms(design: Design, names: str | Iterable[str], argument: str) -> list[str]:
-    """Resolve the user's names for terms. Spaces do not matter, and ``s(x):g`` stands for all its levels."""
-
-    def plain(label: str) -> str:
-        label = "".join(str(label).split())
-        return "s" + label[2:] if label.startswith("cc(") else label
-
-    labels, found = term_labels(design), []
-    groups = {plain(label): [label] for label in labels}
-    for source in design.layout.sources:
-        if (by := getattr(source, "by", None)) and by.levels:
-            groups.setdefault(plain(by.label), list(source.labels))
-    for name in [names] if isinstance(names, str) or not isinstance(names, Iterable) else names:
-        if name not in labels and plain(name) not in groups:
-            raise FormulaError(
-                f"`{argument}` names {name!r}, which is not a term of the model.{suggest(name, labels)} "
-                f"The terms are {listing(labels, 10)}."
-            )
-        found += [name] if name in labels else groups[plain(name)]
-    return found
-
-
-def probabilities(probs: Any) -> list[float]:
-    """Check the user's `probs`."""
-    values = np.atleast_1d(np.asarray(probs, dtype=object)).tolist()
-    if not (values and all(isinstance(p, float | np.floating) and 0 < p < 1 for p in values)):
-        raise FormulaError(
-            f"probs must be numbers strictly between 0 and 1, such as [0.1, 0.9], not {probs!r}"
-        )
-    return [float(p) for p in values]
 
 
 def warn_of_impossible_means(family: Family, fits: Array) -> None:
@@ -65,15 +26,12 @@ def warn_of_impossible_means(family: Family, fits: Array) -> None:
 def fitted_values(family: Family, eta: Array, eta_covariance: Array) -> dict[str, Array]:
     """Return each row's one fitted value, even for a family of several outputs, with its standard error."""
     if len(family.outputs) == 1:
-        return {
-            name: values[:, 0]
-            for name, values in on_response_scale(family, eta, eta_covariance, None).items()
-        }
+        return {name: values[:, 0] for name, values in outputs(family, eta, eta_covariance, None).items()}
     values, errors = _delta_method(lambda at: family.mean(at)[:, None], eta, eta_covariance)
     return {"fit": values[:, 0], "se": errors[:, 0]}
 
 
-def for_new_response(
+def prediction_limits(
     family: Family, eta: Array, eta_covariance: Array, weights: Array, scale: float, multiple: float
 ) -> dict[str, Array]:
     """Return the ends of a prediction interval, `multiple` normal deviates into each tail.
@@ -91,7 +49,7 @@ def for_new_response(
     }
 
 
-def on_response_scale(
+def outputs(
     family: Family, eta: Array, eta_covariance: Array | None, multiple: float | None
 ) -> dict[str, Array]:
     """Carry linear predictors over to the family's outputs, with errors by the delta method.
@@ -102,7 +60,8 @@ def on_response_scale(
     warn_of_impossible_means(family, fits)
     if eta_covariance is None:
         return {"fit": fits}
-    bands = {name: np.empty_like(fits) for name in (["se", "lower", "upper"] if multiple else ["se"])}
+    names = ["se", "lower", "upper"] if multiple else ["se"]
+    bands = {name: np.empty_like(fits) for name in names}
 
     def fill(run: slice) -> None:
         if family.outputs_are_linked:
@@ -110,11 +69,11 @@ def on_response_scale(
         else:
             linked, errors = _delta_method(partial(_linked_outputs, family), eta[run], eta_covariance[run])
         half = (multiple or 0) * errors
-        columns = zip(links, linked.T, errors.T, (linked - half).T, (linked + half).T, strict=True)
-        for band, values in zip(
-            bands.values(), np.stack([through_link(*c) for c in columns], axis=2)[1:], strict=False
-        ):
-            band[run] = values
+        lower, upper = linked - half, linked + half
+        for k, link in enumerate(links):
+            _, *carried = through_link(link, linked[:, k], errors[:, k], lower[:, k], upper[:, k])
+            for band, values in zip(bands.values(), carried, strict=False):
+                band[run, k] = values
 
     list(untracked_map(fill, split_rows(len(eta))))
     return {"fit": fits} | bands
@@ -126,15 +85,11 @@ def _linked_outputs(family: Family, eta: Array) -> Array:
 
 
 def _delta_method(linked: Callable[[Array], Array], eta: Array, eta_covariance: Array) -> tuple[Array, Array]:
-    """Return a function of the linear predictors, and its standard errors."""
+    """Return a function of the linear predictors, and its standard errors √diag(J V Jᵀ)."""
     steps = 1e-3 * np.minimum(standard_errors(eta_covariance), 1) + 1e-12 * np.abs(eta) + 1e-300
     shifts = (steps * axis for axis in np.eye(eta.shape[1]))
-    jacobian = np.stack([linked(eta + shift) - linked(eta - shift) for shift in shifts], axis=2) / (
-        2 * steps[:, None]
-    )
-    jacobian = np.where(
-        np.isfinite(jacobian), jacobian, 0
-    )  # an output that has rounded to the end of its range
-    return linked(eta), np.sqrt(
-        np.maximum(np.einsum("njk,nkl,njl->nj", jacobian, eta_covariance, jacobian), 0)
-    )
+    differences = np.stack([linked(eta + shift) - linked(eta - shift) for shift in shifts], axis=2)
+    jacobian = differences / (2 * steps[:, None])
+    jacobian[~np.isfinite(jacobian)] = 0  # an output that has rounded to the end of its range
+    variances = np.einsum("njk,nkl,njl->nj", jacobian, eta_covariance, jacobian)
+    return linked(eta), np.sqrt(np.maximum(variances, 0))

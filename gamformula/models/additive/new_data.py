@@ -1,0 +1,71 @@
+"""The rows to predict or simulate for, and their prior weights. `new=None` stands for the training rows."""
+
+from typing import Any
+
+import numpy as np
+
+from gamformula.design.boundary import inside_only
+from gamformula.errors import FormulaError, warn
+from gamformula.families import Binomial
+from gamformula.formula.rows import NewRows
+from gamformula.inference.new_groups import slope_keys
+from gamformula.inference.predict import prediction_notes
+from gamformula.linalg import Array
+from gamformula.models.additive.model import Model, Training
+from gamformula.models.base import require_training
+
+
+def new_rows(
+    model: Model,
+    training: Training | None,
+    new: Any,
+    terms: list[str],
+    offset: Any,
+    *,
+    with_offsets: bool = True,
+    with_random_slopes: bool = False,
+) -> NewRows:
+    """Evaluate the variables of some terms, and warn of values that the fit has not seen.
+
+    The covariates of random slopes set the variance of a new response, even if those terms are left out.
+    """
+    if new is None:
+        if offset is not None:
+            raise FormulaError("`offset` goes with new data. Pass the rows as `new` too.")
+        training = require_training(training)
+        return NewRows(training.rows, training.index, np.ones(model.statistics.nobs, dtype=bool))
+    design, labels = model.design, set(terms)
+    keys = list(design.layout.needs(labels))
+    if with_offsets:
+        keys += [key for _, key in design.layout.offsets]
+    if with_random_slopes:
+        keys += slope_keys(design, model.recipe)
+    data = model.recipe.apply(new, keys, offset, with_offsets)
+    data = inside_only(data, design.layout.sources, labels)
+    for note in data.notes + prediction_notes(design, data.rows, labels):
+        warn(note)
+    return data
+
+
+def new_weights(model: Model, training: Training | None, new: Any, data: NewRows, weights: Any) -> Array:
+    """Return the prior weights of the complete rows: those given, or else found as they were in the fit."""
+    if new is None and weights is None:
+        return require_training(training).response.weights
+    if weights is None and _response_gave_trials(model):
+        warn(
+            "the fit took its numbers of trials from the response, so those of the new rows are unknown "
+            "and each counts as one trial. Pass the numbers of trials as weights=."
+        )
+        weights = 1.0
+    table = data.index if new is None else new
+    return model.recipe.new_weights(table, weights)[data.complete]
+
+
+def _response_gave_trials(model: Model) -> bool:
+    """Tell whether the response was successes and failures, other than of one trial in every row."""
+    if not isinstance(model.family, Binomial):
+        return False
+    if model.recipe.weights_argument:
+        return model.formula.lstrip().startswith("cbind")
+    total_weight = model.statistics.response_digest[-1]
+    return total_weight != model.statistics.nobs

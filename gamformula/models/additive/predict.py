@@ -1,0 +1,228 @@
+"""`predict` for gam, lm and glm."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamformula.data.distributed import is_distributed
+from gamformula.errors import DataError, FormulaError, choose
+from gamformula.families import Family
+from gamformula.formula.coding import INTERCEPT
+from gamformula.formula.rows import NewRows
+from gamformula.inference.new_groups import new_group_covariance
+from gamformula.inference.predict import centred_terms, linear_predictors, prediction_matrix, standard_errors
+from gamformula.inference.predictive import response_quantile
+from gamformula.linalg import Array
+from gamformula.matrix import Bordered
+from gamformula.models.additive import response_scale
+from gamformula.models.additive.model import Model, Training
+from gamformula.models.additive.new_data import new_rows, new_weights
+from gamformula.models.additive.state import FitState
+from gamformula.models.additive.term_names import included_terms
+from gamformula.models.output import as_pandas, critical_value, with_errors
+from gamformula.threads import numerics
+
+
+@dataclass(frozen=True)
+class _Request:
+    """The checked arguments of `predict`, with all that they need of a fit besides its model.
+
+    Attributes
+    ----------
+    kind, interval : str
+    terms : list of str
+        Those that are not excluded.
+    multiple : float
+        The interval's half-width in standard errors.
+    covariance : Bordered or None
+        Of the internal coefficients, if standard errors are wanted.
+    centring_gram : Bordered or None
+        XᵀX, if terms are to be centred as R's `lm` and `glm` centre them.
+    offset, weights, probs
+        As the user gave them.
+    """
+
+    kind: str
+    interval: str | None
+    terms: list[str]
+    multiple: float
+    covariance: Bordered | None
+    centring_gram: Bordered | None
+    offset: Any
+    weights: Any
+    probs: Any
+
+
+def predict(
+    state: FitState,
+    new: Any,
+    *,
+    kind: str,
+    se: bool,
+    interval: str | None,
+    level: float,
+    exclude: str | Iterable[str] | None,
+    unconditional: bool,
+    offset: Any,
+    weights: Any,
+    probs: Any,
+) -> Any:
+    """Predict for a table in memory, lazily for one on Dask, or for the training rows."""
+    model = state.model
+    kind = choose("prediction type", kind, ("response", "link", "terms", "lpmatrix", "quantile"))
+    if interval is not None:
+        interval = choose("interval", interval, ("confidence", "prediction"))
+    _check_combination(model.family, kind, se, interval, probs)
+    lazy = is_distributed(new)
+    if lazy and not all(value is None or np.isscalar(value) for value in (offset, weights)):
+        raise DataError("with a Dask DataFrame, `offset` and `weights` must be column names or numbers")
+    multiple = critical_value(level, model.statistics.test_df)
+    terms = included_terms(model.design, exclude)
+
+    covariance = state.covariance(unconditional) if se or interval else None
+    centred = kind == "terms" and model.kind != "gam" and INTERCEPT in model.design.layout.labels
+    gram = state.derived.gram if centred else None
+    request = _Request(kind, interval, terms, multiple, covariance, gram, offset, weights, probs)
+    if lazy:
+        return _predict_lazily(model, request, new)
+    return _predict_table(model, state.training, request, new)
+
+
+def _check_combination(family: Family, kind: str, se: bool, interval: str | None, probs: Any) -> None:
+    on_response_scale = kind == "response" or (kind == "link" and family.linear)
+    if interval == "prediction" and not on_response_scale:
+        raise FormulaError('a prediction interval is for a new response, so it needs type="response"')
+    if kind in ("lpmatrix", "quantile") and (se or interval):
+        raise FormulaError(f'type="{kind}" has no standard errors or intervals')
+    if (kind == "quantile") != (probs is not None):
+        raise FormulaError('type="quantile" and `probs` go together, as in type="quantile", probs=[0.1, 0.9]')
+    if family.categorical and (kind == "quantile" or interval == "prediction"):
+        raise FormulaError(
+            f"the {family.name} family's response is a class label, which has no quantiles or "
+            "prediction interval. predict() gives each class's probability."
+        )
+
+
+def _predict_lazily(model: Model, request: _Request, new: Any) -> Any:
+    """Map over the partitions of a Dask DataFrame. The workers get the model without its data."""
+    recipe = model.recipe
+    used = {*recipe.units, recipe.offset_argument, recipe.weights_argument, request.offset, request.weights}
+    new = new[[name for name in new.columns if str(name) in used]]
+    work = partial(_predict_partition, model, request)
+    return new.map_partitions(work, meta=work(new._meta))
+
+
+@numerics()
+def _predict_partition(model: Model, request: _Request, part: pd.DataFrame) -> Any:
+    return _predict_table(model, None, request, part)
+
+
+def _predict_table(model: Model, training: Training | None, request: _Request, new: Any) -> Any:
+    design, kind = model.design, request.kind
+    data = new_rows(
+        model,
+        training,
+        new,
+        request.terms,
+        request.offset,
+        with_offsets=kind not in ("terms", "lpmatrix"),
+        with_random_slopes=request.interval == "prediction",
+    )
+    if kind == "lpmatrix":
+        matrix = prediction_matrix(design, data.rows, set(request.terms))
+        return as_pandas(data, {"fit": matrix}, design.names)
+    if kind == "terms":
+        return _term_contributions(model, request, data)
+
+    coefficients, covariance = _in_columns(model, request)
+    eta, eta_covariance = linear_predictors(
+        design.layout, data.rows, coefficients, covariance, set(request.terms)
+    )
+    eta += design.layout.offset(data.rows)
+    if kind != "quantile" and request.interval != "prediction":
+        return _means_or_links(model.family, request, data, eta, eta_covariance)
+    weights = new_weights(model, training, new, data, request.weights)
+    if kind == "quantile":
+        return _quantiles(model, request.probs, data, eta, weights)
+    return _prediction_interval(model, request, data, eta, eta_covariance, weights)
+
+
+def _in_columns(model: Model, request: _Request) -> tuple[Array, Bordered | None]:
+    """Return the coefficients of the layout's columns, and their covariance if it is wanted."""
+    to_columns = model.design.to_columns
+    coefficients = to_columns @ model.posterior.coefficients
+    if request.covariance is None:
+        return coefficients, None
+    return coefficients, to_columns.congruent(request.covariance)
+
+
+def _means_or_links(
+    family: Family, request: _Request, data: NewRows, eta: Array, eta_covariance: Array
+) -> Any:
+    has_errors = request.covariance is not None
+    multiple = request.multiple if request.interval else None
+    if request.kind == "link":
+        labels = family.predictor_names
+        errors = standard_errors(eta_covariance) if has_errors else None
+        quantities = with_errors(eta, errors, multiple)
+    else:
+        labels = list(family.outputs)
+        quantities = response_scale.outputs(family, eta, eta_covariance if has_errors else None, multiple)
+    if len(labels) > 1:
+        return as_pandas(data, quantities, labels)
+    return as_pandas(data, {name: values[:, 0] for name, values in quantities.items()})
+
+
+def _prediction_interval(
+    model: Model, request: _Request, data: NewRows, eta: Array, eta_covariance: Array, weights: Array
+) -> pd.DataFrame:
+    family, scale = model.family, model.statistics.scale
+    of_new_groups = new_group_covariance(
+        model.design, model.recipe, model.posterior, data.rows, request.terms
+    )
+    total_covariance = eta_covariance + of_new_groups
+    ends = response_scale.prediction_limits(family, eta, total_covariance, weights, scale, request.multiple)
+    return as_pandas(data, response_scale.fitted_values(family, eta, eta_covariance) | ends)
+
+
+def _quantiles(model: Model, probs: Any, data: NewRows, eta: Array, weights: Array) -> Any:
+    family, scale = model.family, model.statistics.scale
+    levels = _probabilities(probs)
+    response_scale.warn_of_impossible_means(family, family.responses(eta))
+    values = np.column_stack([response_quantile(family, eta, None, weights, scale, p) for p in levels])
+    if np.ndim(probs):
+        return pd.DataFrame(data.spread(values), data.index, levels)
+    return as_pandas(data, {"fit": values[:, 0]})
+
+
+def _probabilities(probs: Any) -> list[float]:
+    values = np.atleast_1d(np.asarray(probs, dtype=object)).tolist()
+    if not (values and all(isinstance(p, float | np.floating) and 0 < p < 1 for p in values)):
+        raise FormulaError(
+            f"probs must be numbers strictly between 0 and 1, such as [0.1, 0.9], not {probs!r}"
+        )
+    return [float(p) for p in values]
+
+
+def _term_contributions(model: Model, request: _Request, data: NewRows) -> pd.DataFrame:
+    design = model.design
+    labels = [label for label in request.terms if not label.startswith(INTERCEPT)]
+    if request.centring_gram is not None:
+        by_term = centred_terms(design, model.posterior, request.centring_gram, data.rows, labels)
+    else:
+        coefficients, covariance = _in_columns(model, request)
+        by_term = [
+            linear_predictors(design.layout, data.rows, coefficients, covariance, {label}) for label in labels
+        ]
+    values = np.zeros((len(data.rows), len(labels)))
+    errors = None if request.covariance is None else np.zeros_like(values)
+    for at, (eta, eta_covariance) in enumerate(by_term):  # a term is zero in all predictors but its own
+        values[:, at] = eta.sum(axis=1)
+        if errors is not None:
+            errors[:, at] = standard_errors(eta_covariance).sum(axis=1)
+    multiple = request.multiple if request.interval else None
+    return as_pandas(data, with_errors(values, errors, multiple), labels)

@@ -1,0 +1,65 @@
+"""What a fit says of each training row: its fitted value, its residuals and its influence."""
+
+import pandas as pd
+
+from gamformula.errors import FormulaError, choose
+from gamformula.fit.whitening import whiten
+from gamformula.inference import statistics
+from gamformula.inference.influence import influence as independent_influence
+from gamformula.inference.influence import whitened_influence
+from gamformula.inference.shuffle import Shuffle
+from gamformula.models.additive.state import FitState
+from gamformula.models.base import require_training
+
+
+def fitted(state: FitState) -> pd.Series | pd.DataFrame:
+    """Return the family's outputs, with a column for each if it has several."""
+    family, training = state.model.family, require_training(state.training)
+    values = family.responses(training.eta)
+    if values.shape[1] > 1:
+        return pd.DataFrame(values, training.index, list(family.outputs))
+    return pd.Series(values[:, 0], training.index, name="fitted")
+
+
+def residuals(state: FitState, kind: str, seed: int = 0) -> pd.Series:
+    """Return one kind of residual."""
+    model, family = state.model, state.model.family
+    kinds = [*statistics.RESIDUAL_TYPES, "quantile"]
+    if not family.row_sum:
+        kinds.append("martingale")
+    kind = choose("residual type", kind, kinds).replace("martingale", "response")
+    training = require_training(state.training)
+    response, eta = training.response, training.eta
+    if kind == "quantile":
+        uniforms = Shuffle(training.rows, response, seed).uniforms()
+        values = statistics.quantile_residuals(family, response, eta, model.statistics.scale, uniforms)
+    else:
+        values = statistics.residuals(family, response, eta, kind, model.posterior.scale)
+    return pd.Series(values, training.index, name="residual")
+
+
+def standardised_residuals(state: FitState) -> pd.Series:
+    """Return the Pearson residuals, whitened if the errors are correlated."""
+    pearson = residuals(state, "pearson")
+    correlations = require_training(state.training).correlations
+    if correlations is None:
+        return pearson
+    values = whiten(pearson.to_numpy(copy=True)[:, None], correlations)
+    return pd.Series(values[:, 0], pearson.index, name=pearson.name)
+
+
+def influence(state: FitState) -> pd.DataFrame:
+    """Return the leverages and Cook's distances."""
+    model, training = state.model, require_training(state.training)
+    if not model.family.row_sum:
+        raise FormulaError(f"rows have no separate influence under the {model.family.name} family")
+    if training.correlations is None:
+        values = independent_influence(
+            model.family, model.design, model.posterior, training.rows, training.response, training.eta
+        )
+    else:
+        assert state.resumable  # there whenever the rows are
+        values = whitened_influence(
+            model.design, model.posterior, state.resumable.data, training.correlations
+        )
+    return pd.DataFrame(values, training.index, ["leverage", "cooks_distance"])

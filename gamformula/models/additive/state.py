@@ -1,0 +1,54 @@
+"""The state of a fitted gam, lm or glm, which the function behind each method of `Fit` takes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from gamformula.errors import warn
+from gamformula.matrix import Bordered
+from gamformula.models.additive.derived import Derived
+from gamformula.models.additive.model import Model, Resumable, Training
+
+
+@dataclass(frozen=True, eq=False)
+class FitState:
+    """All that a `Fit` holds.
+
+    Attributes
+    ----------
+    model : Model
+    derived : Derived
+        Reading one of these may cost a pass over the rows, so read it only where it is needed.
+    training : Training or None
+        None if the model was loaded, or fitted on Dask.
+    resumable : Resumable or None
+        None if the model was loaded.
+    """
+
+    model: Model
+    derived: Derived
+    training: Training | None
+    resumable: Resumable | None
+
+    def covariance(self, unconditional: bool) -> Bordered:
+        """Return the internal coefficients' covariance, corrected for the choice of smoothness if asked."""
+        posterior = self.model.posterior
+        if not unconditional:
+            return posterior.covariance
+        if self.derived.corrected_covariance is not None:
+            return self.derived.corrected_covariance
+        if len(posterior.log_sp):
+            warn('unconditional=True needs a converged fit by method="REML" or "ML". No correction was made.')
+        return posterior.covariance
+
+    @cached_property
+    def corrected_edf(self) -> float:
+        """The degrees of freedom allowing for the choice of smoothness (Wood, Pya and Säfken 2016).
+
+        They are tr(Vc XᵀWX) / φ for the corrected covariance Vc, but at most the reference df.
+        """
+        posterior, statistics = self.model.posterior, self.model.statistics
+        corrected = self.derived.corrected_covariance
+        if corrected is None or not statistics.scale > 0:
+            return statistics.edf
+        trace = posterior.information.product_diagonal(corrected).sum() / posterior.scale
+        return float(min(trace, posterior.reference_df.sum()))
