@@ -25,17 +25,17 @@ def assemble(
     """Return the design and any warnings. `information` and `gram` are as for `identify`."""
     zero = [name for name, value in sp.items() if value == 0]
     terms, aliases, notes = [], [], []
-    settled: dict[str, Draft] = {}
+    identified: dict[str, Draft] = {}
     for predictor, at in enumerate(layout.parametric):
         own = [draft.without(zero) for draft in drafts if layout.predictors[draft.source] == predictor]
         found = identify(layout, at, own, information, gram)
         terms += [found.parametric, *(draft.term() for draft in found.drafts)]
-        settled |= {draft.label: draft for draft in found.drafts}
+        identified |= {draft.label: draft for draft in found.drafts}
         aliases.append(found.aliases)
         notes += found.notes
     terms.sort(key=lambda term: term.source == layout.tail)
-    log_volume = sum(_log_volume(term, term.label in settled) for term in terms)
-    penalty = _penalty(layout, terms, settled, sp)
+    log_volume = sum(_log_volume(term, term.label in identified) for term in terms)
+    penalty = _penalty(layout, terms, identified, sp)
     return Design(layout, tuple(terms), penalty, sp, np.hstack(aliases), log_volume), notes
 
 

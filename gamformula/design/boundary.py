@@ -29,15 +29,15 @@ def with_boundaries(specs: Sequence[SmoothSpec], boundary: Any) -> list[SmoothSp
             if bounded
             else '`boundary` is not used, as the formula has no soap film. Write s(x, y, bs="so").'
         )
-    settled: list[SmoothSpec] = []
+    completed: list[SmoothSpec] = []
     for spec in specs:
         with spec.node.blamed():
             margins = tuple(_bounded(m, boundary) if m.basis.bounded else m for m in spec.margins)
-        settled.append(replace(spec, margins=margins))
-        first = next(other for other in settled if other.id == spec.id)
-        if spec.id is not None and _vertices(first) != _vertices(settled[-1]):
+        completed.append(replace(spec, margins=margins))
+        first = next(other for other in completed if other.id == spec.id)
+        if spec.id is not None and _vertices(first) != _vertices(completed[-1]):
             raise spec.node.error("smooths that share an id share one basis, so they need the same boundary")
-    return settled
+    return completed
 
 
 def check_inside(spec: SmoothSpec, source: Columns, rows: Rows, index: pd.Index) -> None:
@@ -123,7 +123,8 @@ def _read_polygon(polygon: Any, names: Sequence[str]) -> Array:
     vertices = np.column_stack([arguments.vector(table.column(name)) for name in names])
     if len(vertices) < 3:
         raise Unsuitable(f"it needs at least 3 vertices, and has {len(vertices)}")
-    if (bad := ~np.isfinite(vertices).all(axis=1)).any():
+    bad = ~np.isfinite(vertices).all(axis=1)
+    if bad.any():
         raise Unsuitable(
             f"the vertex in row {table.index[bad].tolist()[0]!r} is missing or infinite. Give several polygons "
             "as a list, not separated by missing values."

@@ -25,8 +25,10 @@ def check_spread(spec: SmoothSpec, use: Use, covariates: Covariates, even_knots:
     if len(values) < 5:
         return []
     few = max(1, len(values) // 20)
-    gaps, bulk = np.diff(values), values[-few - 1] - values[few]
-    low, high = int(gaps[:few].argmax()), len(gaps) - few + int(gaps[-few:].argmax())
+    gaps = np.diff(values)
+    bulk = values[-few - 1] - values[few]
+    low = int(gaps[:few].argmax())
+    high = len(gaps) - few + int(gaps[-few:].argmax())
     for gap, stray, rest in (
         (gaps[high], values[high + 1], values[few : high + 1]),
         (gaps[low], values[low], values[low + 1 : -few]),

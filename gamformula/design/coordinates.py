@@ -71,11 +71,11 @@ def diagonalise(roots: Sequence[Array], from_public: Array) -> Coordinates:
     values, vectors = np.linalg.eigh(whitened.T @ (mixture[:, None] * whitened))
     directions = triangular_inverse(factor) @ vectors
     for tie in np.split(np.arange(len(values)), 1 + np.flatnonzero(np.diff(values) > _SAME_EIGENVALUE)):
-        if (
-            len(tie) > 1
-        ):  # any rotation serves the penalties, so take the one that makes the columns orthogonal
+        # Any rotation of tied directions serves the penalties, so take the one that makes the columns orthogonal.
+        if len(tie) > 1:
             rotation = np.linalg.svd(directions[:, tie], full_matrices=False)[2].T
-            directions[:, tie], vectors[:, tie] = directions[:, tie] @ rotation, vectors[:, tie] @ rotation
+            directions[:, tie] = directions[:, tie] @ rotation
+            vectors[:, tie] = vectors[:, tie] @ rotation
     images = whitened @ vectors
     shares = owners @ images**2
     products = (images[owner > 0].T @ images[owner > 0] for owner in owners)

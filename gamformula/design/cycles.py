@@ -45,7 +45,8 @@ def check_within_guesses(layout: Layout, rows: Rows, wanted: Collection[str]) ->
         labels = [label for label in layout.sources[cycle.source].labels if label in wanted]
         if not labels:
             continue
-        values, (low, high) = rows.numbers(cycle.key), cycle.limits
+        values = rows.numbers(cycle.key)
+        low, high = cycle.limits
         outside = values[(values < low) | (values > high)]
         if outside.size:
             raise DataError(

@@ -1,4 +1,4 @@
-"""Smooth terms before identifiability is settled: centred, with scaled penalties."""
+"""Smooth terms before their aliases are removed: constrained, with scaled penalties."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -52,16 +52,21 @@ class Draft:
 
     def term(self) -> Term:
         to_public = self.coordinates.to_public
-        size = to_public if isinstance(to_public, int) else len(to_public)
+        to_columns: Array | int
+        if isinstance(to_public, int):
+            size = to_columns = to_public
+        else:
+            size = len(to_public)
+            to_columns = self.from_public @ to_public
         return Term(
-            self.label,
-            self.source,
-            tuple(f"{self.label}.{number + 1}" for number in range(size)),
-            np.isin(np.arange(size), self.dropped),
-            self.from_public,
-            size if isinstance(to_public, int) else self.from_public @ to_public,
-            to_public,
-            self.coordinates.free,
+            label=self.label,
+            source=self.source,
+            names=tuple(f"{self.label}.{number + 1}" for number in range(size)),
+            aliased=np.isin(np.arange(size), self.dropped),
+            from_public=self.from_public,
+            to_columns=to_columns,
+            to_public=to_public,
+            free=self.coordinates.free,
         )
 
     def without(self, parameters: Sequence[str]) -> "Draft":

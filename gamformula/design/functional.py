@@ -83,7 +83,8 @@ class FunctionalColumns(PenalisedColumns):
         starts = np.arange(0, weights.size + 1, count)
         adder = sparse.csr_array((weights.ravel(), places, starts), shape=(len(rows), len(table)))
         if measure:
-            totals, slack = weights.sum(axis=1), _SAME_TOTAL * np.abs(weights).sum(axis=1)
+            totals = weights.sum(axis=1)
+            slack = _SAME_TOTAL * np.abs(weights).sum(axis=1)
             moments = replace(moments, common_total=((totals - slack).max(), (totals + slack).min()))
         return adder @ table, moments
 

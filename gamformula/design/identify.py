@@ -35,7 +35,7 @@ class Identified:
 def identify(
     layout: Layout, at: int, drafts: Sequence[Draft], information: Array, gram: Callable[[], Array]
 ) -> Identified:
-    """Settle the terms of the linear predictor whose parametric columns are source `at`.
+    """Remove the aliases from the terms of the linear predictor whose parametric columns are source `at`.
 
     `information` is XᵀWX over the head at any positive weights. Extreme weights can mimic aliasing,
     so what it suggests is confirmed on the unweighted `gram`.
@@ -48,10 +48,8 @@ def identify(
     drafts = list(drafts)
     notes: list[str] = []
 
-    ranked = sorted(
-        range(len(drafts)),
-        key=lambda which: (bool(drafts[which].spec.by), len(drafts[which].spec.covariates)),
-    )
+    sources = [layout.penalised[draft.source] for draft in drafts]
+    ranked = sorted(range(len(drafts)), key=lambda which: (bool(sources[which].by), len(sources[which].keys)))
     owners = np.array([which for which in ranked for _ in range(drafts[which].coordinates.free)], dtype=int)
     nulls = np.hstack(
         [np.zeros((layout.head, 0)), *(_null_columns(layout, drafts[which]) for which in ranked)]
@@ -77,7 +75,8 @@ def identify(
         relations = _relations(columns.T @ products @ columns)
         dependent = np.array([np.flatnonzero(relation)[-1] for relation in relations], dtype=int)
         smooth = (dependent >= split) & (dependent < split + len(owners))
-        aliased[order[np.where(dependent < split, dependent, dependent - len(owners))[~smooth]]] = True
+        among_parametric = np.where(dependent < split, dependent, dependent - len(owners))[~smooth]
+        aliased[order[among_parametric]] = True
         aliases += list(relations @ columns.T)
         for which in np.unique(owners[dependent[smooth] - split]):
             mine = split + np.flatnonzero(owners == which)
@@ -114,7 +113,8 @@ def _null_columns(layout: Layout, draft: Draft) -> Array:
 def _relations(gram: Array) -> Array:
     """Return, for each dependent column, the combination of it and earlier columns that vanishes."""
     independent = independent_columns(gram, _TOLERANCE)
-    kept, dependent = np.flatnonzero(independent), np.flatnonzero(~independent)
+    kept = np.flatnonzero(independent)
+    dependent = np.flatnonzero(~independent)
     relations = np.zeros((len(dependent), len(gram)))
     relations[:, kept] = -Cholesky(gram[np.ix_(kept, kept)]).solve(gram[np.ix_(kept, dependent)]).T
     relations[np.arange(len(gram)) > dependent[:, None]] = 0
@@ -140,11 +140,9 @@ def _restricted(
         return replace(
             draft, from_public=draft.from_public @ allowed, roots=tuple(r @ allowed for r in draft.roots)
         )
-    what = (
-        listing([f"{draft.label}.{axis + 1}" for axis in axes])
-        if aligned
-        else f"{len(lost)} of its dimensions"
-    )
+    what = f"{len(lost)} of its dimensions"
+    if aligned:
+        what = listing([f"{draft.label}.{axis + 1}" for axis in axes])
     notes.append(
         f"the unpenalised part of {draft.label} cannot be told apart from the other terms, so {what} "
         f"{'was' if len(lost) == 1 else 'were'} dropped. Fitted values are unaffected, but its "
@@ -157,7 +155,8 @@ def _sums_away(layout: Layout, draft: Draft, directions: Array, gram: Array) -> 
     """Whether some functions of a functional term sum to zero in every row, as one of the lag alone does."""
     if not layout.penalised[draft.source].summed:
         return False
-    place, columns = _place(layout, draft), draft.from_public @ directions
+    place = _place(layout, draft)
+    columns = draft.from_public @ directions
     own = gram[place, place]
     return bool(np.trace(columns.T @ own @ columns) < _TOLERANCE * own.trace() * np.sum(columns**2))
 

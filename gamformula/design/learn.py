@@ -48,11 +48,10 @@ def read_knots(knots: Any, specs: Sequence[SmoothSpec]) -> dict[str, Array]:
         raise FormulaError("`knots` must map variable names to values, as in knots={'hour': [0, 24]}")
     uses = [use for spec in specs for use in spec.covariates if use.role == "number" or spec.grouping]
     keys = {use.node.name if isinstance(use.node, Name) else use.node.label: use.key for use in uses}
+    unspaced = {name.replace(" ", ""): key for name, key in reversed(keys.items())}
     found = {}
     for name, values in knots.items():
-        key = keys.get(name) or next(
-            (keys[k] for k in keys if k.replace(" ", "") == str(name).replace(" ", "")), None
-        )
+        key = keys.get(name) or unspaced.get(str(name).replace(" ", ""))
         if key is None:
             raise FormulaError(
                 f"`knots` names {name!r}, which is not a covariate of any smooth.{suggest(name, keys)} "
@@ -169,7 +168,8 @@ class Learner:
         for suffix in suffixes:
             unique, copy = label + suffix, 1
             while unique in self._labels:
-                unique = f"{label}{suffix}[{(copy := copy + 1)}]"
+                copy += 1
+                unique = f"{label}{suffix}[{copy}]"
             self._labels.add(unique)
             labels.append(unique)
         return by, tuple(labels)
@@ -223,29 +223,39 @@ class Learner:
             check_contract(margin.basis, basis, covariates)
         if cycle and cycle.guessed_range:
             basis = replace(basis, period=period, guessed_range=cycle.guessed_range)
-        where = spec.label + (
-            f", margin {','.join(use.node.label for use in margin.uses)}" if spec.tensor else ""
-        )
+        self._report(spec, margin, basis, covariates, knots, period)
+        return basis
+
+    def _report(
+        self,
+        spec: SmoothSpec,
+        margin: MarginSpec,
+        basis: Basis,
+        covariates: Covariates,
+        knots: Array | None,
+        period: tuple[float, float] | None,
+    ) -> None:
+        """Note where a basis differs from what was asked for, and what was chosen for it."""
+        where = spec.label
+        if spec.tensor:
+            where += f", margin {','.join(use.node.label for use in margin.uses)}"
         if margin.basis is Levels and len({other.k for other in spec.margins}) > 1:
             self.notes += unused_size(spec, margin, basis.k)
         if margin.k is not None and basis.k > margin.k and not basis.categorical:
             self.notes.append(
                 f"{where}: k={margin.k} is too small for this basis, and was raised to {basis.k}."
             )
-        elif (
-            margin.k is None and knots is None and basis.k >= len(covariates.points) and not basis.categorical
-        ):
-            self.remarks.append(
-                f"{where}: k = {basis.k}, as there are {len(covariates.points)} distinct values"
-            )
-        if knots is not None and (unused := int(basis.outside(knots).sum())):
+        distinct = len(covariates.points)
+        if margin.k is None and knots is None and basis.k >= distinct and not basis.categorical:
+            self.remarks.append(f"{where}: k = {basis.k}, as there are {distinct} distinct values")
+        unused = 0 if knots is None else int(basis.outside(knots).sum())
+        if knots is not None and unused:
             self.notes.append(
                 f"{where}: left out {unused} of the {len(knots)} knots, as outside the boundary."
             )
         if period:
             length, start, end = (format_number(float(f"{v:.7g}")) for v in (period[1] - period[0], *period))
             self.remarks.append(f"{where}: period {length}, from {start} to {end}")
-        return basis
 
     def _knots(self, margin: MarginSpec) -> Array | None:
         given = [self.knots[use.key] for use in margin.uses if use.key in self.knots]

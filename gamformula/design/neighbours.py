@@ -28,17 +28,17 @@ def with_neighbours(specs: list[SmoothSpec], neighbours: Any) -> list[SmoothSpec
         raise FormulaError(f"`neighbours` must map a column to its levels' neighbours, as in {_EXAMPLE}")
     neighbours = neighbours or {}
     _check_used(neighbours, [m for spec in specs for m in spec.margins if m.basis is MarkovField])
-    settled: list[SmoothSpec] = []
+    completed: list[SmoothSpec] = []
     for spec in specs:
         with spec.node.blamed():
             margins = tuple(_field(m, neighbours) if m.basis is MarkovField else m for m in spec.margins)
-        settled.append(replace(spec, margins=margins))
-        first = next(other for other in settled if other.id == spec.id)
-        if spec.id is not None and _fields(first) != _fields(settled[-1]):
+        completed.append(replace(spec, margins=margins))
+        first = next(other for other in completed if other.id == spec.id)
+        if spec.id is not None and _fields(first) != _fields(completed[-1]):
             raise spec.node.error(
                 "smooths that share an id share one basis, so they need the same regions and neighbours"
             )
-    return settled
+    return completed
 
 
 def with_all_regions(recipe: Recipe, specs: Sequence[SmoothSpec]) -> Recipe:
@@ -78,7 +78,8 @@ def _check_used(neighbours: Mapping[Any, Any], fields: Sequence[MarginSpec]) -> 
             raise FormulaError(
                 '`neighbours` is not used, as the formula has no Markov random field. Write s(region, bs="mrf").'
             )
-        if not (named := [margin for margin in fields if name in _names(margin)]):
+        named = [margin for margin in fields if name in _names(margin)]
+        if not named:
             known = [_names(margin)[0] for margin in fields]
             raise FormulaError(
                 f"`neighbours` names {name!r}, which is not the factor of a Markov random field."
@@ -92,11 +93,14 @@ def _check_used(neighbours: Mapping[Any, Any], fields: Sequence[MarginSpec]) -> 
 
 def _graph(margin: MarginSpec, neighbours: Mapping[Any, Any]) -> Graph:
     """As in mgcv, a penalty comes before lists, and lists before polygons."""
-    if (penalty := margin.xt.get("penalty")) is not None:
+    penalty = margin.xt.get("penalty")
+    if penalty is not None:
         return _from_penalty(penalty)
-    if (lists := margin.xt.get("nb")) is not None:
+    lists = margin.xt.get("nb")
+    if lists is not None:
         return _from_lists(_positions_named(_lists(lists)))
-    if (polygons := margin.xt.get("polys")) is not None:
+    polygons = margin.xt.get("polys")
+    if polygons is not None:
         return _from_lists(_touching(polygons))
     for name in _names(margin):
         if name in neighbours:
@@ -157,7 +161,8 @@ def _from_lists(lists: Mapping[Any, list[Any]]) -> Graph:
             f"{regions[sources[at]]!r} has the neighbour {labels[at]!r}, which has no list of its own."
             f"{suggest(labels[at], regions)} Every region needs one."
         )
-    if len(loops := sources[sources == targets]):
+    loops = sources[sources == targets]
+    if len(loops):
         raise UnsuitableData(f"{regions[loops[0]]!r} is listed as its own neighbour. Remove that entry.")
     links = sparse.csr_array((np.ones(len(labels)), (sources, targets)), shape=(len(regions),) * 2).sign()
     starts, ends = (links > links.T).nonzero()

@@ -53,7 +53,8 @@ class ParametricColumns(Columns):
             some_rows = sample.take(slice(None, None, len(sample) // 1000 + 1))
             centre[1:] = dense_matrix(dense, some_rows)[:, 1:].mean(axis=0)
         factor, sums, count = sum_chunks(partial(_factorise, dense, centre))
-        triangle, means = factor.values / np.sqrt(count), sums / count
+        triangle = factor.values / np.sqrt(count)
+        means = sums / count
         spread = np.sqrt(np.maximum(np.sum(triangle**2, axis=0) - means**2, 0))
         single = np.array(
             [len(term.parts) == 1 and len(term.names) == 1 for term in dense for _ in term.names], bool
@@ -93,7 +94,8 @@ class ParametricColumns(Columns):
 
     def from_public(self) -> Array:
         """Return the upper triangular M for which the coded columns are the served ones times M."""
-        result, dense = np.eye(self.width), self.triangle.copy()
+        result = np.eye(self.width)
+        dense = self.triangle.copy()
         dense[:1] += dense[:1, :1] * self.centre
         result[np.ix_(self.dense_places, self.dense_places)] = dense
         return result
@@ -148,7 +150,8 @@ def _reveal_rank(triangle: Array, floors: Array, sizes: Array) -> tuple[Array, A
     aliased = np.zeros(width, dtype=bool)
     if len(triangle) == width and (np.abs(triangle.diagonal()) > floors).all():
         return triangle * np.sign(triangle.diagonal())[:, None], aliased
-    directions, result = np.zeros((width, len(triangle))), np.zeros((width, width))
+    directions = np.zeros((width, len(triangle)))
+    result = np.zeros((width, width))
     for j, column in enumerate(triangle.T):
         for _ in range(2):  # the second sweep removes the first one's rounding error
             shares = directions[:j] @ column

@@ -102,7 +102,8 @@ def find_grid(values: Array) -> EvenSpacing | None:
 
 def _spacing(points: Array) -> tuple[float, float]:
     """Return the step of the points' grid, or zero if they have none, and how far they stray from it."""
-    gaps, span = np.diff(points), float(points[-1] - points[0])
+    gaps = np.diff(points)
+    span = float(points[-1] - points[0])
     steps = np.round(gaps / np.median(gaps[gaps < 1.5 * gaps.min()]))
     step = span / float(steps.sum())
     error = float(np.abs(gaps - step * steps).max())

@@ -170,7 +170,8 @@ def as_basis(env: Mapping[str, Any], value: Value, name: str) -> type[Basis]:
     value = np.asarray(value) if isinstance(value, str) else value
     if not arguments.is_text(value) or value.size != 1:
         raise Unsuitable(f'{name} must be a name in quotes, such as {name}="cr"')
-    if (code := value.item()) in own:
+    code = value.item()
+    if code in own:
         return _own_basis(own[code])
     if code in _NEAREST_BASIS:
         raise Unsuitable(f'the basis "{code}" is not supported. The nearest is {_NEAREST_BASIS[code]}.')

@@ -113,10 +113,8 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         inner, extra = settings.read("xt", partial(convert.as_inner_basis, env), (default, no_extras))
         bases, extras = [inner], [extra]
     else:
-        bases, extras = (
-            settings.each("bs", partial(convert.as_basis, env), count, default),
-            settings.each("xt", convert.as_extras, count, {}),
-        )
+        bases = settings.each("bs", partial(convert.as_basis, env), count, default)
+        extras = settings.each("xt", convert.as_extras, count, {})
     if function == "cc" and not bases[0].cyclic:
         raise settings.nodes["bs"].error('cc() takes bs="cc" or bs="cp". For other bases, use s().')
     if tensor:  # as in mgcv, a spline margin of several covariates means a thin plate
@@ -128,10 +126,8 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         settings.read("k", convert.as_several_sizes, None) if count == 1 and bases[0].sized_by_part else None
     )
     sizes = [None] if by_part else settings.each("k", convert.as_size, count, None)
-    fixed, centred = (
-        settings.each("fx", arguments.flag, count, False),
-        settings.each("mc", arguments.flag, count, function == "ti"),
-    )
+    fixed = settings.each("fx", arguments.flag, count, False)
+    centred = settings.each("mc", arguments.flag, count, function == "ti")
     several_random = len(variables) > 1 and all(basis is Levels for basis in bases)
     margins, at = [], 0
     for i, (basis, dimension) in enumerate(zip(bases, dimensions, strict=True)):

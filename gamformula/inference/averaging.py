@@ -36,7 +36,8 @@ def averaged_columns(term: CodedTerm, rows: Rows, margins: Margins) -> Array:
 
 def measure_margins(layout: Layout, data: Data) -> dict[str, Array]:
     """Return every margin that the model's interactions can need. Without interactions, no rows are read."""
-    if not (subsets := _subsets(layout)):
+    subsets = _subsets(layout)
+    if not subsets:
         return {}
     sums, count = data.sum(partial(_chunk_sums, subsets))
     return {name: total / count for name, total in sums.items()}

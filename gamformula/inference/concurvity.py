@@ -27,13 +27,13 @@ class Concurvity:
         lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
         root = symmetric_root(products / np.outer(lengths, lengths), _RANK_TOLERANCE / 100) * lengths
         columns = design.to_columns @ coefficients
-        groups: dict[str, list[Term]] = {"para": design.parametric} | {
-            term.label: [term] for term in design.smooths
-        }
+        groups: dict[str, list[Term]] = {"para": design.parametric}
+        groups |= {term.label: [term] for term in design.smooths}
         self.spans, self.effects, self.functions = {}, {}, {}
         for label, terms in groups.items():
             parts = [(term, root[:, design.columns(term)]) for term in terms]
-            if (span := _span(np.hstack([part @ as_array(term.to_columns) for term, part in parts]))).size:
+            span = _span(np.hstack([part @ as_array(term.to_columns) for term, part in parts]))
+            if span.size:
                 self.spans[label] = span
                 self.effects[label] = sum(part @ columns[design.columns(term)] for term, part in parts)
                 self.functions[label] = np.hstack(

@@ -24,7 +24,9 @@ _Edge = tuple[float, float, str]  # the lowest and highest response that lie at 
 
 def edge_notes(family: Family, data: Data, layout: Layout, recipe: Recipe) -> list[str]:
     """Warn of each such level. A term of zeros and ones has those as its levels."""
-    edges, factors, numbers = _edges(family), factor_terms(layout), _single_columns(layout)
+    edges = _edges(family)
+    factors = factor_terms(layout)
+    numbers = _single_columns(layout)
     if not (edges and (factors or numbers)):
         return []
     by_cell, by_number = data.sum(partial(_tally, edges, factors, numbers))
@@ -49,7 +51,8 @@ def _at_edges(edges: list[_Edge], tally: Array) -> Iterator[tuple[Array, str]]:
     """Yield the cells whose rows all lie at one edge, with its description."""
     *at_edges, rows = tally
     for (_, _, description), at_edge in zip(edges, at_edges, strict=True):
-        if len(cells := np.flatnonzero((at_edge == rows) & (rows > 0))):
+        cells = np.flatnonzero((at_edge == rows) & (rows > 0))
+        if len(cells):
             yield cells, description
 
 

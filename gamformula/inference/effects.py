@@ -30,9 +30,7 @@ from gamformula.matrix import Bordered
 _MOST_PAIRED_LEVELS = 50
 _ESTIMABLE = 1e-6
 _UNDETERMINED = 100  # the variance of the plain mean, as a multiple of that of the weighted one
-_NEARLY_CENTRED = (
-    0.2  # a function's mean, as a share of its size; smooths that share an id are centred jointly
-)
+_NEARLY_CENTRED = 0.2  # a function's mean, as a share of its root mean square
 
 
 @dataclass(frozen=True)
@@ -108,7 +106,8 @@ class Estimator:
         """Add working residuals to a term's values. On the response scale they follow the link's tangent."""
         if not self.links:
             return self._own(term, x).times(self.coefficients) + working
-        link, eta = self.links[term.predictor], self._predictor(term, x).times(self.coefficients)
+        link = self.links[term.predictor]
+        eta = self._predictor(term, x).times(self.coefficients)
         return link.mean(eta) + link.slope(eta) * working
 
     def difference(
@@ -126,9 +125,12 @@ class Estimator:
                 f"{term.label} has no levels to compare. A difference needs a factor, as in s(x, by=group)."
             )
         place = term.factors[-1]
-        factor, others = term.covariates[place], term.covariates[:place] + term.covariates[place + 1 :]
-        pairs, (shared, index) = _pairs(factor, *levels), read_points(others, at, term.recipe)
-        repeated, codes = np.tile(shared, (len(pairs), 1)), np.repeat(pairs, len(shared), axis=0).T
+        factor = term.covariates[place]
+        others = term.covariates[:place] + term.covariates[place + 1 :]
+        pairs = _pairs(factor, *levels)
+        shared, index = read_points(others, at, term.recipe)
+        repeated = np.tile(shared, (len(pairs), 1))
+        codes = np.repeat(pairs, len(shared), axis=0).T
         sides = [np.insert(repeated, place, own, axis=1) for own in codes]
         if at is not None:
             self._warn_of_extrapolation(term, sides[0])
@@ -152,8 +154,11 @@ class Estimator:
         """
         layout = self.design.layout
         rows = [(weights, term.rows(x)) for weights, x in parts]
-        keys = term.keys if term.parametric else term.groups if with_groups else ()
-        wanted = set() if term.parametric else {*term.labels, *self._random_intercepts(term.predictor, keys)}
+        keys: Collection[str] = term.keys
+        wanted = set()
+        if not term.parametric:
+            keys = term.groups if with_groups else ()
+            wanted = {*term.labels, *self._random_intercepts(term.predictor, keys)}
         coded = self._coded(term.predictor, keys)
         return Contrasts(layout, term.predictor, wanted, rows, np.zeros(layout.size), coded)
 
@@ -166,16 +171,16 @@ class Estimator:
         The curves of a `by` factor all get that one mean, and not each level's own.
         """
         own = self._own(term, x)
-        if (
-            term.parametric
-        ):  # only the weighted mean is independent of the term, and so cannot narrow its band
+        # Only the weighted mean is independent of a parametric term, and so cannot narrow its band.
+        if term.parametric:
             return replace(own, shift=weighted_mean_row(self.design, term.predictor, self.information))
         overall = self._overall(term.predictor)
         return replace(own, shift=overall - share_of(own.layout, overall, () if term.groups else own.wanted))
 
     def _predictor(self, term: TermFunction, x: Array) -> Contrasts:
         """Return the linear predictor with the other terms at their means. Each level keeps its own mean."""
-        own, overall = self._own(term, x, with_groups=True), self._overall(term.predictor)
+        own = self._own(term, x, with_groups=True)
+        overall = self._overall(term.predictor)
         return replace(own, shift=overall - share_of(own.layout, overall, own.wanted))
 
     def _overall(self, predictor: int) -> Array:
@@ -190,19 +195,19 @@ class Estimator:
     def _random_intercepts(self, predictor: int, keys: Collection[str]) -> list[str]:
         """Return the smooths whose only variable is one of some factors."""
         layout = self.design.layout
-        return [
-            label
-            for at, source in layout.penalised.items()
-            if layout.predictors[at] == predictor
-            for label in source.labels
-            if len(needed := source.needs({label})) == 1 and needed[0] in keys
-        ]
+        labels: list[str] = []
+        for at, source in layout.penalised.items():
+            needed = source.needs(source.labels)
+            if layout.predictors[at] == predictor and len(needed) == 1 and needed[0] in keys:
+                labels += source.labels
+        return labels
 
     def _coded(self, predictor: int, keys: Collection[str]) -> Coded | None:
         """Return the parametric terms that change with some variables, if there are any."""
         layout = self.design.layout
         at, source = parametric_source(layout, predictor)
-        if not (terms := terms_with(source.terms, keys)):
+        terms = terms_with(source.terms, keys)
+        if not terms:
             return None
         chosen = np.array([term in terms for term in source.terms for _ in term.names])
         to_columns = triangular_inverse(source.from_public())[chosen]
@@ -230,9 +235,12 @@ class Estimator:
 
     def _band(self, shown: Contrasts, widened: Contrasts | None = None) -> dict[str, Array]:
         """Return estimates, with their own band or that of the `widened` contrasts."""
-        estimates, contrasts = shown.times(self.coefficients), shown if widened is None else widened
-        errors, multiple = contrasts.errors(self.covariance), self.multiple
-        if (arbitrary := self._arbitrary(shown)).any():
+        estimates = shown.times(self.coefficients)
+        contrasts = shown if widened is None else widened
+        errors = contrasts.errors(self.covariance)
+        multiple = self.multiple
+        arbitrary = self._arbitrary(shown)
+        if arbitrary.any():
             warn(
                 f"{arbitrary.sum():,} of the values need a combination of levels that never occurs in the data, "
                 "so they cannot be estimated and are NaN."
@@ -285,7 +293,8 @@ def _differentiated(term: TermFunction, x: Array, order: int, along: str | None)
             f"{listing(list(places))}.{suggest(along, places)}"
         )
     place = term.numeric[0] if along is None else places[along]
-    if not np.ptp(ends := term.covariates[place].values):
+    ends = term.covariates[place].values
+    if not np.ptp(ends):
         raise FormulaError(f"{term.covariates[place].name} does not vary, so {term.label} has no derivative")
     moved = np.arange(x.shape[1]) == place
     return [(weights, np.where(moved, at[:, None], x)) for weights, at in stencil(x[:, place], ends, order)]
@@ -301,15 +310,16 @@ def _pairs(factor: Covariate, first: Any, second: Any) -> Array:
             )
         return np.array([(later, earlier) for earlier, later in combinations(codes, 2)])
     left, right = (codes if level is None else [_code(factor, level)] for level in (first, second))
-    if not (pairs := [(a, b) for a in left for b in right if a != b]):
+    pairs = [(a, b) for a in left for b in right if a != b]
+    if not pairs:
         raise FormulaError(f"`first` and `second` are both {first!r}. Name two different levels.")
     return np.array(pairs)
 
 
 def _code(factor: Covariate, level: Any) -> int:
-    if (
-        code := int(match_levels([level_label(level)], factor.levels, by_value=not isinstance(level, str))[0])
-    ) < 0:
+    codes = match_levels([level_label(level)], factor.levels, by_value=not isinstance(level, str))
+    code = int(codes[0])
+    if code < 0:
         raise FormulaError(
             f"{factor.name} has no level {level!r}.{suggest(level, factor.levels)} "
             f"Its levels are {listing(factor.levels, 10)}."

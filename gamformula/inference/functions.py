@@ -130,7 +130,8 @@ class TermFunction:
         """Find, on a fine grid, the values that gave a curve's columns. A fit keeps only those columns."""
         x = crossed([own.steps(round(_INVERSION_POINTS ** (1 / len(arguments)))) for own in arguments])
         images = replace(self, covariates=tuple(arguments), keys=(key,)).rows(x).numbers(key)
-        images, columns = images.reshape(len(x), -1), columns.reshape(len(columns), -1)
+        images = images.reshape(len(x), -1)
+        columns = columns.reshape(len(columns), -1)
         sizes = np.ptp(images, axis=0) + 1e-300
         nearest = KDTree(images / sizes).query(columns / sizes)[1]
         return {own.node.label: values for own, values in zip(arguments, x[nearest].T, strict=True)}

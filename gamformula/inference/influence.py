@@ -29,7 +29,8 @@ def influence(
 ) -> Array:
     """Return each row's leverage and Cook's distance, as two columns."""
     layout, identity = design.layout, np.eye(eta.shape[1])
-    middle, result = design.to_columns.congruent(posterior.inverse).on_pattern(), np.empty((len(rows), 2))
+    middle = design.to_columns.congruent(posterior.inverse).on_pattern()
+    result = np.empty((len(rows), 2))
     unit = posterior.scale * posterior.edf.sum()
 
     for run in split_rows(len(rows), _BLOCK):
@@ -51,7 +52,8 @@ def whitened_influence(design: Design, posterior: Posterior, data: Data, correla
     columns, unit = design.to_columns @ posterior.coefficients, posterior.scale * posterior.edf.sum()
 
     def measure(shard: Shard) -> list[Array]:
-        matrix, residuals = shard.matrices[0], shard.response.y - shard.predictors(columns)[:, 0]
+        matrix = shard.matrices[0]
+        residuals = shard.response.y - shard.predictors(columns)[:, 0]
         leverage = matrix.row_quadratic(middle, matrix)
         moves = residuals / np.where(1 - leverage > _SINGULAR, 1 - leverage, np.nan)
         return [np.column_stack([leverage, moves**2 * leverage / unit])]

@@ -16,26 +16,27 @@ EXACT, _NEARLY = 1e-14, 0.01
 
 
 class Lines(NamedTuple):
-    """Coefficients of nearly straight functions, as columns, and the share of each one's square that bends."""
+    """Coefficients of nearly straight functions, as columns, and the nonlinear share of each one's square."""
 
     coefficients: Array
-    bends: Array
+    nonlinear_shares: Array
 
 
 def find_lines(curve: Curve, term: Term) -> tuple[Array, Lines]:
     """Return orthonormal internal coefficients for the term's unpenalised lines, and its other lines."""
     basis, x = curve.basis, _probe_points(curve)
-    planes, values = _planes(curve, x), basis.evaluate(x) @ term.to_columns
+    planes = _planes(curve, x)
+    values = basis.evaluate(x) @ term.to_columns
     unpenalised = np.eye(values.shape[1], term.free)
     free = _straight_among(values @ unpenalised, planes, EXACT)
     free_axes = np.linalg.qr(unpenalised @ free.coefficients)[0]
 
     # If the basis holds every line, any that the term lacks was left to another term, and needs no stand-in.
-    holds_all = len(_straight_among(basis.functions(x), planes, EXACT).bends) == planes.shape[1]
+    holds_all = len(_straight_among(basis.functions(x), planes, EXACT).nonlinear_shares) == planes.shape[1]
     rest = orthogonal_complement(free_axes)
     rest_values = less_projection(values @ rest, values @ free_axes)
     others = _straight_among(rest_values, planes, EXACT if holds_all else _NEARLY)
-    return free_axes, Lines(rest @ others.coefficients, others.bends)
+    return free_axes, Lines(rest @ others.coefficients, others.nonlinear_shares)
 
 
 def less_projection(columns: Array, onto: Array) -> Array:
@@ -53,9 +54,11 @@ def _probe_points(curve: Curve) -> Array:
 
     Evenly spread points would all but miss the stretch where a skewed covariate has most of its data.
     """
-    x, random = curve.probe_points(), np.random.default_rng(0)
+    x = curve.probe_points()
+    random = np.random.default_rng(0)
     for place, margin in _single_margins(curve).items():
-        if len(knots := _knots(margin)):
+        knots = _knots(margin)
+        if len(knots):
             knots = np.unique(np.clip(np.append(knots, curve.ranges[:, place]), *curve.ranges[:, place]))
             ranks = np.linspace(0, len(knots) - 1, len(x))
             x[:, place] = random.permutation(np.interp(ranks, np.arange(len(knots)), knots))

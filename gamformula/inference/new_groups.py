@@ -71,10 +71,8 @@ def new_group_covariance(
     for term in design.smooths:
         new = _lacks_effect(design, recipe, term, rows, wanted)
         if new.any():
-            own, prior = (
-                _as_first_level(design, recipe, term, rows.take(new)),
-                _prior(design, posterior, term),
-            )
+            own = _as_first_level(design, recipe, term, rows.take(new))
+            prior = _prior(design, posterior, term)
             eta_covariance[new] += linear_predictors(layout, own, np.zeros(layout.size), prior, {term.label})[
                 1
             ]

@@ -19,7 +19,7 @@ from gamformula.matrix import Transform
 
 # The model already has a line if its unpenalised terms leave no more of that line's square than
 # rounding error, or than a few times the share that is not linear anyway.
-_ROUNDING, _BEND_MULTIPLE = 1e-9, 3
+_ROUNDING, _SHARE_MULTIPLE = 1e-9, 3
 _SOLVING_ERROR = 1e-10  # relative to the coefficients
 _UNTESTED = (0.0, np.nan, np.nan)
 
@@ -59,12 +59,12 @@ def _test_beyond_lines(
     if own.start == own.stop or not (residual_df > 0 and posterior.scale > 0):
         return _UNTESTED
     free, others = find_lines(curve, term)
-    beyond_all_lines = own.stop - own.start - free.shape[1] - len(others.bends)
+    beyond_all_lines = own.stop - own.start - free.shape[1] - len(others.nonlinear_shares)
     if not beyond_all_lines:
         return _UNTESTED
     lacking = _lacking_from_model(posterior, own, free, others)
     # A near line that is not needed is a curve like any other. An exact one repeats another term.
-    repeated = ~lacking & (others.bends < EXACT)
+    repeated = ~lacking & (others.nonlinear_shares < EXACT)
     in_order = np.hstack([others.coefficients[:, lacking], others.coefficients[:, repeated]])
     penalised = np.linalg.qr(in_order)[0]
     beyond = slice(own.start + free.shape[1] + penalised.shape[1], own.stop)
@@ -78,7 +78,7 @@ def _lacking_from_model(posterior: Posterior, own: slice, free: Array, lines: Li
 
     To free any other, such as a constant beside the intercept, would leave the model unidentified.
     """
-    lacking = np.zeros(len(lines.bends), dtype=bool)
+    lacking = np.zeros(len(lines.nonlinear_shares), dtype=bool)
     if not len(lacking):
         return lacking
     information, others = posterior.information.head, _unpenalised_elsewhere(posterior, own)
@@ -92,11 +92,11 @@ def _lacking_from_model(posterior: Posterior, own: slice, free: Array, lines: Li
     supplied = linalg.orth(
         np.hstack([other_columns, own_columns @ free / own_sizes.max()]), np.sqrt(_ROUNDING)
     )
-    for at, (line, bend) in enumerate(zip(lines.coefficients.T, lines.bends, strict=True)):
+    for at, (line, share) in enumerate(zip(lines.coefficients.T, lines.nonlinear_shares, strict=True)):
         values = own_columns @ line
         left = values - supplied @ (supplied.T @ values)
         rounding = _ROUNDING * np.sum((own_sizes * line) ** 2)
-        if left @ left > rounding + _BEND_MULTIPLE * bend * (values @ values):
+        if left @ left > rounding + _SHARE_MULTIPLE * share * (values @ values):
             lacking[at] = True
             supplied = np.column_stack([supplied, left / np.linalg.norm(left)])
     return lacking

@@ -156,7 +156,8 @@ def _plane(term: TermFunction) -> list[int]:
 def _surfaces(
     estimator: Estimator, term: TermFunction, observed: Array | None, too_far: float
 ) -> Iterator[Panel]:
-    plane, (covariates, omitted) = _plane(term), _thinned(term, _MOST_SURFACES)
+    plane = _plane(term)
+    covariates, omitted = _thinned(term, _MOST_SURFACES)
     sliced = [at for at in term.numeric if at not in plane]
     places = {at: covariates[at].values for at in term.factors}
     for at, shares in zip(sliced, [*_SLICES, *[(0.5,)] * len(sliced)], strict=False):
@@ -195,7 +196,8 @@ def _nearest_to(fixed: dict[int, float], places: dict[int, Array], term: TermFun
 
 def _far_from(axes: tuple[Covariate, ...], points: Array, too_far: float) -> Array:
     """Mark the grid points that are further than `too_far` from all data, with the grid as the unit square."""
-    empty, reach = np.ones((SIDE, SIDE), dtype=bool), too_far * (SIDE - 1)
+    empty = np.ones((SIDE, SIDE), dtype=bool)
+    reach = too_far * (SIDE - 1)
     across, up = (_bins(own, values, SIDE) for own, values in zip(axes, points.T, strict=True))
     empty[up, across] = False
     if empty.all():
@@ -208,7 +210,8 @@ def _far_from(axes: tuple[Covariate, ...], points: Array, too_far: float) -> Arr
 
 def _spelled(covariate: Covariate, value: float) -> str:
     """Write a value just precisely enough to place it in its range."""
-    shown, span = covariate.shown(np.array([value]))[0], float(np.ptp(covariate.values))
+    shown = covariate.shown(np.array([value]))[0]
+    span = float(np.ptp(covariate.values))
     if covariate.levels:
         return str(shown)
     if covariate.unit == "time":

@@ -30,10 +30,8 @@ def linear_predictors(
     `columns` and `covariance` are in the layout's own columns. Without that the covariances are empty.
     """
     count = max(layout.predictors) + 1
-    values, eta_covariance = (
-        np.zeros((len(rows), count)),
-        np.zeros((len(rows) if covariance else 0, count, count)),
-    )
+    values = np.zeros((len(rows), count))
+    eta_covariance = np.zeros((len(rows) if covariance else 0, count, count))
     middle = covariance.on_pattern() if covariance else None
 
     def fill(run: slice) -> None:

@@ -47,7 +47,8 @@ class Mixture:
         _, count, predictors = self.points.shape
         if not len(rows):
             return np.zeros(0)
-        eta, weights = self.points[rows].reshape(-1, predictors), np.repeat(self.weights[rows], count)
+        eta = self.points[rows].reshape(-1, predictors)
+        weights = np.repeat(self.weights[rows], count)
         values = self.family.cdf(np.repeat(y, count), eta, weights, self.scale).reshape(-1, count)
         masses = np.where(np.isnan(values), 0, self.masses[rows])
         return np.clip(np.sum(masses * np.nan_to_num(values), axis=1) / masses.sum(axis=1), 0, 1)
@@ -60,33 +61,33 @@ def response_quantile(
 
     `eta_covariance`, of shape (n, K, K), is the uncertainty in `eta`. Without it `eta` is taken as known.
     """
-    result, pending = np.full(len(eta), np.nan), np.arange(len(eta))
-    rules = [(1, 1)] if eta_covariance is None else list(pairwise((*_NODES, _NODES[-1])))
-    eta_covariance = (
-        np.broadcast_to(0.0, (*eta.shape, eta.shape[1])) if eta_covariance is None else eta_covariance
-    )
+    result = np.full(len(eta), np.nan)
+    pending = np.arange(len(eta))
+    rules = list(pairwise((*_NODES, _NODES[-1])))
+    if eta_covariance is None:
+        rules = [(1, 1)]
+        eta_covariance = np.broadcast_to(0.0, (*eta.shape, eta.shape[1]))
 
     def solve(counts: tuple[int, int], rows: Array) -> Array:
         """Fill in some rows, and return those that need a finer rule."""
-        own = np.arange(len(rows))
         coarse, fine = (
             Mixture.of(family, eta[rows], eta_covariance[rows], weights[rows], scale, n) for n in counts
         )
-        result[rows] = found = _invert(
-            coarse, probability, *_first_guess(family, eta[rows], weights[rows], scale)
-        )
-        own = own[np.isfinite(found)]
-        # A discrete quantile is only right if the step before it is right too.
-        at = [found[own], *[found[own] - 0.5 / np.maximum(weights[rows[own]], 1)] * family.discrete]
+        centre, spread = _first_guess(family, eta[rows], weights[rows], scale)
+        found = _invert(coarse, probability, centre, spread)
+        result[rows] = found
+        own = np.flatnonzero(np.isfinite(found))
+        at = [found[own]]
+        if family.discrete:  # such a quantile is only right if the step before it is right too
+            at.append(found[own] - 0.5 / np.maximum(weights[rows[own]], 1))
         error = np.max([np.abs(fine.cdf(y, own) - coarse.cdf(y, own)) for y in at], axis=0)
         return rows[own[error > _AGREEMENT * min(probability, 1 - probability)]]
 
     for counts in rules:
         if len(pending):
-            runs = split_rows(len(pending), max(_BLOCK // len(_rule(counts[1], eta.shape[1])[1]), 1))
-            pending = np.concatenate(
-                list(threaded_map(partial(solve, counts), [pending[run] for run in runs]))
-            )
+            nodes = len(_rule(counts[1], eta.shape[1])[1])
+            runs = [pending[run] for run in split_rows(len(pending), max(_BLOCK // nodes, 1))]
+            pending = np.concatenate(list(threaded_map(partial(solve, counts), runs)))
     return result
 
 
@@ -99,14 +100,16 @@ def _rule(count: int, predictors: int) -> tuple[Array, Array]:
     """
     grid = np.linspace(-5.5, 5.5, count)
     first = special.roots_hermitenorm(count) if count < 20 else (grid, np.exp(-(grid**2) / 2))
-    axes = [first, *[special.roots_hermitenorm(min(count, 7 if predictors == 2 else 3))] * (predictors - 1)]
+    later = special.roots_hermitenorm(min(count, 7 if predictors == 2 else 3))
+    axes = [first] + [later] * (predictors - 1)
     nodes, masses = (np.array(list(product(*parts))) for parts in zip(*axes, strict=True))
     return nodes, masses.prod(axis=1)
 
 
 def _lower_roots(eta_covariance: Array) -> Array:
     """Return each row's Cholesky factor, which LAPACK would refuse if a predictor had no variance."""
-    roots, rest = np.zeros(eta_covariance.shape), np.array(eta_covariance)
+    roots = np.zeros(eta_covariance.shape)
+    rest = np.array(eta_covariance)
     for k in range(eta_covariance.shape[1]):
         pivot = rest[:, k, k, None]
         roots[:, k:, k] = np.where(pivot <= 0, 0, rest[:, k:, k] / np.sqrt(pivot))
@@ -116,7 +119,8 @@ def _lower_roots(eta_covariance: Array) -> Array:
 
 def _first_guess(family: Family, eta: Array, weights: Array, scale: float) -> tuple[Array, Array]:
     """Return a typical response and a rough spread."""
-    centre, spread = family.mean(eta), np.sqrt(scale * family.response_variance(eta, weights))
+    centre = family.mean(eta)
+    spread = np.sqrt(scale * family.response_variance(eta, weights))
     centre = np.where(np.isfinite(centre), centre, family.responses(eta)[:, 0])
     spread = np.where(np.isfinite(spread) & (spread > 0), spread, np.where(centre == 0, 1, np.abs(centre)))
     return centre, np.maximum(spread, 4 * EPSILON * np.abs(centre))
@@ -138,7 +142,8 @@ def _invert(mixture: Mixture, probability: float, centre: Array, spread: Array) 
 
 def _bracket_end(mixture: Mixture, probability: float, centre: Array, step: Array) -> Array:
     """Walk in growing steps until the quantile has been passed."""
-    end, rows = centre + 2 * step, np.flatnonzero(np.isfinite(centre))
+    end = centre + 2 * step
+    rows = np.flatnonzero(np.isfinite(centre))
     for count in range(1, 40):
         values = mixture.cdf(end[rows], rows)
         end[rows[np.isnan(values)]] = np.nan
@@ -167,11 +172,17 @@ def _on_lattice(
 ) -> Array:
     """Bisect among the multiples of 1 / `parts`, and accept one at which the function jumps."""
     parts = parts[rows]
-    below, above = np.floor(low[rows] * parts), np.ceil(high[rows] * parts)
-    while len(active := np.flatnonzero(above - below > np.maximum(1, 4 * EPSILON * np.abs(above)))):
+    below = np.floor(low[rows] * parts)
+    above = np.ceil(high[rows] * parts)
+    while True:
+        resolution = np.maximum(1, 4 * EPSILON * np.abs(above))
+        active = np.flatnonzero(above - below > resolution)
+        if not len(active):
+            break
         middle = np.floor((below[active] + above[active]) / 2)
         reached = mixture.cdf(middle / parts[active], rows[active]) >= probability
-        above[active[reached]], below[active[~reached]] = middle[reached], middle[~reached]
+        above[active[reached]] = middle[reached]
+        below[active[~reached]] = middle[~reached]
     before = above / parts - 1e-4 / np.maximum(mixture.weights[rows], 1)
     return np.where(mixture.cdf(before, rows) < probability, above / parts, np.nan)
 
@@ -184,17 +195,22 @@ def _by_false_position(mixture: Mixture, probability: float, rows: Array, low: A
 
     ends = np.array([low[rows], high[rows]])
     values = np.array([excess(end, rows) for end in ends])
-    active, last = np.arange(len(rows)), np.full(len(rows), -1)
+    active = np.arange(len(rows))
+    last = np.full(len(rows), -1)
     for step in range(_MOST_STEPS):
-        (a, b), (under, over) = ends[:, active], values[:, active]
+        a, b = ends[:, active]
+        under, over = values[:, active]
         trial = a + (b - a) * under / (under - over)
         halved = np.where(a == 0, b / (2 + step**2), (a + b) / 2)  # a quantile may be very close to zero
         trial = np.where((a < trial) & (trial < b) & (step % 4 != 3), trial, halved)
         found = excess(trial, rows[active])
         close = np.abs(found) < 1e-9
         side = ((found >= 0) | close).astype(int)
-        values[1 - side, active] /= np.where(side == last[active], 2, 1)
-        ends[side, active], values[side, active], last[active] = trial, found, side
-        if not len(active := active[~close & (b - a > 4 * EPSILON * np.abs(b) + _TINY)]):
+        values[1 - side, active] /= np.where(side == last[active], 2, 1)  # an end that stays put twice
+        ends[side, active] = trial
+        values[side, active] = found
+        last[active] = side
+        active = active[~close & (b - a > 4 * EPSILON * np.abs(b) + _TINY)]
+        if not len(active):
             break
     return ends[1]

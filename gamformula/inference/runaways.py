@@ -71,7 +71,8 @@ def runaway_notes(
     if not suspects:
         return []
     step = design.to_columns @ (posterior.inverse @ (design.to_columns.transposed @ -force))
-    release, factors = _Release(layout, family, columns, step), factor_terms(layout)
+    release = _Release(layout, family, columns, step)
+    factors = factor_terms(layout)
     rows, counts, tallies = data.sum(partial(release.tally, factors))
     notes, nothing = [], np.zeros((0, family.predictors))
     for kind, trouble in enumerate(family.runaways(nothing, nothing)):

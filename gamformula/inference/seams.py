@@ -144,9 +144,11 @@ def _bin(rows: Rows, view: _View, phases: Array, weighted_residuals: Array, weig
     if view.factor:
         factor = rows.variables[view.factor]
         assert isinstance(factor, Factor)
-        cells, levels = cells + count * factor.codes, len(factor.levels)
+        cells = cells + count * factor.codes
+        levels = len(factor.levels)
     multiplier = rows.numbers(view.multiplier) if view.multiplier else 1.0
-    wr, w = multiplier * weighted_residuals, multiplier**2 * weights
+    wr = multiplier * weighted_residuals
+    w = multiplier**2 * weights
     sums = [np.bincount(cells, values, levels * count) for values in (w, w * phases, wr, wr**2, wr * w, w**2)]
     return np.reshape(sums, (len(sums), levels, count)).transpose(1, 0, 2)
 

@@ -35,7 +35,8 @@ def separation_notes(
     running, tallies = data.sum(partial(_tally, layout, family, step, factors))
     for term, (lower, upper, moving, rows) in zip(factors, tallies, strict=True):
         for edge, what in zip((lower, upper), _edges(family), strict=True):
-            if len(pure := np.flatnonzero((edge == rows) & (moving > 0))):
+            pure = np.flatnonzero((edge == rows) & (moving > 0))
+            if len(pure):
                 blamed.append((term, pure))
                 notes.append(_level_note(term, pure, what, recipe))
     if not running:

@@ -47,7 +47,8 @@ def _fingerprints(rows: Rows, response: Response) -> Array:
     hashes = np.zeros(len(rows), dtype=np.uint64)
     for column in _columns(rows, response):
         finite = np.isfinite(column)  # a censored row may have an infinite bound
-        low, high = (column.min(where=finite, initial=np.inf), column.max(where=finite, initial=-np.inf))
+        low = column.min(where=finite, initial=np.inf)
+        high = column.max(where=finite, initial=-np.inf)
         for run in split_rows(len(rows)) if high > low else ():
             shares = np.nan_to_num((column[run] - low) / (high - low), nan=2, posinf=3, neginf=4)
             hashes[run] = pd.util.hash_array(hashes[run] + np.round(shares * _STEPS).astype(np.uint64))

@@ -98,7 +98,8 @@ class RowSums:
 
     @classmethod
     def of(cls, problem: Problem, coefficients: Array, keep: bool) -> "RowSums":
-        rows, columns = problem.totals.rows, problem.to_columns @ coefficients
+        rows = problem.totals.rows
+        columns = problem.to_columns @ coefficients
         sums, eta = problem.shards.sum_predicted(
             columns, partial(_row_sums, problem.family, problem.totals.mean, keep)
         )
@@ -127,22 +128,31 @@ class RowSums:
 
 def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple[Array, list[Array]]:
     response, eta, offset = rows
-    deviance, fitted = family.deviance(response, eta), family.mean(eta)
-    raw, roots, sides = response.y - fitted, np.sqrt(response.weights), family.boundary(response)
+    deviance = family.deviance(response, eta)
+    fitted = family.mean(eta)
+    raw = response.y - fitted
+    roots = np.sqrt(response.weights)
+    sides = family.boundary(response)
     pearson = np.where(raw == 0, 0, raw * raw / family.response_variance(eta, response.weights))
     skewed = isinstance(family, ExponentialFamily) and not family.linear
     null = family.null_deviance(response, eta, offset, mean)
     nearly_perfect = _NEARLY_PERFECT * (family.dispersion or 1) * response.weights
-    ours, flat = roots * raw, roots * (response.y - mean)
+    loss = family.loss(response, eta) if family.loss_is_loglik else deviance
+    skew = 0.0
+    if skewed:
+        skew = np.where(raw == 0, 0, family.log_variance_slope(fitted) * raw).sum()  # type: ignore[attr-defined]
+    perfect = 0 if sides is None else np.count_nonzero((deviance < nearly_perfect) & (sides != 0))
+    from_fit = roots * raw
+    from_mean = roots * (response.y - mean)
     sums = [
-        (family.loss(response, eta) if family.loss_is_loglik else deviance).sum(),
+        loss.sum(),
         deviance.sum(),
         np.nan if null is None else null.sum(),
         pearson.sum(),
-        np.where(raw == 0, 0, family.log_variance_slope(fitted) * raw).sum() if skewed else 0,  # type: ignore[attr-defined]
-        0 if sides is None else np.count_nonzero((deviance < nearly_perfect) & (sides != 0)),
+        skew,
+        perfect,
         family.abandoned(response, eta),
-        *(ours.sum(), ours @ ours, flat.sum(), flat @ flat),
+        *(from_fit.sum(), from_fit @ from_fit, from_mean.sum(), from_mean @ from_mean),
     ]
     return np.array(sums), [eta] if keep else []
 

@@ -52,10 +52,8 @@ def smooth_table(posterior: Posterior, design: Design, residual_df: float) -> pd
     """Tabulate each smooth's degrees of freedom and test."""
     rows = {}
     for term in design.smooths:
-        test, edf = (
-            smooth_test(posterior, design, term, residual_df),
-            posterior.edf[design.internal(term)].sum(),
-        )
+        test = smooth_test(posterior, design, term, residual_df)
+        edf = posterior.edf[design.internal(term)].sum()
         rows[term.label] = (edf, test.df, shown_statistic(test, residual_df), test.p_value)
     return table(rows, ["edf", "ref_df", "statistic", "p_value"])
 

@@ -24,7 +24,8 @@ class CellTable:
 
     def cells(self) -> tuple[list[str], list[tuple[str, ...]], list[str]]:
         """Return the header, the rows and each column's alignment."""
-        header, columns = ["", *self.columns], [self.labels, *self.columns.values()]
+        header = ["", *self.columns]
+        columns = [self.labels, *self.columns.values()]
         alignment = ["left", *["right"] * len(self.columns)]
         if self.p_values:
             name, values = self.p_values

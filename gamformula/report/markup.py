@@ -68,7 +68,8 @@ def as_latex(blocks: Sequence[Block]) -> str:
         return " ".join(text.split()).translate(str.maketrans(_LATEX))
 
     def table(grid: CellTable) -> str:
-        title, body = escape(grid.title), _tabulated(grid, escape, "latex_raw")
+        title = escape(grid.title)
+        body = _tabulated(grid, escape, "latex_raw")
         return f"\\noindent {title}\\par\\smallskip\n\\noindent{body}\\par\\medskip"
 
     return _render(

@@ -54,7 +54,8 @@ class Summary(Report):
         return body + footnotes(self.statistics.missing, self.remarks, self.warnings)
 
     def _coefficients(self, title: str) -> CellTable:
-        table, letter = self.parametric, "z" if self.statistics.scale_known else "t"
+        table = self.parametric
+        letter = "z" if self.statistics.scale_known else "t"
         estimate, error, statistic, p_values = table.to_numpy().T
         cells = aligned(np.append(estimate, error))
         columns = {
@@ -121,7 +122,8 @@ class Summary(Report):
 
     def _glm(self) -> list[Block]:
         stats = self.statistics
-        null, residual = significant(stats.null_deviance, 5), significant(stats.deviance, 5)
+        null = significant(stats.null_deviance, 5)
+        residual = significant(stats.deviance, 5)
         width = max(len(null), len(residual))
         return [
             Paragraph(

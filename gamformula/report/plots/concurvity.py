@@ -14,7 +14,8 @@ _MOST_NUMBERED = 12
 def draw_concurvity(table: pd.DataFrame, measure: str, ax: Any) -> Figure:
     """Draw one of the square tables of ``concurvity(full=False)``, leaving out its diagonal of ones."""
     figure, (own,) = panels(1, ax)
-    values, labels = np.where(np.eye(len(table)), np.nan, table), list(map(plain, table.index))
+    values = np.where(np.eye(len(table)), np.nan, table)
+    labels = list(map(plain, table.index))
     figure.colorbar(own.imshow(values, vmin=0, vmax=1, cmap="Blues"), ax=own, label=f"concurvity ({measure})")
     own.set_xticks(range(len(labels)), labels, rotation=35, ha="right")
     own.set_yticks(range(len(labels)), labels)

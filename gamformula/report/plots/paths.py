@@ -49,7 +49,8 @@ def _draw_path(ax: Axes, path: pd.DataFrame) -> None:
     """Colour and name the largest coefficients; the rest are grey."""
     sizes = path.abs().max().to_numpy()
     order = np.argsort(-sizes)[: int((sizes > 0).sum())]
-    named, rest = order[: len(COLOURS)], order[len(COLOURS) :]
+    named = order[: len(COLOURS)]
+    rest = order[len(COLOURS) :]
     ax.axhline(0, color=GREY, lw=0.6)
     if len(rest):
         ax.plot(path.index, path.to_numpy()[:, rest], color="#CCCCCC", lw=0.8)

@@ -23,7 +23,8 @@ def plot_residuals(
     if qq.empty:
         raise DataError("this fit has no finite residuals to plot")
     figure, (first, second, third, fourth) = panels(4, ax)
-    name, crowding = f"{kind.capitalize()} residual", np.sqrt(max(len(qq), 200) / 200)
+    name = f"{kind.capitalize()} residual"
+    crowding = np.sqrt(max(len(qq), 200) / 200)
     dots: dict[str, Any] = {"s": 14 / np.sqrt(crowding), "color": COLOURS[0], "linewidths": 0}
     guide: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": "--"}
 

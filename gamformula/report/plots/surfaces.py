@@ -31,7 +31,8 @@ def draw_surface(ax: Axes, panel: Panel, levels: Array, about_zero: bool, quanti
     """Draw contours and their colour bar, with any boundary and the data's positions."""
     across, up = panel.axes[:: -1 if _latitude_first(panel) else 1]
     x, y = (positions(axis, panel.table).reshape(SIDE, SIDE) for axis in (across, up))
-    z, outline = panel.table["estimate"].to_numpy().reshape(SIDE, SIDE), None
+    z = panel.table["estimate"].to_numpy().reshape(SIDE, SIDE)
+    outline = None
     if loops := panel.term.boundary:
         outline = PathPatch(_region(loops), facecolor="none", edgecolor="black", linewidth=1, zorder=3)
         ax.add_patch(outline)

@@ -120,8 +120,10 @@ def _draw_residuals(ax: Axes, x: Any, residuals: pd.DataFrame, colour: Any) -> N
 
 def _draw_points(ax: Axes, panel: Panel) -> None:
     (axis,), handles = panel.axes, {}
-    groups, residuals = _groups(panel, panel.table), _groups(panel, panel.residuals)
-    width, crowded = 0.6 / len(groups), len(panel.table) > 2 * _MOST_TICKS
+    groups = _groups(panel, panel.table)
+    residuals = _groups(panel, panel.residuals)
+    width = 0.6 / len(groups)
+    crowded = len(panel.table) > 2 * _MOST_TICKS
     for at, ((levels, group), colour) in enumerate(zip(groups.items(), _colours(len(groups)), strict=True)):
         dodge = width * (at - (len(groups) - 1) / 2)
         x = positions(axis, group) + dodge
@@ -153,7 +155,8 @@ def _frame_finite_levels(ax: Axes, table: pd.DataFrame) -> None:
     """Let the vast interval of a separated level run off the panel, lest it flatten the others."""
     vast = table["se"] > _VAST * table["se"][table["se"] > 0].min()
     if vast.any():
-        low, high = table["lower"][~vast].min(), table["upper"][~vast].max()
+        low = table["lower"][~vast].min()
+        high = table["upper"][~vast].max()
         ax.set_ylim(low - (high - low) / 4, high + (high - low) / 4)
 
 
