@@ -203,15 +203,15 @@ def test_a_bar_shows_only_for_a_slow_fit_in_a_terminal(stream, wanted, patience,
 
 
 def test_an_interrupt_stops_a_pass_early(large, monkeypatch):
-    calls, usual = [], model_data._on_shard
+    calls, usual = [], model_data.Layout.matrices
 
-    def interrupting(*arguments):
+    def interrupting(*arguments, **options):
         calls.append(1)
         if len(calls) == 3:
             signal.raise_signal(signal.SIGINT)
-        return usual(*arguments)
+        return usual(*arguments, **options)
 
-    monkeypatch.setattr(model_data, "_on_shard", interrupting)
+    monkeypatch.setattr(model_data.Layout, "matrices", interrupting)
     monkeypatch.setattr(model_data.Layout, "shard_rows", 100)
     with pytest.raises(KeyboardInterrupt):
         gf.gam("gaussian ~ s(x)", large)

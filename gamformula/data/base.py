@@ -1,12 +1,14 @@
 """The Data interface: a model's evaluated rows, in memory or elsewhere."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from gamformula.bases import Covariates
-from gamformula.families import Response
+from gamformula.families import Family, Response
+from gamformula.fit.totals import Totals
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
 from gamformula.parallel import SHARD_ROWS, split_rows
@@ -29,6 +31,9 @@ class Chunk(NamedTuple):
         return [self.take(run) for run in split_rows(len(self.rows), most)] if len(self.rows) else []
 
 
+Change = Callable[[Chunk], Chunk]
+
+
 def thinning(rows: int, every: int) -> Array:
     """Choose one row in each run of `every`, at random lest the order of the rows be periodic."""
     starts = np.arange(0, rows - every + 1, every)
@@ -36,10 +41,11 @@ def thinning(rows: int, every: int) -> Array:
 
 
 class Data(Protocol):
-    """All the rows of a fit. `local` says whether they are in this process."""
+    """All the rows of a fit."""
 
     @property
-    def local(self) -> bool: ...
+    def whole(self) -> Chunk | None:
+        """The rows as one chunk, which a fit keeps for its residuals; None if they are not in this process."""
 
     def sum(self, function: Callable[[Chunk], Result], most: int = SHARD_ROWS) -> Result:
         """Apply a function to chunks of at most `most` rows, and `combine` the results."""
@@ -49,3 +55,15 @@ class Data(Protocol):
 
     def thinned(self, every: int) -> "Data":
         """Return about one row in `every`, and perhaps more of those that have rare levels."""
+
+    def changed(self, change: Change) -> "Data":
+        """Return the same covariates with another response or offset, which `change` gives row by row."""
+
+
+def totals_of(data: Data, family: Family) -> Totals:
+    """Take a pass over the rows for their `Totals`."""
+    return data.sum(partial(_chunk_totals, family))
+
+
+def _chunk_totals(family: Family, chunk: Chunk) -> Totals:
+    return Totals.of(family, chunk.response)

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
 from gamformula.bases import Covariates
-from gamformula.data.base import Chunk, Keys, Result, thinning
+from gamformula.data.base import Change, Chunk, Data, Keys, Result, thinning, totals_of
+from gamformula.data.source import Census, Request, Sample
+from gamformula.families import Family
 from gamformula.fit.shards import combine
 from gamformula.formula.rows import points
+from gamformula.formula.table import Table
 from gamformula.formula.values import Factor
 from gamformula.linalg import Array
 from gamformula.parallel import SHARD_ROWS, threaded_map
@@ -18,11 +22,40 @@ _ROWS_PER_LEVEL = 100
 
 
 @dataclass(frozen=True)
+class LocalSource:
+    """A table in this process as the `Source` of a fit. Its sample is all of its usable rows."""
+
+    data: Any
+
+    def require_memory(self, need: str) -> None:
+        pass
+
+    def check_family(self, family: Family) -> None:
+        pass
+
+    @cached_property
+    def table(self) -> Table:
+        return Table(self.data)
+
+    def narrowed(self, request: Request) -> "LocalSource":
+        return self  # a `Table` reads only the columns that are asked for
+
+    def sample(self, request: Request) -> Sample:
+        return Sample.of(self.table, request)
+
+    def census(self, request: Request, sample: Sample, family: Family) -> Census:
+        data = LocalData(Chunk(sample.frame.rows, sample.response))
+        return Census(data, totals_of(data, family), sample.frame.missing, [])
+
+    def check_beyond_sample(self, data: Data, check: Callable[[Data], None]) -> None:
+        pass
+
+
+@dataclass(frozen=True)
 class LocalData:
     """Rows in this process, worked on by a thread per core."""
 
     whole: Chunk
-    local = True
 
     def sum(self, function: Callable[[Chunk], Result], most: int = SHARD_ROWS) -> Result:
         chunks = self.whole.split(most)
@@ -32,18 +65,28 @@ class LocalData:
         def one(keys: Keys) -> Covariates:
             return Covariates.of(points(self.whole.rows, keys)).thinned()
 
-        many = SHARD_ROWS < len(self.whole.rows) < 200 * SHARD_ROWS  # beyond that, memory matters more
-        return dict(zip(wanted, threaded_map(one, wanted) if many else map(one, wanted), strict=True))
+        threaded = SHARD_ROWS < len(self.whole.rows) < 200 * SHARD_ROWS  # beyond that, memory matters more
+        summaries = threaded_map(one, wanted) if threaded else map(one, wanted)
+        return dict(zip(wanted, summaries, strict=True))
 
     def thinned(self, every: int) -> "LocalData":
         chosen = thinning(len(self.whole.rows), every)
-        factors = (column for column in self.whole.rows.variables.values() if isinstance(column, Factor))
-        extras = (rows for factor in factors if len(rows := _of_rare_levels(factor, every)) < len(chosen) / 2)
-        return LocalData(self.whole.take(reduce(np.union1d, filter(len, extras), chosen)))
+        most_extra = len(chosen) / 2
+        for column in self.whole.rows.variables.values():
+            if isinstance(column, Factor):
+                extra = _of_rare_levels(column, every)
+                if 0 < len(extra) < most_extra:
+                    chosen = np.union1d(chosen, extra)
+        return LocalData(self.whole.take(chosen))
+
+    def changed(self, change: Change) -> "LocalData":
+        return LocalData(change(self.whole))
 
 
 def _of_rare_levels(factor: Factor, every: int) -> Array:
     """Choose enough rows to estimate each level that thinning would all but lose."""
     counts = np.bincount(factor.codes)
-    rows = np.flatnonzero((counts < _ROWS_PER_LEVEL * every)[factor.codes])
-    return rows[np.random.default_rng(0).random(len(rows)) * counts[factor.codes[rows]] < _ROWS_PER_LEVEL]
+    rare = counts < _ROWS_PER_LEVEL * every
+    rows = np.flatnonzero(rare[factor.codes])
+    draws = np.random.default_rng(0).random(len(rows))
+    return rows[draws * counts[factor.codes[rows]] < _ROWS_PER_LEVEL]

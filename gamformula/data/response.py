@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import UnsuitableData, collecting, listing
-from gamformula.families import Binomial, CoxPH, Family, Response
+from gamformula.families import Binomial, Family, Response
 from gamformula.formula.frame import ModelFrame, build_frame
 from gamformula.formula.levels import parse_number
 from gamformula.formula.roles import lookalikes
@@ -20,32 +20,74 @@ from gamformula.formula.values import Column, Factor, as_factor, as_numeric
 from gamformula.linalg import Array
 
 
+class ResponseRules:
+    """What a family allows in a model frame. These are the usual rules.
+
+    Attributes
+    ----------
+    survival : bool
+        Whether the formula may call ``Surv`` and ``strata``.
+    """
+
+    survival = False
+
+    def informs_when_constant(self, response: Response) -> bool:
+        """Whether there would be something to fit even if `y` were the same in every row."""
+        return False
+
+
+_USUAL_RULES = ResponseRules()
+
+
+def counts_trials(family: Family) -> bool:
+    """Whether a family's response is successes out of trials, so that a row with no trials is absent."""
+    return isinstance(family, Binomial)
+
+
 def frame_with_response(
-    formula: Formula, table: Table, uses: Sequence[Use], family: Family, **arguments: Any
+    formula: Formula,
+    table: Table,
+    uses: Sequence[Use],
+    family: Family,
+    rules: ResponseRules = _USUAL_RULES,
+    **arguments: Any,
 ) -> tuple[ModelFrame, Response, list[str]]:
     """Build the model frame and check its response. Also return the warnings so far.
 
     `arguments` go to `build_frame`.
     """
-    node, cox = formula.response, isinstance(family, CoxPH)
-    for part in () if cox else (node, *(use.node for use in uses)):
-        if is_call(part, "Surv") or is_call(part, "strata"):
-            raise part.error(f'{part.label} needs gf.gam with family="cox.ph", not {family.name}')
-
+    node = formula.response
+    if not rules.survival:
+        _refuse_survival_calls([node, *(use.node for use in uses)], family)
     with collecting() as notes:
-        frame = build_frame(formula, table, uses, trials=isinstance(family, Binomial), **arguments)
+        frame = build_frame(formula, table, uses, trials=counts_trials(family), **arguments)
     frame.notes.extend(notes)
     levels = response_levels(node, frame.response, family)
     response = read_response(node, frame.response, frame.weights, frame.index, family, levels)
-    low, high, sides = response.y.min(), response.y.max(), family.boundary(response.take(slice(1)))
-    if (size := max(-low, high)) and not 1e-50 < size < 1e50:
+    low, high = response.y.min(), response.y.max()
+    size = max(-low, high)
+    if size and not 1e-50 < size < 1e50:
         raise node.data_error(f"the response reaches {size:g} in size; rescale it to be nearer 1")
-    matched = cox and response.extra is not None and not response.extra[:, 0].all()  # as in case-control sets
-    if low == high and not matched and (not np.ptp(frame.rows.offset) or (sides is not None and sides.any())):
-        column = frame.response
-        value = repr(column.levels[column.codes[0]]) if isinstance(column, Factor) else f"{low:g}"
-        raise node.data_error(f"the response {node.label} is constant: it is {value} in every usable row")
+    if low == high and not rules.informs_when_constant(response):
+        _refuse_constant(node, frame, response, family)
     return frame, response, frame.notes + doubts(node, family, response)
+
+
+def _refuse_survival_calls(nodes: list[Node], family: Family) -> None:
+    for node in nodes:
+        if is_call(node, "Surv") or is_call(node, "strata"):
+            raise node.error(f'{node.label} needs gf.gam with family="cox.ph", not {family.name}')
+
+
+def _refuse_constant(node: Node, frame: ModelFrame, response: Response, family: Family) -> None:
+    """Refuse a constant response, unless a varying offset leaves something to fit."""
+    edges = family.boundary(response.take(slice(1)))
+    at_edge = edges is not None and edges.any()
+    if np.ptp(frame.rows.offset) and not at_edge:
+        return
+    column = frame.response
+    value = repr(column.levels[column.codes[0]]) if isinstance(column, Factor) else f"{response.y.min():g}"
+    raise node.data_error(f"the response {node.label} is constant: it is {value} in every usable row")
 
 
 def doubts(node: Node, family: Family, response: Response) -> list[str]:
@@ -62,9 +104,8 @@ def response_levels(node: Node, column: Column, family: Family) -> tuple[str, ..
         if not isinstance(column, Factor) or (column.kind == "logical" and not family.categorical):
             return ()
         levels = column.drop_unused().levels
-        outcomes = family.categorical or (
-            isinstance(family, Binomial) and len(levels) <= 2 and column.kind != "text"
-        )
+        binary = counts_trials(family) and len(levels) <= 2 and column.kind != "text"
+        outcomes = family.categorical or binary
         numbers = any(not np.isnan(parse_number(level.replace(",", "."))) for level in levels)
         if numbers and not outcomes and column.kind not in ("factor", "ordered"):
             return ()
@@ -82,10 +123,14 @@ def read_response(
     """Have the family check an evaluated response."""
     with node.blamed(index):
         y = as_factor(column).recode(levels).codes.astype(float) if levels else as_numeric(column).values
-        return family.check(y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y, weights, levels)
+        if y.ndim == 2 and y.shape[1] == 1:
+            y = y[:, 0]
+        return family.check(y, weights, levels)
 
 
 def outcome_remarks(formula: Formula, frame: ModelFrame, family: Family) -> list[str]:
     """Say which of a text response's two values counts as success."""
-    levels = response_levels(formula.response, frame.response, family) if isinstance(family, Binomial) else ()
+    if not counts_trials(family):
+        return []
+    levels = response_levels(formula.response, frame.response, family)
     return [f"Modelling the probability that {formula.response.label} is {levels[-1]!r}"] if levels else []

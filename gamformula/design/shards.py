@@ -5,7 +5,6 @@ from functools import partial
 from typing import TypeVar
 
 from gamformula.data.base import Chunk, Data
-from gamformula.data.local import LocalData
 from gamformula.design.columns import Moments
 from gamformula.design.layout import Layout
 from gamformula.fit.shards import Predicted, Shard
@@ -22,7 +21,7 @@ class ModelShards:
     def __init__(self, data: Data, layout: Layout, keep: bool = True) -> None:
         self.data = data
         self.layout = layout
-        self._kept: dict[int, Shard] | None = {} if data.local and keep else None
+        self._kept: dict[int, Shard] | None = {} if keep and data.whole is not None else None
 
     def sum(self, function: Callable[[Shard], Result]) -> Result:
         work = partial(_on_shard, function, self.layout, self._kept)
@@ -37,7 +36,7 @@ class ModelShards:
         return self.data.sum(work, self.layout.shard_rows)
 
     def row(self, position: int) -> Shard:
-        assert isinstance(self.data, LocalData)
+        assert self.data.whole is not None
         chunk = self.data.whole.take(slice(position, position + 1))
         return _evaluated(self.layout, None, chunk, measure=False)[0]
 

@@ -4,15 +4,7 @@ Each pass is a fresh task graph over the frame, so a lost worker costs only the 
 """
 
 from gamformula.data.distributed.data import DaskData
-from gamformula.data.distributed.frames import check_by_row, is_distributed, narrowed
-from gamformula.data.distributed.strings import check_text
-from gamformula.data.distributed.witnessing import witnesses
+from gamformula.data.distributed.frames import is_distributed
+from gamformula.data.distributed.source import DaskSource
 
-__all__ = [
-    "DaskData",
-    "check_by_row",
-    "check_text",
-    "is_distributed",
-    "narrowed",
-    "witnesses",
-]
+__all__ = ["DaskData", "DaskSource", "is_distributed"]

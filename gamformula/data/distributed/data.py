@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from gamformula.bases import Covariates
-from gamformula.data.base import Chunk, Keys, thinning
+from gamformula.data.base import Change, Chunk, Keys, thinning
+from gamformula.data.changed import ChangedData
 from gamformula.data.distributed.summaries import merge_summaries
 from gamformula.data.distributed.tasks import each_partition, mapped, scratch_space, total
-from gamformula.data.response import doubts, read_response
+from gamformula.data.response import counts_trials, doubts, read_response
 from gamformula.errors import DataError
-from gamformula.families import Binomial, Family
+from gamformula.families import Family
 from gamformula.fit.shards import combine
 from gamformula.fit.totals import Totals
 from gamformula.formula.recipe import Recipe
@@ -51,16 +52,13 @@ class _Reader:
         with scratch_space() if len(part) > SHARD_ROWS else nullcontext():
             for run in split_rows(len(part), _SHARDS_AT_ONCE * most):
                 rows, column, weights, index, missing = self.recipe.training_rows(
-                    part.iloc[run], self.response, isinstance(self.family, Binomial)
+                    part.iloc[run], self.response, counts_trials(self.family)
                 )
                 if not len(rows):
                     yield None, missing
                     continue
-                chunk = Chunk(
-                    rows, read_response(self.response, column, weights, index, self.family, self.levels)
-                )
-                present = chunk.response.weights > 0
-                yield chunk if present.all() else chunk.take(present) if present.any() else None, missing
+                response = read_response(self.response, column, weights, index, self.family, self.levels)
+                yield _with_weight(Chunk(rows, response)), missing
 
     def sum(self, function: Callable[[Chunk], Any], most: int, part: pd.DataFrame) -> Any:
         chunks = (chunk for whole, _ in self._slices(part, most) if whole for chunk in whole.split(most))
@@ -70,22 +68,26 @@ class _Reader:
         return self.sum(lambda chunk: (function(chunk), _checksums(chunk)), most, part)
 
     def census(self, part: pd.DataFrame) -> tuple[int, Totals | None, list[str]]:
-        found = (
-            (
-                missing,
-                Totals.of(self.family, chunk.response),
-                doubts(self.response, self.family, chunk.response),
-            )
-            if chunk
-            else (missing, None, [])
-            for chunk, missing in self._slices(part, SHARD_ROWS)
-        )
-        missing, totals, notes = reduce(combine, found)
-        return missing, totals, notes[:1]
+        missing, totals = 0, None
+        notes: list[str] = []
+        for chunk, dropped in self._slices(part, SHARD_ROWS):
+            missing += dropped
+            if chunk:
+                totals = combine(totals, Totals.of(self.family, chunk.response))
+                notes = notes or doubts(self.response, self.family, chunk.response)
+        return missing, totals, notes
 
     def summarise(self, wanted: Sequence[Keys], part: pd.DataFrame) -> list[Covariates | None]:
         found = self.sum(lambda chunk: tuple([points(chunk.rows, keys)] for keys in wanted), SHARD_ROWS, part)
         return [Covariates.of(np.vstack(runs)) for runs in found] if found else [None] * len(wanted)
+
+
+def _with_weight(chunk: Chunk) -> Chunk | None:
+    """Keep the rows of positive weight, if there are any."""
+    present = chunk.response.weights > 0
+    if present.all():
+        return chunk
+    return chunk.take(present) if present.any() else None
 
 
 def _checksums(chunk: Chunk) -> Array:
@@ -104,7 +106,7 @@ class DaskData:
     frame: Any
     reader: _Reader
     _first: dict[str, Array] = field(default_factory=dict)  # what the first pass saw
-    local = False
+    whole = None
 
     @classmethod
     def of(
@@ -135,6 +137,9 @@ class DaskData:
 
     def thinned(self, every: int) -> "DaskData":
         return DaskData(mapped(partial(_thinned, every), self.frame, self.frame._meta).persist(), self.reader)
+
+    def changed(self, change: Change) -> ChangedData:
+        return ChangedData(self, change)
 
     def summarise(self, wanted: Sequence[Keys]) -> Mapping[Keys, Covariates]:
         import dask

@@ -1,19 +1,17 @@
 """What can be fitted by partition, and the columns that it needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gamformula.data.source import Request
 from gamformula.errors import DataError, FormulaError
-from gamformula.families import Family
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.functions import NAMED_CONSTANTS
 from gamformula.formula.recipe import Recipe
-from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Call, Name, Node
-from gamformula.formula.terms import Formula
 from gamformula.linalg import Array
 
 # Functions whose result for a row depends on all the other rows.
@@ -41,37 +39,33 @@ def is_distributed(data: Any) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "map_partitions") and data.ndim == 2
 
 
-def narrowed(
-    frame: Any,
-    formula: Formula,
-    uses: Sequence[Use],
-    family: Family,
-    env: Mapping[str, Any],
-    arguments: Mapping[str, Any],
-) -> Any:
-    """Refuse what cannot be done by partition, and keep only the columns that the model names."""
-    if not family.row_sum:
-        raise DataError(
-            f"the {family.name} likelihood is not a sum over rows, so it cannot be fitted on Dask. Pass data.compute()."
-        )
-    for name, given in arguments.items():
+def check_request(request: Request) -> None:
+    """Refuse what cannot be evaluated partition by partition."""
+    for name, given in request.arguments.items():
         if not (given is None or isinstance(given, str)):
             raise DataError(f"with a Dask DataFrame, `{name}` must be the name of a column")
-    nodes = [node for root in expressions(formula, uses) for node in root.walk()]
-    for node in nodes:
-        if (
-            isinstance(node, Call)
-            and node.function.name.removeprefix("np.") in _GLOBAL
-            and not _is_explicit(node, env)
-        ):
+    for node in _nodes(request):
+        if not isinstance(node, Call):
+            continue
+        if node.function.name.removeprefix("np.") in _GLOBAL and not _is_explicit(node, request.env):
             raise node.error(
                 f"{node.function.name}() learns from all rows at once, which a Dask DataFrame does not allow. "
                 "Use s(), or compute the column first."
             )
-    named = {node.name for node in nodes if isinstance(node, Name)} | set(arguments.values())
-    # A misspelling is best reported with all columns in view.
-    unknown = named - {None, *map(str, frame.columns), *env, *NAMED_CONSTANTS}
-    return frame if unknown else frame[[name for name in frame.columns if str(name) in named]]
+
+
+def needed_columns(frame: Any, request: Request) -> Any:
+    """Keep only the columns that the model names."""
+    named = {node.name for node in _nodes(request) if isinstance(node, Name)}
+    named |= set(request.arguments.values())
+    unknown = named - {None, *map(str, frame.columns), *request.env, *NAMED_CONSTANTS}
+    if unknown:  # a misspelling is best reported with all columns in view
+        return frame
+    return frame[[name for name in frame.columns if str(name) in named]]
+
+
+def _nodes(request: Request) -> list[Node]:
+    return [node for root in expressions(request) for node in root.walk()]
 
 
 def _is_explicit(node: Call, env: Mapping[str, Any]) -> bool:
@@ -110,6 +104,7 @@ def check_by_row(recipe: Recipe) -> None:
             )
 
 
-def expressions(formula: Formula, uses: Sequence[Use]) -> list[Node]:
+def expressions(request: Request) -> list[Node]:
     """List all that a model evaluates, the response first."""
-    return [formula.response, *formula.offsets, *(use.node for use in uses)]
+    formula = request.formula
+    return [formula.response, *formula.offsets, *(use.node for use in request.uses)]

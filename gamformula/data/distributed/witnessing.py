@@ -1,6 +1,6 @@
 """The few rows that stand for a whole frame while a model is set up."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,15 +10,15 @@ import pandas as pd
 
 from gamformula.data.distributed.frames import expressions
 from gamformula.data.distributed.tasks import each_partition, total
+from gamformula.data.response import counts_trials
+from gamformula.data.source import Request
 from gamformula.errors import DataError, FormulaError, listing
-from gamformula.families import Binomial, Family
 from gamformula.formula import comparisons
 from gamformula.formula.evaluate import PartialEvaluator
 from gamformula.formula.reading import mentioned, names_in, usable_rows, with_trials
 from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Call, Chain, Name, Node
 from gamformula.formula.table import Table
-from gamformula.formula.terms import Formula
 from gamformula.formula.values import Column, Factor, Numeric, is_whole
 from gamformula.linalg import Array
 
@@ -37,28 +37,21 @@ class _Found(NamedTuple):
     rows: int
 
 
-def witnesses(
-    frame: Any,
-    formula: Formula,
-    uses: Sequence[Use],
-    family: Family,
-    env: dict[str, Any],
-    arguments: Mapping[str, Any],
-) -> tuple[pd.DataFrame, int]:
+def witnesses(frame: Any, request: Request) -> tuple[pd.DataFrame, int]:
     """Gather a few rows from which the usual model frame learns what it would from them all.
 
     They show every level of every factor, and the extremes of every number. Also count the usable rows.
     """
-    response = Use(formula.response, "group" if family.categorical else "by")
-    roots = expressions(formula, uses)
+    response = Use(request.formula.response, "group" if request.family.categorical else "by")
+    roots = expressions(request)
     inner = [Use(node, "group") for root in roots for node in _inner_factors(root)]
     pick = partial(
         _witnesses,
         roots,
-        [*uses, response, *inner],
-        mentioned(env, roots, frame.columns),
-        dict(arguments),
-        isinstance(family, Binomial),
+        [*request.uses, response, *inner],
+        mentioned(request.env, roots, frame.columns),
+        request.arguments,
+        counts_trials(request.family),
         max(_SAMPLE // frame.npartitions, _LEAST_SAMPLE),
     )
     found = total(each_partition(pick, frame), partial(_gathered, pick))

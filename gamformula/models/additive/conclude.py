@@ -4,81 +4,41 @@ from dataclasses import replace
 
 import numpy as np
 
-from gamformula.data.local import LocalData
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.shapes import shape_remarks
 from gamformula.design.shards import ModelShards
-from gamformula.families import Family, Gaussian
+from gamformula.families import Family
 from gamformula.fit import pirls
 from gamformula.fit.criteria import Laplace
 from gamformula.fit.descent import Iterate
-from gamformula.fit.problem import Problem
+from gamformula.fit.error_structure import ErrorStructure
+from gamformula.fit.factory import make_problem
 from gamformula.formula.coding import INTERCEPT, CodedTerm
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.runaways import runaway_notes
 from gamformula.inference.seams import check_seams
 from gamformula.inference.separation import separation_notes
 from gamformula.inference.statistics import RowSums, Statistics, residuals
+from gamformula.linalg import Array
 from gamformula.matrix import Transform
 from gamformula.models.additive.derived import OnDemand
-from gamformula.models.additive.engine import FitOptions, Optimum
+from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.model import Model, Resumable, Training
-from gamformula.models.additive.prepare import Prepared
+from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
 
 def conclude(
     prepared: Prepared, optimum: Optimum, options: FitOptions
 ) -> tuple[Model, OnDemand, Training | None, Resumable]:
     """Take a last pass over the rows, and gather all that a result reports."""
-    design, problem, best, data = optimum.design, optimum.problem, optimum.best, prepared.data
-    family, coefficients = problem.family, optimum.coefficients
-    sums = RowSums.of(problem, coefficients, keep=data.local)
-    if not np.isfinite(sums.loss):  # that last step left the family's range
-        sums = RowSums.of(problem, coefficients := best.surrogate.model.coefficients, keep=data.local)
-    if errors := options.errors:  # only the likelihood and the scale come from the whitened rows
-        plain = Problem(ModelShards(data, design.layout), family, design.to_columns, prepared.totals)
-        sums = replace(RowSums.of(plain, coefficients, keep=True), loss=sums.loss, pearson=sums.pearson)
-
-    # Away from an optimum, the observed information can be indefinite and give negative degrees of freedom.
-    observed = family.canonical or not (family.fisher or best.failure)
-    model = best.surrogate.model if observed else problem.quadratic(coefficients, expected=True)
-    solution = pirls.damped(model, design.penalty.at(best.log_sp))
-    binding = solution.face.binding if solution.face else None
-    unit = Posterior(coefficients, solution.model.information, design.penalty, best.log_sp, 1.0, binding)
-    scale = options.scale or sums.scale(problem.totals.rows, unit.edf.sum(), fletcher=options.kind == "gam")
-    posterior = replace(unit, scale=scale)
-    check_seams(
-        data, prepared.sample, prepared.specs, design, family, posterior, errors.rho if errors else 0.0
-    )
-
-    separation = runaway_notes(problem, data, design, posterior, prepared.recipe)
-    if sums.perfect:
-        separation += separation_notes(problem, data, design, posterior, prepared.recipe)
-    family_notes = [*optimum.notes, *family.notes()]
-    # The Cox and ordered families find their own separation, and report it only among their notes.
-    separated = bool(separation) or any(note.startswith("separation") for note in family_notes)
-    notes = [*prepared.notes, *family_notes, *_convergence_notes(best, family), *separation]
-    if sums.abandoned:
-        notes.append(
-            f"the fit gives up on {sums.abandoned:,} of the rows: their fitted means are over a million times their "
-            f"responses, which costs little in the {family.name} family. The usual cause is a covariate with a "
-            'long tail. Take its logarithm, or use bs="cr" or family="Gamma".'
-        )
-    if np.isnan(scale):
-        notes.append(
-            "the model has a coefficient for every row, so no standard errors or tests can be computed."
-        )
-    training = None
-    if isinstance(data, LocalData):
-        training = Training(
-            data.whole.rows,
-            data.whole.response,
-            prepared.index,
-            sums.eta,
-            errors.correlations if errors else None,
-        )
-    fitted = Model(
+    design, family, errors = optimum.design, optimum.problem.family, options.errors
+    coefficients, sums = _last_pass(prepared, optimum, errors)
+    posterior = _posterior(optimum, options, coefficients, sums)
+    check_seams(prepared.data, prepared.sample, prepared.specs, design, family, posterior, errors.rho)
+    notes, separated = _warnings(prepared, optimum, posterior, sums)
+    training = _training(prepared, sums, errors)
+    model = Model(
         options.kind,
         "\n".join(formula.text for formula in prepared.formulas),
         family,
@@ -88,12 +48,76 @@ def conclude(
         _statistics(prepared, optimum, posterior, sums, training, options),
         (*prepared.remarks, *shape_remarks(prepared.specs, family.link.name)),
         tuple(dict.fromkeys(notes)),
-        rho=errors.rho if errors else 0.0,
-        rho_estimated=bool(errors and errors.estimated),
+        rho=errors.rho,
+        rho_estimated=errors.estimated,
         separated=separated,
     )
-    resumable = Resumable(data, best)
-    return fitted, OnDemand(fitted, resumable), training, resumable
+    resumable = Resumable(prepared.data, optimum.best)
+    return model, OnDemand(model, resumable), training, resumable
+
+
+def _last_pass(prepared: Prepared, optimum: Optimum, errors: ErrorStructure) -> tuple[Array, RowSums]:
+    """Return the final coefficients, and the sums over the rows at those."""
+    problem, coefficients = optimum.problem, optimum.coefficients
+    keep = prepared.data.whole is not None  # the linear predictors are kept if the rows are
+    sums = RowSums.of(problem, coefficients, keep)
+    if not np.isfinite(sums.loss):  # the search's last step left the family's range
+        coefficients = optimum.best.surrogate.model.coefficients
+        sums = RowSums.of(problem, coefficients, keep)
+    if errors.independent:
+        return coefficients, sums
+    # Only the likelihood and the scale come from the whitened rows.
+    shards = ModelShards(prepared.data, optimum.design.layout)
+    unwhitened = make_problem(shards, problem.family, problem.to_columns, prepared.totals)
+    plain = RowSums.of(unwhitened, coefficients, keep)
+    return coefficients, replace(plain, loss=sums.loss, pearson=sums.pearson)
+
+
+def _posterior(optimum: Optimum, options: FitOptions, coefficients: Array, sums: RowSums) -> Posterior:
+    """Return the Gaussian approximation β | y ~ N(β̂, (XᵀWX + S)⁻¹·scale)."""
+    problem, best, penalty = optimum.problem, optimum.best, optimum.design.penalty
+    # Away from an optimum, the observed information can be indefinite and give negative degrees of freedom.
+    observed = problem.family.canonical or not (problem.family.fisher or best.failure)
+    model = best.surrogate.model if observed else problem.quadratic(coefficients, expected=True)
+    solution = pirls.damped(model, penalty.at(best.log_sp))
+    binding = solution.face.binding if solution.face else None
+    unit = Posterior(coefficients, solution.model.information, penalty, best.log_sp, 1.0, binding)
+    scale = options.scale or sums.scale(problem.totals.rows, unit.edf.sum(), fletcher=options.kind == "gam")
+    return replace(unit, scale=scale)
+
+
+def _training(prepared: Prepared, sums: RowSums, errors: ErrorStructure) -> Training | None:
+    """Return the rows that the fit keeps for its residuals, if the data gives any."""
+    kept = prepared.data.whole
+    if kept is None:
+        return None
+    return Training(kept.rows, kept.response, prepared.index, sums.eta, getattr(errors, "correlations", None))
+
+
+def _warnings(
+    prepared: Prepared, optimum: Optimum, posterior: Posterior, sums: RowSums
+) -> tuple[list[str], bool]:
+    """Return the fit's warnings, and whether any says that the best coefficients are infinite."""
+    problem, design, family = optimum.problem, optimum.design, optimum.problem.family
+    separation = runaway_notes(problem, prepared.data, design, posterior, prepared.recipe)
+    if sums.perfect:
+        separation += separation_notes(problem, prepared.data, design, posterior, prepared.recipe)
+    family_notes = family.notes()
+    # The ordered family finds its own separation, and reports it only among its notes.
+    family_separated = any(note.startswith("separation") for note in family_notes)
+    convergence = _convergence_notes(optimum.best, family)
+    notes = [*prepared.notes, *optimum.notes, *family_notes, *convergence, *separation]
+    if sums.abandoned:
+        notes.append(
+            f"the fit gives up on {sums.abandoned:,} of the rows: their fitted means are over a million times their "
+            f"responses, which costs little in the {family.name} family. The usual cause is a covariate with a "
+            'long tail. Take its logarithm, or use bs="cr" or family="Gamma".'
+        )
+    if np.isnan(posterior.scale):
+        notes.append(
+            "the model has a coefficient for every row, so no standard errors or tests can be computed."
+        )
+    return notes, bool(separation) or optimum.separated or family_separated
 
 
 def _convergence_notes(best: Iterate, family: Family) -> list[str]:
@@ -128,14 +152,7 @@ def _statistics(
         null = _null_deviance(prepared, family, intercept)
     unexplained = sums.unexplained / np.float64(sums.total) if smooth else sums.deviance / np.float64(null)
     r_squared = 1 - unexplained * (rows - intercept) / np.float64(rows - edf)
-    # R's likelihoods use whichever estimate of the scale the fitting method produced.
-    scale = posterior.scale if smooth else sums.deviance / totals.weight
-    if isinstance(family, Gaussian):
-        scale = options.scale or sums.loss / rows
-    elif smooth and isinstance(criterion, Laplace):
-        scale = criterion.best_scale(
-            sums.deviance + posterior.total_penalty.roughness(posterior.coefficients) + 1e-300
-        )
+    scale = _likelihood_scale(optimum, options, posterior, sums)
     quantiles = []
     if options.kind == "lm" and training:
         weighted = residuals(family, training.response, training.eta, "pearson")
@@ -160,13 +177,26 @@ def _statistics(
     )
 
 
+def _likelihood_scale(optimum: Optimum, options: FitOptions, posterior: Posterior, sums: RowSums) -> float:
+    """Return the scale in R's log-likelihood: as a rule, whichever estimate the fitting method produced."""
+    totals, criterion = optimum.problem.totals, optimum.best.surrogate.criterion
+    own = hooks_for(optimum.problem.family).likelihood_scale(options, sums, totals.rows)
+    if own is not None:
+        return own
+    if options.kind != "gam":
+        return sums.deviance / totals.weight
+    if not isinstance(criterion, Laplace):
+        return posterior.scale
+    penalised_deviance = sums.deviance + posterior.total_penalty.roughness(posterior.coefficients)
+    return criterion.best_scale(penalised_deviance + 1e-300)
+
+
 def _null_deviance(prepared: Prepared, family: Family, intercept: bool) -> float:
     """Return the deviance of the model that keeps only the offsets and any intercepts."""
     count = family.predictors
     terms = [CodedTerm(f"{INTERCEPT}{k}", (), (INTERCEPT,)) for k in range(count)]
     sources = [ParametricColumns((term,), np.zeros(1), np.eye(1), np.zeros(1, dtype=bool)) for term in terms]
     shards = ModelShards(prepared.data, Layout.of(sources, range(count), prepared.layout.offsets))
-    problem = Problem(shards, family, Transform(()), prepared.totals)
-    return RowSums.of(
-        problem, pirls.unpenalised_fit(problem, count) if intercept else np.zeros(count), False
-    ).deviance
+    problem = make_problem(shards, family, Transform(()), prepared.totals)
+    intercepts = pirls.unpenalised_fit(problem, count) if intercept else np.zeros(count)
+    return RowSums.of(problem, intercepts, keep=False).deviance

@@ -1,17 +1,13 @@
-"""What is particular to the formula of a Cox model: its response, its strata and its lack of an intercept."""
+"""What is particular to the formula of a Cox model: its response and its strata."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gamformula.families import Response
-from gamformula.families.cox import status_and_strata
-from gamformula.formula.coding import INTERCEPT
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.reading import names_in
 from gamformula.formula.recipe import Recipe
-from gamformula.formula.rows import Rows
 from gamformula.formula.survival import is_call
 from gamformula.formula.syntax import Call, Name, Node, quote_name
 from gamformula.formula.table import Table
@@ -73,24 +69,3 @@ def strata_key(recipe: Recipe) -> str | None:
     return next(
         (key for key, use in recipe.uses.items() if use.role == "term" and is_call(use.node, "strata")), None
     )
-
-
-def stratified(response: Response, rows: Rows, recipe: Recipe) -> Response:
-    """Give each row of a response its stratum."""
-    if (key := strata_key(recipe)) is None:
-        return response
-    return replace(response, extra=np.column_stack([status_and_strata(response)[0], rows.codes(key)]))
-
-
-def absorbed_terms(recipe: Recipe) -> list[str]:
-    """Name the intercept and the strata, which the baseline hazards take the place of."""
-    key = strata_key(recipe)
-    return [INTERCEPT] if key is None else [INTERCEPT, recipe.uses[key].node.label]
-
-
-def survival_remarks(formula: Formula, response: Response, recipe: Recipe) -> list[str]:
-    """Count the events and the strata, and say how a status of 1 and 2 was read."""
-    status, strata = status_and_strata(response)
-    remark = f"{int(status.sum()):,} events" + (f" in {strata.max() + 1:,} strata" if strata.any() else "")
-    coded = recipe.states.get(formula.response.label, {}).get("event") == 2
-    return [remark + "; a status of 2 is an event, and 1 is censored" * coded]

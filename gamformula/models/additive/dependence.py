@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from gamformula.data.distributed import is_distributed
+from gamformula.data.source import Source
 from gamformula.design.layout import check_size
 from gamformula.errors import DataError, FormulaError, suggest
 from gamformula.families import Family, Gaussian
@@ -16,15 +16,15 @@ from gamformula.formula.table import Table
 from gamformula.formula.values import Column, Factor
 from gamformula.linalg import Array
 from gamformula.matrix import Indexed
-from gamformula.models.additive.engine import FitOptions, optimise
-from gamformula.models.additive.prepare import Prepared
+from gamformula.models.additive.engine import optimise
+from gamformula.models.additive.stages import FitOptions, Prepared
 
 _LARGEST_RHO = 0.999
 _SCANNED_RHO = (-0.6, 0.0, 0.5, 0.8, 0.96)  # a wiggly trend and a high rho can be rival optima
 _MOST_DENSE_LEVELS = 3000
 
 
-def check_rho(rho: Any, ar_start: Any, family: Family, method: str, data: Any) -> None:
+def check_rho(rho: Any, ar_start: Any, family: Family, method: str, source: Source) -> None:
     """Refuse, before any work, a request for AR(1) errors that cannot be met."""
     if rho is None:
         if ar_start is not None:
@@ -42,8 +42,7 @@ def check_rho(rho: Any, ar_start: Any, family: Family, method: str, data: Any) -
         )
     if method == "NCV" or (method == "GCV" and not number):
         raise FormulaError(f'rho={rho!r} cannot be combined with method="{method}"; use "REML" or "ML"')
-    if is_distributed(data):
-        raise DataError("`rho` needs the rows in order in memory, not a Dask DataFrame. Pass data.compute().")
+    source.require_memory("`rho` needs the rows in order in memory")
 
 
 def with_autocorrelation(
@@ -51,7 +50,9 @@ def with_autocorrelation(
 ) -> tuple[Prepared, FitOptions]:
     """Set a model up for AR(1) errors, estimating `rho` if that is asked for."""
     series = np.cumsum(_starts(table, ar_start))[prepared.used]
-    gaps = np.append(0, np.diff(np.flatnonzero(prepared.used)) * (np.diff(series) == 0))
+    steps = np.diff(np.flatnonzero(prepared.used))  # more than one across dropped rows
+    same_series = np.diff(series) == 0
+    gaps = np.append(0, steps * same_series)
     if not gaps.any():
         raise DataError(
             "`ar_start` starts a new series at every row. It should be True only at each first row."
@@ -131,8 +132,9 @@ def _best_rho(prepared: Prepared, options: FitOptions, gaps: Array) -> float:
     """Minimise the criterion over rho, with the smoothing parameters at their best for each."""
 
     @cache
-    def score(z: float) -> float:
-        return optimise(prepared, replace(options, errors=Autocorrelation(gaps, float(np.tanh(z))))).score
+    def score(z: float) -> float:  # Fisher's z = arctanh(rho)
+        errors = Autocorrelation(gaps, float(np.tanh(z)))
+        return optimise(prepared, replace(options, errors=errors)).score
 
     grid: list[float] = np.arctanh([-_LARGEST_RHO, *_SCANNED_RHO, _LARGEST_RHO]).tolist()
     at = min(range(1, len(grid) - 1), key=lambda at: score(grid[at]))

@@ -1,32 +1,31 @@
-"""Fit a prepared model: settle its design, then search for its smoothing parameters."""
+"""Fit a prepared model: complete its design, then search for its smoothing parameters."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import Any
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from gamformula.data.base import Data
+from gamformula.data.base import totals_of
 from gamformula.design.assemble import apply_sp_argument, assemble
+from gamformula.design.columns import Moments
 from gamformula.design.draft import draft_smooths
 from gamformula.design.shapes import with_shapes
 from gamformula.design.shards import ModelShards
 from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError
-from gamformula.families import ExponentialFamily, Family
+from gamformula.families import Family
 from gamformula.fit.criteria import Criterion, Laplace, PredictionError
-from gamformula.fit.descent import Descent, Iterate
+from gamformula.fit.descent import Descent
 from gamformula.fit.error_structure import INDEPENDENT
 from gamformula.fit.factory import first_pass, make_problem
-from gamformula.fit.ncv import NeighbourhoodError, Neighbourhoods, cross_validate
+from gamformula.fit.ncv import NeighbourhoodError, cross_validate
 from gamformula.fit.pilot import Pilot
 from gamformula.fit.problem import Problem
+from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.search import search
-from gamformula.fit.whitening import Autocorrelation
 from gamformula.formula.values import Numeric
-from gamformula.linalg import Array
-from gamformula.models.additive.prepare import Prepared, chunk_totals
+from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
 _WORTH_KEEPING = 2**24  # numbers in the model matrix of a Gaussian fit, which reads it only twice
 PILOT_FROM = 60_000  # rows; from here on, a fit to some of them supplies the start
@@ -36,70 +35,21 @@ _PILOT_SHARE, _PILOT_ROOTS = 16, 50
 _PILOT_ROWS_EACH = 30  # but needs this many for each coefficient
 
 
-@dataclass(frozen=True)
-class FitOptions:
-    """The choices that `gam` passes on. `scale` is None if it is to be estimated."""
-
-    kind: str
-    method: str = "REML"
-    scale: float | None = None
-    gamma: float = 1.0
-    select: bool = False
-    sp: Any = None
-    errors: Autocorrelation | None = None
-    neighbourhoods: Neighbourhoods | None = None
-
-
-@dataclass(frozen=True)
-class Optimum:
-    """Where a search ended. `problem` has the family's estimated parameters; `notes` tell of aliasing."""
-
-    design: Design
-    problem: Problem
-    best: Iterate
-    notes: list[str]
-
-    @property
-    def coefficients(self) -> Array:
-        return self.best.coefficients
-
-    @property
-    def score(self) -> float:
-        """The minimised criterion, as R reports it."""
-        criterion = self.best.surrogate.criterion
-        return float(criterion.score(self.best.value - self.design.log_volume * (criterion.name == "REML")))
-
-
 def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Optimum:
     """Run the engine. `rough` is as for `Descent`."""
-    family, layout = prepared.family, prepared.layout
-    if options.method == "GCV" and not isinstance(family, ExponentialFamily):
-        raise FormulaError(f'the {family.name} family is fitted by method="REML" or "ML"')
     family, pilot = _pilot(prepared, options)
-    few_passes = family.linear and prepared.totals.rows * layout.head > _WORTH_KEEPING
-    shards = ModelShards(prepared.data, layout, keep=not few_passes)
-    errors = options.errors or INDEPENDENT
-    raw, start, moments = first_pass(shards, family, prepared.totals, errors, layout.size, pilot)
-    if not np.isfinite(start.deviance):
-        raise DataError(
-            f"the {family.link.name} link gives no finite starting values for this response; "
-            "rescale the data or choose another link"
-        )
-    constant = {
-        key
-        for key, column in prepared.sample.variables.items()
-        if key.startswith("by:") and isinstance(column, Numeric) and not np.ptp(column.values)
-    }
-    drafts, sp = draft_smooths(layout, prepared.specs, moments, constant, options.select)
-    gram = cache(lambda: raw.unweighted_gram().head)
-    design, notes = assemble(layout, drafts, apply_sp_argument(sp, options.sp), start.information.head, gram)
-    design = with_shapes(design, prepared.specs)
+    shards = _shards(prepared)
+    raw, start, moments = first_pass(
+        shards, family, prepared.totals, options.errors, prepared.layout.size, pilot
+    )
+    _check_start(start, family)
+    design, notes = _design(prepared, options, raw, start, moments)
     problem, start = raw.reexpressed(design.to_columns, start)
     criterion = _criterion(problem, design, options)
     descent = Descent(problem, criterion, pilot is not None, rough)
     best = search(descent, start, pilot)
     if pilot and best.failure:  # the pilot may be to blame, so nothing of it is kept
-        problem = make_problem(shards, prepared.family, design.to_columns, prepared.totals)
+        problem = make_problem(shards, prepared.family, design.to_columns, prepared.totals, options.errors)
         descent = Descent(problem, replace(criterion, family=prepared.family))
         best = search(descent, problem.start(len(start.score)))
     if options.neighbourhoods:
@@ -112,27 +62,68 @@ def _pilot(prepared: Prepared, options: FitOptions) -> tuple[Family, Pilot | Non
 
     The search then runs to convergence on all the rows, so a poor or failed pilot only costs passes.
     """
+    every = _pilot_spacing(prepared)
+    found = _fit_thinned(prepared, options, every) if every else None
+    if found is None or found.best.failure:
+        return prepared.family, None
+    deviance = found.best.surrogate.model.deviance
+    return found.problem.family, found.problem.as_pilot(found.coefficients, deviance)
+
+
+def _pilot_spacing(prepared: Prepared) -> int | None:
+    """Return how many rows there are for each that a pilot takes; None if there is to be no pilot."""
     rows, family = prepared.totals.rows, prepared.family
-    needed = _PILOT_ROWS_EACH * prepared.layout.head
-    every = min(max(_PILOT_SHARE, math.isqrt(rows) // _PILOT_ROOTS), rows // max(needed, 1))
-    if rows < PILOT_FROM or every < _PILOT_SHARE // 2 or family.linear or not family.row_sum:
-        return family, None
+    if rows < PILOT_FROM or family.linear or not family.row_sum:
+        return None
     if not family.unimodal:  # the start could decide which mode is reached
-        return family, None
-    data: Data = prepared.data.thinned(every)
-    if (totals := data.sum(partial(chunk_totals, family))) is None:
-        return family, None
+        return None
+    wanted = max(_PILOT_SHARE, math.isqrt(rows) // _PILOT_ROOTS)
+    rows_needed = _PILOT_ROWS_EACH * prepared.layout.head
+    every = min(wanted, rows // max(rows_needed, 1))
+    return every if every >= _PILOT_SHARE // 2 else None
+
+
+def _fit_thinned(prepared: Prepared, options: FitOptions, every: int) -> Optimum | None:
+    """Fit about one row in `every`, roughly and as independent rows; None if that cannot be done."""
+    data = prepared.data.thinned(every)
+    totals = totals_of(data, prepared.family)
+    if totals is None:  # every partition was too short to give a row
+        return None
+    thinned = replace(prepared, data=data, totals=totals)
     try:
-        found = optimise(
-            replace(prepared, data=data, totals=totals), replace(options, neighbourhoods=None), rough=True
-        )
+        return optimise(thinned, replace(options, errors=INDEPENDENT, neighbourhoods=None), rough=True)
     except (DataError, FormulaError):  # the sample may lack any event, or the rows that identify a term
-        return family, None
-    if found.best.failure:
-        return family, None
-    return found.problem.family, found.problem.as_pilot(
-        found.coefficients, found.best.surrogate.model.deviance
-    )
+        return None
+
+
+def _shards(prepared: Prepared) -> ModelShards:
+    """Set up the model matrix, to be kept between passes unless it is large and seldom read."""
+    large = prepared.totals.rows * prepared.layout.head > _WORTH_KEEPING
+    return ModelShards(prepared.data, prepared.layout, keep=not (large and prepared.family.linear))
+
+
+def _check_start(start: Quadratic, family: Family) -> None:
+    if not np.isfinite(start.deviance):
+        raise DataError(
+            f"the {family.link.name} link gives no finite starting values for this response; "
+            "rescale the data or choose another link"
+        )
+
+
+def _design(
+    prepared: Prepared, options: FitOptions, raw: Problem, start: Quadratic, moments: dict[int, Moments]
+) -> tuple[Design, list[str]]:
+    """Constrain the terms, scale their penalties and drop what is aliased. Also return any warnings."""
+    layout = prepared.layout
+    constant = {
+        key
+        for key, column in prepared.sample.variables.items()
+        if key.startswith("by:") and isinstance(column, Numeric) and not np.ptp(column.values)
+    }
+    drafts, sp = draft_smooths(layout, prepared.specs, moments, constant, options.select)
+    gram = cache(lambda: raw.unweighted_gram().head)
+    design, notes = assemble(layout, drafts, apply_sp_argument(sp, options.sp), start.information.head, gram)
+    return with_shapes(design, prepared.specs), notes
 
 
 def _criterion(problem: Problem, design: Design, options: FitOptions) -> Criterion:
@@ -145,4 +136,6 @@ def _criterion(problem: Problem, design: Design, options: FitOptions) -> Criteri
         )
     if options.method == "NCV":
         return NeighbourhoodError(*common)
-    return PredictionError(*common) if options.method == "GCV" else Laplace(*common, options.method == "REML")
+    if options.method == "GCV":
+        return PredictionError(*common)
+    return Laplace(*common, options.method == "REML")

@@ -1,19 +1,22 @@
 """gam, lm and glm: three doors to one engine."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Never
 
 import numpy as np
 
+from gamformula.data.opening import open_source
 from gamformula.errors import FormulaError, choose, warn
 from gamformula.families import ExponentialFamily, Family, Gaussian, resolve_family
 from gamformula.models.additive.conclude import conclude
 from gamformula.models.additive.dependence import check_rho, with_autocorrelation
-from gamformula.models.additive.engine import FitOptions
 from gamformula.models.additive.fit import Fit
+from gamformula.models.additive.given_sp import random_curve_notes
+from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.neighbourhoods import check_ncv, with_neighbourhoods
 from gamformula.models.additive.prepare import prepare
-from gamformula.models.additive.special import optimise_family
+from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 from gamformula.models.additive.unsupported import refuse_arguments, refuse_family, refuse_method
 from gamformula.progress import shown as progress_bar
 from gamformula.threads import numerics
@@ -125,12 +128,14 @@ def gam(
         raise FormulaError(f"gamma must be positive, not {gamma:g}")
     if not isinstance(select, bool | np.bool_ | int):
         raise FormulaError(f"select must be True or False, not {select!r}")
-    if scale and not isinstance(chosen, ExponentialFamily):
-        raise FormulaError(f"the {chosen.name} family has no `scale`; it estimates its own spread")
-    known = chosen.scale if scale == 0 else scale if scale > 0 else None
-    options = FitOptions("gam", _METHODS[choose("method", method, _METHODS)], known, gamma, bool(select), sp)
-    check_rho(rho, ar_start, chosen, options.method, data)
-    check_ncv(nei, chosen, options.method, data)
+    known_scale = _known_scale(scale, chosen)
+    method = _METHODS[choose("method", method, _METHODS)]
+    source = open_source(data)
+    check_rho(rho, ar_start, chosen, method, source)
+    if method in ("GCV", "NCV") and not isinstance(chosen, ExponentialFamily):
+        raise FormulaError(f'the {chosen.name} family is fitted by method="REML" or "ML"')
+    check_ncv(nei, method, source)
+    options = FitOptions("gam", method, known_scale, gamma, bool(select), sp)
     return _fit(
         formula,
         data,
@@ -227,10 +232,29 @@ def _fit(
             )
         if options.method == "NCV":
             prepared, options = with_neighbourhoods(prepared, options, prepared.recipe.table(data), nei)
-        fit = Fit(*conclude(*optimise_family(prepared, options), options))
+        prepared, optimum = _optimise(prepared, options)
+        fit = Fit(*conclude(prepared, optimum, options))
     for message in fit.warnings:
         warn(message)
     return fit
+
+
+def _optimise(prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
+    """Run the engine, with whatever the family needs around it. Also return the model as it was fitted."""
+    hooks = hooks_for(prepared.family)
+    prepared, optimum = hooks.optimise(prepared, options)
+    if hooks.in_mgcv:
+        optimum = replace(optimum, notes=optimum.notes + random_curve_notes(prepared, options, optimum))
+    return prepared, hooks.finish(prepared, optimum)
+
+
+def _known_scale(scale: float, family: Family) -> float | None:
+    """Read gam's `scale`. Return None if the scale is to be estimated."""
+    if scale == 0:
+        return family.scale
+    if not isinstance(family, ExponentialFamily):
+        raise FormulaError(f"the {family.name} family has no `scale`; it estimates its own spread")
+    return scale if scale > 0 else None
 
 
 def _finite(value: Any, name: str) -> float:

@@ -1,54 +1,11 @@
-"""Keep smoothing parameters that pass between mgcv and us from changing their meaning."""
-
-from dataclasses import replace
+"""Warn of given smoothing parameters that mean something else in mgcv."""
 
 import numpy as np
-from scipy import optimize
 
 from gamformula.design.grouped import GroupedColumns
-from gamformula.families import Tweedie
-from gamformula.models.additive.engine import FitOptions, Optimum, optimise
-from gamformula.models.additive.prepare import Prepared
+from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
-_FIRST_STEP, _TOLERANCE = 0.05, 1e-3  # in the log dispersion
 _ALIKE = 1.2  # if smoothing parameters are within this ratio, it hardly matters which is which
-
-
-def optimise_tweedie(prepared: Prepared, options: FitOptions) -> Optimum:
-    """Run the engine, with `sp` on mgcv's scale.
-
-    mgcv adds the penalty to the deviance. The engine adds it to the deviance over the dispersion φ, so its
-    smoothing parameters are mgcv's over φ. An estimated one is simply converted. A given one ties the
-    penalty to φ, which is then found by a search of its own, with a fit at each value.
-    """
-    optimum = optimise(prepared, options)
-    given = optimum.design.sp
-    if any(value > 0 for value in given.values()):
-        optimum = _with_best_dispersion(prepared, options, optimum)
-    dispersion = optimum.problem.family.dispersion
-    assert dispersion
-    return replace(optimum, design=replace(optimum.design, sp=given, sp_unit=dispersion))
-
-
-def _with_best_dispersion(prepared: Prepared, options: FitOptions, first: Optimum) -> Optimum:
-    """Minimise the criterion over φ, starting from a `first` fit that took `sp` as it was given."""
-    family, best = first.problem.family, None
-    assert isinstance(family, Tweedie)
-    specs = {at: replace(spec, sp=None) for at, spec in prepared.specs.items()}
-
-    def score(position: float) -> float:
-        nonlocal best
-        dispersion = family.dispersion * np.exp(position - 1)  # from 1, as the tolerance is relative
-        sp = {name: value / dispersion for name, value in first.design.sp.items() if not np.isnan(value)}
-        held = replace(prepared, family=family.with_dispersion(dispersion), specs=specs)
-        trial = optimise(held, replace(options, sp=sp))
-        if best is None or trial.score < best.score:
-            best = trial
-        return trial.score
-
-    optimize.minimize_scalar(score, bracket=(1, 1 + _FIRST_STEP), tol=_TOLERANCE)
-    assert best
-    return best
 
 
 def random_curve_notes(prepared: Prepared, options: FitOptions, optimum: Optimum) -> list[str]:

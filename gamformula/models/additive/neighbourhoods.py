@@ -8,17 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gamformula.data.distributed import is_distributed
+from gamformula.data.source import Source
 from gamformula.errors import DataError, FormulaError
-from gamformula.families import ExponentialFamily, Family
 from gamformula.fit.ncv import Neighbourhoods
 from gamformula.formula.table import Table
 from gamformula.formula.values import as_factor
 from gamformula.linalg import Array
 from gamformula.memory import check_memory
 from gamformula.models.additive.dependence import named_column, without_tail
-from gamformula.models.additive.engine import FitOptions
-from gamformula.models.additive.prepare import Prepared
+from gamformula.models.additive.stages import FitOptions, Prepared
 
 _FORMS = (
     "`nei` must be a number of rows on either side, the name of a column of groups, a list with the "
@@ -26,15 +24,12 @@ _FORMS = (
 )
 
 
-def check_ncv(nei: Any, family: Family, method: str, data: Any) -> None:
+def check_ncv(nei: Any, method: str, source: Source) -> None:
     """Refuse, before any work, a request for cross-validation that cannot be met."""
-    if method != "NCV":
-        if nei is not None:
-            raise FormulaError('`nei` is for method="NCV". For a smooth over regions, see `neighbours`.')
-    elif not isinstance(family, ExponentialFamily):
-        raise FormulaError(f'the {family.name} family is fitted by method="REML" or "ML"')
-    elif is_distributed(data):
-        raise DataError('method="NCV" needs the rows in memory, not a Dask DataFrame. Pass data.compute().')
+    if method == "NCV":
+        source.require_memory('method="NCV" needs the rows in memory')
+    elif nei is not None:
+        raise FormulaError('`nei` is for method="NCV". For a smooth over regions, see `neighbours`.')
 
 
 def with_neighbourhoods(
@@ -71,9 +66,8 @@ def _read(nei: Any, table: Table, used: Array) -> tuple[sparse.csr_array, sparse
         reach = min(int(nei), rows - 1)
         check_memory(6.0 * rows * (2 * reach + 1), f"leaving out {nei:,} rows on either side of each")
         offsets = np.arange(-reach, reach + 1)
-        return sparse.diags_array(
-            np.ones(len(offsets)), offsets=offsets, shape=each.shape, format="csr"
-        ), each
+        band = sparse.diags_array(np.ones(len(offsets)), offsets=offsets, shape=each.shape, format="csr")
+        return band, each
     if isinstance(nei, Mapping):
         if "drop" not in nei or set(nei) - {"drop", "predict"}:
             raise FormulaError(f"{_FORMS}. This one has the keys {', '.join(map(repr, list(nei)[:5]))}.")

@@ -1,16 +1,14 @@
 """From formulas and a table to checked rows and a layout of columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import pandas as pd
-
-from gamformula.data import distributed
-from gamformula.data.base import Chunk, Data
-from gamformula.data.local import LocalData
-from gamformula.data.response import frame_with_response, outcome_remarks, response_levels
+from gamformula.data.base import Data
+from gamformula.data.opening import open_source
+from gamformula.data.response import outcome_remarks
+from gamformula.data.source import Request, Source
 from gamformula.design.boundary import check_all_inside, check_inside, with_boundaries
 from gamformula.design.columns import Columns
 from gamformula.design.differences import with_differences
@@ -20,54 +18,14 @@ from gamformula.design.neighbours import with_all_regions, with_neighbours
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.spec import SmoothSpec, read_smooth
 from gamformula.errors import FormulaError
-from gamformula.families import CoxPH, Family
-from gamformula.fit.totals import Totals
+from gamformula.families import Family
 from gamformula.formula.coding import CodedTerm, code_terms
-from gamformula.formula.frame import check_env, check_removed, term_uses
-from gamformula.formula.recipe import Recipe
+from gamformula.formula.frame import ModelFrame, check_env, term_uses
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
-from gamformula.linalg import Array
-from gamformula.models.additive import cox_formula
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """A model that is ready to fit.
-
-    Attributes
-    ----------
-    formulas : list of Formula
-        One for each linear predictor.
-    family : Family
-        Adapted to the response.
-    data : Data
-    index : pandas.Index or None
-        The labels of the rows, if they are in this process.
-    used : ndarray of bool
-        Which rows of the table those are.
-    sample : Rows
-        All the rows if they are in this process; otherwise some that show every level.
-    specs : dict
-        The smooths, by their place among the layout's sources.
-    notes, remarks : list of str
-        Warnings, and choices that the summary should show.
-    """
-
-    formulas: list[Formula]
-    family: Family
-    recipe: Recipe
-    data: Data
-    index: pd.Index | None
-    used: Array
-    sample: Rows
-    missing: int
-    totals: Totals
-    layout: Layout
-    specs: dict[int, SmoothSpec]
-    notes: list[str]
-    remarks: list[str]
+from gamformula.models.additive.hooks import hooks_for
+from gamformula.models.additive.stages import Prepared
 
 
 def prepare(
@@ -78,99 +36,108 @@ def prepare(
     smooths: bool,
     knots: Any,
     env: Any,
+    weights: Any,
+    offset: Any,
     boundary: Any = None,
     neighbours: Any = None,
-    **arguments: Any,
 ) -> Prepared:
-    """Evaluate formulas on a table and learn their bases. `arguments` are the weights and the offset."""
-    env, remote = check_env(env), distributed.is_distributed(data)
-    table = Table(data._meta if remote else data)
-    formulas = _expand(texts, table.names, smooths)
-    if (cox := isinstance(family, CoxPH)) and not remote:
-        formulas[0], arguments["weights"] = cox_formula.as_survival(formulas[0], table, arguments["weights"])
+    """Evaluate formulas on a table and learn their bases."""
+    env, hooks, source = check_env(env), hooks_for(family), open_source(data)
+    source.check_family(family)
+
+    # Read the formulas, which needs only the columns' names and types.
+    formulas = _expand(texts, source.table.names, smooths)
+    formulas[0], weights = hooks.rewrite(formulas[0], source.table, weights)
     first = formulas[0]
-    written = with_boundaries(
-        [read_smooth(node, env) for formula in formulas for node in formula.smooths], boundary
-    )
-    written = with_neighbours(written, neighbours)
-    written = with_differences(written, formulas, table)
+    written = _read_smooths(formulas, source.table, env, boundary, neighbours)
     given_knots = read_knots(knots, written)
-    uses = [use for formula in formulas for use in term_uses(formula)] + [
-        use for spec in written for use in spec.uses
-    ]
-    uses += [
-        Use(node, "number") for formula in formulas[not family.categorical :] for node in formula.offsets
-    ]
-    represents, text_notes = None, []
-    if remote:
-        check_removed(first, table, env)
-        first = replace(first, removed=())  # so that those columns need not be read
-        data = distributed.narrowed(data, first, uses, family, env, arguments)
-        sample, represents = distributed.witnesses(data, first, uses, family, env, arguments)
-        table = Table(sample)
-        text_notes = distributed.check_text(data, table, uses)
-    frame, response, notes = frame_with_response(
-        first, table, uses, family, env=env, represents=represents, **arguments
-    )
-    notes += text_notes
-    levels = response_levels(first.response, frame.response, family)
+
+    # Evaluate the sample, set the family up for it, and check all the rows.
+    uses = _uses(formulas, written, family)
+    request = Request(first, uses, family, hooks, env, {"weights": weights, "offset": offset})
+    source = source.narrowed(request)
+    sample = source.sample(request)
+    frame = sample.frame
     with first.response.blamed(frame.index):
-        family = family.adapted(response, levels)
+        family = family.adapted(sample.response, sample.levels)
+    sample = replace(sample, response=hooks.extend_response(sample.response, frame))
+    remarks = outcome_remarks(first, frame, family) + hooks.remarks(first, sample.response, frame.recipe)
+    census = source.census(request, sample, family)
 
-    remarks = outcome_remarks(first, frame, family)
-    if cox:
-        response = cox_formula.stratified(response, frame.rows, frame.recipe)
-        remarks += cox_formula.survival_remarks(first, response, frame.recipe)
-
-    rows: Data
-    if remote:
-        distributed.check_by_row(frame.recipe)
-        rows = distributed.DaskData.of(data, first, frame.recipe, family, levels)
-        missing, totals, doubted = rows.census()
-        notes += [] if family.doubt(response) else doubted
-    else:
-        rows = LocalData(Chunk(frame.rows, response))
-        missing, totals = frame.missing, rows.sum(partial(chunk_totals, family))
-    learner = Learner(written, frame.rows, rows, totals.rows, given_knots)
-    sources: list[Columns] = []
-    predictors: list[int] = []
-    specs, offsets = {}, []
-    for k, formula in enumerate(_one_each(formulas, family)):
-        suffix = f".{k}" if k else ""
-        coded = _coded(formula, frame.rows, suffix, cox_formula.absorbed_terms(frame.recipe) if cox else [])
-        sources.append(ParametricColumns.learn(coded, frame.rows, rows.sum))
-        for spec in (spec for spec in written if spec.node in formula.smooths):
-            specs[len(sources)] = spec
-            sources.append(learner.columns(spec, formula, suffix))
-            check_inside(spec, sources[-1], frame.rows, frame.index)
-            if remote:
-                check_all_inside(spec, sources[-1], rows)
-        predictors += [k] * (len(sources) - len(predictors))
-        offsets += [(k, Use(node, "number").key) for node in formula.offsets if k]
-    layout = Layout.of(sources, predictors, offsets)
+    # Learn each term's columns.
+    learner = Learner(written, frame.rows, census.data, census.totals.rows, given_knots)
+    absorbed = hooks.absorbed_terms(frame.recipe)
+    layout, specs = _lay_out(
+        _one_each(formulas, family), written, absorbed, learner, frame, source, census.data
+    )
     if not family.row_sum:  # the information then ties all of a random effect's levels together
         check_size(layout.size, layout.size)
         layout = replace(layout, tail=None)
+
+    later_notes = [note for formula in formulas[1:] for note in formula.notes]
     return Prepared(
-        formulas,
-        family,
-        with_all_regions(frame.recipe, written),
-        rows,
-        None if remote else frame.index,
-        frame.used,
-        frame.rows,
-        missing,
-        totals,
-        layout,
-        specs,
-        notes + [note for formula in formulas[1:] for note in formula.notes] + learner.notes,
-        learner.remarks + remarks,
+        formulas=formulas,
+        family=family,
+        recipe=with_all_regions(frame.recipe, written),
+        data=census.data,
+        sample=frame.rows,
+        index=frame.index,
+        used=frame.used,
+        missing=census.missing,
+        totals=census.totals,
+        layout=layout,
+        specs=specs,
+        notes=sample.notes + census.notes + later_notes + learner.notes,
+        remarks=learner.remarks + remarks,
     )
 
 
-def chunk_totals(family: Family, chunk: Chunk) -> Totals:
-    """Return the `Totals` of some rows."""
-    return Totals.of(family, chunk.response)
+def _read_smooths(
+    formulas: list[Formula], table: Table, env: dict[str, Any], boundary: Any, neighbours: Any
+) -> list[SmoothSpec]:
+    """Read the smooths of all the formulas, and give them the arguments that belong to them."""
+    written = [read_smooth(node, env) for formula in formulas for node in formula.smooths]
+    written = with_boundaries(written, boundary)
+    written = with_neighbours(written, neighbours)
+    return with_differences(written, formulas, table)
+
+
+def _uses(formulas: list[Formula], written: list[SmoothSpec], family: Family) -> list[Use]:
+    """List the variables to evaluate."""
+    uses = [use for formula in formulas for use in term_uses(formula)]
+    uses += [use for spec in written for use in spec.uses]
+    # The first formula's offsets are the rows' own, but one formula may serve every class's predictor.
+    later = formulas if family.categorical else formulas[1:]
+    return uses + [Use(node, "number") for formula in later for node in formula.offsets]
+
+
+def _lay_out(
+    formulas: list[Formula],
+    written: list[SmoothSpec],
+    absorbed: list[str],
+    learner: Learner,
+    frame: ModelFrame,
+    source: Source,
+    data: Data,
+) -> tuple[Layout, dict[int, SmoothSpec]]:
+    """Learn the columns of each linear predictor. Also return the smooths, by their place in the layout."""
+    columns: list[Columns] = []
+    predictors: list[int] = []
+    specs, offsets = {}, []
+    for k, formula in enumerate(formulas):
+        suffix = f".{k}" if k else ""
+        coded = _coded(formula, frame.rows, suffix, absorbed)
+        columns.append(ParametricColumns.learn(coded, frame.rows, data.sum))
+        for spec in (spec for spec in written if spec.node in formula.smooths):
+            smooth = learner.columns(spec, formula, suffix)
+            check_inside(spec, smooth, frame.rows, frame.index)
+            source.check_beyond_sample(data, partial(check_all_inside, spec, smooth))
+            specs[len(columns)] = spec
+            columns.append(smooth)
+        predictors += [k] * (len(columns) - len(predictors))
+        if k:
+            offsets += [(k, Use(node, "number").key) for node in formula.offsets]
+    return Layout.of(columns, predictors, offsets), specs
 
 
 def _expand(texts: Any, columns: list[str], smooths: bool) -> list[Formula]:

@@ -56,5 +56,8 @@ def refuse_method(method: object) -> None:
 
 def refuse_family(family: object) -> None:
     """Raise an error if `family` names, or calls, one of mgcv's that we lack."""
-    if (name := str(family).partition("(")[0].strip().lower()) in _NEAREST_FAMILY and isinstance(family, str):
+    if not isinstance(family, str):
+        return
+    name = family.partition("(")[0].strip().lower()
+    if name in _NEAREST_FAMILY:
         raise FormulaError(f"the {name} family is not supported. The nearest is {_NEAREST_FAMILY[name]}.")

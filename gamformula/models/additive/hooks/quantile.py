@@ -8,16 +8,14 @@
 Every fit has the user's terms. Tuning needs only a few quantiles and means, which come from a sample.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from gamformula.bases import Covariates
-from gamformula.data.base import Chunk, Data, Keys
-from gamformula.data.local import LocalData
+from gamformula.data.base import Change, Chunk, Data, totals_of
 from gamformula.design.layout import Layout
 from gamformula.families import Family, Gamma, Gaussian, Quantile, Response
 from gamformula.families.quantile import weighted_quantiles
@@ -25,9 +23,9 @@ from gamformula.fit.pirls import damped
 from gamformula.inference.predict import linear_predictors
 from gamformula.linalg import Array
 from gamformula.matrix import Bordered
-from gamformula.models.additive.engine import FitOptions, Optimum, optimise
-from gamformula.models.additive.prepare import Prepared, chunk_totals
-from gamformula.parallel import SHARD_ROWS
+from gamformula.models.additive.engine import optimise
+from gamformula.models.additive.hooks.base import FamilyHooks
+from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
 _SAMPLE_ROWS = 100_000
 _FENCE = 3.0  # a value is wild this many times the 10% to 90% range outside that range
@@ -35,11 +33,18 @@ _MOST_CENTRINGS = 4
 _LEAST_NOISE = 1e-6  # as a share of the response's own spread
 _LEAST_SPREAD = 0.01  # as a share of the typical residual
 
-Change = Callable[[Chunk], Chunk]
+
+class QuantileHooks(FamilyHooks):
+    """The quantile family's hooks."""
+
+    in_mgcv = False
+
+    def optimise(self, prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
+        return _tune_and_fit(prepared, options)
 
 
-def optimise_quantile(prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
-    """Tune the loss and fit. The model that is returned has the rows' standard deviations in its data."""
+def _tune_and_fit(prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
+    """Take the four steps. The model that is returned has the rows' standard deviations in its data."""
     family, rows = prepared.family, prepared.totals.rows
     assert isinstance(family, Quantile)
     sample = prepared.data.thinned(rows // _SAMPLE_ROWS) if rows >= 2 * _SAMPLE_ROWS else prepared.data
@@ -48,7 +53,8 @@ def optimise_quantile(prepared: Prepared, options: FitOptions) -> tuple[Prepared
 
     centre, size = _find_centre(prepared, plain, sample, weights)
     sizes = partial(_as_sizes, centre, size)
-    spread = _Spread(_Curve.of(optimise(_changed(prepared, Gamma(link="log"), sizes), plain)), size)
+    size_model = _changed(prepared, Gamma(link="log"), sizes)
+    spread = _Spread(_Curve.of(optimise(size_model, plain)), size)
     curve = centre.curve
     residuals, leverages = _gather(sample, partial(_left_out, None, curve, spread)).T
     rows_per_df = 1 / max(leverages.mean(), 1 / rows)
@@ -120,9 +126,10 @@ def _find_centre(
     least = _LEAST_NOISE * (np.clip(residuals, *fences).std() or prepared.totals.mean or 1.0)
     for _ in range(_MOST_CENTRINGS):
         clipped = ((residuals < fences[0]) | (residuals > fences[1])).any()
-        curve = _Curve.of(optimise(_changed(prepared, Gaussian(), partial(_tamed, curve, fences)), options))
-        residuals, before = _gather(sample, partial(_residuals, curve)), fences
-        fences = _fences(residuals, weights)
+        tamed = _changed(prepared, Gaussian(), partial(_tamed, curve, fences))
+        curve = _Curve.of(optimise(tamed, options))
+        residuals = _gather(sample, partial(_residuals, curve))
+        before, fences = fences, _fences(residuals, weights)
         tame = not clipped and fences[0] <= residuals.min() and residuals.max() <= fences[1]
         if tame or np.ptp(fences) > 0.7 * np.ptp(before):
             break
@@ -133,8 +140,8 @@ def _find_centre(
 
 def _fences(residuals: Array, weights: Array) -> tuple[float, float]:
     low, high = weighted_quantiles(residuals, weights, np.array([0.1, 0.9]))
-    reach = _FENCE * (high - low or np.ptp(residuals))
-    return float(low - reach), float(high + reach)
+    margin = _FENCE * (high - low or np.ptp(residuals))
+    return float(low - margin), float(high + margin)
 
 
 def _weights(chunk: Chunk) -> Array:
@@ -146,17 +153,18 @@ def _residuals(curve: _Curve | None, chunk: Chunk) -> Array:
 
 
 def _tamed(curve: _Curve | None, fences: tuple[float, float], chunk: Chunk) -> Chunk:
-    residuals, kept = _residuals(curve, chunk), chunk.response.y
+    """Pull wild responses in to the fences."""
+    residuals = _residuals(curve, chunk)
     inside = np.clip(residuals, *fences)
     fitted = chunk.rows.offset + (curve.terms(chunk) if curve else 0)
-    return chunk._replace(
-        response=replace(chunk.response, y=np.where(inside == residuals, kept, fitted + inside))
-    )
+    y = np.where(inside == residuals, chunk.response.y, fitted + inside)
+    return chunk._replace(response=replace(chunk.response, y=y))
 
 
 def _as_sizes(centre: _Centre, typical: float, chunk: Chunk) -> Chunk:
     """Make the residuals' sizes the response. A row that fixes its own fit counts as typical, not as exact."""
-    (fitted, variances), weights = centre.curve.with_variance(chunk), chunk.response.weights
+    fitted, variances = centre.curve.with_variance(chunk)
+    weights = chunk.response.weights
     leverages = np.clip(weights * variances, 0, 1)
     sizes = np.abs(np.clip(chunk.response.y - fitted, *centre.fences)) / typical
     response = Response(sizes * np.sqrt(1 - leverages) + leverages + _LEAST_SPREAD, weights)
@@ -171,48 +179,28 @@ def _with_spread(curve: _Curve, spread: _Spread, shift: float, chunk: Chunk) -> 
 
 def _left_out(family: Quantile | None, curve: _Curve, spread: _Spread, chunk: Chunk) -> Array:
     """Return standardised residuals and leverages. A quantile's residuals are as if each row were left out."""
-    (fitted, variances), sd = curve.with_variance(chunk), spread(chunk)
+    fitted, variances = curve.with_variance(chunk)
+    sd = spread(chunk)
     residuals, information = chunk.response.y - fitted, chunk.response.weights
     if family:
         response = replace(chunk.response, extra=sd[:, None])
         _, score, curvature = family.derivatives(response, fitted[:, None])
         information = curvature[:, 0, 0]
+        # One Newton step without the row moves its fit by −v·u / (1 − v·w), for its variance, score and weight.
         residuals = residuals + variances * score[:, 0] / np.maximum(1 - variances * information, 0.1)
     return np.column_stack([residuals / sd, variances * information])
 
 
 def _gather(data: Data, function: Callable[[Chunk], Array]) -> Array:
-    return np.concatenate(data.sum(partial(_then, function, _listed)))
+    """Evaluate a function on every row, and bring its values into this process."""
+    return np.concatenate(data.sum(partial(_listed, function)))
 
 
-def _listed(values: Array) -> list[Array]:
-    return [values]
-
-
-def _then(first: Callable[[Chunk], Any], second: Callable[[Any], Any], chunk: Chunk) -> Any:
-    return second(first(chunk))
+def _listed(function: Callable[[Chunk], Array], chunk: Chunk) -> list[Array]:
+    return [function(chunk)]
 
 
 def _changed(prepared: Prepared, family: Family, change: Change) -> Prepared:
     """Return the same terms, with another family and response."""
-    data = prepared.data
-    data = LocalData(change(data.whole)) if isinstance(data, LocalData) else _ChangedData(data, change)
-    return replace(prepared, family=family, data=data, totals=data.sum(partial(chunk_totals, family)))
-
-
-@dataclass(frozen=True)
-class _ChangedData:
-    """Rows that are kept elsewhere, and changed as they are read."""
-
-    source: Data
-    change: Change
-    local = False
-
-    def sum(self, function: Callable[[Chunk], Any], most: int = SHARD_ROWS) -> Any:
-        return self.source.sum(partial(_then, self.change, function), most)
-
-    def summarise(self, wanted: Sequence[Keys]) -> Mapping[Keys, Covariates]:
-        return self.source.summarise(wanted)
-
-    def thinned(self, every: int) -> "_ChangedData":
-        return _ChangedData(self.source.thinned(every), self.change)
+    data = prepared.data.changed(change)
+    return replace(prepared, family=family, data=data, totals=totals_of(data, family))

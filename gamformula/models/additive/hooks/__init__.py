@@ -1,0 +1,21 @@
+"""What particular families need before, around and after the engine. Most need nothing."""
+
+from gamformula.families import CoxPH, Family, Gaussian, Quantile, Tweedie
+from gamformula.models.additive.hooks.base import FamilyHooks
+from gamformula.models.additive.hooks.cox import CoxHooks
+from gamformula.models.additive.hooks.gaussian import GaussianHooks
+from gamformula.models.additive.hooks.quantile import QuantileHooks
+from gamformula.models.additive.hooks.tweedie import TweedieHooks
+
+HOOKS: dict[type, FamilyHooks] = {
+    Family: FamilyHooks(),
+    CoxPH: CoxHooks(),
+    Gaussian: GaussianHooks(),
+    Quantile: QuantileHooks(),
+    Tweedie: TweedieHooks(),
+}
+
+
+def hooks_for(family: Family) -> FamilyHooks:
+    """Return the hooks of a family's class, or else of its nearest ancestor."""
+    return next(HOOKS[ancestor] for ancestor in type(family).__mro__ if ancestor in HOOKS)

@@ -1,0 +1,53 @@
+"""Keep the Tweedie family's smoothing parameters on mgcv's scale.
+
+mgcv adds the penalty to the deviance. The engine adds it to the deviance over the dispersion φ, so its
+smoothing parameters are mgcv's over φ. An estimated one is simply converted. A given one ties the
+penalty to φ, which is then found by a search of its own, with a fit at each value.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from gamformula.families import Tweedie
+from gamformula.models.additive import engine
+from gamformula.models.additive.hooks.base import FamilyHooks
+from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
+
+_FIRST_STEP, _TOLERANCE = 0.05, 1e-3  # in the log dispersion
+
+
+class TweedieHooks(FamilyHooks):
+    """The Tweedie family's hooks."""
+
+    def optimise(self, prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
+        optimum = engine.optimise(prepared, options)
+        given = optimum.design.sp
+        if any(value > 0 for value in given.values()):
+            optimum = _with_best_dispersion(prepared, options, optimum)
+        dispersion = optimum.problem.family.dispersion
+        assert dispersion
+        design = replace(optimum.design, sp=given, sp_unit=dispersion)
+        return prepared, replace(optimum, design=design)
+
+
+def _with_best_dispersion(prepared: Prepared, options: FitOptions, first: Optimum) -> Optimum:
+    """Minimise the criterion over φ, starting from a `first` fit that took `sp` as it was given."""
+    family, best = first.problem.family, None
+    assert isinstance(family, Tweedie)
+    specs = {at: replace(spec, sp=None) for at, spec in prepared.specs.items()}
+
+    def score(position: float) -> float:
+        nonlocal best
+        dispersion = family.dispersion * np.exp(position - 1)  # from 1, as the tolerance is relative
+        sp = {name: value / dispersion for name, value in first.design.sp.items() if not np.isnan(value)}
+        held = replace(prepared, family=family.with_dispersion(dispersion), specs=specs)
+        trial = engine.optimise(held, replace(options, sp=sp))
+        if best is None or trial.score < best.score:
+            best = trial
+        return trial.score
+
+    minimize_scalar(score, bracket=(1, 1 + _FIRST_STEP), tol=_TOLERANCE)
+    assert best
+    return best

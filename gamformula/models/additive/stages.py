@@ -1,0 +1,106 @@
+"""What the stages of a fit hand to each other: `prepare`, then `optimise`, then `conclude`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from gamformula.data.base import Data
+from gamformula.design.layout import Layout
+from gamformula.design.spec import SmoothSpec
+from gamformula.design.terms import Design
+from gamformula.families import Family
+from gamformula.fit.descent import Iterate
+from gamformula.fit.error_structure import INDEPENDENT, ErrorStructure
+from gamformula.fit.ncv import Neighbourhoods
+from gamformula.fit.problem import Problem
+from gamformula.fit.totals import Totals
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Rows
+from gamformula.formula.terms import Formula
+from gamformula.linalg import Array
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """The choices that `gam` passes on. `scale` is None if it is to be estimated."""
+
+    kind: str
+    method: str = "REML"
+    scale: float | None = None
+    gamma: float = 1.0
+    select: bool = False
+    sp: Any = None
+    errors: ErrorStructure = INDEPENDENT
+    neighbourhoods: Neighbourhoods | None = None
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A model that is ready to fit.
+
+    Attributes
+    ----------
+    formulas : list of Formula
+        One for each linear predictor.
+    family : Family
+        Adapted to the response.
+    data : Data
+    sample : Rows
+        All the rows if they are in this process; otherwise some that show every level.
+    index : pandas.Index
+        The labels of the sample's rows.
+    used : ndarray of bool
+        Which rows of its table those are.
+    specs : dict
+        The smooths, by their place among the layout's sources.
+    notes, remarks : list of str
+        Warnings, and choices that the summary should show.
+    """
+
+    formulas: list[Formula]
+    family: Family
+    recipe: Recipe
+    data: Data
+    sample: Rows
+    index: pd.Index
+    used: Array
+    missing: int
+    totals: Totals
+    layout: Layout
+    specs: dict[int, SmoothSpec]
+    notes: list[str]
+    remarks: list[str]
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """Where a search ended.
+
+    Attributes
+    ----------
+    problem : Problem
+        With the family's estimated parameters.
+    notes : list of str
+        Warnings, such as of aliasing.
+    separated : bool
+        Whether a family's hooks found that the best coefficients are infinite.
+    """
+
+    design: Design
+    problem: Problem
+    best: Iterate
+    notes: list[str]
+    separated: bool = False
+
+    @property
+    def coefficients(self) -> Array:
+        return self.best.coefficients
+
+    @property
+    def score(self) -> float:
+        """The minimised criterion, as R reports it."""
+        criterion, value = self.best.surrogate.criterion, self.best.value
+        if criterion.name == "REML":  # it integrates over the coefficients, so their units matter
+            value = value - self.design.log_volume
+        return float(criterion.score(value))
