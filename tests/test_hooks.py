@@ -14,7 +14,7 @@ from gamformula.families import CoxPH, Gaussian, Quantile, Tweedie
         (CoxPH, (), "Surv(exp(y), z < 0.8) ~ s(x) + strata(g)", {}),
         (Gaussian, (), "y ~ s(x)", {}),
         (Quantile, (0.8,), "y ~ s(x)", {}),
-        (Tweedie, (), "exp(y) ~ s(x)", {"sp": [2.0]}),
+        (Tweedie, (), "I(exp(y) * (z < 0.8)) ~ s(x)", {"sp": [2.0]}),
     ],
 )
 def test_a_subclass_is_fitted_as_its_parent_is(parent, parameters, formula, arguments, data):
