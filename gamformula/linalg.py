@@ -56,6 +56,22 @@ def symmetric_root(matrix: Array, tolerance: float = 0.0) -> Array:
     return (vectors[:, keep] * np.sqrt(values[keep])).T
 
 
+def balanced_root(matrix: Array) -> Array:
+    """Return a `symmetric_root` of a matrix whose diagonal can span twenty orders of magnitude."""
+    scales = np.sqrt(np.abs(matrix.diagonal()) + 1e-300)
+    return symmetric_root(matrix / np.outer(scales, scales)) * scales
+
+
+def covariance_root(matrix: Array, sizes: Array) -> Array:
+    """Return R with ``R @ R.T`` the matrix, given the sizes of its variables.
+
+    It is unique, so rounding cannot flip a draw's sign.
+    """
+    sizes = np.where(sizes > 0, sizes, 1)
+    values, vectors = np.linalg.eigh(matrix / np.outer(sizes, sizes))
+    return sizes[:, None] * (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+
+
 def orthogonal_complement(columns: Array) -> Array:
     """Return an orthonormal basis for the vectors orthogonal to the given, independent, columns."""
     size, count = columns.shape

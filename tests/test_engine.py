@@ -32,7 +32,7 @@ def test_derivatives_of_the_true_criterion(formula, family, link, method, data, 
 
     def exact(log_sp):
         total_penalty = criterion.penalty.at(log_sp)
-        model = pirls.settle(problem, best.surrogate.model, total_penalty, 1e-18)[0]
+        model = pirls.converge(problem, best.surrogate.model, total_penalty, 1e-18)[0]
         return Surrogate.measure(problem, criterion, model, total_penalty)
 
     at = np.minimum(best.log_sp, 5) + rng.normal(size=len(best.log_sp))
@@ -48,7 +48,7 @@ def test_derivatives_of_the_true_criterion(formula, family, link, method, data, 
 @each_method
 def test_structure_and_sharding_change_nothing(formula, family, link, method, data, monkeypatch):
     usual = gf.gam(formula, data, family, link=link, method=method)
-    monkeypatch.setattr(layout, "_SMALLEST_TAIL", np.inf)
+    monkeypatch.setattr("gamformula.matrix.pattern._SMALLEST_TAIL", np.inf)
     monkeypatch.setattr(layout.Layout, "shard_rows", 70)
     monkeypatch.setattr(model_data, "_KEPT_NUMBERS", 2000)
     monkeypatch.setattr(coordinates, "_DIAGONAL", -1)  # treat every set of penalties as coupled

@@ -11,7 +11,6 @@ from smooth_checks import assert_agrees_with_mgcv, assert_predicts_consistently,
 from support import answers, assert_same_fit, close, simulated
 
 import gamformula as gf
-from gamformula.design import layout
 
 CASES = [name for name in answers("hierarchical") if not name.startswith("matrix")]
 FS = 'y ~ s(z) + s(x, site, bs="fs", k=5)'
@@ -46,9 +45,9 @@ def test_dask(formula):
 
 def test_block_elimination_changes_nothing(monkeypatch):
     dense = gf.gam(FS, simulated())
-    monkeypatch.setattr(layout, "_SMALLEST_TAIL", 10)
+    monkeypatch.setattr("gamformula.matrix.pattern._SMALLEST_TAIL", 10)
     blocks = gf.gam(FS, simulated())
-    assert blocks._model.design.layout.tail_shape == (15, 5)
+    assert blocks._model.design.layout.pattern.level_width == 5
     assert_same_fit(blocks, dense)
     close(blocks.summary().smooths, dense.summary().smooths, 1e-4, 1e-8)
     close(blocks.concurvity(), dense.concurvity(), 1e-4, 1e-6)

@@ -12,12 +12,12 @@ from gamformula import parallel
 from gamformula.matrix import (
     Axis,
     Blocks,
-    Bordered,
     Cellwise,
     Dense,
-    Factorisation,
+    Full,
     Indexed,
     LowRank,
+    NearlyDiagonal,
     Transform,
 )
 
@@ -96,16 +96,16 @@ def test_blocks_and_their_bordered_algebra(blocks, rng):
     across, ridge = x.T * weights @ z, rng.uniform(1, 2, first.size)
     close(second.gram(weights, first).toarray(), across + across.T, atol=1e-12)
     matrix = (first.gram(weights, first) + second.gram(weights, second) + first.gram(weights, second)).plus(
-        ridge
+        NearlyDiagonal(ridge)
     )
     plain, vector = (x + z).T * weights @ (x + z) + np.diag(ridge), rng.normal(size=first.size)
-    factor, inverse = Factorisation(matrix), np.linalg.inv(plain)
+    factor, inverse = matrix.factorise(), np.linalg.inv(plain)
     close(first.matvec(vector), x @ vector)
     close(first.rmatvec(weights), weights @ x)
     close(factor.log_determinant, np.linalg.slogdet(plain)[1])
     close(factor.solve(vector), inverse @ vector)
     close(factor.inverse().toarray(), inverse, atol=1e-12)
-    close(factor.inverse().sandwich(ridge).toarray(), inverse * ridge @ inverse, atol=1e-12)
+    close(factor.inverse().sandwich(NearlyDiagonal(ridge)).toarray(), inverse * ridge @ inverse, atol=1e-12)
     close(factor.inverse().product_diagonal(factor.inverse()), np.diag(inverse @ inverse))
     for other, plain_other in ((first, x), (second, z)):
         close(first.row_quadratic(factor.inverse(), other), np.diag(x @ inverse @ plain_other.T), atol=1e-12)
@@ -114,7 +114,7 @@ def test_blocks_and_their_bordered_algebra(blocks, rng):
 def test_transform_is_block_diagonal(rng):
     block, middle = rng.normal(size=(3, 2)), np.cov(rng.normal(size=(4, 9)))
     plain = np.block([[np.eye(2), np.zeros((2, 2))], [np.zeros((3, 2)), block]])
-    close(Transform((2, block)).congruent(Bordered(middle)).head, plain @ middle @ plain.T)
+    close(Transform((2, block)).congruent(Full(middle)).toarray(), plain @ middle @ plain.T)
 
 
 @pytest.mark.parametrize("block", [1, 2])
@@ -135,9 +135,9 @@ def test_a_sparse_border_is_eliminated_like_a_dense_one(rng, monkeypatch):
         (210 + np.arange(301), Indexed(rng.integers(0, 301, 900), 301)),
     ]
     crossed = Blocks.of(900, parts, 210, (301, 1))
-    matrix = crossed.gram(rng.uniform(size=900), crossed).plus(np.ones(511))
-    factor, inverse = Factorisation(matrix), np.linalg.inv(matrix.toarray())
-    assert sparse.issparse(factor._sparse)
+    matrix = crossed.gram(rng.uniform(size=900), crossed).plus(NearlyDiagonal(np.ones(511)))
+    factor, inverse = matrix.factorise(), np.linalg.inv(matrix.toarray())
+    assert sparse.issparse(factor._sparse_regression)
     close(factor.log_determinant, -np.linalg.slogdet(inverse)[1])
     close(factor.inverse().toarray(), inverse, atol=1e-12)
-    close(factor.inverse().sandwich(np.ones(511)).toarray(), inverse @ inverse, atol=1e-12)
+    close(factor.inverse().sandwich(NearlyDiagonal(np.ones(511))).toarray(), inverse @ inverse, atol=1e-12)

@@ -65,7 +65,7 @@ def test_gradient(d, monkeypatch, formula, arguments):
 
     def criterion(log_sp):
         total_penalty = objective.descent.penalty.at(log_sp)
-        model = pirls.settle(objective.descent.problem, objective.model, total_penalty, 1e-22)[0]
+        model = pirls.converge(objective.descent.problem, objective.model, total_penalty, 1e-22)[0]
         return objective.criterion(Solution(model, total_penalty))
 
     close(criterion(start - 1)[1], central_difference(lambda x: criterion(x)[0], start - 1, 1e-3), 1e-4)

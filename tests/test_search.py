@@ -12,7 +12,7 @@ from support import close, quietly
 
 import gamformula as gf
 from gamformula.fit import basins, search
-from gamformula.fit.criteria import Line
+from gamformula.fit.line import Line
 from gamformula.fit.pilot import Pilot
 from gamformula.models.additive import engine
 
@@ -106,7 +106,7 @@ def test_a_scan_of_one_penalty_traces_the_criterion(terms, method, data):
     surrogate, x, steps = best.surrogate, np.clip(best.x, -3, 3), np.arange(-6.0, 7.0, 2.0)
     solution = surrogate.solve(x)
     for j, axis in enumerate(np.eye(len(x))):
-        scanned = surrogate.along(solution, Line(*solution.total_penalty.isolated(j), np.exp(steps)))
+        scanned = surrogate.along(Line(solution, solution.total_penalty.multiple(j, 500), np.exp(steps)))
         direct = np.array([surrogate(x + step * axis).value for step in steps])
         close(scanned - scanned[3], direct - direct[3], 1e-6, 1e-6)
 
@@ -151,7 +151,7 @@ def nothing(*arguments):
 @pytest.mark.parametrize(
     ("owner", "move", "off", "model"),
     [
-        (basins, "_nearest_fall", lambda *arguments: None, random_case(810, (60, 1500)).fit),
+        (basins, "_nearest_fall", lambda *arguments: None, random_case(810, (60, 1500)).shuffled().fit),
         (basins, "_together", nothing, random_case(678, (60, 1500)).fit),
         (basins, "_trades", nothing, random_case(1776, (60, 1500)).fit),
         (basins, "_swaps", nothing, partial(overlapping, 4)),

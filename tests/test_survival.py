@@ -7,7 +7,7 @@ from scipy import special, stats
 from support import answers, assert_same_fit, central_difference, close, simulated
 
 import gamformula as gf
-from gamformula.matrix import Bordered
+from gamformula.matrix import Full
 
 FORMULAS = {
     "smooth": "Surv(time, status) ~ s(x) + s(z)",
@@ -62,9 +62,11 @@ def test_derivatives_with_ties_strata_and_weights(data):
     problem, at = fit._resumable.problem(fit._model), np.array([0.3, -0.2, 0.1, 0.4])
     model, middle = problem.quadratic(at), np.eye(4) + 0.3
     close(model.score, -central_difference(problem.deviance, at) / 2, 1e-5)
-    close(model.information.head, -central_difference(lambda b: problem.quadratic(b).score, at), 1e-5, 1e-6)
-    slopes = central_difference(lambda b: np.sum(middle * problem.quadratic(b).information.head), at)
-    close(problem.curvature(at, Bordered(middle)).coefficients, slopes, 1e-5)
+    close(
+        model.information.toarray(), -central_difference(lambda b: problem.quadratic(b).score, at), 1e-5, 1e-6
+    )
+    slopes = central_difference(lambda b: np.sum(middle * problem.quadratic(b).information.toarray()), at)
+    close(problem.curvature(at, Full(middle)).coefficients, slopes, 1e-5)
 
 
 def test_no_covariates_gives_nelson_aalen():

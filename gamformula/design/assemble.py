@@ -1,6 +1,7 @@
 """Put a `Design` together from a layout and what one pass over the rows measured."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,32 +11,35 @@ from gamformula.design.identify import identify
 from gamformula.design.layout import Layout
 from gamformula.design.terms import Design, Term
 from gamformula.errors import FormulaError, listing, suggest
-from gamformula.fit.penalty import Penalty
-from gamformula.linalg import Array, triangle
-from gamformula.matrix import Transform
+from gamformula.fit.smoothing_penalty import SmoothingPenalty
+from gamformula.linalg import triangle
+from gamformula.matrix import Symmetric, Transform
 
 
 def assemble(
     layout: Layout,
     drafts: Sequence[Draft],
     sp: dict[str, float],
-    information: Array,
-    gram: Callable[[], Array],
+    information: Symmetric,
+    gram: Callable[[], Symmetric],
 ) -> tuple[Design, list[str]]:
     """Return the design and any warnings. `information` and `gram` are as for `identify`."""
+    # Only unpenalised functions can be aliased, and their columns are among those stored in full.
+    leading = slice(information.dense_size)
+    leading_gram = cache(lambda: gram().block(leading))
     zero = [name for name, value in sp.items() if value == 0]
     terms, aliases, notes = [], [], []
     identified: dict[str, Draft] = {}
     for predictor, at in enumerate(layout.parametric):
         own = [draft.without(zero) for draft in drafts if layout.predictors[draft.source] == predictor]
-        found = identify(layout, at, own, information, gram)
+        found = identify(layout, at, own, information.block(leading), leading_gram)
         terms += [found.parametric, *(draft.term() for draft in found.drafts)]
         identified |= {draft.label: draft for draft in found.drafts}
         aliases.append(found.aliases)
         notes += found.notes
-    terms.sort(key=lambda term: term.source == layout.tail)
+    terms.sort(key=lambda term: layout.pattern.order.index(term.source))
     log_volume = sum(_log_volume(term, term.label in identified) for term in terms)
-    penalty = _penalty(layout, terms, identified, sp)
+    penalty = _penalty(terms, identified, sp)
     return Design(layout, tuple(terms), penalty, sp, np.hstack(aliases), log_volume), notes
 
 
@@ -72,26 +76,30 @@ def _log_volume(term: Term, smooth: bool) -> float:
     return float(np.log(np.abs(factor.diagonal())).sum())
 
 
-def _penalty(
-    layout: Layout, terms: Sequence[Term], drafts: Mapping[str, Draft], sp: dict[str, float]
-) -> Penalty:
+def _penalty(terms: Sequence[Term], drafts: Mapping[str, Draft], sp: dict[str, float]) -> SmoothingPenalty:
+    """Put each draft's penalties in its term's place."""
     spans = [columns for _, columns in Transform(tuple(term.to_public for term in terms)).spans]
-    size, head = spans[-1].stop, spans[-1].stop if layout.tail is None else spans[-1].start
-    count = sum(
-        len(draft.coordinates.extra) for draft in drafts.values() if draft.coordinates.extra is not None
-    )
-    weights, extra = np.zeros((len(sp), size + count)), np.zeros((count, head))
-    rows, coupled, used = {name: row for row, name in enumerate(sp)}, [], 0
-    for term, span in zip(terms, spans, strict=True):
-        if term.label not in drafts:
-            continue
-        draft, places = drafts[term.label], slice(span.start + term.free, span.stop)
-        if (directions := draft.coordinates.extra) is not None:
-            coupled.append((slice(used, used := used + len(directions)), places))
-            extra[coupled[-1]] = directions
-            places = slice(size + used - len(directions), size + used)
-        weights[[rows[name] for name in draft.parameters], places] += draft.coordinates.weights
+    size = spans[-1].stop
+    penalised = [
+        (drafts[term.label], slice(span.start + term.free, span.stop))
+        for term, span in zip(terms, spans, strict=True)
+        if term.label in drafts
+    ]
+    blocks = [(d.coordinates.extra, places) for d, places in penalised if d.coordinates.extra is not None]
+    width = max((places.stop for _, places in blocks), default=0)
+    extra = np.zeros((sum(len(directions) for directions, _ in blocks), width))
+    weights = np.zeros((len(sp), size + len(extra)))
+
+    row_of, coupled, used = {name: row for row, name in enumerate(sp)}, [], 0
+    for draft, places in penalised:
+        directions = places
+        if draft.coordinates.extra is not None:
+            rows = slice(used, used + len(draft.coordinates.extra))
+            extra[rows, places] = draft.coordinates.extra
+            coupled.append((rows, places))
+            directions, used = slice(size + rows.start, size + rows.stop), rows.stop
+        weights[[row_of[name] for name in draft.parameters], directions] += draft.coordinates.weights
+
     given = np.array(list(sp.values()), dtype=float)
-    return Penalty(
-        weights[np.isnan(given)], np.nan_to_num(given) @ weights, extra, tuple(coupled), terms=tuple(spans)
-    )
+    free_weights, fixed = weights[np.isnan(given)], np.nan_to_num(given) @ weights
+    return SmoothingPenalty(free_weights, fixed, extra, tuple(coupled), terms=tuple(spans))

@@ -37,14 +37,14 @@ def identify(
 ) -> Identified:
     """Remove the aliases from the terms of the linear predictor whose parametric columns are source `at`.
 
-    `information` is XᵀWX over the head at any positive weights. Extreme weights can mimic aliasing,
+    `information` is the dense part of XᵀWX, at any positive weights. Extreme weights can mimic aliasing,
     so what it suggests is confirmed on the unweighted `gram`.
     """
     source = layout.parametric[at]
     own = np.arange(source.width) + layout.starts[at]
     aliased = np.zeros(source.width, dtype=bool)
     aliased[source.dense_places] = source.aliased
-    aliases = [np.eye(1, layout.head, place)[0] for place in own[aliased]]
+    aliases = [np.eye(1, layout.pattern.dense_size, place)[0] for place in own[aliased]]
     drafts = list(drafts)
     notes: list[str] = []
 
@@ -52,7 +52,10 @@ def identify(
     ranked = sorted(range(len(drafts)), key=lambda which: (bool(sources[which].by), len(sources[which].keys)))
     owners = np.array([which for which in ranked for _ in range(drafts[which].coordinates.free)], dtype=int)
     nulls = np.hstack(
-        [np.zeros((layout.head, 0)), *(_null_columns(layout, drafts[which]) for which in ranked)]
+        [
+            np.zeros((layout.pattern.dense_size, 0)),
+            *(_null_columns(layout, drafts[which]) for which in ranked),
+        ]
     )
     across = information[own[~aliased]] @ nulls
     quick = np.block(
@@ -68,7 +71,7 @@ def identify(
         )
         order = np.append(np.flatnonzero(early & ~aliased), np.flatnonzero(~early & ~aliased))
         split = int((early & ~aliased).sum())
-        columns = np.zeros((layout.head, len(order)))
+        columns = np.zeros((layout.pattern.dense_size, len(order)))
         columns[own] = np.linalg.qr(source.from_public()[:, order])[0]
         columns = np.hstack([columns[:, :split], nulls, columns[:, split:]])
         products = gram()
@@ -90,7 +93,7 @@ def identify(
             f"{'was' if len(dropped) == 1 else 'were'} "
             "dropped. Each dropped coefficient is NaN; fitted values are unaffected."
         )
-    aliases_array = np.array(aliases).reshape(len(aliases), layout.head).T
+    aliases_array = np.array(aliases).reshape(len(aliases), layout.pattern.dense_size).T
     return Identified(_parametric_term(source, at, names, aliased), drafts, aliases_array, notes)
 
 
@@ -102,7 +105,7 @@ def _place(layout: Layout, draft: Draft) -> slice:
 
 
 def _null_columns(layout: Layout, draft: Draft) -> Array:
-    columns = np.zeros((layout.head, draft.coordinates.free))
+    columns = np.zeros((layout.pattern.dense_size, draft.coordinates.free))
     if columns.size:
         columns[_place(layout, draft)] = (
             draft.from_public @ draft.coordinates.to_public[:, : draft.coordinates.free]

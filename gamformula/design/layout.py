@@ -1,7 +1,7 @@
 """Where each source's columns stand, and how the model matrix is built from rows."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, cast
 
@@ -12,13 +12,10 @@ from gamformula.design.parametric import ParametricColumns
 from gamformula.formula.coding import CodedTerm
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
-from gamformula.matrix import Blocks
-from gamformula.memory import check_memory
+from gamformula.matrix import Blocks, Pattern, worth_eliminating
 from gamformula.parallel import SHARD_ROWS, split_rows
 
-_SMALLEST_TAIL = 150  # below this many columns, dense algebra is as fast
 _SHARD_NUMBERS = 3 * 2**20
-_SQUARE_COPIES = 12  # how many head-sized matrices a fit holds at once
 
 
 @dataclass(frozen=True)
@@ -31,26 +28,25 @@ class Layout:
         For each linear predictor in turn, its parametric columns and then its penalised ones.
     predictors : tuple of int
         The linear predictor that each belongs to.
-    tail : int or None
-        The source, if any, whose columns go last and are eliminated by structure (see `Bordered`).
+    eliminated : int or None
+        The large random effect, if any, whose columns go last (see `Pattern`).
     offsets : tuple of (int, str)
         The offsets of the predictors after the first: each one's predictor and variable.
     """
 
     sources: tuple[Columns, ...]
     predictors: tuple[int, ...]
-    tail: int | None
+    eliminated: int | None
     offsets: tuple[tuple[int, str], ...] = ()
 
     @classmethod
     def of(
         cls, sources: Sequence[Columns], predictors: Sequence[int], offsets: Sequence[tuple[int, str]] = ()
     ) -> Self:
-        """Lay sources out, with the largest random effect as the tail."""
+        """Lay sources out, in the order that makes the algebra cheapest."""
         widths = [s.width if s.independent_block and len(s.labels) == 1 else 0 for s in sources]
-        tail = int(np.argmax(widths)) if max(widths) >= _SMALLEST_TAIL else None
-        layout = cls(tuple(sources), tuple(predictors), tail, tuple(offsets))
-        check_size(layout.head, layout.size)
+        layout = cls(tuple(sources), tuple(predictors), worth_eliminating(widths), tuple(offsets))
+        layout.pattern.check_memory()
         return layout
 
     @cached_property
@@ -71,30 +67,31 @@ class Layout:
         return [term for source in self.parametric.values() for term in source.terms]
 
     @cached_property
-    def order(self) -> list[int]:
-        """The sources in the order of their columns."""
-        return sorted(range(len(self.sources)), key=lambda at: at == self.tail)
+    def pattern(self) -> Pattern:
+        widths = tuple(source.width for source in self.sources)
+        if self.eliminated is None:
+            return Pattern(widths)
+        return Pattern(widths, self.eliminated, self.sources[self.eliminated].independent_block)
 
-    @cached_property
+    @property
     def starts(self) -> dict[int, int]:
-        ends = np.cumsum([self.sources[at].width for at in self.order]).tolist()
-        return {at: end - self.sources[at].width for at, end in zip(self.order, ends, strict=True)}
+        """Each source's first column."""
+        return self.pattern.starts
 
-    @cached_property
+    @property
     def size(self) -> int:
-        return sum(source.width for source in self.sources)
+        return self.pattern.size
 
-    @property
-    def head(self) -> int:
-        return self.size if self.tail is None else self.starts[self.tail]
+    def dense(self) -> Self:
+        """Return the layout with nothing eliminated, for a fit that ties a random effect's levels together."""
+        layout = replace(self, eliminated=None)
+        layout.pattern.check_memory()
+        return layout
 
-    @property
-    def tail_shape(self) -> tuple[int, int] | None:
-        """The tail's levels, and the columns that each has."""
-        if self.tail is None:
-            return None
-        source = self.sources[self.tail]
-        return source.width // source.independent_block, source.independent_block
+    def sparse_sources(self, wider_than: int = 0) -> list[Columns]:
+        """Return the sources whose cross-products are not stored in full."""
+        sources = [] if self.eliminated is None else [self.sources[self.eliminated]]
+        return [source for source in sources if source.width > wider_than]
 
     @cached_property
     def labels(self) -> frozenset[str]:
@@ -110,7 +107,7 @@ class Layout:
     @property
     def shard_rows(self) -> int:
         """Enough rows to outweigh the coefficient-sized result that they give, but not too many numbers."""
-        return max(min(SHARD_ROWS, _SHARD_NUMBERS // max(self.head, 1)), 4 * self.size)
+        return max(min(SHARD_ROWS, _SHARD_NUMBERS // max(self.pattern.dense_size, 1)), 4 * self.size)
 
     def runs(self, rows: int) -> list[slice]:
         """Split rows into shards."""
@@ -136,7 +133,7 @@ class Layout:
         for at, source in self._serving(wanted):
             own, moments[at] = source.parts(rows, wanted, measure)
             parts[self.predictors[at]] += [(self.starts[at] + places, matrix) for places, matrix in own]
-        return tuple(Blocks.of(len(rows), own, self.head, self.tail_shape) for own in parts), moments
+        return tuple(self.pattern.model_matrix(len(rows), own) for own in parts), moments
 
     def products(self, rows: Rows, columns: Array, wanted: Collection[str] | None = None) -> Array:
         """Return each model matrix times the columns' coefficients, shape (n, K), without assembling them."""
@@ -146,8 +143,3 @@ class Layout:
             own = columns[self.starts[at] :][: source.width]
             result[self.predictors[at]] += source.product(rows, wanted, own)
         return result.T
-
-
-def check_size(head: int, size: int) -> None:
-    """Refuse a model whose coefficient-sized matrices would not fit in memory."""
-    check_memory(_SQUARE_COPIES * float(head + 4) * size, f"a model with {size:,} coefficients")

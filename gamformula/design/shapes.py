@@ -29,7 +29,10 @@ def shape_remarks(specs: Mapping[int, SmoothSpec], link: str) -> list[str]:
 
 def with_shapes(design: Design, specs: Mapping[int, SmoothSpec]) -> Design:
     """Give the design's penalty the cone of coefficients that have the shapes asked for."""
-    head, blocks = design.penalty.extra.shape[1], []
+    width = max(
+        (design.internal(term).stop for term in design.smooths if specs[term.source].shape), default=0
+    )
+    blocks = []
     for term in design.smooths:
         spec = specs[term.source]
         for name in spec.shape:
@@ -41,7 +44,7 @@ def with_shapes(design: Design, specs: Mapping[int, SmoothSpec]) -> Design:
                     f"the slope of {term.label} cannot be told apart from other terms, so it cannot be held "
                     f"{name}. Remove the other terms in {spec.covariates[0].node.label}."
                 )
-            blocks.append(np.zeros((len(rows), head)))
+            blocks.append(np.zeros((len(rows), width)))
             blocks[-1][:, design.internal(term)] = rows
     return replace(design, penalty=replace(design.penalty, cone=np.vstack(blocks))) if blocks else design
 

@@ -1,13 +1,12 @@
 """A model's terms, with their constraints applied and their coefficients placed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from gamformula.design.layout import Layout
-from gamformula.fit.penalty import Penalty
+from gamformula.fit.smoothing_penalty import SmoothingPenalty
 from gamformula.linalg import Array
 from gamformula.matrix import Transform
 
@@ -54,11 +53,11 @@ class Design:
     layout : Layout
     terms : tuple of Term
         In the order of the layout's columns.
-    penalty : Penalty
+    penalty : SmoothingPenalty
     sp : dict
         Each smoothing parameter by name: its given value, or NaN if it is estimated.
     aliases : ndarray, shape (columns, dropped)
-        Combinations of the columns that are zero on the training rows. Where one is not, a prediction
+        Combinations of the first columns that are zero on the training rows. Where one is not, a prediction
         depends on what was dropped.
     log_volume : float
         The log determinant of the map from internal to public unpenalised coefficients. REML's flat
@@ -69,7 +68,7 @@ class Design:
 
     layout: Layout
     terms: tuple[Term, ...]
-    penalty: Penalty
+    penalty: SmoothingPenalty
     sp: dict[str, float]
     aliases: Array
     log_volume: float
@@ -77,16 +76,15 @@ class Design:
 
     @cached_property
     def to_columns(self) -> Transform:
-        return column_transform(self.layout, self.terms)
+        return Transform(tuple(term.to_columns for term in self.terms))
 
     @cached_property
     def to_public(self) -> Transform:
-        return Transform(tuple(term.to_public for term in self.terms if term.source != self.layout.tail))
+        return Transform(tuple(term.to_public for term in self.terms))
 
     @cached_property
     def _spans(self) -> dict[str, tuple[slice, slice, slice]]:
-        columns = Transform(tuple(term.to_columns for term in self.terms)).spans
-        public = Transform(tuple(term.to_public for term in self.terms)).spans
+        columns, public = self.to_columns.spans, self.to_public.spans
         return {
             t.label: (own[1], own[0], shown[0])
             for t, own, shown in zip(self.terms, columns, public, strict=True)
@@ -135,11 +133,6 @@ class Design:
     def aliased(self) -> Array:
         """Which of those could not be estimated."""
         return np.concatenate([term.aliased for term in self.terms])[self.shown]
-
-
-def column_transform(layout: Layout, terms: Sequence[Term]) -> Transform:
-    """Return the map from all internal coefficients to those of the columns."""
-    return Transform(tuple(term.to_columns for term in terms if term.source != layout.tail))
 
 
 def as_array(block: Array | int) -> Array:

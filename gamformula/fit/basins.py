@@ -10,16 +10,17 @@ import numpy as np
 import scipy
 
 from gamformula.fit import newton, pirls
-from gamformula.fit.criteria import Criterion, Line
-from gamformula.fit.penalty import Taylor
+from gamformula.fit.criteria import Criterion
+from gamformula.fit.line import Line
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.solution import Solution
 from gamformula.fit.surrogate import Surrogate
+from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array, NotPositiveDefinite
 
 _WIDEST_SCAN = 500  # coefficients
 _MOST_TRADES, _BLIND_TRIES = 20, 3
-_STRANDED = 8.0  # so far from the middle of its range, a log smoothing parameter may feel no pull back
+_STRANDED = 8.0  # so far from the middle of its range, a log smoothing parameter may have no gradient back
 _PROMISING = 1.5  # another basin this close in value may win once the other parameters adapt
 _STEEP_FALL = 10.0
 _COUPLED = 0.15  # a correlation between two penalties' effects that lets one stand in for the other
@@ -109,7 +110,7 @@ def _interpolates(surrogate: Surrogate, log_sp: Array, ranges: Ranges) -> bool:
 
 def _shrinkage(solution: Solution) -> Array:
     """Return the degrees of freedom that each penalty removes. Unlike its parameter, that levels off."""
-    return solution.total_penalty.traces(solution.inverse)
+    return solution.total_penalty.derivative_traces(solution.inverse)[0]
 
 
 def _restarts(surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: Ranges) -> Iterator[_Restart]:
@@ -149,16 +150,15 @@ def _each_alone(
     surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: Ranges
 ) -> Iterator[_Restart]:
     """Vary each parameter over its range with the others held, and yield the other dips."""
-    penalty = surrogate.criterion.penalty
-    tail = slice(penalty.extra.shape[1], penalty.size)
-    for j, (weights, here) in enumerate(zip(penalty.weights, log_sp, strict=True)):
+    for j, here in enumerate(log_sp):
         own = np.arange(len(log_sp)) == j
-        if weights[tail].any() or np.count_nonzero(weights) > _WIDEST_SCAN:  # no cheap scan exists
+        part = solution.total_penalty.multiple(j, _WIDEST_SCAN)
+        if part is None or (part.places >= solution.hessian.dense_size).any():  # no cheap scan exists
             if here > ranges.middle[j] + _STRANDED:
                 yield _Restart(np.where(own, ranges.middle, log_sp))
             continue
         steps = np.arange(-np.floor(here - ranges.lower[j]), max(ranges.upper[j] - here, 1), 1.0)
-        values = surrogate.along(solution, Line(*solution.total_penalty.isolated(j), np.exp(steps)))
+        values = surrogate.along(Line(solution, part, np.exp(steps)))
         home = int(np.abs(steps).argmin())
         if (fall := _nearest_fall(values, home)) is not None:
             yield _Restart(log_sp + own * steps[fall], probe=True)

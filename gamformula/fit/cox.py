@@ -25,7 +25,7 @@ from gamformula.fit.risk_sets import RiskSets
 from gamformula.fit.shards import Shard, Shards
 from gamformula.fit.totals import Totals
 from gamformula.linalg import EPSILON, Array
-from gamformula.matrix import Bordered, Dense, Transform
+from gamformula.matrix import Dense, Full, Symmetric, Transform
 from gamformula.memory import check_memory
 
 # If a group has no events the likelihood rises for ever. A ridge this faint, on the centred linear
@@ -87,9 +87,9 @@ class CoxProblem(Problem):
         del parts  # the problem has its own copy, and the start needs room
         return problem, problem.start(size), moments
 
-    def unweighted_gram(self) -> Bordered:
+    def unweighted_gram(self) -> Symmetric:
         """Return XᵀX within strata, since the baseline hazards absorb whatever is constant there."""
-        return Bordered(self._gram)
+        return Full(self._gram)
 
     def restraint(self, coefficients: Array) -> Array:
         """Return half the gradient of the faint ridge that holds the coefficients back from infinity."""
@@ -130,7 +130,7 @@ class CoxProblem(Problem):
             coefficients,
             float(state.deviance),
             from_columns @ score,
-            from_columns.congruent(Bordered(information)),
+            from_columns.congruent(Full(information)),
             loss_is_loglik=True,
         )
 
@@ -140,7 +140,7 @@ class CoxProblem(Problem):
     def flat_start(self, size: int) -> Quadratic:
         return replace(self.start(size), score=np.zeros(size))
 
-    def curvature(self, coefficients: Array, sensitivity: Bordered, expected: bool = False) -> Curvature:
+    def curvature(self, coefficients: Array, sensitivity: Symmetric, expected: bool = False) -> Curvature:
         """Differentiate tr(M·H) = Σ d·(q̄ − aᵀMa), where q̄ is the risk set's mean of q = xᵀMx.
 
         In row i's linear predictor the derivative is rᵢ·Σ h·(qᵢ − (q̄ − 2·aᵀMa) − 2·xᵢᵀMa), summed over
@@ -149,9 +149,9 @@ class CoxProblem(Problem):
         sets = self.sets
         state = self._hazards(self.to_columns @ coefficients)
         sensitivity = self.to_columns.congruent(sensitivity)
-        forms = self.matrix.row_quadratic(sensitivity.head, self.matrix)  # q
+        forms = self.matrix.row_quadratic(sensitivity.toarray(), self.matrix)  # q
         means = self._means(state)
-        images = means @ sensitivity.head  # Ma
+        images = means @ sensitivity.toarray()  # Ma
         mean_forms = sets.totals(state.relative, forms) / state.risk  # q̄
         forms_of_means = np.einsum("ij,ij->i", images, means)  # aᵀMa
 

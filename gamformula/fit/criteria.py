@@ -1,48 +1,31 @@
 """The criteria that choose smoothing parameters: REML, ML, GCV and UBRE.
 
-Each trades a measure of *misfit* against one of *complexity*, and is expressed in units of
-log-likelihood so that one set of tolerances serves all.
+Each trades a measure of *misfit* against one of *complexity*, and is expressed in units of log-likelihood so
+that one set of tolerances serves all. The notation is that of Wood (2017), chapter 6:
+
+    D   the deviance at the penalised optimum β̂        n   the number of rows
+    S   the total penalty, with derivatives Sⱼ, Sⱼₖ     φ   the scale
+    H   XᵀWX + S                                        γ   the `gamma` argument
+
+Here W is held fixed. `Surrogate` adds the way that it moves with β̂.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from gamformula.families import Family
-from gamformula.fit.penalty import Penalty, Taylor
+from gamformula.fit.line import Line
+from gamformula.fit.penalty import Penalty
 from gamformula.fit.solution import Solution
+from gamformula.fit.taylor import Taylor
 from gamformula.fit.totals import Totals
-from gamformula.linalg import Array, eigh
-from gamformula.matrix import Bordered, Factorisation
+from gamformula.linalg import Array
+from gamformula.matrix import NearlyDiagonal, Symmetric
 
-
-@dataclass(frozen=True)
-class Line:
-    """Solutions along a path on which one smoothing parameter is multiplied by each of `factors`.
-
-    The multiplied penalty is diagonalised against the inverse Hessian, so that the whole path costs one
-    eigendecomposition. `root` and `shares` are as `TotalPenalty.isolated` gives them.
-    """
-
-    root: Array
-    shares: Array
-    factors: Array
-    _known: list[Any] = field(default_factory=list)  # the last spectrum, which is usually asked for twice
-
-    def spectrum(self, inverse: Bordered) -> tuple[Array, Array]:
-        """Return the eigenvectors, times the penalty's root, and each eigenvalue's stretch of the Hessian."""
-        if self._known and self._known[0] is inverse:
-            return self._known[1]
-        values, vectors = eigh(self.root @ inverse.head @ self.root.T)
-        self._known[:] = inverse, (self.root.T @ vectors, self.stretch(values.clip(0, 1 - 1e-14)))
-        return self._known[1]
-
-    def stretch(self, shares: Array) -> Array:
-        """Return how a matrix grows at each factor, in directions where the penalty has given shares of it."""
-        return 1 - shares[:, None] + shares[:, None] * self.factors
+_MAX_SCALE_STEPS, _LONGEST_SCALE_STEP = 50, 2.0
 
 
 @dataclass(frozen=True)
@@ -74,16 +57,16 @@ class Criterion(ABC):
         """Expand the measure of complexity with the information held fixed."""
 
     @abstractmethod
-    def sensitivity(self, solution: Solution) -> Bordered:
-        """Return the derivative of the complexity in the information."""
+    def sensitivity(self, solution: Solution) -> Symmetric:
+        """Return the derivative of the complexity in the information XᵀWX."""
 
     @abstractmethod
     def trade_off(self, misfit: float, complexity: float) -> Taylor:
         """Expand the criterion in its two arguments."""
 
     @abstractmethod
-    def along(self, solution: Solution, line: Line, deviance: Array, roughness: Array, drift: Array) -> Array:
-        """Approximate the criterion along a line, up to a constant. `drift` adds to the complexity."""
+    def along(self, line: Line, deviance: Array, through_weights: Array) -> Array:
+        """Approximate the criterion along a line, up to a constant. `through_weights` adds to the complexity."""
 
     @abstractmethod
     def score(self, value: float) -> float:
@@ -92,9 +75,13 @@ class Criterion(ABC):
 
 @dataclass(frozen=True)
 class Laplace(Criterion):
-    """Minus the log marginal likelihood, by Laplace's approximation (Wood 2011), with the scale profiled.
+    """Minus the log marginal likelihood, by Laplace's approximation (Wood 2011).
 
-    REML (`restricted`) integrates over all coefficients, and ML over the penalised ones.
+        V = [(D + β̂ᵀSβ̂) / 2φ − lₛ(φ)] / γ  +  (log|H| − log|S|₊) / 2  −  (M / 2) log(2πφ / γ)
+
+    lₛ is the saturated log-likelihood. The misfit is D + β̂ᵀSβ̂, the complexity is log|H| − log|S|₊, and an
+    unknown φ is profiled out. REML (`restricted`) integrates over all coefficients, of which M are unpenalised.
+    ML integrates over the penalised ones alone: H is then their block, and M is zero.
     """
 
     restricted: bool = True
@@ -104,77 +91,84 @@ class Laplace(Criterion):
         return "REML" if self.restricted else "ML"
 
     @cached_property
-    def _flat(self) -> int:
-        """How many unpenalised coefficients are integrated over."""
+    def _null_space_dimension(self) -> int:
+        """M."""
         return int((~self.penalty.penalised).sum()) if self.restricted else 0
 
-    def _integrated(self, solution: Solution) -> tuple[float, Bordered]:
-        """Return the log determinant and the inverse of the Hessian of the integrated coefficients."""
+    def _integrated(self, solution: Solution) -> tuple[float, Symmetric]:
+        """Return log|H| and H⁻¹ for the integrated coefficients. The inverse is zero for any others."""
         if self.restricted:
             return solution.factor.log_determinant, solution.inverse
-        head = len(solution.hessian.head)
-        kept = np.flatnonzero(self.penalty.penalised[:head])
-        factor = Factorisation(solution.hessian.restricted(kept))
-        return factor.log_determinant, factor.inverse().padded(kept, head)
+        penalised = self.penalty.penalised
+        identity_elsewhere = NearlyDiagonal(1.0 - penalised)
+        factor = solution.hessian.masked(penalised).plus(identity_elsewhere).factorise()
+        return factor.log_determinant, factor.inverse().masked(penalised)
 
     def misfit(self, solution: Solution) -> Taylor:
         return solution.expand_penalised_deviance()
 
     def complexity(self, solution: Solution) -> Taylor:
-        (value, inverse), total_penalty = self._integrated(solution), solution.total_penalty
-        traces = total_penalty.traces(inverse)
-        hessian = np.diag(traces) - total_penalty.pair_traces(inverse, inverse)
-        return Taylor(value, traces, hessian).plus(total_penalty.log_determinant(), -1)
+        """Expand log|H| − log|S|₊. The derivatives of log|H| are tr(H⁻¹Sⱼ) and tr(H⁻¹Sⱼₖ) − tr(H⁻¹SⱼH⁻¹Sₖ)."""
+        total_penalty = solution.total_penalty
+        log_determinant, inverse = self._integrated(solution)
+        first, second = total_penalty.derivative_traces(inverse)
+        of_hessian = Taylor(log_determinant, first, second - total_penalty.pair_traces(inverse, inverse))
+        return of_hessian.plus(total_penalty.log_determinant(), -1)
 
-    def sensitivity(self, solution: Solution) -> Bordered:
+    def sensitivity(self, solution: Solution) -> Symmetric:
         return self._integrated(solution)[1]
 
+    def saturated(self, log_scale: float) -> tuple[float, float, float]:
+        """Return lₛ and its first two derivatives in log φ."""
+        return self.family.saturated(self.totals.weights, self.totals.counts, log_scale)
+
     def best_scale(self, misfit: float) -> float:
-        """Return the scale that is best for a penalised deviance."""
+        """Return the φ that is best for a penalised deviance: the root of misfit / 2φ + lₛ′ + γM / 2."""
         if self.scale is not None:
             return self.scale
-        flat, (rows, weights, counts) = (
-            self._flat * self.gamma,
-            (self.totals.rows, self.totals.weights, self.totals.counts),
-        )
-        log_scale = np.log(misfit / max(rows - flat, 1e-3))
-        for _ in range(50 if rows > flat else 0):  # the first guess is exact but for the Gamma family
-            _, first, second = self.family.saturated(weights, counts, log_scale)
-            term = misfit * np.exp(-log_scale) / 2
-            log_scale += (step := min(max((term + first + flat / 2) / (term - second), -2), 2))
-            if abs(step) < 1e-9:
+        used_up = self._null_space_dimension * self.gamma
+        residual_df = self.totals.rows - used_up
+        log_scale = np.log(misfit / max(residual_df, 1e-3))  # exact but for the Gamma family
+        for _ in range(_MAX_SCALE_STEPS if residual_df > 0 else 0):
+            _, first, second = self.saturated(log_scale)
+            scaled_misfit = misfit * np.exp(-log_scale) / 2
+            newton_step = (scaled_misfit + first + used_up / 2) / (scaled_misfit - second)
+            log_scale += min(max(newton_step, -_LONGEST_SCALE_STEP), _LONGEST_SCALE_STEP)
+            if abs(newton_step) < 1e-9:
                 break
         return float(np.exp(log_scale))
 
     def trade_off(self, misfit: float, complexity: float) -> Taylor:
-        scale, totals = self.best_scale(misfit), self.totals
-        saturated, _, second = self.family.saturated(totals.weights, totals.counts, np.log(scale))
-        term = misfit / (2 * scale)
-        value = (
-            (term - saturated) / self.gamma
-            + complexity / 2
-            - self._flat * np.log(2 * np.pi * scale / self.gamma) / 2
-        )
-        bend = 0 if self.scale is not None else -0.25 / (scale * scale * self.gamma * (term - second))
-        return Taylor(value, np.array([1 / (2 * scale * self.gamma), 0.5]), np.array([[bend, 0], [0, 0]]))
+        scale, gamma = self.best_scale(misfit), self.gamma
+        saturated, _, second = self.saturated(np.log(scale))
+        scaled_misfit = misfit / (2 * scale)
+        flat_prior = self._null_space_dimension * np.log(2 * np.pi * scale / gamma) / 2
+        value = (scaled_misfit - saturated) / gamma + complexity / 2 - flat_prior
+        gradient = np.array([1 / (2 * scale * gamma), 0.5])
+        hessian = np.zeros((2, 2))
+        if self.scale is None:  # φ follows the misfit, which makes V concave in it
+            hessian[0, 0] = -0.25 / (scale * scale * gamma * (scaled_misfit - second))
+        return Taylor(value, gradient, hessian)
 
-    def along(self, solution: Solution, line: Line, deviance: Array, roughness: Array, drift: Array) -> Array:
-        hessian_stretch = line.spectrum(self.sensitivity(solution))[1]
-        penalty_stretch = line.stretch(line.shares)
-        complexity = np.log(hessian_stretch).sum(axis=0) - np.log(penalty_stretch).sum(axis=0) + drift
-        misfit, here = (
-            deviance + roughness,
-            solution.deviance + solution.total_penalty.roughness(solution.coefficients),
-        )
-        slope = self.trade_off(here, 0).gradient[0]
-        return slope * (misfit if self.scale is not None else here * np.log(misfit)) + complexity / 2
+    def along(self, line: Line, deviance: Array, through_weights: Array) -> Array:
+        complexity = line.log_determinant_change(self.sensitivity(line.solution)) + through_weights
+        misfit, here = deviance + line.roughness, line.solution.penalised_deviance
+        if self.scale is None:  # with φ profiled out, V is nearly linear in the log of the misfit
+            misfit = here * np.log(misfit)
+        return self.trade_off(here, 0).gradient[0] * misfit + complexity / 2
 
     def score(self, value: float) -> float:
         return value - self.totals.saturated_constant / self.gamma
 
 
 class PredictionError(Criterion):
-    """GCV, or UBRE if the scale is known. Complexity is the effective degrees of freedom."""
+    """GCV, or UBRE if the scale is known.
+
+    The misfit is D, and the complexity is the effective degrees of freedom τ = tr(H⁻¹XᵀWX).
+
+        GCV  = nD / (n − γτ)²            is minimised as   V = (n / 2) log GCV
+        UBRE = D / n + 2γφτ / n − φ      is minimised as   V = D / 2φ + γτ
+    """
 
     @property
     def name(self) -> str:
@@ -188,14 +182,23 @@ class PredictionError(Criterion):
         return solution.expand_deviance()
 
     def complexity(self, solution: Solution) -> Taylor:
-        total_penalty, inverse = solution.total_penalty, solution.inverse
-        spread = inverse + self.sensitivity(solution) * -1.0
-        gradient = -total_penalty.traces(spread)
-        value = inverse.size - total_penalty.total @ self.penalty.diagonal_of(inverse)
-        return Taylor(value, gradient, np.diag(gradient) + 2 * total_penalty.pair_traces(inverse, spread))
+        """Expand τ. With C = H⁻¹XᵀWXH⁻¹, its derivatives are −tr(CSⱼ) and 2tr(H⁻¹SⱼCSₖ) − tr(CSⱼₖ)."""
+        total_penalty, frequentist = solution.total_penalty, self._frequentist_covariance(solution)
+        first, second = total_penalty.derivative_traces(frequentist)
+        hessian = 2 * total_penalty.pair_traces(solution.inverse, frequentist) - second
+        return Taylor(self._edf(solution), -first, hessian)
 
-    def sensitivity(self, solution: Solution) -> Bordered:
-        return solution.total_penalty.between(solution.inverse)
+    def sensitivity(self, solution: Solution) -> Symmetric:
+        """Return H⁻¹SH⁻¹."""
+        return solution.inverse.sandwich(solution.total_penalty.matrix)
+
+    def _frequentist_covariance(self, solution: Solution) -> Symmetric:
+        """Return C, as H⁻¹ − H⁻¹SH⁻¹."""
+        return solution.inverse - self.sensitivity(solution)
+
+    def _edf(self, solution: Solution) -> float:
+        """Return τ, as the number of coefficients less tr(H⁻¹S)."""
+        return solution.inverse.size - solution.total_penalty.trace(solution.inverse)
 
     def _value(self, deviance: Array, edf: Array) -> Array:
         if self.scale is not None:
@@ -210,14 +213,15 @@ class PredictionError(Criterion):
         rates = np.array([1 / misfit, self.gamma / np.float64(rows - self.gamma * complexity)])
         return Taylor(value, rows * rates * [0.5, 1], np.diag(rows * rates**2 * [-0.5, 1]))
 
-    def along(self, solution: Solution, line: Line, deviance: Array, roughness: Array, drift: Array) -> Array:
-        inverse = solution.inverse
-        vectors, stretch = line.spectrum(inverse)
-        spread = inverse.head - self.sensitivity(solution).head
-        edf = inverse.size - solution.total_penalty.total @ self.penalty.diagonal_of(inverse)
-        fall = np.einsum("ij,ij->j", vectors, spread @ vectors) @ ((line.factors - 1) / stretch)
-        return self._value(deviance, edf - fall + drift)
+    def along(self, line: Line, deviance: Array, through_weights: Array) -> Array:
+        vectors, stretches = line.spectrum
+        frequentist = self._frequentist_covariance(line.solution).block(line.part.places)
+        variances = np.einsum("ij,ij->j", vectors, frequentist @ vectors)
+        edf = self._edf(line.solution) - variances @ ((line.factors - 1) / stretches)
+        return self._value(deviance, edf + through_weights)
 
     def score(self, value: float) -> float:
         rows = self.totals.rows
-        return float(np.exp(2 * value / rows) if self.scale is None else self.scale * (2 * value / rows - 1))
+        if self.scale is None:
+            return float(np.exp(2 * value / rows))
+        return float(self.scale * (2 * value / rows - 1))

@@ -20,7 +20,7 @@ import numpy as np
 from gamformula.families import Family
 from gamformula.fit.shards import Largest, Shard
 from gamformula.linalg import Array
-from gamformula.matrix import Bordered, Transform
+from gamformula.matrix import Symmetric, Transform
 
 # The fields of `Curvature` in the shards' columns, as plain tuples, which add across shards.
 ParameterSums = tuple[Array, Array, Array]
@@ -42,8 +42,8 @@ class Curvature(NamedTuple):
 
     coefficients: Array  # ∂tr(M·H)/∂β
     parameters: Array  # ∂tr(M·H)/∂θ
-    drift: ParameterDerivatives | None  # None if the family has no parameters
-    reach: float  # the largest xᵢᵀMxᵢ
+    parameter_derivatives: ParameterDerivatives | None  # None if the family has no parameters
+    largest_leverage: float  # the largest xᵢᵀMxᵢ
 
 
 def as_curvature(sums: CurvatureSums, to_columns: Transform) -> Curvature:
@@ -58,13 +58,13 @@ def as_curvature(sums: CurvatureSums, to_columns: Transform) -> Curvature:
 
 
 def curvature_sums(
-    family: Family, eta: Array, sensitivity: Bordered, expected: bool, shard: Shard
+    family: Family, eta: Array, sensitivity: Symmetric, expected: bool, shard: Shard
 ) -> CurvatureSums:
     """Return what one shard adds to a `Curvature`."""
     forms = _quadratic_forms(shard, sensitivity)
     largest_form = Largest(max(form.max() for form in forms.values()))
-    weight_slopes = family.information_gradient(shard.response, eta, expected)  # dw/dη
-    by_eta = reduce(add, (form[:, None] * weight_slopes[:, k, j] for (k, j), form in forms.items()))
+    dw_deta = family.information_gradient(shard.response, eta, expected)
+    by_eta = reduce(add, (form[:, None] * dw_deta[:, k, j] for (k, j), form in forms.items()))
     by_columns = shard.rmatvec(by_eta)
     if not len(family.parameters):
         return by_columns, np.zeros(0), None, largest_form
@@ -72,7 +72,7 @@ def curvature_sums(
     return by_columns, by_parameters, parameter_sums, largest_form
 
 
-def _quadratic_forms(shard: Shard, sensitivity: Bordered) -> dict[tuple[int, int], Array]:
+def _quadratic_forms(shard: Shard, sensitivity: Symmetric) -> dict[tuple[int, int], Array]:
     """Return each row's xᵢₖᵀMxᵢⱼ for the predictors k ≤ j. It is doubled for k < j, to stand for j, k too."""
     forms = {}
     for k, j in shard.pairs:

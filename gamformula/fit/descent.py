@@ -1,76 +1,77 @@
-"""Descent to a local optimum of the criterion.
+"""Descent to a local optimum of the criterion, by a trust-region method.
 
-Each round minimises the surrogate, which costs no pass over the rows, then settles the coefficients
-there and keeps the move only if the true criterion fell. The fixed point is the exact optimum.
+Each round minimises the surrogate within the region, which costs no pass over the rows. It then runs PIRLS
+at that point, and keeps the move only if the true criterion fell. The fixed point is the exact optimum.
 """
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gamformula.fit import large_sample, newton, pirls
 from gamformula.fit.criteria import Criterion
 from gamformula.fit.hessian import hessian_correction
-from gamformula.fit.penalty import Taylor
+from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.surrogate import Surrogate
+from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array, NotPositiveDefinite
-from gamformula.matrix import Bordered
+from gamformula.matrix import Symmetric
 
 TOLERANCE = 1e-8  # in log-likelihood: about 0.0002 standard errors in any fitted value
-_ROUGH = 0.5
+_ROUGH_TOLERANCE = 0.5
+_UNMEASURABLE = 1e-5  # a gain below this may be lost in the criterion's rounding error
+_JUDGING_MARGIN = 20  # a gain can be judged from values whose errors are this many times smaller
 _LOOSENESS = 30  # how far `large_sample.safe_decrement` usually falls short of what is safe
 _MAX_ROUNDS, _MAX_WIDENINGS = 80, 4
-# Where a likelihood's mode is about to vanish, the criterion falls without limit towards a cliff. The
-# sign is that many moves have been refused, down to very short ones.
-_CLIFF_REFUSALS, _CLIFF_RADIUS = 10, 0.01
 _RADIUS = 30.0
 _PARAMETER_RADIUS = 1.5  # the loss is only locally quadratic in a family's parameters
-_UNMEASURABLE = 1e-5  # a gain below this may be lost in the criterion's rounding error
+_STUCK_RADIUS = 0.1
+_CLIFF_REFUSALS, _CLIFF_RADIUS = 10, 0.01
 
 
-@dataclass(frozen=True)
-class Iterate:
-    """A point of the search, with nearly optimal coefficients.
-
-    Attributes
-    ----------
-    x : ndarray
-        The log smoothing parameters, then the family's own parameters.
-    value : float
-        The criterion, to within about `error`.
-    failure : str or None
-        What failed to converge, if anything did.
-    """
+class _Proposal(NamedTuple):
+    """The surrogate's minimum within the region, its value there, and the `gain` that this promises."""
 
     x: Array
-    surrogate: Surrogate
     value: float
-    error: float
-    failure: str | None = None
-    rounds: int = 0
+    gain: float
+
+
+@dataclass
+class _TrustRegion:
+    """A box about the current iterate, within which the surrogate is believed.
+
+    The surrogate leaves out how the weights bend. If that slows the descent, it `needs_true_hessian`.
+    """
+
+    radius: float = _RADIUS
+    needs_true_hessian: bool = False
+    last_gain: float = np.inf
+    refusals: int = 0
+
+    def accept(self, length: float, gain: float, should_be_quadratic: bool) -> None:
+        """Record a move that was kept. Near an optimum, each gain should be far below the one before."""
+        if should_be_quadratic and gain > max(self.last_gain / 10, _UNMEASURABLE):
+            self.needs_true_hessian = True
+        self.last_gain = gain
+        self.radius = min(max(self.radius, 2 * length), _RADIUS)
+
+    def refuse(self, length: float, gain: float) -> None:
+        """Record a move that raised the criterion."""
+        if gain < 1:
+            self.needs_true_hessian = True
+        self.refusals += 1
+        self.radius = length / 3
 
     @property
-    def log_sp(self) -> Array:
-        return self.x[: len(self.x) - len(self.surrogate.parameters)]
-
-    @property
-    def parameters(self) -> Array:
-        return self.x[len(self.log_sp) :]
-
-    @property
-    def coefficients(self) -> Array:
-        """The coefficients after the last Newton step, which is already known."""
-        if self.failure:
-            return self.surrogate.model.coefficients
-        return self.surrogate.solve(self.x).coefficients
-
-    def beats(self, other: "Iterate") -> bool:
-        """Tell whether this is an optimum, and a better one."""
-        return not self.failure and self.value < other.value - 1e-4
+    def has_collapsed(self) -> bool:
+        """Whether many moves have been refused, down to very short ones."""
+        return self.refusals >= _CLIFF_REFUSALS and self.radius < _CLIFF_RADIUS
 
 
 class Descent:
@@ -85,13 +86,13 @@ class Descent:
     ) -> None:
         self.problem, self.criterion, self.penalty = problem, criterion, criterion.penalty
         self.piloted, self.rough = piloted, rough
-        self.count = len(self.penalty.weights)
-        self._ranges: tuple[Bordered, Ranges] | None = None
+        self.count = self.penalty.count
+        self._ranges: tuple[Symmetric, Ranges] | None = None
 
     def ranges_at(self, model: Quadratic) -> Ranges:
         """Measure the ranges from a working model of all the rows."""
         if self._ranges is None or self._ranges[0] is not model.information:
-            self._ranges = model.information, Ranges.of(self.penalty, model.information)
+            self._ranges = model.information, self.penalty.ranges(model.information)
         return self._ranges[1]
 
     def local_optimum(self, current: Iterate) -> Iterate:
@@ -108,131 +109,160 @@ class Descent:
             fresh = self.ranges_at(current.surrogate.model)
             if current.failure or not ranges.held_back(current.log_sp, fresh):
                 break
-        # All values beyond the upper bound give one fit, but from far beyond it a scan could resolve nothing.
-        within = np.append(np.minimum(current.log_sp, fresh.upper), current.parameters)
-        for x in (current.x,) if current.failure else (within, current.x):
-            with suppress(NotPositiveDefinite):  # under separation, the least change can make it singular
-                current.surrogate.solve(x)
-                return replace(current, x=x)
-        return replace(current, value=np.inf, failure="coefficients")
-
-    def tolerance(self, iterate: Iterate) -> float:
-        """Return how much gain may be left to the last, unchecked, step."""
-        if self.rough:
-            return _ROUGH
-        return max(large_sample.safe_decrement(iterate.surrogate), TOLERANCE) if self.piloted else TOLERANCE
-
-    def is_last(self, current: Iterate, x: Array, gain: float) -> bool:
-        """Tell whether the step to `x`, which promises some gain, can be the last.
-
-        Unless nothing is left to gain, it must be seen to move none of the rows far.
-        """
-        if np.abs(x - current.x)[self.count :].max(initial=0) >= large_sample.LAST_MOVE:
-            return False
-        decrement, tolerance = max(gain, current.error), self.tolerance(current)
-        if decrement <= (tolerance if self.rough else TOLERANCE):
-            return True
-        near = tolerance > TOLERANCE and decrement <= min(_LOOSENESS * tolerance, 1) and not self.rough
-        return near and large_sample.is_short(self.problem, current.surrogate.solve(x), decrement)
-
-    def settle(self, x: Array, model: Quadratic, tolerance: float, lever: Array | None = None) -> Iterate:
-        """Optimise the coefficients at `x`, starting from a model of that same family, and evaluate there."""
-        problem, total_penalty = (
-            self.problem.with_parameters(x[self.count :]),
-            self.penalty.at(x[: self.count]),
-        )
-        tolerance = max(tolerance, TOLERANCE) if len(x) else TOLERANCE / 100
-        model, settled = pirls.settle(problem, model, total_penalty, tolerance, lever)
-        try:
-            iterate = self.at(x, Surrogate.measure(problem, self.criterion, model, total_penalty, self.rough))
-        except NotPositiveDefinite:
-            return Iterate(
-                x, Surrogate(self.criterion, model, x[self.count :]), np.inf, np.inf, "coefficients"
-            )
-        if settled or iterate.failure:
-            return iterate
-        return replace(iterate, error=0.0, failure=None if iterate.error < _UNMEASURABLE else "coefficients")
-
-    def at(self, x: Array, surrogate: Surrogate) -> Iterate:
-        """Evaluate a surrogate where it was measured."""
-        try:
-            error = pirls.unsettled(self.problem, surrogate.solve(x), surrogate.lever)
-        except NotPositiveDefinite:
-            return Iterate(
-                x, replace(surrogate, expected=None, curvature=None), np.inf, np.inf, "coefficients"
-            )
-        return Iterate(x, surrogate, surrogate(x).value, error)
-
-    def move(self, origin: Iterate, x: Array, tolerance: float) -> Iterate:
-        """Settle at a new point, from the coefficients that the surrogate predicts if those are any good."""
-        problem, old = self.problem.with_parameters(x[self.count :]), origin.surrogate.model
-        try:
-            solution = origin.surrogate.solve(x)
-        except NotPositiveDefinite:  # the surrogate predicts nothing there
-            return self.settle(x, problem.quadratic(old.coefficients), tolerance)
-        model = problem.quadratic(solution.coefficients)
-        if pirls.penalised_deviance(model, solution.total_penalty) > pirls.penalised_deviance(
-            solution.model, solution.total_penalty
-        ):
-            old = old if problem is self.problem else problem.quadratic(old.coefficients)
-            model = min(model, old, key=lambda model: pirls.penalised_deviance(model, solution.total_penalty))
-        if not np.isfinite(model.deviance):
-            return replace(origin, value=np.inf, failure="coefficients")
-        return self.settle(x, model, tolerance, origin.surrogate.lever)
-
-    def polish(self, iterate: Iterate, tolerance: float) -> Iterate:
-        if iterate.error <= max(tolerance, TOLERANCE):
-            return iterate
-        return self.settle(iterate.x, iterate.surrogate.model, tolerance, iterate.surrogate.lever)
+        return _solvable(current, fresh)
 
     def descend(self, current: Iterate, ranges: Ranges) -> Iterate:
-        """Run a trust-region method on the surrogate."""
-        radius, last_gain, slow, refusals = _RADIUS, np.inf, False, 0
+        """Run the trust-region method within fixed bounds."""
+        region = _TrustRegion()
         for rounds in range(1, _MAX_ROUNDS + 1):
-            if slow:
-                current = self.polish(current, TOLERANCE)
+            if region.needs_true_hessian:  # differencing gradients needs accurate ones
+                current = self._polish(current, TOLERANCE)
             if not len(current.x) or not np.isfinite(current.value):
                 return current
-            correction = hessian_correction(self.problem, current.surrogate, current.x) if slow else None
-            x, value = self.propose(current, ranges, radius, correction)
-            gain, tolerance = current.value - value, self.tolerance(current)
-            change = np.abs(x - current.x)
-            if self.is_last(current, x, gain):
-                return replace(current, x=x, value=value, rounds=rounds)
+
+            proposal = self._propose(current, ranges, region)
+            if self._is_last(current, proposal):
+                return replace(current, x=proposal.x, value=proposal.value, rounds=rounds)
+
+            gain, change = proposal.gain, np.abs(proposal.x - current.x)
             # The next gain is usually far smaller than this one, and the trial must be able to judge it.
-            trial = self.move(current, x, max(min(gain / 20, gain * gain, 1.0), tolerance))
-            if trial.value <= current.value + current.error and (current.failure or not trial.failure):
+            accuracy = max(min(gain / _JUDGING_MARGIN, gain * gain, 1.0), self._tolerance(current))
+            trial = self.move(current, proposal.x, accuracy)
+
+            if _is_no_worse(trial, current):
                 if gain < TOLERANCE and trial.error <= TOLERANCE:  # a parameter is running along a plateau
                     return replace(trial, rounds=rounds)
-                running = change[self.count :].max(initial=0) > 0.5
-                slow |= rounds > 2 and gain > max(last_gain / 10, _UNMEASURABLE) and not running
-                current, last_gain, radius = trial, gain, min(max(radius, 2 * change.max()), _RADIUS)
-            elif current.error > max(gain / 20, TOLERANCE):
-                current = self.polish(current, gain / 20)
+                family_is_near = change[self.count :].max(initial=0) <= 0.5
+                region.accept(change.max(), gain, should_be_quadratic=rounds > 2 and family_is_near)
+                current = trial
+            elif current.error > max(gain / _JUDGING_MARGIN, TOLERANCE):  # the fault may lie with `current`
+                current = self._polish(current, gain / _JUDGING_MARGIN)
             elif gain < _UNMEASURABLE:
-                stuck = trial.failure and radius < 0.1
+                stuck = trial.failure and region.radius < _STUCK_RADIUS
                 return replace(current, rounds=rounds, failure=trial.failure if stuck else current.failure)
             else:
-                radius, slow, refusals = change.max() / 3, slow or gain < 1, refusals + 1
-                if (
-                    not self.problem.family.canonical
-                    and refusals >= _CLIFF_REFUSALS
-                    and radius < _CLIFF_RADIUS
-                ):
+                region.refuse(change.max(), gain)
+                # Where a likelihood's mode is about to vanish, the criterion falls without limit towards a cliff.
+                if region.has_collapsed and not self.problem.family.canonical:
                     break
         return replace(current, failure=current.failure or "smoothing parameters", rounds=rounds)
 
-    def propose(
-        self, current: Iterate, ranges: Ranges, radius: float, correction: Array | None
-    ) -> tuple[Array, float]:
-        origin = current.x
-
-        def corrected(x: Array) -> Taylor:
-            pull = correction @ (x - origin)
-            return current.surrogate(x).plus(Taylor(pull @ (x - origin) / 2, pull, correction))
-
-        radii = np.where(np.arange(len(origin)) < self.count, radius, min(radius, _PARAMETER_RADIUS))
+    def _propose(self, current: Iterate, ranges: Ranges, region: _TrustRegion) -> _Proposal:
+        """Minimise the surrogate within the region and the bounds."""
+        origin, surrogate = current.x, current.surrogate
+        radii = np.full(len(origin), region.radius)
+        radii[self.count :] = min(region.radius, _PARAMETER_RADIUS)
         least, most = self.problem.family.parameter_bounds()
         lower = np.maximum(np.append(ranges.lower, least), origin - radii)
         upper = np.minimum(np.append(ranges.upper, most), origin + radii)
-        return newton.minimise(current.surrogate if correction is None else corrected, origin, lower, upper)
+
+        objective = _with_true_hessian(self.problem, current) if region.needs_true_hessian else surrogate
+        x, value = newton.minimise(objective, origin, lower, upper)
+        return _Proposal(x, value, current.value - value)
+
+    def _tolerance(self, iterate: Iterate) -> float:
+        """Return how much gain may be left to the last, unchecked, step."""
+        if self.rough:
+            return _ROUGH_TOLERANCE
+        if self.piloted:
+            return max(large_sample.safe_decrement(iterate.surrogate), TOLERANCE)
+        return TOLERANCE
+
+    def _is_last(self, current: Iterate, proposal: _Proposal) -> bool:
+        """Tell whether a step can be the last. Unless nothing is left to gain, it must move no row far."""
+        if np.abs(proposal.x - current.x)[self.count :].max(initial=0) >= large_sample.LAST_MOVE:
+            return False
+        decrement = max(proposal.gain, current.error)
+        if self.rough:
+            return decrement <= _ROUGH_TOLERANCE
+        if decrement <= TOLERANCE:
+            return True
+        tolerance = self._tolerance(current)
+        worth_a_pass = tolerance > TOLERANCE and decrement <= min(_LOOSENESS * tolerance, 1)
+        return worth_a_pass and large_sample.is_short(
+            self.problem, current.surrogate.solve(proposal.x), decrement
+        )
+
+    def move(self, origin: Iterate, x: Array, tolerance: float) -> Iterate:
+        """Run PIRLS at a new point, from the coefficients that the surrogate predicts if those are any good."""
+        problem, old = self.problem.with_parameters(x[self.count :]), origin.surrogate.model
+        try:
+            predicted = origin.surrogate.solve(x)
+        except NotPositiveDefinite:  # the surrogate predicts nothing there
+            return self.run_pirls(x, problem.quadratic(old.coefficients), tolerance)
+
+        def objective(model: Quadratic) -> float:
+            return pirls.penalised_deviance(model, predicted.total_penalty)
+
+        model = problem.quadratic(predicted.coefficients)
+        if objective(model) > objective(predicted.model):
+            if problem is not self.problem:
+                old = problem.quadratic(old.coefficients)
+            model = min(model, old, key=objective)
+        if not np.isfinite(model.deviance):
+            return replace(origin, value=np.inf, failure="coefficients")
+        return self.run_pirls(x, model, tolerance, origin.surrogate.complexity_gradient)
+
+    def run_pirls(
+        self, x: Array, model: Quadratic, tolerance: float, complexity_gradient: Array | None = None
+    ) -> Iterate:
+        """Optimise the coefficients at `x`, from a working model of the family there, and evaluate the criterion."""
+        log_sp, parameters = x[: self.count], x[self.count :]
+        problem, total_penalty = self.problem.with_parameters(parameters), self.penalty.at(log_sp)
+        tolerance = max(tolerance, TOLERANCE) if len(x) else TOLERANCE / 100
+        model, converged = pirls.converge(problem, model, total_penalty, tolerance, complexity_gradient)
+        try:
+            surrogate = Surrogate.measure(problem, self.criterion, model, total_penalty, self.rough)
+        except NotPositiveDefinite:
+            return Iterate.impossible(x, Surrogate(self.criterion, model, parameters))
+        iterate = self.evaluate(x, surrogate)
+        if converged or iterate.failure:
+            return iterate
+        # PIRLS can do no more, so the search must not ask it to.
+        return replace(iterate, error=0.0, failure=None if iterate.error < _UNMEASURABLE else "coefficients")
+
+    def evaluate(self, x: Array, surrogate: Surrogate) -> Iterate:
+        """Evaluate a surrogate where it was measured."""
+        try:
+            error = pirls.remaining_error(self.problem, surrogate.solve(x), surrogate.complexity_gradient)
+        except NotPositiveDefinite:
+            return Iterate.impossible(x, replace(surrogate, expected=None, curvature=None))
+        return Iterate(x, surrogate, surrogate(x).value, error)
+
+    def _polish(self, iterate: Iterate, tolerance: float) -> Iterate:
+        """Continue PIRLS, if the iterate is not yet within a tolerance."""
+        if iterate.error <= max(tolerance, TOLERANCE):
+            return iterate
+        surrogate = iterate.surrogate
+        return self.run_pirls(iterate.x, surrogate.model, tolerance, surrogate.complexity_gradient)
+
+
+def _is_no_worse(trial: Iterate, current: Iterate) -> bool:
+    newly_failed = trial.failure and not current.failure
+    return trial.value <= current.value + current.error and not newly_failed
+
+
+def _with_true_hessian(problem: Problem, iterate: Iterate) -> newton.Objective:
+    """Add to the surrogate the quadratic that gives it the criterion's own Hessian at the iterate."""
+    correction = hessian_correction(problem, iterate.surrogate, iterate.x)
+
+    def corrected(x: Array) -> Taylor:
+        step = x - iterate.x
+        gradient = correction @ step
+        return iterate.surrogate(x).plus(Taylor(gradient @ step / 2, gradient, correction))
+
+    return corrected
+
+
+def _solvable(iterate: Iterate, ranges: Ranges) -> Iterate:
+    """Bring an optimum within the upper bounds, and see that its coefficients can be solved for.
+
+    All values beyond the upper bound give one fit, but from far beyond it a scan could resolve nothing.
+    """
+    within = np.append(np.minimum(iterate.log_sp, ranges.upper), iterate.parameters)
+    candidates = [iterate.x] if iterate.failure else [within, iterate.x]
+    for x in candidates:
+        with suppress(NotPositiveDefinite):  # under separation, the least change can make it singular
+            iterate.surrogate.solve(x)
+            return replace(iterate, x=x)
+    return replace(iterate, value=np.inf, failure="coefficients")

@@ -1,4 +1,4 @@
-"""Which passes over the rows can be spared when every coefficient has plenty of them.
+"""Which passes over the rows can be spared when there are many for every coefficient.
 
 Under a link without units, a move of δ in a linear predictor changes that row's weight by a share of at
 most about δ. And a change of one standard error in the coefficients moves no linear predictor by more
@@ -33,7 +33,7 @@ def _variance(surrogate: Surrogate) -> float:
     """Return the largest variance of a row's linear predictor; infinity if that tells nothing."""
     if not (surrogate.curvature and applies(surrogate.criterion)):
         return np.inf
-    return surrogate.curvature.reach * _scale(surrogate)
+    return surrogate.curvature.largest_leverage * _scale(surrogate)
 
 
 def safe_decrement(surrogate: Surrogate) -> float:
@@ -56,11 +56,11 @@ def is_quadratic(surrogate: Surrogate) -> bool:
 def measure_at_once(problem: Problem, criterion: Criterion, before: Solution) -> Surrogate:
     """Measure a surrogate at a solution in one pass, by taking the leverages from the model that gave it.
 
-    If the weights have moved too far for that, the surrogate has no `curvature`. There must be no tail.
+    If the weights have moved too far for that, the surrogate has no `curvature`. The matrices must be dense.
     """
     model, curvature = problem.quadratic_and_curvature(before.coefficients, before.inverse)
     surrogate = Surrogate(criterion, model, problem.family.parameters, None, curvature)
-    change = before.inverse.head @ (model.information.head - before.model.information.head)
-    # By Cauchy and Schwarz, this bounds the force with which the stale leverages pull the fit astray.
+    change = before.inverse @ (model.information - before.model.information).toarray()
+    # By Cauchy and Schwarz, this bounds the error that the stale leverages cause in the fit.
     error = np.sqrt(np.abs(np.sum(change * change.T)) * _variance(surrogate)) / 2
     return surrogate if error <= _STALE_ERROR else Surrogate(criterion, model, problem.family.parameters)

@@ -18,10 +18,10 @@ from gamformula.families import Derivatives, Family, Response
 from gamformula.fit.pilot import Pilot
 from gamformula.fit.shards import Predicted, Shard
 from gamformula.linalg import Array
-from gamformula.matrix import Bordered
+from gamformula.matrix import Symmetric
 
 # The deviance, the score, and the information unless it was not asked for. All are in the shards' columns.
-QuadraticSums = tuple[float, Array, Bordered | None]
+QuadraticSums = tuple[float, Array, Symmetric | None]
 
 _FAINT = 1e-9
 _UNINFORMED = 1e-6  # a pilot fit is not trusted where it leaves a row this share of its usual information
@@ -148,6 +148,6 @@ def quadratic_sums(
     return deviances.sum(), shard.rmatvec(score), information
 
 
-def unweighted_gram(shard: Shard) -> Bordered:
+def unweighted_gram(shard: Shard) -> Symmetric:
     """Return Σₖ XₖᵀXₖ."""
     return reduce(add, (matrix.gram(np.ones(matrix.rows), matrix) for matrix in shard.matrices))

@@ -16,20 +16,21 @@ from gamformula.errors import DataError
 from gamformula.families import Response
 from gamformula.fit import pirls
 from gamformula.fit.criteria import PredictionError
-from gamformula.fit.descent import TOLERANCE, Descent, Iterate
+from gamformula.fit.descent import TOLERANCE, Descent
+from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.solution import Solution
-from gamformula.linalg import Array, NotPositiveDefinite, triangular_inverse
-from gamformula.matrix import Bordered
+from gamformula.linalg import Array, NotPositiveDefinite
+from gamformula.matrix import Full
 from gamformula.memory import check_memory
 
 # This share of a dropped row's information is kept. A coefficient that no other row informs then stays
 # where it is, instead of making the step singular.
 _KEPT = 1e-7
 _BATCH_NUMBERS = 2**19
-_SETTLED = 1e-14
+_PIRLS_TOLERANCE = 1e-14
 _RESPONSIVE = 6.0  # beyond this distance from its initial value, a log smoothing parameter has little slope
 _ROUGHEST = 14.0  # and this far below it the model interpolates
 _FLAT = 1e-4  # a gradient, in log-likelihood
@@ -85,7 +86,7 @@ class _Pass(NamedTuple):
 
 
 class CrossValidation:
-    """The criterion and its gradient, for a family of one linear predictor and a model with no tail.
+    """The criterion and its gradient, for a family of one linear predictor and a model whose matrices are dense.
 
     A `gamma` above one magnifies the effect of leaving rows out, which favours smoother fits.
     """
@@ -106,13 +107,15 @@ class CrossValidation:
         self.predictions = neighbourhoods.predicted.nnz
 
     def __call__(self, solution: Solution) -> tuple[float, Array]:
-        """Return the criterion and its gradient in the log smoothing parameters, at settled coefficients."""
-        root = triangular_inverse(solution.factor.schur.lower.T)
+        """Return the criterion and its gradient in the log smoothing parameters, at converged coefficients."""
+        root = solution.factor.inverse_root().columns
         eta = self.offset + self.matrix @ solution.coefficients
         value, by_row, by_hessian = self._sum(self.matrix @ root, eta)
-        middle = Bordered(root @ (by_hessian + by_hessian.T) @ root.T / 2)
-        gradient = (by_row @ self.matrix) @ solution.slopes + solution.total_penalty.traces(middle)
-        return value, gradient
+        # ρⱼ moves the linear predictors by X dβ̂/dρⱼ, and the Hessian by Sⱼ.
+        through_coefficients = (by_row @ self.matrix) @ solution.dbeta_drho
+        sensitivity = Full(root @ (by_hessian + by_hessian.T) @ root.T / 2)
+        through_hessian = solution.total_penalty.derivative_traces(sensitivity)[0]
+        return value, through_coefficients + through_hessian
 
     def _sum(self, rows: Array, eta: Array) -> _Pass:
         """Visit every neighbourhood. The `rows` are in coordinates in which the Hessian is the identity.
@@ -123,25 +126,25 @@ class CrossValidation:
         family, gamma, size = self.family, self.gamma, rows.shape[1]
         _, scores, information = family.derivatives(self.response, eta[:, None])
         score, weights = scores[:, 0], information[:, 0, 0]
-        weight_slopes = family.information_gradient(self.response, eta[:, None])[:, 0, 0, 0]
+        dw_deta = family.information_gradient(self.response, eta[:, None])[:, 0, 0, 0]
         value, by_row, by_hessian = 0.0, np.zeros(len(rows)), np.zeros((size, size))
         for dropped, predicted in self.batches:
-            out, new = rows[dropped], rows[predicted]
-            without = _Downdate(out, (1 - _KEPT) * weights[dropped])
-            fall = without.solve(_combined(score[dropped], out))
-            guess = eta[predicted] - gamma * _applied(new, fall)
-            held = family.derivatives(self.response.take(predicted.ravel()), guess.reshape(-1, 1))
-            slope = -2 * held.score.reshape(predicted.shape)
-            adjoint = without.solve(_combined(gamma * slope, new))
-            change = _applied(out, adjoint) * (
-                weights[dropped] - (1 - _KEPT) * weight_slopes[dropped] * _applied(out, fall)
-            )
+            left_out, held_out = rows[dropped], rows[predicted]
+            without = _Downdate(left_out, (1 - _KEPT) * weights[dropped])
+            step = without.solve(_combined(score[dropped], left_out))  # β̂ less the refit's coefficients
+            held_out_eta = eta[predicted] - gamma * _applied(held_out, step)
+            held = family.derivatives(self.response.take(predicted.ravel()), held_out_eta.reshape(-1, 1))
             value += held.deviance.sum()
-            np.add.at(by_row, predicted.ravel(), slope.ravel())
-            np.add.at(by_row, dropped.ravel(), change.ravel())
-            by_hessian += adjoint.T @ fall
+
+            by_prediction = -2 * held.score.reshape(predicted.shape)
+            adjoint = without.solve(_combined(gamma * by_prediction, held_out))
+            weight_change = (1 - _KEPT) * dw_deta[dropped] * _applied(left_out, step)
+            by_dropped = _applied(left_out, adjoint) * (weights[dropped] - weight_change)
+            np.add.at(by_row, predicted.ravel(), by_prediction.ravel())
+            np.add.at(by_row, dropped.ravel(), by_dropped.ravel())
+            by_hessian += adjoint.T @ step
         if not family.linear:
-            by_row += weight_slopes * np.einsum("ij,ij->i", rows @ by_hessian, rows)
+            by_row += dw_deta * np.einsum("ij,ij->i", rows @ by_hessian, rows)
         return _Pass(float(value), by_row, by_hessian)
 
 
@@ -184,7 +187,7 @@ class _Objective:
 
     def __call__(self, log_sp: Array) -> tuple[float, Array]:
         total_penalty = self.descent.penalty.at(log_sp)
-        model = pirls.settle(self.descent.problem, self.model, total_penalty, _SETTLED)[0]
+        model = pirls.converge(self.descent.problem, self.model, total_penalty, _PIRLS_TOLERANCE)[0]
         try:
             value, gradient = self.criterion(Solution(model, total_penalty))
         except (NotPositiveDefinite, np.linalg.LinAlgError):
@@ -204,9 +207,8 @@ class _Objective:
         unit = 2 * first / self.criterion.predictions
 
         def scaled(log_sp: Array) -> tuple[float, Array]:
-            value, gradient = self(
-                log_sp
-            )  # the line search backs off from a high value, but not from infinity
+            value, gradient = self(log_sp)
+            # The line search backs off from a high value, but not from infinity.
             return min(value, 10 * first) / unit, gradient / unit
 
         lower = np.maximum(ranges.lower, np.minimum(ranges.middle - _ROUGHEST, start))
@@ -235,6 +237,6 @@ def cross_validate(descent: Descent, pilot: Iterate, neighbourhoods: Neighbourho
             f'{descent.problem.family.name} family, so NCV has no value. Use method="REML", or another link.'
         )
     value, log_sp, model = objective.best
-    best = descent.settle(log_sp, model, TOLERANCE)
+    best = descent.run_pirls(log_sp, model, TOLERANCE)
     failure = best.failure or (None if all(finished) else "smoothing parameters")
     return replace(best, value=value, failure=failure, rounds=pilot.rounds)

@@ -1,15 +1,21 @@
-"""Penalised iteratively reweighted least squares: Newton's method on the coefficients."""
+"""Penalised iteratively reweighted least squares (PIRLS): Newton's method on the coefficients.
+
+Each step minimises the working model of the deviance plus βᵀSβ, and is halved until the true penalised
+deviance falls (Wood 2017, section 6.1.1).
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
 from gamformula.errors import DataError
-from gamformula.fit.penalty import Penalty, TotalPenalty
+from gamformula.fit.penalty import TotalPenalty
 from gamformula.fit.problem import Problem
 from gamformula.fit.quadratic import Quadratic
+from gamformula.fit.smoothing_penalty import SmoothingPenalty
 from gamformula.fit.solution import Solution
 from gamformula.linalg import EPSILON, Array, NotPositiveDefinite
+from gamformula.matrix import NearlyDiagonal
 
 MAX_STEPS = 100
 _MAX_HALVINGS = 40
@@ -17,12 +23,47 @@ _LONGEST_RETRY = 100  # as a multiple of the coefficients
 _OVERSHOOT = 0.1  # deviance for each row
 
 
+def converge(
+    problem: Problem,
+    model: Quadratic,
+    total_penalty: TotalPenalty,
+    tolerance: float,
+    complexity_gradient: Array | None = None,
+) -> tuple[Quadratic, bool]:
+    """Iterate until `remaining_error` is within the tolerance. Return the last model, and whether it is."""
+    for _ in range(MAX_STEPS):
+        try:
+            solution = Solution(model, total_penalty)
+            if remaining_error(problem, solution, complexity_gradient) <= tolerance:
+                return model, True
+        except NotPositiveDefinite:  # take a step of Fisher scoring
+            solution = damped(problem.quadratic(model.coefficients, expected=True), total_penalty)
+        better = _halve_until_better(problem, model, solution)
+        if better is None:
+            return model, False
+        model = better
+    return model, False
+
+
+def remaining_error(problem: Problem, solution: Solution, complexity_gradient: Array | None) -> float:
+    """Measure how far a working model is from the penalised optimum, in units of log-likelihood.
+
+    That is Newton's decrement, plus the square of the step's effect on the criterion's complexity. The second
+    part notices a coefficient that is still running off although the deviance has stopped changing.
+    """
+    error = max(solution.decrement - solution.model.resolution, 0) / _scale(problem, solution)
+    if complexity_gradient is None:
+        return error
+    return error + float(np.square(complexity_gradient @ solution.step))
+
+
 def first_model(problem: Problem, start: Quadratic, total_penalty: TotalPenalty) -> Quadratic:
     """Step from the family's starting values to coefficients at which the deviance is finite."""
     model = problem.quadratic(damped(start, total_penalty).coefficients)
     if np.isfinite(model.deviance):
         return model
-    model = problem.quadratic(damped(problem.flat_start(len(start.score)), total_penalty).coefficients)
+    flat = problem.flat_start(len(start.score))
+    model = problem.quadratic(damped(flat, total_penalty).coefficients)
     if np.isfinite(model.deviance):
         return model
     raise DataError(
@@ -32,10 +73,37 @@ def first_model(problem: Problem, start: Quadratic, total_penalty: TotalPenalty)
     )
 
 
+def unpenalised_fit(problem: Problem, size: int) -> Array:
+    """Return the maximum likelihood coefficients."""
+    nothing = SmoothingPenalty.none(size).at(np.zeros(0))
+    model = first_model(problem, problem.start(size), nothing)
+    return converge(problem, model, nothing, 1e-10)[0].coefficients
+
+
+def penalised_deviance(model: Quadratic, total_penalty: TotalPenalty) -> float:
+    """Return D(β) + βᵀSβ at the model's own coefficients."""
+    return model.deviance + float(total_penalty.roughness(model.coefficients))
+
+
 def overshot(problem: Problem, expected: Solution, model: Quadratic) -> bool:
     """Tell whether the deviance at a solution is far above what its working model promised."""
     allowed = _OVERSHOOT * problem.totals.rows * _scale(problem, expected)
     return not model.deviance <= expected.deviance + allowed
+
+
+def damped(model: Quadratic, total_penalty: TotalPenalty) -> Solution:
+    """Solve, inflating the information's diagonal as little as makes that possible (Levenberg and Marquardt)."""
+    trial = model
+    for damping in 10.0 ** np.arange(-14, 5, 2):
+        try:
+            return Solution(trial, total_penalty)
+        except NotPositiveDefinite:
+            diagonal = np.abs(model.information.diagonal())
+            ridge = NearlyDiagonal(damping * (diagonal + EPSILON * diagonal.max()))
+            trial = replace(model, information=model.information.plus(ridge))
+    raise DataError(
+        "the numbers in the data are too large or too small to fit; rescale the response or the weights"
+    )
 
 
 def _scale(problem: Problem, solution: Solution) -> float:
@@ -43,65 +111,8 @@ def _scale(problem: Problem, solution: Solution) -> float:
     return problem.family.scale or solution.deviance / problem.totals.rows
 
 
-def unsettled(problem: Problem, solution: Solution, lever: Array | None) -> float:
-    """Measure how far the model is from the penalised optimum, in units of log-likelihood.
-
-    `lever` is the gradient of the criterion's own dependence on the weights. It notices a coefficient
-    that is still running off although the deviance has stopped changing.
-    """
-    remaining = max(solution.decrement - solution.model.resolution, 0) / _scale(problem, solution)
-    return remaining + (0 if lever is None else float(np.square(lever @ solution.step)))
-
-
-def settle(
-    problem: Problem,
-    model: Quadratic,
-    total_penalty: TotalPenalty,
-    tolerance: float,
-    lever: Array | None = None,
-) -> tuple[Quadratic, bool]:
-    """Iterate until `unsettled` is within the tolerance. Return the last model, and whether it was."""
-    for _ in range(MAX_STEPS):
-        try:
-            solution = Solution(model, total_penalty)
-            if unsettled(problem, solution, lever) <= tolerance:
-                return model, True
-        except NotPositiveDefinite:
-            solution = damped(problem.quadratic(model.coefficients, expected=True), total_penalty)
-        better = _line_search(problem, model, solution)
-        if better is None:
-            return model, False
-        model = better
-    return model, False
-
-
-def unpenalised_fit(problem: Problem, size: int) -> Array:
-    """Return the maximum likelihood coefficients."""
-    nothing = Penalty(np.zeros((0, size)), np.zeros(size), np.zeros((0, size))).at(np.zeros(0))
-    return settle(problem, first_model(problem, problem.start(size), nothing), nothing, 1e-10)[0].coefficients
-
-
-def penalised_deviance(model: Quadratic, total_penalty: TotalPenalty) -> float:
-    """Return the objective of PIRLS at the model's own coefficients."""
-    return model.deviance + total_penalty.roughness(model.coefficients)
-
-
-def damped(model: Quadratic, total_penalty: TotalPenalty) -> Solution:
-    """Solve, inflating the information's diagonal as little as makes that possible."""
-    trial = model
-    for damping in 10.0 ** np.arange(-14, 5, 2):
-        try:
-            return Solution(trial, total_penalty)
-        except NotPositiveDefinite:
-            diagonal = np.abs(model.information.diagonal())
-            information = model.information.plus(damping * (diagonal + EPSILON * diagonal.max()))
-            trial = replace(model, information=information)
-    raise DataError(
-        "the numbers in the data are too large or too small to fit; rescale the response or the weights"
-    )
-
-
-def _line_search(problem: Problem, model: Quadratic, solution: Solution) -> Quadratic | None:
+def _halve_until_better(problem: Problem, model: Quadratic, solution: Solution) -> Quadratic | None:
+    """Return the working model at the end of Newton's step, or of as much of it as helps."""
     total_penalty, step = solution.total_penalty, solution.step
     current = penalised_deviance(model, total_penalty)
     # A promise below the rounding error of the deviance cannot be checked, only trusted.
@@ -109,9 +120,11 @@ def _line_search(problem: Problem, model: Quadratic, solution: Solution) -> Quad
     trial = problem.quadratic(solution.coefficients)
     if penalised_deviance(trial, total_penalty) <= current + rounding:
         return trial
+
     # Where a level's weights have all but vanished, the step is too long for halving alone to mend.
-    if 0 < (longest := _LONGEST_RETRY * np.abs(model.coefficients).max()) < np.abs(step).max():
-        step = step * (longest / np.abs(step).max())
+    longest, length = _LONGEST_RETRY * np.abs(model.coefficients).max(), np.abs(step).max()
+    if 0 < longest < length:
+        step = step * (longest / length)
     for _ in range(_MAX_HALVINGS):
         step = step / 2
         coefficients = model.coefficients + step

@@ -24,7 +24,7 @@ from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.shards import Largest, Predicted, Shard, Shards
 from gamformula.fit.totals import Totals
 from gamformula.linalg import Array
-from gamformula.matrix import Bordered, Transform
+from gamformula.matrix import Symmetric, Transform
 
 
 class Problem:
@@ -79,7 +79,7 @@ class Problem:
         problem._exact = start if self.family.linear else None
         return problem, start
 
-    def unweighted_gram(self) -> Bordered:
+    def unweighted_gram(self) -> Symmetric:
         """Return XᵀX in the shards' own columns."""
         return self.shards.sum(likelihood.unweighted_gram)
 
@@ -112,7 +112,7 @@ class Problem:
         derivatives = partial(likelihood.towards_constant, self.family, self.totals.mean)
         return self._summed(np.zeros(size), derivatives)
 
-    def curvature(self, coefficients: Array, sensitivity: Bordered, expected: bool = False) -> Curvature:
+    def curvature(self, coefficients: Array, sensitivity: Symmetric, expected: bool = False) -> Curvature:
         """Return how tr(M·H) varies with the coefficients and any parameters. M is the `sensitivity`."""
         columns = self.to_columns @ coefficients
         sensitivity = self.to_columns.congruent(sensitivity.on_pattern())
@@ -120,7 +120,7 @@ class Problem:
         return as_curvature(sums, self.to_columns)
 
     def quadratic_and_curvature(
-        self, coefficients: Array, sensitivity: Bordered
+        self, coefficients: Array, sensitivity: Symmetric
     ) -> tuple[Quadratic, Curvature]:
         """Return both, for the observed information, from one pass."""
         columns = self.to_columns @ coefficients
@@ -153,7 +153,7 @@ class Problem:
         else:
             assert gram is not None
             information = from_columns.congruent(gram)
-        if not (np.isfinite(deviance) and np.isfinite(score.sum() + information.head.sum())):
+        if not (np.isfinite(deviance) and np.isfinite(score.sum()) and information.is_finite()):
             deviance = np.inf
         score = from_columns @ score
         model = Quadratic(coefficients, float(deviance), score, information, self.family.loss_is_loglik)
@@ -178,13 +178,13 @@ def _recentred(exact: Quadratic, coefficients: Array) -> Quadratic | None:
 
 
 def _curvature_sums(
-    family: Family, columns: Array, sensitivity: Bordered, expected: bool, shard: Shard
+    family: Family, columns: Array, sensitivity: Symmetric, expected: bool, shard: Shard
 ) -> CurvatureSums:
     return curvature_sums(family, shard.predictors(columns), sensitivity, expected, shard)
 
 
 def _both_sums(
-    family: Family, restraint: Restraint, columns: Array, sensitivity: Bordered, shard: Shard
+    family: Family, restraint: Restraint, columns: Array, sensitivity: Symmetric, shard: Shard
 ) -> tuple[QuadraticSums, CurvatureSums]:
     eta = shard.predictors(columns)
     derivatives = partial(likelihood.at_predictors, family, restraint, eta, False)

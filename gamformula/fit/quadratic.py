@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gamformula.linalg import EPSILON, Array
-from gamformula.matrix import Bordered
+from gamformula.matrix import Symmetric
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Quadratic:
         D(β).
     score : ndarray
         g = −½·∂D/∂β. In a GLM's terms it is XᵀW(z − η), for the working weights W and the pseudodata z.
-    information : Bordered
+    information : Symmetric
         H = ½·∂²D/∂β∂βᵀ, or its expectation: XᵀWX.
     loss_is_loglik : bool
         Whether D is really minus twice a log-likelihood, which can be negative.
@@ -30,7 +30,7 @@ class Quadratic:
     coefficients: Array
     deviance: float
     score: Array
-    information: Bordered
+    information: Symmetric
     loss_is_loglik: bool = False
 
     @cached_property

@@ -4,9 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gamformula.fit.penalty import Penalty
 from gamformula.linalg import Array
-from gamformula.matrix import Bordered
 
 _BELOW, _ABOVE = 26.0, 18.0  # how far the bounds lie beyond where penalty and information balance
 _LEAST_INFORMATION = 1e-8  # as a share of the most that any of a penalty's directions has
@@ -26,11 +24,10 @@ class Ranges(NamedTuple):
     upper: Array
 
     @classmethod
-    def of(cls, penalty: Penalty, information: Bordered) -> Self:
-        lengths = np.append(np.ones(penalty.size), np.sum(penalty.extra**2, axis=1))
-        precision = np.abs(penalty.diagonal_of(information)) / lengths**2
-        ranges = np.zeros((3, len(penalty.weights)))
-        for j, weights in enumerate(penalty.weights):
+    def of(cls, penalties: Array, precision: Array) -> Self:
+        """Measure the ranges from each penalty's weights on some directions, and the information along those."""
+        ranges = np.zeros((3, len(penalties)))
+        for j, weights in enumerate(penalties):
             own = weights > 0
             seen = precision[own]
             seen = np.maximum(seen, _LEAST_INFORMATION * seen.max() or 1)

@@ -11,7 +11,8 @@ import numpy as np
 
 from gamformula.fit import large_sample, pirls, starts
 from gamformula.fit.basins import has_few_rows, other_basins
-from gamformula.fit.descent import Descent, Iterate
+from gamformula.fit.descent import Descent
+from gamformula.fit.iterate import Iterate
 from gamformula.fit.pilot import Pilot
 from gamformula.fit.quadratic import Quadratic
 from gamformula.linalg import Array
@@ -68,9 +69,9 @@ def _is_hopeless(descent: Descent, best: Iterate) -> bool:
 
 
 def _jump(descent: Descent, start: Quadratic, origin: Iterate, x: Array) -> Iterate:
-    """Settle at a distant point. If the coefficients can have several modes, try from the family's start too.
+    """Run PIRLS at a distant point. If the coefficients can have several modes, try from the family's start too.
 
-    A fit that has given some rows up feels no pull from them, and so cannot win them back.
+    A fit that has given some rows up has no gradient from them, and so cannot win them back.
     """
     log_sp, parameters = np.split(x, [descent.count])
     problem = descent.problem.with_parameters(parameters)
@@ -80,7 +81,7 @@ def _jump(descent: Descent, start: Quadratic, origin: Iterate, x: Array) -> Iter
     model = problem.quadratic(pirls.damped(start, descent.penalty.at(log_sp)).coefficients)
     if not np.isfinite(model.deviance):
         return moved
-    fresh = descent.settle(x, model, _RIVAL_TOLERANCE)
+    fresh = descent.run_pirls(x, model, _RIVAL_TOLERANCE)
     return fresh if fresh.beats(moved) else moved
 
 

@@ -1,4 +1,13 @@
-"""The minimum of a quadratic model plus the penalty, and how it moves with the smoothing parameters."""
+"""The minimum of a working model plus the penalty, and how it moves with the penalty's parameters.
+
+At the minimum β̂ of the penalised deviance, the score equals Sβ̂. Differentiating that, with H = XᵀWX + S:
+
+    dβ̂/dρⱼ = −H⁻¹Sⱼβ̂
+    d²β̂/dρⱼdρₖ = −H⁻¹(Sⱼₖβ̂ + Sⱼ dβ̂/dρₖ + Sₖ dβ̂/dρⱼ)
+
+(Wood 2017, section 6.5.1, with W held fixed.) A parameter θ of the family acts as a ρ does, with minus the
+score's derivative in θ in the place of Sⱼβ̂.
+"""
 
 from functools import cached_property
 
@@ -6,88 +15,114 @@ import numpy as np
 
 from gamformula.fit.cone import Face
 from gamformula.fit.curvature import ParameterDerivatives
-from gamformula.fit.penalty import Taylor, TotalPenalty
+from gamformula.fit.penalty import TotalPenalty
 from gamformula.fit.quadratic import Quadratic
+from gamformula.fit.taylor import Taylor
 from gamformula.linalg import EPSILON, Array
-from gamformula.matrix import Bordered, Factorisation
+from gamformula.matrix import Symmetric
 
 
 class Solution:
-    """Solves ``(information + S) step = score - S coefficients``. No rows are touched.
+    """One Newton step from a working model's coefficients β: it solves H step = score − Sβ, and needs no rows.
 
-    Raises `NotPositiveDefinite` if the penalised model has no minimum. Derivatives are in the log
-    smoothing parameters followed, if there is a `drift`, by the family's own parameters.
+    Raises `NotPositiveDefinite` if the penalised model has no minimum. Derivatives are in ρ followed, if
+    `in_parameters` is given, by the family's own parameters.
 
     If the penalty has a cone, the minimum is taken within it, and the derivatives are those along the
     `face` where it lies. `factor` and `inverse` stay those of the whole Hessian, so that a criterion's
     complexity does not jump when a constraint starts to bind.
+
+    Attributes
+    ----------
+    hessian : Symmetric
+        H, which is half the penalised deviance's Hessian.
+    coefficients : ndarray
+        β̂.
+    decrement : float
+        The fall in penalised deviance that the step promises.
     """
 
     def __init__(
-        self, model: Quadratic, total_penalty: TotalPenalty, drift: ParameterDerivatives | None = None
+        self, model: Quadratic, total_penalty: TotalPenalty, in_parameters: ParameterDerivatives | None = None
     ) -> None:
-        self.model, self.total_penalty, self.drift = model, total_penalty, drift
-        self.hessian = total_penalty.added_to(model.information)
-        self.factor = Factorisation(self.hessian)
-        descent = model.score - total_penalty @ model.coefficients
-        self.step = self.factor.solve(descent)
+        self.model, self.total_penalty, self.in_parameters = model, total_penalty, in_parameters
+        self.hessian = model.information.plus(total_penalty.matrix)
+        self.factor = self.hessian.factorise()
+        penalised_score = model.score - total_penalty @ model.coefficients
+        self.step = self.factor.solve(penalised_score)
         self.coefficients = model.coefficients + self.step
-        self.decrement = float(descent @ self.step)  # the fall in penalised deviance that the step promises
-        cone = total_penalty.penalty.cone
+        self.decrement = float(penalised_score @ self.step)
+
+        cone = total_penalty.cone
         self.face = None if cone is None else Face.nearest(cone, self.factor, self.coefficients)
         if self.face:
             self.coefficients = self.face.project(self.coefficients)
             self.step = self.coefficients - model.coefficients
-            self.decrement = float(self.step @ (2 * descent - self.hessian @ self.step))
+            self.decrement = float(self.step @ (2 * penalised_score - self.hessian @ self.step))
 
-    def _response(self, forces: Array) -> Array:
-        """Return how the coefficients move when forces are added to the score."""
-        moves = self.factor.solve(forces)
-        return self.face.project(moves) if self.face else moves
+    def _solve_on_face(self, vectors: Array) -> Array:
+        """Return H⁻¹ times some vectors, among the coefficients that keep any constraints binding."""
+        solved = self.factor.solve(vectors)
+        return self.face.project(solved) if self.face else solved
 
     @cached_property
     def deviance(self) -> float:
-        """The model's deviance at the solution, kept above what rounding leaves uncertain."""
+        """The working model's deviance at β̂, kept above what rounding leaves uncertain."""
         model = self.model
         value = model.deviance - self.step @ (2 * model.score - model.information @ self.step)
-        return float(
-            value if model.loss_is_loglik else max(value, 16 * EPSILON * model.deviance, 0) + model.resolution
-        )
+        if model.loss_is_loglik:
+            return float(value)
+        return float(max(value, 16 * EPSILON * model.deviance, 0) + model.resolution)
+
+    @property
+    def penalised_deviance(self) -> float:
+        """D(β̂) + β̂ᵀSβ̂."""
+        return self.deviance + float(self.total_penalty.roughness(self.coefficients))
 
     @cached_property
-    def inverse(self) -> Bordered:
+    def inverse(self) -> Symmetric:
+        """H⁻¹."""
         return self.factor.inverse()
 
     @cached_property
-    def pulls(self) -> Array:
-        """Half the derivative of the objective's gradient in each parameter, as columns."""
-        pulls = self.total_penalty.pulls(self.coefficients)
-        return np.hstack([pulls, -self.drift.cross]) if self.drift else pulls
+    def _cross_derivatives(self) -> Array:
+        """Half the penalised deviance's second derivative in β and each parameter: Sⱼβ̂, as columns."""
+        products = self.total_penalty.derivative_products(self.coefficients)
+        if self.in_parameters is None:
+            return products
+        return np.hstack([products, -self.in_parameters.cross])
 
     @cached_property
-    def slopes(self) -> Array:
-        """The derivative of the coefficients in each parameter, as columns."""
-        return -self._response(self.pulls)
+    def dbeta_drho(self) -> Array:
+        """The derivative of β̂ in each parameter, as columns."""
+        return -self._solve_on_face(self._cross_derivatives)
 
-    def linear(self, direction: Array) -> Taylor:
-        """Expand ``direction @ step``."""
-        gradient, count = direction @ self.slopes, len(self.total_penalty.parts)
-        half = np.zeros((len(gradient),) * 2)
-        half[:count] = -self.total_penalty.pulls(self._response(direction)).T @ self.slopes
-        half[:count, :count] += np.diag(gradient[:count] / 2)
+    def expand_linear(self, direction: Array) -> Taylor:
+        """Expand cᵀ(β̂ − β), for a fixed vector c.
+
+        With u = H⁻¹c, the second derivative is −uᵀSⱼₖβ̂ − uᵀSⱼ dβ̂/dρₖ − uᵀSₖ dβ̂/dρⱼ.
+        """
+        total_penalty, count = self.total_penalty, self.total_penalty.count
+        adjoint = self._solve_on_face(direction)
+        gradient = direction @ self.dbeta_drho
+        half = np.zeros((len(gradient), len(gradient)))
+        half[:count] = -total_penalty.derivative_products(adjoint).T @ self.dbeta_drho
+        half[:count, :count] -= total_penalty.second_derivative_forms(adjoint, self.coefficients) / 2
         return Taylor(float(direction @ self.step), gradient, half + half.T)
 
     def expand_deviance(self) -> Taylor:
-        _, gradient, hessian = self.linear(-2 * (self.total_penalty @ self.coefficients))
-        return Taylor(
-            self.deviance, gradient, hessian + 2 * self.slopes.T @ (self.model.information @ self.slopes)
-        )
+        """Expand D(β̂), whose gradient in β is −2Sβ̂ and whose Hessian in β is 2XᵀWX."""
+        _, gradient, hessian = self.expand_linear(-2 * (self.total_penalty @ self.coefficients))
+        through_information = 2 * self.dbeta_drho.T @ (self.model.information @ self.dbeta_drho)
+        return Taylor(self.deviance, gradient, hessian + through_information)
 
     def expand_penalised_deviance(self) -> Taylor:
-        count = len(self.total_penalty.parts)
-        gradient, hessian = self.coefficients @ self.pulls[:, :count], 2 * self.pulls.T @ self.slopes
-        hessian[:count, :count] += np.diag(gradient)
-        if self.drift:
-            gradient = np.append(gradient, self.drift.gradient - 2 * self.step @ self.drift.cross)
-            hessian[count:, count:] += self.drift.hessian
-        return Taylor(self.deviance + self.total_penalty.roughness(self.coefficients), gradient, hessian)
+        """Expand D(β̂) + β̂ᵀSβ̂. As β̂ minimises it, its derivatives are β̂ᵀSⱼβ̂ and β̂ᵀSⱼₖβ̂ + 2β̂ᵀSⱼ dβ̂/dρₖ."""
+        beta, count = self.coefficients, self.total_penalty.count
+        gradient = beta @ self._cross_derivatives[:, :count]
+        hessian = 2 * self._cross_derivatives.T @ self.dbeta_drho
+        hessian[:count, :count] += self.total_penalty.second_derivative_forms(beta, beta)
+        if own := self.in_parameters:
+            gradient = np.append(gradient, own.gradient - 2 * self.step @ own.cross)
+            hessian[count:, count:] += own.hessian
+        return Taylor(self.penalised_deviance, gradient, hessian)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gamformula.fit import large_sample, newton, pirls
-from gamformula.fit.descent import Descent, Iterate
+from gamformula.fit.descent import Descent
+from gamformula.fit.iterate import Iterate
 from gamformula.fit.pilot import Pilot
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.ranges import Ranges
@@ -26,7 +27,7 @@ def from_pilot(descent: Descent, start: Quadratic, pilot: Pilot) -> Iterate:
     log_sp = best_for(descent, start)
     before = pirls.damped(start, descent.penalty.at(log_sp))
     surrogate = None
-    if descent.count and large_sample.applies(criterion) and not start.information.tail:
+    if descent.count and large_sample.applies(criterion) and start.information.is_dense:
         surrogate = large_sample.measure_at_once(problem, criterion, before)
     model = surrogate.model if surrogate else problem.quadratic(before.coefficients)
 
@@ -37,7 +38,7 @@ def from_pilot(descent: Descent, start: Quadratic, pilot: Pilot) -> Iterate:
         return from_scratch(descent, problem.start(len(start.score)))
 
     if surrogate and surrogate.curvature:
-        iterate = descent.at(np.append(log_sp, problem.family.parameters), surrogate)
+        iterate = descent.evaluate(np.append(log_sp, problem.family.parameters), surrogate)
         if iterate.error <= 1:
             return iterate
     return _smooth_enough(descent, descent.ranges_at(model), log_sp, model)
@@ -53,10 +54,10 @@ def best_for(descent: Descent, model: Quadratic) -> Array:
 
 
 def _smooth_enough(descent: Descent, ranges: Ranges, log_sp: Array, model: Quadratic) -> Iterate:
-    """Settle at some smoothing parameters, or at larger ones if the criterion has no value there."""
+    """Run PIRLS at some smoothing parameters, or at larger ones if the criterion has no value there."""
     for shift in _SMOOTHER if descent.count else (0,):
         x = np.append(np.minimum(log_sp + shift, ranges.upper), descent.problem.family.parameters)
-        iterate = descent.settle(x, model, 1.0)
+        iterate = descent.run_pirls(x, model, 1.0)
         if np.isfinite(iterate.value) and not iterate.failure:
             break
     return iterate

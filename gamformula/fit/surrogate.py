@@ -1,8 +1,13 @@
 """A stand-in for the criterion that needs no rows.
 
-It is the criterion of the working model at some coefficients, plus a term linear in the coefficients
-for the way that the weights move with them. Where the coefficients are optimal it has the true value
-and the true gradient, and for a Gaussian model it is the true criterion everywhere.
+A criterion V(misfit, complexity) depends on the rows through the deviance and through the weights W. The
+surrogate replaces the deviance by its working model at some coefficients β, and holds W fixed but for a term that
+is linear in the coefficients:
+
+    complexity(x) ≈ complexity(x; W(β)) + cᵀ(β̂(x) − β),    c = ∂complexity/∂β, through W.
+
+Where β is optimal it has the true value and the true gradient. For a Gaussian model it is exact everywhere.
+Its argument x is the log smoothing parameters, followed by any parameters of the family's own.
 """
 
 from collections.abc import Callable
@@ -11,12 +16,14 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from gamformula.fit.criteria import Criterion, Line
+from gamformula.fit.criteria import Criterion
 from gamformula.fit.curvature import Curvature
-from gamformula.fit.penalty import Taylor, TotalPenalty
+from gamformula.fit.line import Line
+from gamformula.fit.penalty import TotalPenalty
 from gamformula.fit.problem import Problem
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.solution import Solution
+from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array, NotPositiveDefinite
 
 Result = TypeVar("Result")
@@ -29,13 +36,12 @@ class Surrogate:
     Attributes
     ----------
     model : Quadratic
+    parameters : ndarray
+        The family's own parameters at which all this was measured.
     expected : Quadratic or None
-        The same with the expected information, if the criterion needs that.
+        The working model with the expected information, if the criterion needs that.
     curvature : Curvature or None
         The gradient of the complexity through the weights.
-    parameters : ndarray
-        The family's own parameters at which all this was measured. The surrogate is a function of
-        `x`: the log smoothing parameters followed by those.
     """
 
     criterion: Criterion
@@ -62,75 +68,83 @@ class Surrogate:
         family = problem.family
         expected = problem.quadratic(model.coefficients, expected=True) if criterion.expected else None
         surrogate = cls(criterion, model, family.parameters, expected)
-        if family.linear or not (len(family.parameters) or (len(total_penalty.parts) and not rough)):
+        weights_matter = len(family.parameters) or (total_penalty.count and not rough)
+        if family.linear or not weights_matter:
             return surrogate
-        middle = criterion.sensitivity(Solution(expected or model, total_penalty))
-        return replace(surrogate, curvature=problem.curvature(model.coefficients, middle, criterion.expected))
+        sensitivity = criterion.sensitivity(Solution(expected or model, total_penalty))
+        curvature = problem.curvature(model.coefficients, sensitivity, criterion.expected)
+        return replace(surrogate, curvature=curvature)
 
     @property
-    def lever(self) -> Array | None:
-        """The gradient of the complexity in the coefficients."""
+    def complexity_gradient(self) -> Array | None:
+        """The vector c, if the weights move."""
         return self.curvature.coefficients if self.curvature else None
 
-    def _remembered(self, compute: Callable[[Array], Result], x: Array) -> Result:
-        if self._latest.get(compute.__name__, (None,))[0] != x.tobytes():
-            self._latest[compute.__name__] = x.tobytes(), compute(x)
-        return self._latest[compute.__name__][1]
-
     def solve(self, x: Array) -> Solution:
+        """Minimise the working model's penalised deviance."""
         return self._remembered(self._solve, x)
 
     def __call__(self, x: Array) -> Taylor:
         """Expand the surrogate. Its value is infinite where it cannot be computed."""
         return self._remembered(self._expand, x)
 
+    def _remembered(self, compute: Callable[[Array], Result], x: Array) -> Result:
+        name, key = compute.__name__, x.tobytes()
+        if name not in self._latest or self._latest[name][0] != key:
+            self._latest[name] = key, compute(x)
+        return self._latest[name][1]
+
     def _solve(self, x: Array) -> Solution:
-        count, model = len(x) - len(self.parameters), self.model
-        drift = self.curvature.drift if self.curvature else None
-        if drift:
-            change = x[count:] - self.parameters
-            bend = drift.hessian @ change
-            deviance = model.deviance + (drift.gradient + bend / 2) @ change
-            model = replace(model, deviance=deviance, score=model.score + drift.cross @ change)
-            drift = drift._replace(gradient=drift.gradient + bend)
-        return Solution(model, self.criterion.penalty.at(x[:count]), drift)
+        penalty, model = self.criterion.penalty, self.model
+        total_penalty = penalty.at(x[: penalty.count])
+        derivatives = self.curvature.parameter_derivatives if self.curvature else None
+        if derivatives is None:
+            return Solution(model, total_penalty)
+        # Carry the working model to other values of the family's parameters, by Taylor's expansion.
+        change = x[penalty.count :] - self.parameters
+        gradient_change = derivatives.hessian @ change
+        deviance = model.deviance + (derivatives.gradient + gradient_change / 2) @ change
+        moved = replace(model, deviance=deviance, score=model.score + derivatives.cross @ change)
+        return Solution(
+            moved, total_penalty, derivatives._replace(gradient=derivatives.gradient + gradient_change)
+        )
 
     def _expand(self, x: Array) -> Taylor:
-        criterion = self.criterion
         try:
             solution = self.solve(x)
-            complexity = criterion.complexity(
-                Solution(self.expected, solution.total_penalty) if self.expected else solution
-            )
+            complexity = self._complexity(solution, x)
         except NotPositiveDefinite:
             return Taylor(np.inf, np.zeros_like(x), np.eye(len(x)))
-        if self.curvature:
-            if extra := len(slope := self.curvature.parameters):
-                value = complexity.value + slope @ (x[-extra:] - self.parameters)
-                complexity = Taylor(
-                    value, np.append(complexity.gradient, slope), np.pad(complexity.hessian, (0, extra))
-                )
-            complexity = complexity.plus(solution.linear(self.curvature.coefficients))
-        misfit = criterion.misfit(solution)
-        value, first, second = criterion.trade_off(misfit.value, complexity.value)
-        gradients = np.array([misfit.gradient, complexity.gradient])
-        hessian = first[0] * misfit.hessian + first[1] * complexity.hessian + gradients.T @ second @ gradients
-        return Taylor(value if np.isfinite(value + hessian.sum()) else np.inf, first @ gradients, hessian)
+        misfit = self.criterion.misfit(solution)
+        # The chain rule, for V(misfit(x), complexity(x)).
+        value, first, second = self.criterion.trade_off(misfit.value, complexity.value)
+        jacobian = np.array([misfit.gradient, complexity.gradient])
+        hessian = first[0] * misfit.hessian + first[1] * complexity.hessian + jacobian.T @ second @ jacobian
+        if not np.isfinite(value + hessian.sum()):
+            value = np.inf
+        return Taylor(value, first @ jacobian, hessian)
 
-    def along(self, solution: Solution, line: Line) -> Array:
-        """Approximate the surrogate along a line through a solution, up to a constant."""
-        total_penalty, coefficients = solution.total_penalty, solution.coefficients
-        vectors, stretch = line.spectrum(solution.inverse)
-        head = len(vectors)
-        components = coefficients[:head] @ vectors
-        moves = components[:, None] * (line.factors - 1) / stretch
-        directions = np.zeros((len(coefficients), len(line.root)))
-        directions[:head] = vectors
-        path = coefficients[:, None] - (solution.inverse @ directions) @ moves
-        squares = self.criterion.penalty.along(path) ** 2
-        own_roughness = np.sum((line.root @ path[:head]) ** 2, axis=0)
-        roughness = total_penalty.total @ squares + (line.factors - 1) * own_roughness
-        deviance = solution.deviance + total_penalty.roughness(coefficients) + components @ moves - roughness
-        drift = 0 if self.lever is None else self.lever @ (path - coefficients[:, None])
-        deviance = deviance if self.model.loss_is_loglik else np.maximum(deviance, self.model.resolution)
-        return self.criterion.along(solution, line, deviance, roughness, drift)
+    def _complexity(self, solution: Solution, x: Array) -> Taylor:
+        measured = Solution(self.expected, solution.total_penalty) if self.expected else solution
+        complexity = self.criterion.complexity(measured)
+        if self.curvature is None:
+            return complexity
+        if len(self.parameters):  # they move the weights too
+            gradient, change = self.curvature.parameters, x[-len(self.parameters) :] - self.parameters
+            complexity = Taylor(
+                complexity.value + gradient @ change,
+                np.append(complexity.gradient, gradient),
+                np.pad(complexity.hessian, (0, len(gradient))),
+            )
+        return complexity.plus(solution.expand_linear(self.curvature.coefficients))
+
+    def along(self, line: Line) -> Array:
+        """Approximate the surrogate along a line through one of its solutions, up to a constant."""
+        deviance = line.penalised_deviance - line.roughness
+        if not self.model.loss_is_loglik:
+            deviance = np.maximum(deviance, self.model.resolution)
+        through_weights = 0
+        if self.complexity_gradient is not None:
+            moves = line.coefficients - line.solution.coefficients[:, None]
+            through_weights = self.complexity_gradient @ moves
+        return self.criterion.along(line, deviance, through_weights)

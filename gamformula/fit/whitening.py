@@ -17,7 +17,6 @@ from gamformula.fit.error_structure import ErrorStructure
 from gamformula.fit.shards import Predicted, Result, Shard, Shards
 from gamformula.fit.totals import Totals
 from gamformula.linalg import Array
-from gamformula.matrix import Blocks, Dense
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ def whiten(values: Array, correlations: Array, before: Array = 0.0) -> Array:
 
 @dataclass(frozen=True)
 class WhitenedShards:
-    """Shards with independent errors of weight one. Any tail's level must be constant within a series."""
+    """Shards with independent errors of weight one. Whitening must not join levels; see `Blocks.values`."""
 
     shards: Shards
     correlations: Array
@@ -90,29 +89,26 @@ class WhitenedShards:
         assert shard.start is not None
         matrix = shard.matrices[0]
         correlations = self.correlations[shard.start : shard.start + matrix.rows]
-        before = _Weighted(0.0, 0.0, 0.0, 0.0)
+        before = _Weighted(0.0, 0.0, 0.0)
         if correlations[0]:  # a series runs on from the previous shard
             before = _weighted(self.shards.row(shard.start - 1))
-        head, factors, y, offset = (
+        columns, y, offset = (
             whiten(values, correlations, last) for values, last in zip(_weighted(shard), before, strict=True)
         )
-        tail = replace(matrix.tail, factors=factors) if matrix.tail else None
-        blocks = replace(matrix, parts=((np.arange(matrix.head), Dense(head)),), tail=tail)
-        return Shard((blocks,), Response(y[:, 0], np.ones(matrix.rows)), offset, shard.start)
+        response = Response(y[:, 0], np.ones(matrix.rows))
+        return Shard((matrix.with_values(columns),), response, offset, shard.start)
 
 
 class _Weighted(NamedTuple):
     """The parts of a shard, each times the roots of the prior weights so that the errors have equal variance."""
 
     columns: Array
-    tail_factors: Array
     y: Array
     offset: Array
 
 
 def _weighted(shard: Shard) -> _Weighted:
-    matrix = shard.matrices[0]
     roots = np.sqrt(shard.response.weights)[:, None]
-    factors = matrix.tail.factors if matrix.tail and matrix.tail.factors is not None else 1.0
-    head = Blocks(matrix.rows, matrix.parts, matrix.head).toarray()
-    return _Weighted(roots * head, roots * factors, roots * shard.response.y[:, None], roots * shard.offset)
+    return _Weighted(
+        roots * shard.matrices[0].values(), roots * shard.response.y[:, None], roots * shard.offset
+    )

@@ -12,7 +12,7 @@ from gamformula.formula.rows import Rows
 from gamformula.inference.averaging import Margins, averaged_columns
 from gamformula.inference.predict import linear_predictors
 from gamformula.linalg import Array, symmetric_root
-from gamformula.matrix import Bordered
+from gamformula.matrix import Symmetric
 from gamformula.parallel import split_rows
 
 _DRAWS = 10_000
@@ -86,7 +86,7 @@ class Contrasts:
             values[run] += matrix @ vector[used]
         return values
 
-    def errors(self, covariance: Bordered) -> Array:
+    def errors(self, covariance: Symmetric) -> Array:
         """Return the standard errors."""
         across, variances = covariance @ self.shift, np.zeros(len(self))
         if self._plain:
@@ -94,12 +94,10 @@ class Contrasts:
             variances = eta_covariance[:, self.predictor, self.predictor] + 2 * values[:, self.predictor]
         else:
             for run, used, matrix in self._runs():
-                variances[run] = np.sum(
-                    (matrix @ _block(covariance, used) + 2 * across[used]) * matrix, axis=1
-                )
+                variances[run] = np.sum((matrix @ covariance.block(used) + 2 * across[used]) * matrix, axis=1)
         return np.sqrt(np.maximum(variances + self.shift @ across, 0))
 
-    def simultaneous_multiple(self, covariance: Bordered, errors: Array, level: float, df: float) -> float:
+    def simultaneous_multiple(self, covariance: Symmetric, errors: Array, level: float, df: float) -> float:
         """Return the multiple of the errors that holds every contrast at once with probability `level`.
 
         It is a quantile of the largest standardised error in posterior draws (Ruppert, Wand and Carroll 2003).
@@ -120,7 +118,7 @@ class Contrasts:
             largest /= np.sqrt(random.chisquare(df, _DRAWS) / df)
         return float(np.clip(np.quantile(largest, level), least, most))
 
-    def _root(self, covariance: Bordered) -> Array | None:
+    def _root(self, covariance: Symmetric) -> Array | None:
         """Return R for which ``R @ R.T`` is the contrasts' covariance, or None if that is too large."""
         if len(self) > _MOST_SIMULATED[0]:
             return None
@@ -135,12 +133,12 @@ class Contrasts:
             matrix[rows, np.searchsorted(columns, used)] = values
         across = covariance @ self.shift
         joint = np.block(
-            [[_block(covariance, columns), across[columns, None]], [across[columns], self.shift @ across]]
+            [[covariance.block(columns), across[columns, None]], [across[columns], self.shift @ across]]
         )
         sizes = np.sqrt(np.where(joint.diagonal() > 0, joint.diagonal(), 1))
         return (matrix * sizes) @ symmetric_root(joint / np.outer(sizes, sizes)).T
 
-    def _predict(self, vector: Array, covariance: Bordered | None) -> tuple[Array, Array]:
+    def _predict(self, vector: Array, covariance: Symmetric | None) -> tuple[Array, Array]:
         return linear_predictors(self.layout, self.parts[0][1], vector, covariance, self.wanted)
 
     def _runs(self) -> Iterator[tuple[slice, Array, Array]]:
@@ -155,19 +153,6 @@ class Contrasts:
                 matrix[:, self.coded.columns] = self.coded.combined(parts)
             used = np.flatnonzero(matrix.any(axis=0))
             yield run, used, matrix[:, used]
-
-
-def _block(covariance: Bordered, columns: Array) -> Array:
-    """Return the covariance of some coefficients, given in increasing order."""
-    head, rest = np.split(columns, [np.searchsorted(columns, len(covariance.head))])
-    top, tail = covariance.head[np.ix_(head, head)], covariance.tail
-    if not (tail and len(rest)):
-        return top
-    rest = rest - len(covariance.head)
-    levels, places = np.divmod(rest, tail.blocks.shape[1])
-    within = tail.blocks[levels[:, None], places[:, None], places] * (levels[:, None] == levels)
-    side = covariance.side[np.ix_(rest, head)]
-    return np.block([[top, side.T], [side, within + tail.left[rest] @ tail.right[rest].T]])
 
 
 def stencil(x: Array, ends: Array, order: int) -> list[tuple[Array, Array]]:

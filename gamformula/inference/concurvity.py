@@ -7,7 +7,7 @@ from scipy import linalg
 from gamformula.design.terms import Design, Term, as_array
 from gamformula.inference.tables import table
 from gamformula.linalg import Array, symmetric_root
-from gamformula.matrix import Bordered
+from gamformula.matrix import Symmetric
 from gamformula.memory import check_memory
 
 MEASURES = ["worst", "observed", "estimate"]
@@ -21,7 +21,7 @@ class Concurvity:
     at its *worst* over all coefficients, at those *observed*, and summed over the basis (*estimate*).
     """
 
-    def __init__(self, design: Design, gram: Bordered, coefficients: Array) -> None:
+    def __init__(self, design: Design, gram: Symmetric, coefficients: Array) -> None:
         check_memory(8.0 * gram.size**2, f"concurvity among {gram.size:,} columns")
         products = gram.toarray()
         lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))

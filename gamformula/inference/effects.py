@@ -25,7 +25,7 @@ from gamformula.inference.mean_rows import (
 )
 from gamformula.inference.predict import prediction_notes, through_link
 from gamformula.linalg import Array, triangular_inverse
-from gamformula.matrix import Bordered
+from gamformula.matrix import Symmetric
 
 _MOST_PAIRED_LEVELS = 50
 _ESTIMABLE = 1e-6
@@ -40,11 +40,11 @@ class Estimator:
     Attributes
     ----------
     design : Design
-    coefficients, covariance : ndarray, Bordered
+    coefficients, covariance : ndarray, Symmetric
         In the layout's columns.
     gram : callable
         Returns XᵀX in those columns. That takes a pass over the rows, so it waits until it is needed.
-    information : Bordered
+    information : Symmetric
         XᵀWX in the internal coefficients.
     margins : callable
         Returns the `Margins` of the interactions, which also take a pass.
@@ -61,9 +61,9 @@ class Estimator:
 
     design: Design
     coefficients: Array
-    covariance: Bordered
-    gram: Callable[[], Bordered]
-    information: Bordered
+    covariance: Symmetric
+    gram: Callable[[], Symmetric]
+    information: Symmetric
     margins: Callable[[], Margins]
     separated: bool
     rows: int
@@ -228,8 +228,8 @@ class Estimator:
         # What remains is to tell a sum-to-zero constraint from one at a point, whose band must close there.
         copies = [own for own in self.design.terms if own.label in term.source.labels]
         spans, functions = [self.design.columns(own) for own in copies], as_array(copies[0].from_public)
-        gram, means = self.gram().head, mean_row(self.design.layout, term.predictor, self.gram())
-        mean, square = sum(means[span] for span in spans), sum(gram[span, span] for span in spans)
+        gram, means = self.gram(), mean_row(self.design.layout, term.predictor, self.gram())
+        mean, square = sum(means[span] for span in spans), sum(gram.block(span) for span in spans)
         sizes = np.sqrt(np.sum(functions * (square @ functions), axis=0) / self.rows)
         return bool((np.abs(mean @ functions) <= _NEARLY_CENTRED * sizes).all())
 
@@ -257,7 +257,7 @@ class Estimator:
         layout, coded = self.design.layout, contrasts.coded
         if not (coded and coded.margins and self.design.aliases.size):
             return np.zeros(len(contrasts), dtype=bool)
-        aliases = np.pad(self.design.aliases, ((0, layout.size - layout.head), (0, 0)))
+        aliases = np.pad(self.design.aliases, ((0, layout.size - len(self.design.aliases)), (0, 0)))
         labels = [term.label for term in coded.terms]
         within = [
             own for own in aliases.T if np.allclose(share_of(layout, own, labels), own, atol=_ESTIMABLE)

@@ -8,16 +8,16 @@ from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Design
 from gamformula.linalg import Array
-from gamformula.matrix import Bordered, Transform
+from gamformula.matrix import Symmetric, Transform
 
 
-def mean_row(layout: Layout, predictor: int, gram: Bordered) -> Array:
+def mean_row(layout: Layout, predictor: int, gram: Symmetric) -> Array:
     """Return a predictor's mean row, given XᵀX. It is zero if there is no intercept to measure it by."""
     intercept = _intercept(layout, predictor)
     return _normalised(layout, predictor, gram @ intercept) if intercept.any() else intercept
 
 
-def weighted_mean_row(design: Design, predictor: int, information: Bordered) -> Array:
+def weighted_mean_row(design: Design, predictor: int, information: Symmetric) -> Array:
     """Return the mean row weighted by each row's information, given XᵀWX in the internal coefficients."""
     layout, intercept = design.layout, _intercept(design.layout, predictor)
     if not intercept.any():

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 from gamformula.design.terms import Design, Term
 from gamformula.formula.recipe import Recipe
@@ -12,9 +11,8 @@ from gamformula.formula.rows import Rows
 from gamformula.formula.values import Factor
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.predict import linear_predictors
-from gamformula.inference.sampling import covariance_root
-from gamformula.linalg import Array
-from gamformula.matrix import Bordered, LowRank
+from gamformula.linalg import Array, covariance_root
+from gamformula.matrix import Symmetric
 
 
 @dataclass(frozen=True)
@@ -144,18 +142,10 @@ def _loadings(design: Design, posterior: Posterior, term: Term, rows: Rows) -> A
     return columns @ covariance_root(covariance, np.sqrt(covariance.diagonal()))
 
 
-def _prior(design: Design, posterior: Posterior, term: Term) -> Bordered:
+def _prior(design: Design, posterior: Posterior, term: Term) -> Symmetric:
     """Return the prior covariance of a term's penalised part, in the layout's columns."""
-    total_penalty, covariance, span = posterior.total_penalty, posterior.covariance, design.internal(term)
-    head, side, tail = np.zeros_like(covariance.head), None, None
-    variances = np.where(total_penalty.diagonal[span] > 0, posterior.scale / total_penalty.diagonal[span], 0)
-    if covariance.tail:
-        side, blocks = np.zeros_like(covariance.side), np.zeros_like(covariance.tail.blocks)
-        if term.source == design.layout.tail:
-            blocks = variances.reshape(len(blocks), -1, 1) * np.eye(blocks.shape[1])
-        tail = LowRank.of_blocks(blocks)
-    if term.source != design.layout.tail:
-        head[span, span] = np.diag(variances)
-        if total_penalty.dense is not None and total_penalty.dense[span, span].any():
-            head[span, span] = posterior.scale * linalg.pinvh(total_penalty.dense[span, span])
-    return design.to_columns.congruent(Bordered(head, side, tail))
+    own = np.zeros(design.penalty.size, dtype=bool)
+    own[design.internal(term)] = True
+    variances = posterior.total_penalty.matrix.masked(own).pseudo_inverse()
+    nothing = posterior.information.masked(np.zeros_like(own))
+    return design.to_columns.congruent(nothing.plus(variances) * posterior.scale)

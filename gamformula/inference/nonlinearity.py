@@ -9,7 +9,6 @@ from scipy import linalg
 from gamformula.design.curve import Curve
 from gamformula.design.terms import Design, Term
 from gamformula.errors import warn
-from gamformula.fit.penalty import Penalty
 from gamformula.inference.lines import EXACT, Lines, find_lines, less_projection
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.significance import random_effect_test, random_places
@@ -81,11 +80,11 @@ def _lacking_from_model(posterior: Posterior, own: slice, free: Array, lines: Li
     lacking = np.zeros(len(lines.nonlinear_shares), dtype=bool)
     if not len(lacking):
         return lacking
-    information, others = posterior.information.head, _unpenalised_elsewhere(posterior, own)
-    places = np.concatenate([others, np.arange(own.start, own.stop)])
-    sizes = np.sqrt(np.abs(information.diagonal()[places]) + 1e-300)
+    others = _unpenalised_elsewhere(posterior, own)
+    information = posterior.information.block(np.concatenate([others, np.arange(own.start, own.stop)]))
+    sizes = np.sqrt(np.abs(information.diagonal()) + 1e-300)
     # These few rows have the inner products of the model matrix's weighted columns, each scaled to length one.
-    columns = symmetric_root(information[np.ix_(places, places)] / np.outer(sizes, sizes))
+    columns = symmetric_root(information / np.outer(sizes, sizes))
     other_columns, own_columns = np.hsplit(columns, [len(others)])
     own_sizes = sizes[len(others) :]
     own_columns = own_columns * own_sizes
@@ -104,9 +103,9 @@ def _lacking_from_model(posterior: Posterior, own: slice, free: Array, lines: Li
 
 def _unpenalised_elsewhere(posterior: Posterior, own: slice) -> Array:
     """Return the places of the other terms' coefficients whose penalty is nothing beside their information."""
-    information = posterior.information.head.diagonal()
-    penalised_information = posterior.total_penalty.added_to(posterior.information).head.diagonal()
-    unpenalised = penalised_information - information <= _ROUNDING * np.abs(information)
+    information = posterior.information.diagonal()
+    unpenalised = posterior.hessian.diagonal() - information <= _ROUNDING * np.abs(information)
+    unpenalised[posterior.information.dense_size :] = False  # a large random effect
     unpenalised[own] = False
     return np.flatnonzero(unpenalised)
 
@@ -118,15 +117,8 @@ def _with_free_lines(
 
     The last `repeated` of the lines are in the model twice, so any penalty of their own holds them at zero.
     """
-    total_penalty, penalty = posterior.total_penalty, posterior.penalty
-    coupled = np.flatnonzero(penalty.extra[:, own].any(axis=1))
     # A root of the penalty keeps its weak parts accurate beside the strong.
-    root = np.vstack(
-        [
-            np.diag(np.sqrt(total_penalty.diagonal[own])),
-            np.sqrt(total_penalty.total[penalty.size + coupled, None]) * penalty.extra[coupled, own],
-        ]
-    )
+    root = posterior.total_penalty.root(own)
     lines = np.hstack([free, penalised])
     rest = orthogonal_complement(lines)
     # A curve's penalty is now the least that adding any line can make it.
@@ -135,13 +127,11 @@ def _with_free_lines(
     )
     rotation = Transform((own.start, np.hstack([lines, rest @ axes.T]).T))
 
-    fixed = total_penalty.total.copy()
     holding = np.full(repeated, posterior.information.diagonal()[own].max())
-    fixed[own] = np.concatenate([np.zeros(lines.shape[1] - repeated), holding, singular_values**2])
-    fixed[penalty.size + coupled] = 0
-    changed = Penalty(np.zeros((0, len(fixed))), fixed, penalty.extra, penalty.coupled)
+    diagonal = np.concatenate([np.zeros(lines.shape[1] - repeated), holding, singular_values**2])
+    changed = posterior.total_penalty.with_diagonal(own, diagonal)
     freed = replace(
         posterior, information=rotation.congruent(posterior.information), penalty=changed, log_sp=np.zeros(0)
     )
-    working_score = rotation @ (total_penalty.added_to(posterior.information) @ posterior.coefficients)
+    working_score = rotation @ (posterior.hessian @ posterior.coefficients)
     return replace(freed, coefficients=freed.inverse @ working_score)

@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 
 from gamformula.design.terms import Design
 from gamformula.fit.cone import Face
 from gamformula.fit.hessian import LEVELLED_OFF
 from gamformula.fit.penalty import Penalty, TotalPenalty
-from gamformula.linalg import Array, triangular_inverse
-from gamformula.matrix import Bordered, Factorisation, LowRank, Transform
-from gamformula.parallel import product
+from gamformula.linalg import Array
+from gamformula.matrix import Full, Root, Symmetric, Transform
 
 # The second-order correction is a linearisation, which a log smoothing parameter of unbounded variance
 # would ruin. A weak prior precision tames it; this value reproduces mgcv's AIC.
@@ -29,7 +27,7 @@ class Posterior:
     Attributes
     ----------
     coefficients : ndarray
-    information : Bordered
+    information : Symmetric
         XᵀWX at the Fisher weights, without the scale.
     penalty : Penalty
     log_sp : ndarray
@@ -40,7 +38,7 @@ class Posterior:
     """
 
     coefficients: Array
-    information: Bordered
+    information: Symmetric
     penalty: Penalty
     log_sp: Array
     scale: float
@@ -50,19 +48,25 @@ class Posterior:
     def total_penalty(self) -> TotalPenalty:
         return self.penalty.at(self.log_sp)
 
-    @cached_property
-    def inverse(self) -> Bordered:
-        """(XᵀWX + S)⁻¹."""
-        return Factorisation(self.total_penalty.added_to(self.information)).inverse()
+    @property
+    def hessian(self) -> Symmetric:
+        """XᵀWX + S."""
+        return self.information.plus(self.total_penalty.matrix)
 
     @cached_property
-    def covariance(self) -> Bordered:
+    def inverse(self) -> Symmetric:
+        """(XᵀWX + S)⁻¹."""
+        return self.hessian.factorise().inverse()
+
+    @cached_property
+    def covariance(self) -> Symmetric:
         return self.inverse * self.scale
 
     @cached_property
     def edf(self) -> Array:
         """The diagonal of F = (XᵀWX + S)⁻¹XᵀWX, which is I less the inverse times S."""
-        whole, lost = 1 - self._times_penalty(self.inverse), self.constrained_df
+        whole = 1 - self.inverse.penalty_diagonal(self.total_penalty.matrix)
+        lost = self.constrained_df
         return np.where((lost != 0) & (np.abs(whole - lost) < _PINNED), 0, whole - lost)
 
     @cached_property
@@ -71,79 +75,63 @@ class Posterior:
         size = len(self.coefficients)
         if self.binding is None or self.penalty.cone is None:
             return np.zeros(size)
-        factor = Factorisation(self.total_penalty.added_to(self.information))
-        blocked = Face.of(self.penalty.cone, factor, self.binding, size).blocked
+        blocked = Face.of(self.penalty.cone, self.hessian.factorise(), self.binding, size).blocked
         return np.einsum("ij,ij->i", blocked, self.information @ blocked)
 
     @cached_property
     def reference_df(self) -> Array:
         """The diagonal of 2F − F², which is I − (I − F)²."""
-        return 1 - self._times_penalty(self.total_penalty.between(self.inverse))
-
-    def _times_penalty(self, matrix: Bordered) -> Array:
-        """Return the diagonal of ``matrix @ S``."""
-        diagonal, dense = matrix.diagonal() * self.total_penalty.diagonal, self.total_penalty.dense
-        if dense is not None:
-            diagonal[: len(dense)] += np.einsum("ij,ij->i", matrix.head, dense)
-        return diagonal
+        penalty = self.total_penalty.matrix
+        return 1 - self.inverse.sandwich(penalty).penalty_diagonal(penalty)
 
 
-def corrected_covariance(posterior: Posterior, design: Design, slopes: Array, hessian: Array) -> Bordered:
-    """Widen the covariance for uncertainty in the smoothing parameters (Wood, Pya and Säfken 2016).
+def corrected_covariance(
+    posterior: Posterior, design: Design, dbeta_drho: Array, hessian: Array
+) -> Symmetric:
+    """Widen the covariance V for uncertainty in the log smoothing parameters ρ (Wood, Pya and Säfken 2016).
 
-    `slopes` holds the derivatives of the coefficients in the log smoothing parameters, and `hessian`
-    the criterion's second derivatives.
+        V + J Vρ Jᵀ + Σⱼₖ (∂R/∂ρⱼ) (Vρ)ⱼₖ (∂R/∂ρₖ)ᵀ,    J = dβ̂/dρ,    RRᵀ = V
+
+    Vρ is the inverse of `hessian`, the criterion's second derivatives. Along its eigenvectors the sums are squares.
     """
-    # A parameter that has levelled off no longer moves the fit. Yet if several have, their ratios still turn the
-    # root below, and the correction would depend on just where the search left them.
+    # A parameter that has levelled off no longer moves the fit. Yet if several have, their ratios still turn
+    # R, and the correction would depend on just where the search left them.
     active = np.abs(hessian.diagonal()) >= LEVELLED_OFF
     values, vectors = np.linalg.eigh(hessian[np.ix_(active, active)])
     vectors = np.eye(len(hessian))[:, active] @ vectors
     curved = values > 1e-10
-    factors = [slopes @ vectors[:, curved] / np.sqrt(values[curved])]
-    shown, blocks = _public_axes(design), 0.0
+    roots = [Root(dbeta_drho @ vectors[:, curved] / np.sqrt(values[curved]))]
+
+    axes = _public_axes(design)
     for value, direction in zip(np.maximum(values, 0), vectors.T, strict=True):
-        size = np.sqrt(posterior.scale / (value + _PRIOR_PRECISION)) / (2 * _STEP)
-        up, down = (
-            _root(posterior, shown, posterior.log_sp + step * direction[: len(posterior.log_sp)])
-            for step in (_STEP, -_STEP)
-        )
-        factors.append(size * (up[0] - down[0]))
-        if (change := size * (up[1] - down[1])).size:
-            blocks = blocks + change.transpose(0, 2, 1) @ change
-    covariance, factor = posterior.covariance, np.hstack(factors)
-    top, bottom = np.split(factor, [len(covariance.head)])
-    tail = (
-        LowRank(blocks + 0 * covariance.tail.blocks, bottom, bottom).compressed() if covariance.tail else None
-    )
-    return covariance + Bordered(top @ top.T, product(bottom, top.T), tail)
+        step = _STEP * direction[: len(posterior.log_sp)]
+        up = _inverse_root(posterior, axes, posterior.log_sp + step)
+        down = _inverse_root(posterior, axes, posterior.log_sp - step)
+        deviation = np.sqrt(posterior.scale / (value + _PRIOR_PRECISION))
+        roots.append(up.difference(down, deviation / (2 * _STEP)))
+    return posterior.covariance.plus_squares(roots)
 
 
 def _public_axes(design: Design) -> Transform:
     """Map to R's coefficients. The parametric block's map is triangular, so it can be left out."""
     blocks: list[Array | int] = []
-    for term in design.terms[: None if design.layout.tail is None else -1]:
+    for term in design.terms:
         if term in design.parametric:
             blocks.append(term.free)
+        elif isinstance(term.to_public, int):
+            blocks.append(term.to_public)
         else:
-            blocks.append(
-                term.to_public if isinstance(term.to_public, int) else term.to_public[~term.aliased]
-            )
+            blocks.append(term.to_public[~term.aliased])
     return Transform(tuple(blocks))
 
 
-def _root(posterior: Posterior, shown: Transform, log_sp: Array) -> tuple[Array, Array]:
-    """Return a root of the inverse Hessian: the columns that involve the head, and the tail's own blocks.
+def _inverse_root(posterior: Posterior, axes: Transform, log_sp: Array) -> Root:
+    """Return a root of the inverse Hessian at other smoothing parameters.
 
-    The correction depends on which root is differentiated. This one is upper triangular in the
-    coefficients that `shown` maps to, as mgcv's is; but a very large random effect is put first.
+    The correction depends on which root is differentiated. This one is upper triangular in the coefficients
+    that `axes` maps to, as mgcv's is. A very large model takes the nearest root that its storage allows.
     """
-    hessian = posterior.penalty.at(log_sp).added_to(posterior.information)
-    factor = Factorisation(Bordered(hessian.toarray()) if hessian.size <= _LARGEST_DENSE_ROOT else hessian)
-    root = triangular_inverse(factor.schur.lower.T)
-    if root.size:
-        triangle, rotation = linalg.rq(shown @ root, mode="economic", check_finite=False)
-        root = root @ rotation.T * np.sign(triangle[-len(root) :].diagonal())
-    if not factor.tail_inverse:
-        return root, np.zeros((0, 0, 0))
-    return np.vstack([root, -product(factor.regression, root)]), factor.tail_root
+    hessian = posterior.information.plus(posterior.penalty.at(log_sp).matrix)
+    if hessian.size <= _LARGEST_DENSE_ROOT:
+        hessian = Full(hessian.toarray())
+    return hessian.factorise().inverse_root(axes.__matmul__)

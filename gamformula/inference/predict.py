@@ -11,7 +11,7 @@ from gamformula.families.links import Link
 from gamformula.formula.rows import Rows
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array
-from gamformula.matrix import Bordered
+from gamformula.matrix import Symmetric
 from gamformula.memory import check_memory
 from gamformula.parallel import threaded_map
 
@@ -22,7 +22,7 @@ def linear_predictors(
     layout: Layout,
     rows: Rows,
     columns: Array,
-    covariance: Bordered | None = None,
+    covariance: Symmetric | None = None,
     wanted: Collection[str] | None = None,
 ) -> tuple[Array, Array]:
     """Return the wanted terms' sum without offsets, shape (n, K), and each row's covariance, shape (n, K, K).
@@ -68,18 +68,18 @@ def through_link(link: Link, estimate: Array, se: Array, lower: Array, upper: Ar
 
 
 def centred_terms(
-    design: Design, posterior: Posterior, gram: Bordered, rows: Rows, labels: Collection[str]
+    design: Design, posterior: Posterior, gram: Symmetric, rows: Rows, labels: Collection[str]
 ) -> list[tuple[Array, Array]]:
     """Return parametric terms less their training means, with variances, as R's `lm` does."""
     source, block = design.layout.parametric[0], design.terms[0]
     # The columns' sums are their cross-products with the intercept.
-    totals = as_array(block.from_public)[0, 0] * gram.head[0] @ block.from_public
+    totals = as_array(block.from_public)[0, 0] * gram.toarray()[0] @ block.from_public
     results = []
     for term, places in zip(source.terms, source.places, strict=True):
         if term.label in labels:
             matrix = term.matrix(rows) - totals[places] / totals[0]
             to_public = as_array(block.to_public)[places]
-            covariance = to_public @ posterior.covariance.head @ to_public.T
+            covariance = to_public @ posterior.covariance.toarray() @ to_public.T
             values = matrix @ (to_public @ posterior.coefficients)
             variances = np.sum(matrix @ covariance * matrix, axis=1)
             results.append((values[:, None], variances[:, None, None]))
@@ -113,7 +113,7 @@ def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> lis
     if design.aliases.size and layout.labels <= set(wanted):
         # One generic combination of the aliases vanishes only where all of them do.
         mixture = design.aliases @ np.sqrt(np.arange(2, design.aliases.shape[1] + 2))
-        gaps = linear_predictors(layout, rows, np.append(mixture, np.zeros(layout.size - layout.head)))[0]
+        gaps = linear_predictors(layout, rows, np.append(mixture, np.zeros(layout.size - len(mixture))))[0]
         if count := int((np.abs(gaps) > _ESTIMABLE).any(axis=1).sum()):
             notes.append(
                 f"{count:,} of the rows break a pattern that held in all the training data, such "

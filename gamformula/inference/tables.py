@@ -17,7 +17,7 @@ def parametric_table(posterior: Posterior, design: Design, residual_df: float) -
     estimates, errors = [], []
     for term in design.parametric:
         own, to_public = design.internal(term), as_array(term.to_public)
-        variances = np.einsum("ij,ij->i", to_public @ posterior.covariance.head[own, own], to_public)
+        variances = np.einsum("ij,ij->i", to_public @ posterior.covariance.block(own), to_public)
         estimates.append(np.where(term.aliased, np.nan, to_public @ posterior.coefficients[own]))
         errors.append(np.where(term.aliased, np.nan, np.sqrt(variances)))
     estimate, error = np.concatenate(estimates), np.concatenate(errors)
@@ -39,7 +39,7 @@ def term_table(posterior: Posterior, design: Design, residual_df: float) -> pd.D
     rows = {}
     for block in design.parametric:
         source, own = design.layout.parametric[block.source], design.internal(block)
-        coefficients, covariance = posterior.coefficients[own], posterior.covariance.head[own, own]
+        coefficients, covariance = posterior.coefficients[own], posterior.covariance.block(own)
         for term, places in zip(source.terms, source.places, strict=True):
             if term.parts:
                 hypothesis = as_array(block.to_public)[places[~block.aliased[places]]]

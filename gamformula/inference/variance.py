@@ -5,7 +5,7 @@ import pandas as pd
 
 from gamformula.design.terms import Design
 from gamformula.fit.criteria import Laplace
-from gamformula.fit.descent import Iterate
+from gamformula.fit.iterate import Iterate
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array
 

@@ -2,10 +2,15 @@
 
 from gamformula.matrix.base import Matrix
 from gamformula.matrix.blocks import Blocks
-from gamformula.matrix.bordered import Bordered, Factorisation, LowRank
+from gamformula.matrix.bordered import Bordered
 from gamformula.matrix.cellwise import Axis, Cellwise
 from gamformula.matrix.dense import Dense
+from gamformula.matrix.full import Full
 from gamformula.matrix.indexed import Indexed
+from gamformula.matrix.low_rank import LowRank
+from gamformula.matrix.nearly_diagonal import NearlyDiagonal
+from gamformula.matrix.pattern import Pattern, worth_eliminating
+from gamformula.matrix.symmetric import Factorisation, Root, Symmetric
 from gamformula.matrix.transform import Transform
 
 __all__ = [
@@ -15,8 +20,14 @@ __all__ = [
     "Cellwise",
     "Dense",
     "Factorisation",
+    "Full",
     "Indexed",
     "LowRank",
     "Matrix",
+    "NearlyDiagonal",
+    "Pattern",
+    "Root",
+    "Symmetric",
     "Transform",
+    "worth_eliminating",
 ]

@@ -1,7 +1,7 @@
 """One linear predictor's model matrix, put together from differently stored parts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, product
 from typing import Self
 
@@ -9,10 +9,13 @@ import numpy as np
 
 from gamformula.linalg import Array
 from gamformula.matrix.base import Matrix
-from gamformula.matrix.bordered import Bordered, LowRank
+from gamformula.matrix.bordered import Bordered
 from gamformula.matrix.cellwise import Cellwise
 from gamformula.matrix.dense import Dense
+from gamformula.matrix.full import Full
 from gamformula.matrix.indexed import Indexed
+from gamformula.matrix.low_rank import LowRank
+from gamformula.matrix.symmetric import Symmetric
 
 _WIDEST_EXPANDED = 24  # up to here, BLAS on the full columns beats summing by index
 
@@ -106,7 +109,7 @@ class Blocks:
         owner, opposite = (self, other) if self.tail else (other, self)
         return [(owner.tail, *part) for part in opposite.parts] if owner.tail else []
 
-    def gram(self, weights: Array, other: Self) -> Bordered:
+    def gram(self, weights: Array, other: Self) -> Symmetric:
         """Return ``X.T @ diag(weights) @ other``, plus its transpose if `other` is another predictor's."""
         head = np.zeros((self.head, self.head))
         for (rows, left), (columns, right) in self._pairs(other):
@@ -114,7 +117,7 @@ class Blocks:
             if right is not left:
                 head[columns[:, None], rows] = block.T
         if not self.tail_shape:
-            return Bordered(head)
+            return Full(head)
         side = np.zeros((self.size - self.head, self.head))
         for tail, columns, matrix in self._borders(other):
             side[:, columns] = tail.gram(weights, matrix)
@@ -122,18 +125,40 @@ class Blocks:
         blocks = own.diagonal_blocks(weights) if own else np.zeros((*self.tail_shape, self.tail_shape[1]))
         return Bordered(head, side, LowRank.of_blocks(blocks))
 
-    def row_quadratic(self, middle: Bordered, other: Self) -> Array:
+    def row_quadratic(self, middle: Symmetric, other: Self) -> Array:
         """Return the diagonal of ``X @ middle @ other.T``."""
-        result, mirrored = np.zeros(self.rows), 2 if other is self else 1
+        head = middle.head if isinstance(middle, Bordered) else middle.toarray()
+        mirrored = 2 if other is self else 1  # each pair of different parts then stands for two
+        result = np.zeros(self.rows)
         for (rows, left), (columns, right) in self._pairs(other):
-            result += (1 if right is left else mirrored) * left.row_quadratic(
-                middle.head[rows[:, None], columns], right
-            )
-        for tail, columns, matrix in self._borders(other):
-            result += mirrored * tail.row_quadratic(middle.side[:, columns], matrix)
-        if self.tail and middle.tail and other is self:
-            result += self.tail.block_quadratic(middle.tail.diagonal_blocks())
+            forms = left.row_quadratic(head[rows[:, None], columns], right)
+            result += forms if right is left else mirrored * forms
+        if isinstance(middle, Bordered):
+            for tail, columns, matrix in self._borders(other):
+                result += mirrored * tail.row_quadratic(middle.side[:, columns], matrix)
+            if self.tail and other is self:
+                result += self.tail.block_quadratic(middle.tail.diagonal_blocks())
         return result
+
+    def values(self) -> Array:
+        """Return each row's entries, less the zeros that a tail has at the row's other levels.
+
+        Rows of these can be mixed, and put back by `with_values`, unless that `would_join_levels`.
+        """
+        head = Blocks(self.rows, self.parts, self.head).toarray()
+        if self.tail is None:
+            return head
+        return np.hstack([head, np.ones((self.rows, 1)) if self.tail.factors is None else self.tail.factors])
+
+    def with_values(self, values: Array) -> Self:
+        """Return a matrix of the same pattern."""
+        head, factors = np.hsplit(values, [self.head])
+        tail = self.tail and replace(self.tail, factors=factors)
+        return replace(self, parts=((np.arange(self.head), Dense(head)),), tail=tail)
+
+    def would_join_levels(self, mixed: Array) -> bool:
+        """Tell whether mixing each marked row with the one before it would give a row two of the tail's levels."""
+        return self.tail is not None and bool(np.diff(self.tail.index)[mixed[1:]].any())
 
     def toarray(self) -> Array:
         """Return the entries."""

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from gamformula.linalg import Array
-from gamformula.matrix.bordered import Bordered
+from gamformula.matrix.symmetric import Symmetric
 
 
 @dataclass(frozen=True)
 class Transform:
-    """A block-diagonal matrix T on the head of the coefficients. It leaves a tail as it is.
+    """A block-diagonal matrix T. It leaves any coefficients beyond its last block as they are.
 
     Attributes
     ----------
@@ -41,7 +41,6 @@ class Transform:
         ]
         return np.concatenate([*parts, vectors[self.spans[-1][1].stop if self.spans else 0 :]])
 
-    def congruent(self, matrix: Bordered) -> Bordered:
+    def congruent(self, matrix: Symmetric) -> Symmetric:
         """Return ``T @ matrix @ T.T``."""
-        head = self @ (self @ matrix.head).T
-        return Bordered(head, (self @ matrix.side.T).T, matrix.tail) if matrix.tail else Bordered(head)
+        return matrix.transformed(self.__matmul__)

@@ -16,7 +16,7 @@ from gamformula.design.smooth import By, RandomColumns, SmoothColumns
 from gamformula.design.terms import Design, Term
 from gamformula.families import FAMILIES
 from gamformula.families.links import LINKS, Power
-from gamformula.fit.penalty import Penalty
+from gamformula.fit.smoothing_penalty import SmoothingPenalty
 from gamformula.formula.coding import CodedTerm, Part
 from gamformula.formula.frame import check_env
 from gamformula.formula.recipe import Recipe
@@ -26,7 +26,7 @@ from gamformula.inference.mean_rows import coded_means, mean_row
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.statistics import Statistics
 from gamformula.linalg import Array
-from gamformula.matrix import Bordered, LowRank
+from gamformula.matrix import Bordered, Full, LowRank
 from gamformula.models.additive.derived import Stored
 from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.model import Model
@@ -69,9 +69,10 @@ TYPES: dict[str, type] = {
     "layout": Layout,
     "term": Term,
     "design": Design,
-    "penalty": Penalty,
+    "penalty": SmoothingPenalty,
     "low rank": LowRank,
     "bordered": Bordered,
+    "full": Full,
     "posterior": Posterior,
     "statistics": Statistics,
     "model": Model,

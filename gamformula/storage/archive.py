@@ -177,6 +177,10 @@ class _Decoder:
 
     def build(self, kind: Any, fields: dict[str, Any]) -> Any:
         values = {key: self.decode(value) for key, value in fields.items()}
+        if kind.__name__ == "Bordered" and values["tail"] is None:
+            return self.types["full"](values["head"])
+        if kind.__name__ == "Layout" and "tail" in values:
+            values["eliminated"] = values.pop("tail")
         if dataclasses.is_dataclass(kind) or issubclass(kind, tuple):
             return kind(**values)
         instance = object.__new__(kind)

@@ -86,7 +86,7 @@ def _leading_deviances(state: FitState, sizes: Array) -> Array:
     """Return the deviance of the models made of the first so many coefficients, which keep the formula's order."""
     model, posterior = state.model, state.model.posterior
     if model.family.linear:
-        effects = Cholesky(posterior.information.head).lower.T @ posterior.coefficients
+        effects = Cholesky(posterior.information.toarray()).lower.T @ posterior.coefficients
         # Dropping the last coefficients adds the squares of their effects to the residual sum of squares.
         dropped = np.append(np.cumsum(effects[::-1] ** 2)[::-1], 0)
         return model.statistics.deviance + dropped[sizes]

@@ -11,9 +11,9 @@ from gamformula.design.shards import ModelShards
 from gamformula.families import Family
 from gamformula.fit import pirls
 from gamformula.fit.criteria import Laplace
-from gamformula.fit.descent import Iterate
 from gamformula.fit.error_structure import ErrorStructure
 from gamformula.fit.factory import make_problem
+from gamformula.fit.iterate import Iterate
 from gamformula.formula.coding import INTERCEPT, CodedTerm
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.runaways import runaway_notes
@@ -188,7 +188,7 @@ def _likelihood_scale(optimum: Optimum, options: FitOptions, posterior: Posterio
     if not isinstance(criterion, Laplace):
         return posterior.scale
     penalised_deviance = sums.deviance + posterior.total_penalty.roughness(posterior.coefficients)
-    return criterion.best_scale(penalised_deviance + 1e-300)
+    return criterion.best_scale(float(penalised_deviance) + 1e-300)
 
 
 def _null_deviance(prepared: Prepared, family: Family, intercept: bool) -> float:

@@ -16,11 +16,10 @@ def concurvity(state: FitState, full: bool) -> pd.DataFrame | dict[str, pd.DataF
     design = state.model.design
     if not design.smooths:
         raise FormulaError("concurvity is measured between smooths, and this model has none")
-    layout = design.layout
-    if layout.tail is not None and (size := layout.size - layout.head) > _MOST_CONCURVITY_LEVELS:
+    for source in design.layout.sparse_sources(wider_than=_MOST_CONCURVITY_LEVELS):
         raise DataError(
             f"concurvity is limited to random effects of {_MOST_CONCURVITY_LEVELS:,} coefficients, and "
-            f"{layout.sources[layout.tail].labels[0]} has {size:,}. Measure it in a fit without that term, "
+            f"{source.labels[0]} has {source.width:,}. Measure it in a fit without that term, "
             "or to the rows of fewer groups."
         )
     measures = Concurvity(design, state.derived.gram, state.model.posterior.coefficients)

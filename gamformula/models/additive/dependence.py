@@ -8,14 +8,12 @@ import numpy as np
 import scipy
 
 from gamformula.data.source import Source
-from gamformula.design.layout import check_size
 from gamformula.errors import DataError, FormulaError, suggest
 from gamformula.families import Family, Gaussian
 from gamformula.fit.whitening import Autocorrelation
 from gamformula.formula.table import Table
 from gamformula.formula.values import Column, Factor
 from gamformula.linalg import Array
-from gamformula.matrix import Indexed
 from gamformula.models.additive.engine import optimise
 from gamformula.models.additive.stages import FitOptions, Prepared
 
@@ -57,9 +55,9 @@ def with_autocorrelation(
         raise DataError(
             "`ar_start` starts a new series at every row. It should be True only at each first row."
         )
-    if _tail_changes_within_series(prepared, gaps):
+    if _levels_change_within_series(prepared, gaps):
         advice = "Sort the rows by it, and let `ar_start` start a series at each level."
-        prepared = without_tail(prepared, "changes level within a series of AR(1) errors", advice)
+        prepared = without_elimination(prepared, "changes level within a series of AR(1) errors", advice)
     if isinstance(rho, str):
         errors = Autocorrelation(gaps, _best_rho(prepared, options, gaps), estimated=True)
     else:
@@ -79,18 +77,15 @@ def with_autocorrelation(
     return prepared, replace(options, errors=errors)
 
 
-def without_tail(prepared: Prepared, reason: str, advice: str) -> Prepared:
+def without_elimination(prepared: Prepared, reason: str, advice: str) -> Prepared:
     """Treat the largest random effect as any other term, where its structure is of no use."""
     layout = prepared.layout
-    if layout.tail is None:
-        return prepared
-    if (size := layout.size - layout.head) > _MOST_DENSE_LEVELS:
+    for source in layout.sparse_sources(wider_than=_MOST_DENSE_LEVELS):
         raise DataError(
-            f"{layout.sources[layout.tail].labels[0]} {reason}, which limits it to "
-            f"{_MOST_DENSE_LEVELS:,} coefficients; it has {size:,}. {advice}"
+            f"{source.labels[0]} {reason}, which limits it to "
+            f"{_MOST_DENSE_LEVELS:,} coefficients; it has {source.width:,}. {advice}"
         )
-    check_size(layout.size, layout.size)
-    return replace(prepared, layout=replace(layout, tail=None))
+    return replace(prepared, layout=layout.dense())
 
 
 def named_column(table: Table, name: str, argument: str) -> Column:
@@ -119,13 +114,11 @@ def _starts(table: Table, given: Any) -> Array:
     return values == 1
 
 
-def _tail_changes_within_series(prepared: Prepared, gaps: Array) -> bool:
+def _levels_change_within_series(prepared: Prepared, gaps: Array) -> bool:
     layout = prepared.layout
-    if layout.tail is None:
-        return False
-    _, tail = layout.sources[layout.tail].parts(prepared.sample, layout.labels, False)[0][0]
-    assert isinstance(tail, Indexed)
-    return bool(np.diff(tail.index)[gaps[1:] > 0].any())
+    labels = {label for source in layout.sparse_sources() for label in source.labels}
+    matrices, _ = layout.matrices(prepared.sample, labels)
+    return matrices[0].would_join_levels(gaps > 0)
 
 
 def _best_rho(prepared: Prepared, options: FitOptions, gaps: Array) -> float:

@@ -12,7 +12,7 @@ from gamformula.inference.functions import parametric_ranges
 from gamformula.inference.posterior import corrected_covariance
 from gamformula.inference.variance import likelihood_uncertainty
 from gamformula.linalg import Array
-from gamformula.matrix import Bordered
+from gamformula.matrix import Symmetric
 from gamformula.models.additive.model import Model, Resumable
 from gamformula.threads import numerics
 
@@ -21,7 +21,7 @@ class Derived(Protocol):
     """The quantities that each cost another pass over the rows, and that most uses of a fit never need."""
 
     @property
-    def corrected_covariance(self) -> Bordered | None:
+    def corrected_covariance(self) -> Symmetric | None:
         """The internal coefficients' covariance allowing for the choice of smoothness, under REML or ML."""
 
     @property
@@ -29,7 +29,7 @@ class Derived(Protocol):
         """The marginal likelihood's scale, and the standard errors of the log variance components."""
 
     @property
-    def gram(self) -> Bordered:
+    def gram(self) -> Symmetric:
         """XᵀX in the layout's columns."""
 
     @property
@@ -45,9 +45,9 @@ class Derived(Protocol):
 class Stored:
     """The `Derived` quantities as plain data."""
 
-    corrected_covariance: Bordered | None
+    corrected_covariance: Symmetric | None
     component_errors: tuple[float, Array] | None
-    gram: Bordered
+    gram: Symmetric
     ranges: dict[str, Array]
     margins: Margins
 
@@ -72,12 +72,12 @@ class OnDemand:
 
     @cached_property
     @numerics()
-    def corrected_covariance(self) -> Bordered | None:
+    def corrected_covariance(self) -> Symmetric | None:
         if self._hessian is None:
             return None
         model, best = self._model, self._resumable.iterate
         solution = best.surrogate.solve(best.x)
-        return corrected_covariance(model.posterior, model.design, solution.slopes, self._hessian)
+        return corrected_covariance(model.posterior, model.design, solution.dbeta_drho, self._hessian)
 
     @cached_property
     @numerics()
@@ -88,7 +88,7 @@ class OnDemand:
 
     @cached_property
     @numerics()
-    def gram(self) -> Bordered:
+    def gram(self) -> Symmetric:
         return self._resumable.problem(self._model).unweighted_gram()
 
     @cached_property

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -78,7 +77,7 @@ def _pilot_spacing(prepared: Prepared) -> int | None:
     if not family.unimodal:  # the start could decide which mode is reached
         return None
     wanted = max(_PILOT_SHARE, math.isqrt(rows) // _PILOT_ROOTS)
-    rows_needed = _PILOT_ROWS_EACH * prepared.layout.head
+    rows_needed = _PILOT_ROWS_EACH * prepared.layout.pattern.dense_size
     every = min(wanted, rows // max(rows_needed, 1))
     return every if every >= _PILOT_SHARE // 2 else None
 
@@ -98,7 +97,7 @@ def _fit_thinned(prepared: Prepared, options: FitOptions, every: int) -> Optimum
 
 def _shards(prepared: Prepared) -> ModelShards:
     """Set up the model matrix, to be kept between passes unless it is large and seldom read."""
-    large = prepared.totals.rows * prepared.layout.head > _WORTH_KEEPING
+    large = prepared.totals.rows * prepared.layout.pattern.dense_size > _WORTH_KEEPING
     return ModelShards(prepared.data, prepared.layout, keep=not (large and prepared.family.linear))
 
 
@@ -121,15 +120,15 @@ def _design(
         if key.startswith("by:") and isinstance(column, Numeric) and not np.ptp(column.values)
     }
     drafts, sp = draft_smooths(layout, prepared.specs, moments, constant, options.select)
-    gram = cache(lambda: raw.unweighted_gram().head)
-    design, notes = assemble(layout, drafts, apply_sp_argument(sp, options.sp), start.information.head, gram)
+    gram = raw.unweighted_gram
+    design, notes = assemble(layout, drafts, apply_sp_argument(sp, options.sp), start.information, gram)
     return with_shapes(design, prepared.specs), notes
 
 
 def _criterion(problem: Problem, design: Design, options: FitOptions) -> Criterion:
     common = (problem.family, problem.totals, design.penalty, options.scale, options.gamma)
     free, rows = int((~design.penalty.penalised).sum()), problem.totals.rows
-    if len(design.penalty.weights) and options.scale is None and free * options.gamma >= rows:
+    if design.penalty.count and options.scale is None and free * options.gamma >= rows:
         raise DataError(
             f"the model's {free} unpenalised coefficients use up all {rows} rows, which leaves nothing to "
             "choose smoothness by. Remove terms, or pass select=True."

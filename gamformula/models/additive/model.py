@@ -8,8 +8,8 @@ from gamformula.data.base import Data
 from gamformula.design.shards import ModelShards
 from gamformula.design.terms import Design
 from gamformula.families import Family, Response
-from gamformula.fit.descent import Iterate
 from gamformula.fit.factory import make_problem
+from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows

@@ -15,7 +15,7 @@ from gamformula.formula.table import Table
 from gamformula.formula.values import as_factor
 from gamformula.linalg import Array
 from gamformula.memory import check_memory
-from gamformula.models.additive.dependence import named_column, without_tail
+from gamformula.models.additive.dependence import named_column, without_elimination
 from gamformula.models.additive.stages import FitOptions, Prepared
 
 _FORMS = (
@@ -36,7 +36,7 @@ def with_neighbourhoods(
     prepared: Prepared, options: FitOptions, table: Table, nei: Any
 ) -> tuple[Prepared, FitOptions]:
     """Set a model up for cross-validation."""
-    prepared = without_tail(prepared, "is cross-validated", 'Use method="REML".')
+    prepared = without_elimination(prepared, "is cross-validated", 'Use method="REML".')
     if nei is None:
         return prepared, replace(options, neighbourhoods=Neighbourhoods.singletons(prepared.totals.rows))
     used = np.flatnonzero(prepared.used)

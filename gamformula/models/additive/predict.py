@@ -17,7 +17,7 @@ from gamformula.inference.new_groups import new_group_covariance
 from gamformula.inference.predict import centred_terms, linear_predictors, prediction_matrix, standard_errors
 from gamformula.inference.predictive import response_quantile
 from gamformula.linalg import Array
-from gamformula.matrix import Bordered
+from gamformula.matrix import Symmetric
 from gamformula.models.additive import response_scale
 from gamformula.models.additive.model import Model, Training
 from gamformula.models.additive.new_data import new_rows, new_weights
@@ -38,9 +38,9 @@ class _Request:
         Those that are not excluded.
     multiple : float
         The interval's half-width in standard errors.
-    covariance : Bordered or None
+    covariance : Symmetric or None
         Of the internal coefficients, if standard errors are wanted.
-    centring_gram : Bordered or None
+    centring_gram : Symmetric or None
         XᵀX, if terms are to be centred as R's `lm` and `glm` centre them.
     offset, weights, probs
         As the user gave them.
@@ -50,8 +50,8 @@ class _Request:
     interval: str | None
     terms: list[str]
     multiple: float
-    covariance: Bordered | None
-    centring_gram: Bordered | None
+    covariance: Symmetric | None
+    centring_gram: Symmetric | None
     offset: Any
     weights: Any
     probs: Any
@@ -151,7 +151,7 @@ def _predict_table(model: Model, training: Training | None, request: _Request, n
     return _prediction_interval(model, request, data, eta, eta_covariance, weights)
 
 
-def _in_columns(model: Model, request: _Request) -> tuple[Array, Bordered | None]:
+def _in_columns(model: Model, request: _Request) -> tuple[Array, Symmetric | None]:
     """Return the coefficients of the layout's columns, and their covariance if it is wanted."""
     to_columns = model.design.to_columns
     coefficients = to_columns @ model.posterior.coefficients

@@ -12,7 +12,7 @@ from gamformula.data.source import Request, Source
 from gamformula.design.boundary import check_all_inside, check_inside, with_boundaries
 from gamformula.design.columns import Columns
 from gamformula.design.differences import with_differences
-from gamformula.design.layout import Layout, check_size
+from gamformula.design.layout import Layout
 from gamformula.design.learn import Learner, read_knots
 from gamformula.design.neighbours import with_all_regions, with_neighbours
 from gamformula.design.parametric import ParametricColumns
@@ -24,6 +24,7 @@ from gamformula.formula.frame import ModelFrame, check_env, term_uses
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
+from gamformula.matrix import Pattern
 from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.stages import Prepared
 
@@ -71,8 +72,7 @@ def prepare(
         _one_each(formulas, family), written, absorbed, learner, frame, source, census.data
     )
     if not family.row_sum:  # the information then ties all of a random effect's levels together
-        check_size(layout.size, layout.size)
-        layout = replace(layout, tail=None)
+        layout = layout.dense()
 
     later_notes = [note for formula in formulas[1:] for note in formula.notes]
     return Prepared(
@@ -168,7 +168,7 @@ def _coded(formula: Formula, rows: Rows, suffix: str, absorbed: list[str]) -> li
     """Code the parametric terms. Those of later predictors are marked as in R: ``(Intercept).1``."""
     coded = code_terms(formula, rows.variables, absorbed)
     width = sum(len(term.names) for term in coded)
-    check_size(width, width)
+    Pattern((width,)).check_memory()
     return [
         replace(term, label=term.label + suffix, names=tuple(name + suffix for name in term.names))
         for term in coded

@@ -10,8 +10,8 @@ from gamformula.design.layout import Layout
 from gamformula.design.spec import SmoothSpec
 from gamformula.design.terms import Design
 from gamformula.families import Family
-from gamformula.fit.descent import Iterate
 from gamformula.fit.error_structure import INDEPENDENT, ErrorStructure
+from gamformula.fit.iterate import Iterate
 from gamformula.fit.ncv import Neighbourhoods
 from gamformula.fit.problem import Problem
 from gamformula.fit.totals import Totals

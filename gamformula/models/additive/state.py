@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gamformula.errors import warn
-from gamformula.matrix import Bordered
+from gamformula.matrix import Symmetric
 from gamformula.models.additive.derived import Derived
 from gamformula.models.additive.model import Model, Resumable, Training
 
@@ -29,7 +29,7 @@ class FitState:
     training: Training | None
     resumable: Resumable | None
 
-    def covariance(self, unconditional: bool) -> Bordered:
+    def covariance(self, unconditional: bool) -> Symmetric:
         """Return the internal coefficients' covariance, corrected for the choice of smoothness if asked."""
         posterior = self.model.posterior
         if not unconditional:

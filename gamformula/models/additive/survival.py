@@ -91,7 +91,7 @@ def _cumulative_hazard(
     m the mean row of the risk sets up to t, and V the coefficients' covariance.
     """
     design = state.model.design
-    covariance = design.to_columns.congruent(state.covariance(unconditional)).head
+    covariance = design.to_columns.congruent(state.covariance(unconditional)).toarray()
     check_memory(3.0 * len(rows) * len(covariance), f"a prediction matrix of {len(rows):,} rows")
     matrix = design.layout.matrices(rows, set(terms))[0][0].toarray()
     eta = rows.offset + matrix @ (design.to_columns @ state.model.posterior.coefficients)

@@ -22,7 +22,7 @@ from gamformula.families.quantile import weighted_quantiles
 from gamformula.fit.pirls import damped
 from gamformula.inference.predict import linear_predictors
 from gamformula.linalg import Array
-from gamformula.matrix import Bordered
+from gamformula.matrix import Symmetric
 from gamformula.models.additive.engine import optimise
 from gamformula.models.additive.hooks.base import FamilyHooks
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
@@ -77,7 +77,7 @@ class _Curve:
 
     layout: Layout
     columns: Array
-    covariance: Bordered
+    covariance: Symmetric
 
     @classmethod
     def of(cls, optimum: Optimum) -> Self:

@@ -1,0 +1,71 @@
+"""The solutions of a working model as one smoothing parameter runs through its range.
+
+Multiply one part RᵀR of the penalty by f, so that H becomes H + (f − 1)RᵀR. Let RH⁻¹Rᵀ = UΛUᵀ and V = RᵀU. Then
+
+    |H(f)| = |H| ∏ (1 + (f − 1)Λᵢ)
+    β̂(f) = β̂ − H⁻¹V diag((f − 1) / (1 + (f − 1)Λᵢ)) Vᵀβ̂
+
+so the whole line costs one eigendecomposition. Each 1 + (f − 1)Λᵢ is called a *stretch*.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gamformula.fit.penalty import Multiple
+from gamformula.fit.solution import Solution
+from gamformula.linalg import Array, eigh
+from gamformula.matrix import Symmetric
+
+
+class Spectrum(NamedTuple):
+    """V, with a row for each coefficient that the part penalises, and the stretches, with a column for each f."""
+
+    vectors: Array
+    stretches: Array
+
+
+class Line:
+    """The line through a solution on which a `part` of the penalty is multiplied by each of `factors`.
+
+    Attributes
+    ----------
+    coefficients : ndarray
+        β̂(f), with a column for each f.
+    penalised_deviance, roughness : ndarray
+        D(β̂) + β̂ᵀSβ̂ and β̂ᵀSβ̂ at each f.
+    """
+
+    def __init__(self, solution: Solution, part: Multiple, factors: Array) -> None:
+        self.solution, self.part, self.factors = solution, part, factors
+        vectors, stretches = self.spectrum
+        components = solution.coefficients[part.places] @ vectors
+        shrinkage = components[:, None] * (factors - 1) / stretches
+        padded = np.zeros((len(solution.coefficients), vectors.shape[1]))
+        padded[part.places] = vectors
+        self.coefficients = solution.coefficients[:, None] - (solution.inverse @ padded) @ shrinkage
+
+        own_roughness = np.sum((part.root @ self.coefficients[part.places]) ** 2, axis=0)
+        self.roughness = solution.total_penalty.roughness(self.coefficients) + (factors - 1) * own_roughness
+        self.penalised_deviance = solution.penalised_deviance + components @ shrinkage
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        """The part, diagonalised against the solution's H⁻¹."""
+        return self._diagonalise(self.solution.inverse)
+
+    def log_determinant_change(self, inverse: Symmetric) -> Array:
+        """Return the change in log|H| − log|S|₊, given the inverse of H or of its block that a criterion uses."""
+        spectrum = self.spectrum if inverse is self.solution.inverse else self._diagonalise(inverse)
+        of_hessian = np.log(spectrum.stretches).sum(axis=0)
+        of_penalty = np.log(self._stretches(self.part.shares)).sum(axis=0)
+        return of_hessian - of_penalty
+
+    def _diagonalise(self, inverse: Symmetric) -> Spectrum:
+        root = self.part.root
+        values, vectors = eigh(root @ inverse.block(self.part.places) @ root.T)
+        return Spectrum(root.T @ vectors, self._stretches(values.clip(0, 1 - 1e-14)))
+
+    def _stretches(self, shares: Array) -> Array:
+        return 1 - shares[:, None] + shares[:, None] * self.factors

@@ -1,0 +1,243 @@
+"""The penalty of smooths and independent random effects: S(ρ) = Σ exp(ρⱼ) Pⱼ, plus a part that is given.
+
+So Sⱼ = exp(ρⱼ) Pⱼ, and Sⱼₖ is Sⱼ if j = k and zero otherwise.
+
+Each Pⱼ is a weighted sum of squares along *directions*. Nearly always the design makes the directions the
+coefficients themselves, so that S is diagonal and stays exact however far the smoothing parameters spread.
+Penalties that cannot be diagonalised together are *coupled*, and get extra directions.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+
+from gamformula.fit.penalty import Multiple, Penalty, TotalPenalty
+from gamformula.fit.ranges import Ranges
+from gamformula.fit.taylor import Taylor
+from gamformula.linalg import Array
+from gamformula.matrix import NearlyDiagonal, Symmetric
+
+
+@dataclass(frozen=True)
+class SmoothingPenalty(Penalty):
+    """A sum of penalties, each with a smoothing parameter.
+
+    Attributes
+    ----------
+    weights : ndarray, shape (parameters, directions)
+        What each free smoothing parameter multiplies. The coefficients come first, then `extra`.
+    fixed : ndarray, shape (directions,)
+        The part whose smoothing parameters are given.
+    extra : ndarray
+        The extra directions, as rows over the first coefficients.
+    coupled : tuple of (slice, slice)
+        For each term with extra directions, its rows and columns in `extra`.
+    cone : ndarray, optional
+    terms : tuple of slice
+        Each term's coefficients. Only the search needs them.
+    """
+
+    weights: Array
+    fixed: Array
+    extra: Array
+    coupled: tuple[tuple[slice, slice], ...] = ()
+    cone: Array | None = None
+    terms: tuple[slice, ...] = ()
+
+    @classmethod
+    def none(cls, size: int) -> Self:
+        """Return the penalty of a model that has none."""
+        return cls(np.zeros((0, size)), np.zeros(size), np.zeros((0, 0)))
+
+    @property
+    def count(self) -> int:
+        return len(self.weights)
+
+    @property
+    def size(self) -> int:
+        return len(self.fixed) - len(self.extra)
+
+    @cached_property
+    def diagonal_part(self) -> Array:
+        """The coefficients that are penalised as directions of their own."""
+        return np.flatnonzero((self.weights.sum(axis=0) + self.fixed)[: self.size])
+
+    @cached_property
+    def penalised(self) -> Array:
+        mask = np.zeros(self.size, dtype=bool)
+        mask[self.diagonal_part] = True
+        for _, columns in self.coupled:
+            mask[columns] = True
+        return mask
+
+    def at(self, log_sp: Array) -> "WeightedSum":
+        return WeightedSum(self, np.exp(log_sp)[:, None] * self.weights)
+
+    def ranges(self, information: Symmetric) -> Ranges:
+        squared_lengths = np.append(np.ones(self.size), np.sum(self.extra**2, axis=1))
+        precision = np.abs(self.diagonal_of(information)) / squared_lengths**2
+        return Ranges.of(self.weights, precision)
+
+    @cached_property
+    def same_term(self) -> Array:
+        on_coefficients, on_extra = np.hsplit(self.weights, [self.size])
+        touched = on_coefficients > 0
+        for rows, columns in self.coupled:
+            touched[:, columns] |= on_extra[:, rows].any(axis=1, keepdims=True)
+        owners = np.array([touched[:, term].any(axis=1) for term in self.terms])
+        return owners.T @ owners
+
+    def leaves_free(self, vanished: Array) -> bool:
+        remaining = self.weights[~vanished].sum(axis=0) + self.fixed
+        freed = self.weights[vanished].any(axis=0) & (remaining == 0)
+        if freed[: self.size].any():
+            return True
+        for rows, columns in self.coupled:
+            directions = self.extra[rows, columns][remaining[self.size :][rows] > 0]
+            width = directions.shape[1]
+            if len(directions) < width or np.linalg.matrix_rank(directions) < width:
+                return True
+        return False
+
+    def along(self, vectors: Array) -> Array:
+        """Return the components of coefficient vectors along the directions."""
+        if not self.coupled:
+            return vectors
+        return np.concatenate([vectors, self.extra @ vectors[: self.extra.shape[1]]])
+
+    def combine(self, components: Array) -> Array:
+        """Apply the transpose of `along`."""
+        if not self.coupled:
+            return components
+        vectors = components[: self.size].copy()
+        vectors[: self.extra.shape[1]] += self.extra.T @ components[self.size :]
+        return vectors
+
+    def diagonal_of(self, matrix: Symmetric) -> Array:
+        """Return the quadratic form of a matrix in each direction."""
+        if not self.coupled:
+            return matrix.diagonal()
+        images = self.extra @ matrix.block(slice(self.extra.shape[1]))
+        return np.append(matrix.diagonal(), np.einsum("ij,ij->i", images, self.extra))
+
+
+class WeightedSum(TotalPenalty):
+    """S at given smoothing parameters. The rows of `parts` are the weights of each Sⱼ on the directions.
+
+    Products go by way of the directions, as the entries of a coupled S lose its weak parts to rounding.
+    """
+
+    def __init__(self, penalty: SmoothingPenalty, parts: Array) -> None:
+        self._penalty, self._parts = penalty, parts
+        self._total = parts.sum(axis=0) + penalty.fixed
+        self.count, self.cone = len(parts), penalty.cone
+        size = penalty.size
+        dense = _weighted_square(penalty.extra, self._total[size:]) if penalty.coupled else None
+        self.matrix = NearlyDiagonal(self._total[:size], dense)
+
+    def __matmul__(self, coefficients: Array) -> Array:
+        return self._penalty.combine(self._total * self._penalty.along(coefficients))
+
+    def roughness(self, coefficients: Array) -> Array:
+        return self._total @ self._penalty.along(coefficients) ** 2
+
+    def trace(self, matrix: Symmetric) -> float:
+        return self._total @ self._penalty.diagonal_of(matrix)
+
+    def root(self, term: slice) -> Array:
+        penalty = self._penalty
+        roots = [np.diag(np.sqrt(self._total[term]))]
+        for rows, _ in self._coupled_within(term):
+            roots.append(np.sqrt(self._total[penalty.size :][rows, None]) * penalty.extra[rows, term])
+        return np.vstack(roots)
+
+    def with_diagonal(self, term: slice, diagonal: Array) -> Penalty:
+        penalty, fixed = self._penalty, self._total.copy()
+        fixed[term] = diagonal
+        for rows, _ in self._coupled_within(term):
+            fixed[penalty.size :][rows] = 0
+        return SmoothingPenalty(np.zeros((0, len(fixed))), fixed, penalty.extra, penalty.coupled)
+
+    def _coupled_within(self, term: slice) -> list[tuple[slice, slice]]:
+        return [
+            (rows, columns)
+            for rows, columns in self._penalty.coupled
+            if term.start <= columns.start < term.stop
+        ]
+
+    def derivative_products(self, coefficients: Array) -> Array:
+        return self._penalty.combine((self._parts * self._penalty.along(coefficients)).T)
+
+    def second_derivative_forms(self, left: Array, right: Array) -> Array:
+        return np.diag(self._parts @ (self._penalty.along(left) * self._penalty.along(right)))
+
+    def derivative_traces(self, matrix: Symmetric) -> tuple[Array, Array]:
+        traces = self._parts @ self._penalty.diagonal_of(matrix)
+        return traces, np.diag(traces)
+
+    def pair_traces(self, first: Symmetric, second: Symmetric) -> Array:
+        penalty, dense = self._penalty, None
+        if penalty.coupled:  # there can be many more directions than coefficients
+            width = penalty.extra.shape[1]
+            squares = [_weighted_square(penalty.extra, part) for part in self._parts[:, penalty.size :]]
+            dense = np.reshape(squares, (self.count, width, width))
+        return first.pair_traces(second, NearlyDiagonal(self._parts[:, : penalty.size], dense))
+
+    def log_determinant(self) -> Taylor:
+        """Expand log|S|₊, whose derivatives are tr(S⁻Sⱼ) and tr(S⁻Sⱼₖ) − tr(S⁻SⱼS⁻Sₖ)."""
+        diagonal = self._penalty.diagonal_part
+        totals = self._total.take(diagonal)
+        shares = self._parts.take(diagonal, 1) / totals
+        value, traces, pair_traces = np.log(totals).sum(), shares.sum(axis=1), shares @ shares.T
+        for log_determinant, whitened in self._whitened:
+            flat = whitened.reshape(self.count, whitened.shape[1] ** 2)
+            value += log_determinant
+            traces = traces + whitened.trace(axis1=1, axis2=2)
+            pair_traces = pair_traces + flat @ flat.T
+        return Taylor(value, traces, np.diag(traces) - pair_traces)
+
+    @cached_property
+    def _whitened(self) -> list[tuple[float, Array]]:
+        """For each coupled term, its log|S|, and each Sⱼ in coordinates in which S is the identity."""
+        penalty, found = self._penalty, []
+        for rows, columns in penalty.coupled:
+            totals = self._total[penalty.size :][rows]
+            shares = self._parts[:, penalty.size :][:, rows] / totals
+            root = np.sqrt(totals)[:, None] * penalty.extra[rows, columns]
+            # Pivoted QR of rows sorted by size keeps small penalties accurate beside huge ones.
+            order = np.argsort(-np.abs(root).max(axis=1))
+            q, r, _ = linalg.qr(root[order], mode="economic", pivoting=True, check_finite=False)
+            whitened = [_weighted_square(q, share) for share in shares[:, order]]
+            shape = (self.count, len(r), len(r))
+            found.append((2 * np.log(np.abs(r.diagonal())).sum(), np.reshape(whitened, shape)))
+        return found
+
+    def multiple(self, j: int, largest_rank: int) -> Multiple | None:
+        penalty, part = self._penalty, self._parts[j]
+        if np.count_nonzero(part) > largest_rank:
+            return None
+        own = np.flatnonzero(part[: penalty.size])
+        shares = part[own] / self._total[own]
+        on_extra = part[penalty.size :]
+        if not on_extra.any():
+            return Multiple(own, np.diag(np.sqrt(part[own])), shares)
+
+        directions = np.sqrt(on_extra[on_extra > 0])[:, None] * penalty.extra[on_extra > 0]
+        touched = np.flatnonzero(directions.any(axis=0))
+        places = np.union1d(own, touched)
+        root = np.zeros((len(own) + len(directions), len(places)))
+        root[np.arange(len(own)), places.searchsorted(own)] = np.sqrt(part[own])
+        root[len(own) :, places.searchsorted(touched)] = directions[:, touched]
+        coupled_shares = [
+            np.linalg.eigvalsh(whitened[j]).clip(0, 1 - 1e-14) for _, whitened in self._whitened
+        ]
+        return Multiple(places, root, np.concatenate([shares, *coupled_shares]))
+
+
+def _weighted_square(rows: Array, weights: Array) -> Array:
+    """Return ``rows.T @ diag(weights) @ rows``, for weights that are mostly zero."""
+    some = rows[weights > 0] * np.sqrt(weights[weights > 0])[:, None]
+    return some.T @ some

@@ -1,0 +1,129 @@
+"""Symmetric matrices with every entry stored, as nearly all models have them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from gamformula.linalg import Array, Cholesky, balanced_root, covariance_root, triangular_inverse
+from gamformula.matrix.low_rank import LowRank
+from gamformula.matrix.nearly_diagonal import NearlyDiagonal
+from gamformula.matrix.symmetric import Factorisation, LinearMap, Root, Sampler, Symmetric
+from gamformula.parallel import product
+
+
+@dataclass(frozen=True, slots=True)
+class Full(Symmetric):
+    """A symmetric matrix as an array."""
+
+    entries: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.entries)
+
+    @property
+    def dense_size(self) -> int:
+        return len(self.entries)
+
+    def diagonal(self) -> Array:
+        return self.entries.diagonal()
+
+    def block(self, places: slice | Array) -> Array:
+        if isinstance(places, slice):
+            return self.entries[places, places]
+        return self.entries.take(places, 0).take(places, 1)
+
+    def corner(self, term: slice) -> LowRank:
+        return LowRank.of_blocks(self.block(term)[None])
+
+    def toarray(self) -> Array:
+        return self.entries
+
+    def is_finite(self) -> bool:
+        return math.isfinite(self.entries.sum())
+
+    def __add__(self, other: "Full") -> "Full":
+        return Full(self.entries + other.entries)
+
+    def __mul__(self, factor: float) -> "Full":
+        return Full(self.entries * factor)
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return self.entries @ vectors
+
+    def plus(self, penalty: NearlyDiagonal) -> "Full":
+        total = self.entries.copy()
+        if penalty.dense is not None:
+            width = len(penalty.dense)
+            total[:width, :width] += penalty.dense
+        total.flat[:: len(total) + 1] += penalty.diagonal[: len(total)]
+        return Full(total)
+
+    def plus_squares(self, roots: Sequence[Root]) -> "Full":
+        columns = np.hstack([root.columns for root in roots])
+        return Full(self.entries + columns @ columns.T)
+
+    def sandwich(self, penalty: NearlyDiagonal) -> "Full":
+        return Full(product(penalty.postmultiply(self.entries), self.entries))
+
+    def transformed(self, transform: LinearMap) -> "Full":
+        return Full(transform(transform(self.entries).T))
+
+    def masked(self, kept: Array) -> "Full":
+        return Full(np.where(np.outer(kept, kept), self.entries, 0))
+
+    def on_pattern(self) -> "Full":
+        return self
+
+    def product_diagonal(self, other: "Full") -> Array:
+        return np.einsum("ij,ij->i", self.entries, other.entries)
+
+    def pair_traces(self, other: "Full", penalties: NearlyDiagonal) -> Array:
+        diagonals, dense = penalties
+        if dense is None:  # tr(A Sⱼ B Sₖ) = sⱼᵀ(A ∘ B)sₖ
+            return diagonals @ (self.entries * other.entries) @ diagonals.T
+        whole = [NearlyDiagonal(*parts) for parts in zip(diagonals, dense, strict=True)]
+        shape = (len(whole), self.size**2)
+        left = np.reshape([penalty.postmultiply(self.entries) for penalty in whole], shape)
+        right = np.reshape([penalty.postmultiply(other.entries).T for penalty in whole], shape)
+        return left @ right.T
+
+    def factorise(self) -> "FullFactorisation":
+        return FullFactorisation(self.entries)
+
+    def schur_complement(self, term: slice) -> LowRank:
+        # Projecting the columns of a root works even if the matrix is singular to rounding.
+        root = balanced_root(self.entries)
+        others = np.linalg.qr(np.delete(root, term, axis=1))[0]
+        residual = root[:, term] - others @ (others.T @ root[:, term])
+        return LowRank.of_blocks((residual.T @ residual)[None])
+
+    def sampler(self) -> Sampler:
+        root = covariance_root(self.entries, np.sqrt(self.diagonal()))
+        return lambda rng, count: root @ rng.standard_normal((count, self.size)).T
+
+
+class FullFactorisation(Factorisation):
+    """Cholesky's factorisation H = LLᵀ."""
+
+    def __init__(self, entries: Array) -> None:
+        self._cholesky = Cholesky(entries)
+        self.log_determinant = self._cholesky.log_determinant
+
+    def solve(self, right: Array) -> Array:
+        return self._cholesky.solve(right)
+
+    def inverse(self) -> Full:
+        return Full(self._cholesky.inverse())
+
+    def inverse_root(self, axes: LinearMap | None = None) -> Root:
+        root = triangular_inverse(self._cholesky.lower.T)
+        if axes is None or not root.size:
+            return Root(root)
+        # If TL⁻ᵀ = RQ, then L⁻ᵀQᵀ is another root, which T takes to the triangle R.
+        triangle, rotation = linalg.rq(axes(root), mode="economic", check_finite=False)
+        signs = np.sign(triangle[-len(root) :].diagonal())
+        return Root(root @ rotation.T * signs)

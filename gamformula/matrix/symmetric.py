@@ -1,0 +1,167 @@
+"""The Symmetric and Factorisation interfaces: all that fitting and inference do with coefficient-sized matrices.
+
+XᵀWX, the penalised Hessian, its inverse and the covariance are `Symmetric`. How they are stored and factorised
+is known only in this package. The matrices of one model are all stored alike, and only those can be combined.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gamformula.linalg import Array
+from gamformula.matrix.low_rank import LowRank
+from gamformula.matrix.nearly_diagonal import NearlyDiagonal
+
+LinearMap = Callable[[Array], Array]
+Sampler = Callable[[np.random.Generator, int], Array]
+
+
+class Root(NamedTuple):
+    """A square root of ``columns @ columns.T + block_diagonal(blocks).T @ block_diagonal(blocks)``.
+
+    Any `blocks` belong to the last coefficients. Those of a dense matrix are None.
+    """
+
+    columns: Array
+    blocks: Array | None = None
+
+    def difference(self, other: "Root", factor: float) -> "Root":
+        """Return ``factor * (self - other)``."""
+        columns = factor * (self.columns - other.columns)
+        return Root(columns, None if self.blocks is None else factor * (self.blocks - other.blocks))
+
+
+class Symmetric(ABC):
+    """A symmetric matrix A with a row and a column for each coefficient."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of rows."""
+
+    @property
+    @abstractmethod
+    def dense_size(self) -> int:
+        """How many of the first coefficients have all their entries stored. A `block` of these is cheap."""
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether `toarray` costs nothing."""
+        return self.dense_size == self.size
+
+    # Entries
+
+    @abstractmethod
+    def diagonal(self) -> Array:
+        """Return the diagonal."""
+
+    @abstractmethod
+    def block(self, places: slice | Array) -> Array:
+        """Return the entries in some rows and the same columns. Any beyond `dense_size` must be given last."""
+
+    @abstractmethod
+    def corner(self, term: slice) -> LowRank:
+        """Return one term's `block`, in a form that stays small however many levels the term has."""
+
+    @abstractmethod
+    def toarray(self) -> Array:
+        """Return all the entries."""
+
+    @abstractmethod
+    def is_finite(self) -> bool:
+        """Tell whether no entry has overflowed."""
+
+    # Arithmetic
+
+    @abstractmethod
+    def __add__(self, other: Self) -> Self: ...
+
+    @abstractmethod
+    def __mul__(self, factor: float) -> Self: ...
+
+    def __sub__(self, other: Self) -> Self:
+        return self + other * -1.0
+
+    @abstractmethod
+    def __matmul__(self, vectors: Array) -> Array: ...
+
+    @abstractmethod
+    def plus(self, penalty: NearlyDiagonal) -> Self:
+        """Return A + S."""
+
+    @abstractmethod
+    def plus_squares(self, roots: Sequence[Root]) -> Self:
+        """Add the square of each root."""
+
+    @abstractmethod
+    def sandwich(self, penalty: NearlyDiagonal) -> Self:
+        """Return ASA."""
+
+    @abstractmethod
+    def transformed(self, transform: LinearMap) -> Self:
+        """Return TATᵀ, for a T that changes only the densely stored coefficients."""
+
+    @abstractmethod
+    def masked(self, kept: Array) -> Self:
+        """Put zeros in the rows and columns that are not `kept`."""
+
+    @abstractmethod
+    def on_pattern(self) -> Self:
+        """Keep only the entries that XᵀWX can have. They are all that a row's quadratic form needs."""
+
+    # Traces
+
+    @abstractmethod
+    def product_diagonal(self, other: Self) -> Array:
+        """Return the diagonal of AB."""
+
+    def penalty_diagonal(self, penalty: NearlyDiagonal) -> Array:
+        """Return the diagonal of AS."""
+        diagonal = self.diagonal() * penalty.diagonal
+        if penalty.dense is not None:
+            leading = slice(len(penalty.dense))
+            diagonal[leading] += np.einsum("ij,ij->i", self.block(leading), penalty.dense)
+        return diagonal
+
+    @abstractmethod
+    def pair_traces(self, other: Self, penalties: NearlyDiagonal) -> Array:
+        """Return the matrix of tr(A Sⱼ B Sₖ)."""
+
+    # Decompositions
+
+    @abstractmethod
+    def factorise(self) -> "Factorisation":
+        """Factorise a penalised Hessian, or raise `NotPositiveDefinite`."""
+
+    @abstractmethod
+    def schur_complement(self, term: slice) -> LowRank:
+        """Return what is left of a term's `corner` when all other coefficients are eliminated."""
+
+    @abstractmethod
+    def sampler(self) -> Sampler:
+        """Return a function that draws so many normal vectors with this covariance, as columns."""
+
+
+class Factorisation(ABC):
+    """A factorised positive definite matrix H, such as XᵀWX + S.
+
+    Attributes
+    ----------
+    log_determinant : float
+    """
+
+    log_determinant: float
+
+    @abstractmethod
+    def solve(self, right: Array) -> Array:
+        """Return H⁻¹ times a vector or some columns."""
+
+    @abstractmethod
+    def inverse(self) -> Symmetric:
+        """Return H⁻¹, without forming more entries than the storage needs."""
+
+    @abstractmethod
+    def inverse_root(self, axes: LinearMap | None = None) -> Root:
+        """Return a root of H⁻¹ that is upper triangular, or would be once `axes` were applied to it."""

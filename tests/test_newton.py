@@ -1,0 +1,44 @@
+"""Newton's method on the smoothing parameters, and on the coefficients."""
+
+import numpy as np
+import pytest
+from support import close
+
+import gamformula as gf
+from gamformula.fit import newton, pirls
+from gamformula.fit.smoothing_penalty import SmoothingPenalty
+from gamformula.fit.taylor import Taylor
+
+
+def test_a_parameter_reaches_infinity_in_a_few_long_steps():
+    visited = []
+
+    def decay(x):
+        visited.append(x)
+        height = 0.1 * np.exp(-x)
+        return Taylor(height[0], -height, np.diag(height))
+
+    value = newton.minimise(decay, np.zeros(1), np.array([-30.0]), np.array([30.0]))[1]
+    assert value < 1e-7
+    assert len(visited) <= 5  # Newton's own steps, of one each, would take 15
+
+
+def test_a_saddle_is_left_downhill_and_bounds_hold():
+    def saddle(x):
+        return Taylor(x[0] ** 2 - x[1] ** 2, np.array([2, -2]) * x, np.diag([2.0, -2.0]))
+
+    found, value = newton.minimise(saddle, np.array([1.0, 0.1]), np.full(2, -3.0), np.full(2, 3.0))
+    close(found, [0, 3], atol=1e-6)
+    close(value, -9)
+
+
+@pytest.mark.parametrize("intercept", [-45.0, -80.0])
+def test_pirls_returns_from_where_the_weights_have_vanished(intercept):
+    """Newton's step is then about exp(-intercept), which is too long for halving alone."""
+    fit = gf.glm("y ~ 1", {"y": [2, 3, 4, 7]}, "poisson")
+    problem, best = fit._resumable.problem(fit._model), fit._model.posterior.coefficients
+    start = problem.quadratic(best * intercept / np.log(4))
+    with np.errstate(over="ignore", invalid="ignore"):
+        model, converged = pirls.converge(problem, start, SmoothingPenalty.none(1).at(np.zeros(0)), 1e-12)
+    assert converged
+    close(model.coefficients, best)
