@@ -1,16 +1,43 @@
-"""ridge, lasso and elastic_net: three doors to one penalised fit."""
+"""ridge, lasso and elastic_net: penalised regression from a formula."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gamformula.errors import FormulaError, choose, warn
+from gamformula.data.response import outcome_remarks
+from gamformula.errors import DataError, FormulaError, choose, warn
 from gamformula.families import Binomial, Family, Gaussian, Poisson, resolve_family
+from gamformula.formula.coding import code_terms
+from gamformula.formula.frame import check_env
+from gamformula.formula.table import Table
 from gamformula.linalg import Array
-from gamformula.models.elastic_net.engine import NetSettings, fit_net
+from gamformula.models.elastic_net import cautions
+from gamformula.models.elastic_net.engine import NetModel, NetTraining, column_names
+from gamformula.models.elastic_net.folds import fold_labels, given_folds, random_folds
+from gamformula.models.elastic_net.frame import free_columns, model_frame, model_matrix, read_formula
+from gamformula.models.elastic_net.numerics.columns import Columns, duplicate_columns, share_equally
+from gamformula.models.elastic_net.numerics.newton import ProximalNewton
+from gamformula.models.elastic_net.numerics.path import Net
+from gamformula.models.elastic_net.numerics.sample import Sample
+from gamformula.models.elastic_net.numerics.validation import cross_validate
 from gamformula.models.elastic_net.result import NetFit
 from gamformula.threads import numerics
+
+
+@dataclass(frozen=True)
+class _Arguments:
+    """The checked arguments of `elastic_net`. `lams` decrease, and are None for the default path."""
+
+    alpha: float
+    lams: Array | None
+    standardize: bool
+    objective: str
+    validate: bool
+    folds: Any
+    seed: int
+    unpenalised: Any
 
 
 def elastic_net(
@@ -92,7 +119,7 @@ def elastic_net(
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise FormulaError(f"seed must be a whole number of zero or more, not {seed!r}")
     lams = None if lam is None else _read_lams(lam)
-    settings = NetSettings(
+    arguments = _Arguments(
         alpha=float(alpha),
         lams=lams,
         standardize=bool(standardize),
@@ -103,9 +130,7 @@ def elastic_net(
         unpenalised=unpenalised,
     )
     with numerics():
-        fit = NetFit(
-            *fit_net(formula, data, _read_family(family), settings, env, weights=weights, offset=offset)
-        )
+        fit = _fit(formula, data, _read_family(family), arguments, env, weights=weights, offset=offset)
     for message in fit.warnings:
         warn(message)
     return fit
@@ -175,6 +200,72 @@ def ridge(
     9.0
     """
     return elastic_net(alpha=0.0, **locals())
+
+
+def _fit(text: str, data: Any, family: Family, arguments: _Arguments, env: Any, **per_row: Any) -> NetFit:
+    """Fit the path and cross-validate it. `per_row` holds the weights and the offset."""
+    table = Table(data)
+    labels = fold_labels(table, arguments.folds)
+    fold_name = arguments.folds if isinstance(arguments.folds, str) else None
+    formula = read_formula(text, [name for name in table.names if name != fold_name])
+    if not arguments.validate:
+        labels = None
+    frame, response, notes = model_frame(formula, table, family, labels, env=check_env(env), **per_row)
+    terms = code_terms(formula, frame.rows.variables)
+    names, offset = column_names(terms), frame.rows.offset
+    is_free = free_columns(terms, arguments.unpenalised)
+    x = model_matrix(formula, terms, frame.rows, response)
+
+    folds = None
+    if labels is not None:
+        folds = given_folds(labels.take(frame.used))
+    elif arguments.validate:
+        folds = random_folds(x, names, offset, response, family, int(arguments.folds), arguments.seed)
+
+    columns, sample = Columns.learn(x, is_free, response, offset, family.linear)
+    factors = columns.factors(x, response.weights, folds, arguments.standardize)
+    net = Net(sample, family, factors[0], arguments.alpha, summed=arguments.objective == "sum")
+    _check_start(net)
+    path = net.fit(arguments.lams)
+    validation = None if folds is None else cross_validate(net, path.lams, folds, factors[1:])
+    duplicates = duplicate_columns(sample.penalised, net.factors)
+    share_equally(path.penalised, duplicates)
+
+    converged = bool(path.converged.all()) and (validation is None or validation.converged)
+    notes += cautions.column_notes(columns, names)
+    notes += cautions.duplicate_notes(duplicates, [names[at] for at in columns.penalised])
+    notes += cautions.unbounded_notes(net, path, x, columns, names)
+    notes += cautions.convergence_notes(converged)
+    intercept_only = Sample(sample.free[: int(formula.intercept)], sample.penalised, response, offset)
+    model = NetModel(
+        formula=formula.text,
+        family=family,
+        recipe=frame.recipe,
+        terms=terms,
+        alpha=arguments.alpha,
+        standardize=arguments.standardize,
+        objective=arguments.objective,
+        penalised=~is_free,
+        lams=path.lams,
+        coefficients=columns.restore(path.free, path.penalised),
+        deviance=path.deviance * sample.total,
+        null_deviance=ProximalNewton(intercept_only, family).deviance * sample.total,
+        validation=validation,
+        nobs=len(frame.rows),
+        missing=frame.missing,
+        converged=converged,
+        remarks=tuple(outcome_remarks(formula, frame, family)),
+        warnings=tuple(notes),
+    )
+    return NetFit(model, NetTraining(frame.rows, response, frame.index, folds))
+
+
+def _check_start(net: Net) -> None:
+    if not np.isfinite(net.null.deviance + net.null.row_score.sum()):
+        raise DataError(
+            "the offset or the weights are too extreme to fit. Check that the offset is on the scale of the "
+            f"{net.family.link.name} link, as offset(log(exposure)) is for counts."
+        )
 
 
 def _read_family(given: str | Family) -> Family:

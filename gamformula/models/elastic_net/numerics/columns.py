@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import solve_triangular
 
 from gamformula.families import Response
-from gamformula.linalg import EPSILON, Array, triangular_inverse
+from gamformula.linalg import EPSILON, Array
 from gamformula.models.elastic_net.numerics.sample import Sample
 
 _ROUNDING = 1e-12  # what is left of a column that others determine, relative to its values
@@ -49,16 +50,19 @@ class Columns:
         shares = response.weights / response.weights.sum()
         kept, basis, triangle = _orthonormalise(x[is_free], shares)
         z = x[~is_free]
-        sizes, loadings = _root_mean_square(z, shares), _project_out(z, basis, shares)
+        sizes = _root_mean_square(z, shares)
+        loadings = _project_out(z, basis, shares)
         scales = _root_mean_square(z, shares)
         absorbed = scales <= _ROUNDING * sizes
         z[absorbed], scales[absorbed] = 0, 1
         z /= scales[:, None]
         baseline = np.zeros(len(basis))
         if linear:
-            baseline = _project_out(y := response.y - offset, basis, shares)
+            y = response.y - offset
+            baseline = _project_out(y, basis, shares)
             explained = _root_mean_square(y, shares) <= 16 * EPSILON * _root_mean_square(response.y, shares)
-            response, offset = replace(response, y=y * (not explained)), np.zeros(len(y))
+            response = replace(response, y=y * (not explained))
+            offset = np.zeros(len(y))
         places = np.flatnonzero(is_free)[kept], np.flatnonzero(~is_free)
         columns = cls(len(x), *places, triangle, loadings, scales, absorbed, baseline)
         return columns, Sample(basis, z, response, offset)
@@ -66,9 +70,10 @@ class Columns:
     def restore(self, free: Array, penalised: Array) -> Array:
         """Return the coefficients of X, a row per step of a path. Dropped columns get NaN."""
         result = np.full((len(free), self.width), np.nan)
-        result[:, self.penalised] = slopes = np.where(self.absorbed, 0.0, penalised / self.scales)
+        slopes = np.where(self.absorbed, 0.0, penalised / self.scales)
+        result[:, self.penalised] = slopes
         free = self.baseline + free - slopes @ self.loadings.T
-        result[:, self.free] = free @ triangular_inverse(self.triangle).T
+        result[:, self.free] = solve_triangular(self.triangle, free.T, check_finite=False).T
         return result
 
     def factors(self, x: Array, weights: Array, folds: Array | None, standardize: bool) -> Array:
@@ -84,22 +89,32 @@ class Columns:
         return factors
 
 
-def twins(columns: Array, factors: Array) -> list[tuple[Array, Array]]:
+def duplicate_columns(columns: Array, factors: Array) -> list[tuple[Array, Array]]:
     """Group the columns of Z that are equal up to sign and equally penalised. Return places and signs."""
+    # Equal columns have equal products with a random vector, so only runs of close products need comparing.
     probe = columns @ np.random.default_rng(0).standard_normal(columns.shape[1])
     order = np.argsort(np.abs(probe), kind="stable")
     order = order[probe[order] != 0]
     close = np.diff(np.abs(probe[order])) <= _ALIKE * np.sqrt(columns.shape[1])
-    edges, groups = np.flatnonzero(np.diff(close, prepend=False, append=False)), []
+    edges = np.flatnonzero(np.diff(close, prepend=False, append=False))
+    groups = []
     for first, last in edges.reshape(-1, 2):
         places = np.sort(order[first : last + 1])
         while len(places) > 1:
             signs = np.sign(probe[places] * probe[places[0]])
             same = np.abs(columns[places] * signs[:, None] - columns[places[0]]).mean(axis=1) <= _ALIKE
             same &= np.abs(factors[places] / factors[places[0]] - 1) <= _ALIKE
-            groups += [(places[same], signs[same])] if same.sum() > 1 else []
+            if same.sum() > 1:
+                groups.append((places[same], signs[same]))
             places = places[~same]
     return sorted(groups, key=lambda group: group[0][0])
+
+
+def share_equally(coefficients: Array, groups: list[tuple[Array, Array]]) -> None:
+    """Give duplicate columns equal coefficients, in place: the only optimum, or for the lasso the even one."""
+    for places, signs in groups:
+        mean = coefficients[:, places] @ signs / len(signs)
+        coefficients[:, places] = np.outer(mean, signs) + 0.0  # the sum turns -0.0 into 0.0
 
 
 def _root_mean_square(x: Array, shares: Array) -> Array:
@@ -110,7 +125,8 @@ def _project_out(x: Array, basis: Array, shares: Array) -> Array:
     """Remove, in place, the part of `x` or its rows that an orthonormal basis spans. Return the coordinates."""
     weighted, coordinates = basis * shares, np.zeros((len(basis), *x.shape[:-1]))
     for _ in range(2):  # the second sweep removes the first one's rounding error
-        coordinates += (part := weighted @ x.T)
+        part = weighted @ x.T
+        coordinates += part
         x -= np.dot(part.T, basis)
     return coordinates
 
@@ -122,8 +138,11 @@ def _orthonormalise(x: Array, shares: Array) -> tuple[list[int], Array, Array]:
     for place, column in enumerate(x.copy()):
         size, at = _root_mean_square(column, shares), len(kept)
         parts = _project_out(column, basis[:at], shares)
-        if (length := _root_mean_square(column, shares)) > _ROUNDING * size:
-            basis[at], triangle[:at, at], triangle[at, at] = column / length, parts, length
+        length = _root_mean_square(column, shares)
+        if length > _ROUNDING * size:
+            basis[at] = column / length
+            triangle[:at, at] = parts
+            triangle[at, at] = length
             kept.append(place)
     return kept, basis[: len(kept)], triangle[: len(kept), : len(kept)]
 
@@ -140,9 +159,9 @@ def _standard_deviations(x: Array, weights: Array, folds: Array | None) -> Array
     if folds is None:
         return np.sqrt(overall)
     held = sparse.csr_array((shares, (folds, np.arange(len(folds)))))
-    left, by_row = 1 - held.sum(axis=1)[:, None], np.ascontiguousarray(x.T)
-    means = -(held @ by_row) / left
-    variances = (overall - held @ np.square(by_row, out=by_row)) / left - means**2
-    return np.sqrt(
-        np.vstack([overall, np.where(variances > _CONSTANT_IN_FOLD * overall, variances, overall)])
-    )
+    training_share = 1 - held.sum(axis=1)[:, None]
+    by_row = np.ascontiguousarray(x.T)
+    means = -(held @ by_row) / training_share
+    variances = (overall - held @ np.square(by_row, out=by_row)) / training_share - means**2
+    variances = np.where(variances > _CONSTANT_IN_FOLD * overall, variances, overall)
+    return np.sqrt(np.vstack([overall, variances]))

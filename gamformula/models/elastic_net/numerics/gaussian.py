@@ -6,9 +6,9 @@ import numpy as np
 
 from gamformula.linalg import Array
 from gamformula.models.elastic_net.numerics.active_set import ActiveSet
-from gamformula.models.elastic_net.numerics.curvature import (
-    Curvature,
-    Gram,
+from gamformula.models.elastic_net.numerics.hessian import (
+    DenseHessian,
+    Hessian,
     profile_products,
     profile_rows,
     pseudo_inverse,
@@ -36,17 +36,22 @@ def cross_products(sample: Sample) -> Array:
 def tall_path(products: Array, penalties: Penalties) -> Iterator[Point]:
     """Trace a path from `cross_products` divided by the total weight."""
     profile = profile_products(products, len(products) - len(penalties.factors) - 1)
-    assert isinstance(profile.curvature, Gram)
-    matrix = profile.curvature.matrix
-    hessian, linear, square = np.ascontiguousarray(matrix[:-1, :-1]), matrix[-1, :-1], abs(matrix[-1, -1])
-    solutions = (
-        ((b, linear - hessian @ b, True) for b in ridge_solutions(hessian, linear, penalties))
-        if is_plain_ridge(penalties)
-        else _solutions(Gram(hessian), np.zeros(len(linear)), linear, penalties, _TOLERANCE * np.sqrt(square))
-    )
-    for b, pull, converged in solutions:
+    assert isinstance(profile.hessian, DenseHessian)
+    matrix = profile.hessian.matrix
+    hessian = np.ascontiguousarray(matrix[:-1, :-1])
+    linear, null_deviance = matrix[-1, :-1], abs(matrix[-1, -1])
+    if is_plain_ridge(penalties):
+        solutions = _ridge_path(hessian, linear, penalties)
+    else:
+        tolerance = _TOLERANCE * np.sqrt(null_deviance)
+        solutions = _active_set_path(
+            DenseHessian(hessian), np.zeros(len(linear)), linear, penalties, tolerance
+        )
+    for b, score, converged in solutions:
         free = profile.loadings[:, -1] - profile.loadings[:, :-1] @ b
-        yield Point(free, b, max(square - b @ (linear + pull), 0.0), converged)
+        # ‖y − Xb‖² = yᵀy − bᵀ(Xᵀy + Xᵀ(y − Xb))
+        deviance = max(null_deviance - b @ (linear + score), 0.0)
+        yield Point(free, b, deviance, converged)
 
 
 def wide_path(sample: Sample, penalties: Penalties) -> Iterator[Point]:
@@ -59,22 +64,23 @@ def wide_path(sample: Sample, penalties: Penalties) -> Iterator[Point]:
     null = pseudo_inverse(weighted @ sample.free.T) @ (weighted @ target)
     residual = target - null @ sample.free
     tolerance = _TOLERANCE * np.sqrt(shares @ residual**2)
-    b, pull, done = np.zeros(len(sample.penalised)), sample.penalised @ (shares * residual), 0
+    score = sample.penalised @ (shares * residual)
+    b = np.zeros(len(score))
+    done = 0
     while done < len(penalties):
-        chosen, steps = screen(pull, penalties.factors, b, _SPARE), slice(done, done + _STRETCH)
+        chosen = screen(score, penalties.factors, b, _SPARE)
+        stretch = penalties.take(slice(done, done + _STRETCH), chosen)
         columns = sample.penalised[chosen]
         profile = profile_rows(sample.free, columns, shares)
-        solutions = _solutions(
-            profile.curvature, b[chosen], pull[chosen], penalties.take(steps, chosen), tolerance
-        )
+        solutions = _active_set_path(profile.hessian, b[chosen], score[chosen], stretch, tolerance)
         values, _, converged = map(np.array, zip(*solutions, strict=True))
         free = null - values @ profile.loadings.T
         residuals = target - free @ sample.free - values @ columns
-        pulls = (residuals * shares) @ sample.penalised.T
-        for at, pull in enumerate(pulls):
+        scores = (residuals * shares) @ sample.penalised.T
+        for at, score in enumerate(scores):
             b = np.zeros(len(b))
             b[chosen] = values[at]
-            overlooked = np.abs(pull) > penalties.l1[done] * penalties.factors + tolerance
+            overlooked = np.abs(score) > penalties.l1[done] * penalties.factors + tolerance
             overlooked[chosen] = False
             if converged[at] and overlooked.any():
                 break
@@ -82,11 +88,17 @@ def wide_path(sample: Sample, penalties: Penalties) -> Iterator[Point]:
             done += 1
 
 
-def _solutions(
-    curvature: Curvature, start: Array, pull: Array, penalties: Penalties, tolerance: float
+def _ridge_path(hessian: Array, linear: Array, penalties: Penalties) -> Iterator[tuple[Array, Array, bool]]:
+    """Yield what `_active_set_path` does, for a penalty that needs no iteration."""
+    for b in ridge_solutions(hessian, linear, penalties):
+        yield b, linear - hessian @ b, True
+
+
+def _active_set_path(
+    hessian: Hessian, start: Array, score: Array, penalties: Penalties, tolerance: float
 ) -> Iterator[tuple[Array, Array, bool]]:
-    """Yield the coefficients at each step, the pull on them, and whether they converged."""
-    solver = ActiveSet(curvature, start, pull)
+    """Yield the coefficients at each step, their score, and whether they converged."""
+    solver = ActiveSet(hessian, start, score)
     for step in range(len(penalties)):
         converged = solver.minimise(*penalties.at(step), tolerance)
-        yield solver.coefficients.copy(), solver.pull, converged
+        yield solver.coefficients.copy(), solver.score, converged

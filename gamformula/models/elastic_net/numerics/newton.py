@@ -6,8 +6,8 @@ import numpy as np
 
 from gamformula.families import Family
 from gamformula.linalg import Array
-from gamformula.models.elastic_net.numerics.active_set import ActiveSet, violations
-from gamformula.models.elastic_net.numerics.curvature import Profile, profile_rows, pseudo_inverse
+from gamformula.models.elastic_net.numerics.active_set import ActiveSet, kkt_violations
+from gamformula.models.elastic_net.numerics.hessian import Profile, profile_rows, pseudo_inverse
 from gamformula.models.elastic_net.numerics.sample import Penalties, Point, Sample, screen
 
 _TOLERANCE = 1e-9  # on the gradient, relative to the response's size
@@ -18,14 +18,14 @@ _NOISE = 1e-12  # of the objective, relative to its size
 _RUNNING = 0.5  # a Newton step moves a separated row's linear predictor by about one
 
 
-class Newton:
+class ProximalNewton:
     """A fit that moves along a path. It starts with the free columns alone.
 
     Attributes
     ----------
     free, penalised : ndarray
         The coefficients.
-    eta, score, information : ndarray
+    eta, row_score, row_information : ndarray
         Each row's linear predictor, and the derivatives in it of minus half the mean deviance.
     deviance : float
         The mean deviance.
@@ -49,80 +49,86 @@ class Newton:
 
     def path(self, penalties: Penalties) -> Iterator[Point]:
         """Solve at each step, widening the choice of columns until none outside it wants to enter."""
-        pull = self.sample.penalised @ self.score
+        score = self.sample.penalised @ self.row_score
         for step in range(len(penalties)):
             l1, l2 = penalties.at(step)
-            overlooked, converged = self._overlooked(pull, l1), True
-            while converged:
+            overlooked = self._overlooked(score, l1)
+            while True:
                 if overlooked:
                     spare = _SPARE if l1.any() else len(l1)
-                    self._choose(screen(pull, penalties.factors, self.penalised, spare))
+                    self._choose(screen(score, penalties.factors, self.penalised, spare))
                 converged = self._solve(l1[self.chosen], l2[self.chosen])
-                if len(self.chosen) < len(pull):
-                    pull = self.sample.penalised @ self.score
-                if not (overlooked := self._overlooked(pull, l1)):
+                if len(self.chosen) < len(score):
+                    score = self.sample.penalised @ self.row_score
+                overlooked = self._overlooked(score, l1)
+                if not (converged and overlooked):
                     break
             yield Point(self.free, self.penalised.copy(), self.deviance, converged)
 
-    def _overlooked(self, pull: Array, l1: Array) -> bool:
-        excess = np.abs(pull) - l1
+    def _overlooked(self, score: Array, l1: Array) -> bool:
+        """Tell whether a column that was screened out violates the optimality conditions."""
+        excess = np.abs(score) - l1
         excess[self.chosen] = 0
         return bool(excess.max() > _TOLERANCE * self.size)
 
     def _choose(self, chosen: Array) -> None:
         everything = self.sample.penalised
-        self.chosen, self.columns = (
-            chosen,
-            everything if len(chosen) == len(everything) else everything[chosen],
-        )
-        self._model: tuple[Profile, ActiveSet] | None = None
+        self.chosen = chosen
+        self.columns = everything if len(chosen) == len(everything) else everything[chosen]
+        self._quadratic: tuple[Profile, ActiveSet] | None = None
 
     def _evaluate(self, eta: Array) -> None:
         deviance, score, information = self.family.derivatives(self.sample.response, eta[:, None])
         total = self.sample.total
         self.eta, self.deviance = eta, float(deviance.sum()) / total
-        self.score, self.information = score[:, 0] / total, information[:, 0, 0] / total
+        self.row_score, self.row_information = score[:, 0] / total, information[:, 0, 0] / total
 
     def _solve(self, l1: Array, l2: Array) -> bool:
         """Minimise over the free and the chosen columns."""
-        tolerance, previous = _TOLERANCE * self.size, np.inf
+        tolerance = _TOLERANCE * self.size
+        previous_violation = np.inf
         for _ in range(_MOST_STEPS):
-            b, pull, free_pull = (
-                self.penalised[self.chosen],
-                self.columns @ self.score,
-                self.sample.free @ self.score,
-            )
-            gap = np.append(violations(pull - l2 * b, b, l1), np.abs(free_pull)).max(initial=0)
-            if gap <= tolerance or not np.isfinite(gap):
-                return bool(gap <= tolerance)
-            if fresh := (self._model is None or gap > _SLOW * previous):
-                profile = profile_rows(self.sample.free, self.columns, self.information)
-                self._model = profile, ActiveSet(profile.curvature, b, pull)
-            assert self._model
-            (profile, solver), previous = self._model, gap
+            b = self.penalised[self.chosen]
+            score = self.columns @ self.row_score
+            free_score = self.sample.free @ self.row_score
+            violation = np.append(kkt_violations(score - l2 * b, b, l1), np.abs(free_score)).max(initial=0)
+            if violation <= tolerance or not np.isfinite(violation):
+                return bool(violation <= tolerance)
+
+            fresh = self._quadratic is None or violation > _SLOW * previous_violation
+            previous_violation = violation
+            if fresh:
+                profile = profile_rows(self.sample.free, self.columns, self.row_information)
+                self._quadratic = profile, ActiveSet(profile.hessian, b, score)
+            assert self._quadratic
+            profile, solver = self._quadratic
             if len(b):
-                solver.aim(pull - free_pull @ profile.loadings)
+                solver.set_score(score - free_score @ profile.loadings)
                 solver.minimise(l1, l2, tolerance / 10)
             step = solver.coefficients - b
-            length = self._search(profile.inverse @ free_pull - profile.loadings @ step, b, step, l1, l2)
+            free_step = profile.inverse @ free_score - profile.loadings @ step
+
+            length = self._line_search(free_step, b, step, l1, l2)
             if length < 1:
-                self._model = None
+                self._quadratic = None
             if not length and fresh:
                 return False
         return False
 
-    def _search(self, free_step: Array, b: Array, step: Array, l1: Array, l2: Array) -> float:
+    def _line_search(self, free_step: Array, b: Array, step: Array, l1: Array, l2: Array) -> float:
         """Take the longest of the halved steps that does not raise the objective, and return its length."""
 
         def objective(values: Array) -> float:
             return self.deviance / 2 + l1 @ np.abs(values) + l2 @ values**2 / 2
 
-        eta, move, start = self.eta, free_step @ self.sample.free + step @ self.columns, objective(b)
+        eta, start = self.eta, objective(b)
+        move = free_step @ self.sample.free + step @ self.columns
         for length in 0.5 ** np.arange(_MOST_HALVINGS):
             self._evaluate(eta + length * move)
             trial = b + length * step
-            if objective(trial) <= start + _NOISE * (start + self.size) and np.isfinite(self.score.sum()):
-                self.free, self.penalised[self.chosen] = self.free + length * free_step, trial
+            if objective(trial) <= start + _NOISE * (start + self.size) and np.isfinite(self.row_score.sum()):
+                self.free = self.free + length * free_step
+                self.penalised[self.chosen] = trial
                 return length
         self._evaluate(eta)
         return 0.0
@@ -141,6 +147,8 @@ def runaway_columns(columns: Array, sample: Sample, family: Family, eta: Array) 
     varying = spans > 0
     centre = 0 if varying.all() else columns.mean(axis=0) * varying  # only an intercept allows centring
     scaled = (columns - centre) / np.where(varying, spans, 1)
-    step = np.linalg.lstsq(scaled * roots[:, None], np.where(roots > 0, score[:, 0] / roots, 0))[0]
+    working_residuals = np.where(roots > 0, score[:, 0] / roots, 0)
+    step = np.linalg.lstsq(scaled * roots[:, None], working_residuals)[0]
+    separated = (scaled @ step * sides > _RUNNING).any()
     sizes = np.abs(step) * varying
-    return (sizes > sizes.max() / 20) & (scaled @ step * sides > _RUNNING).any()
+    return separated & (sizes > sizes.max() / 20)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from gamformula.families import Binomial, Family
 from gamformula.linalg import Array
 from gamformula.models.elastic_net.numerics.gaussian import cross_products, tall_path, wide_path
-from gamformula.models.elastic_net.numerics.newton import Newton
+from gamformula.models.elastic_net.numerics.newton import ProximalNewton
 from gamformula.models.elastic_net.numerics.ridge import is_plain_ridge, narrow
 from gamformula.models.elastic_net.numerics.sample import Penalties, Point, Sample
 
@@ -42,17 +43,17 @@ class Net:
     summed: bool
 
     @cached_property
-    def null(self) -> Newton:
+    def null(self) -> ProximalNewton:
         """The fit with the free columns alone."""
-        return Newton(self.sample, self.family)
+        return ProximalNewton(self.sample, self.family)
 
     @cached_property
     def _products(self) -> Array:
         return cross_products(self.sample)
 
     @cached_property
-    def _pulls(self) -> Array:
-        return np.abs(self.sample.penalised @ self.null.score)
+    def _null_scores(self) -> Array:
+        return np.abs(self.sample.penalised @ self.null.row_score)
 
     @property
     def from_products(self) -> bool:
@@ -65,19 +66,19 @@ class Net:
         return (l1 / (2 * total), l2 / total) if self.summed else (l1, l2)
 
     @cached_property
-    def entry(self) -> float:
+    def lam_max(self) -> float:
         """The least λ at which every penalised coefficient is zero. It is infinite for a ridge."""
         l1 = self._rates(self.sample.total)[0]
-        return float((self._pulls / self.factors).max() / l1) if l1 else np.inf
+        return float((self._null_scores / self.factors).max() / l1) if l1 else np.inf
 
     def default_lams(self) -> Array:
         """Span, evenly in logarithms, from an empty model to one that both penalties barely touch."""
         l2 = self._rates(self.sample.total)[1]
         # The ridge part competes with the curvature, which does not grow with a Gaussian response's units.
         unit = np.sqrt(self.null.deviance) if self.family.linear else 1.0
-        balance = (self._pulls / self.factors**2).max() / (unit * l2) if l2 else np.inf
-        top = self.entry if self.alpha else _RIDGE_HEIGHT * balance
-        bottom = min(self.entry, balance) * (_DEPTH_WIDE if self.sample.wide else _DEPTH_TALL)
+        balance = (self._null_scores / self.factors**2).max() / (unit * l2) if l2 else np.inf
+        top = self.lam_max if self.alpha else _RIDGE_HEIGHT * balance
+        bottom = min(self.lam_max, balance) * (_DEPTH_WIDE if self.sample.wide else _DEPTH_TALL)
         if not 0 < bottom < top < np.inf:  # nothing is left to explain, so any λ gives the same fit
             top, bottom = 1.0, _DEPTH_TALL
         return np.geomspace(top, bottom, _STEPS)
@@ -85,32 +86,38 @@ class Net:
     def fit(self, lams: Array | None) -> Path:
         """Fit all rows at decreasing `lams`, or along the default path until the fit stops changing."""
         if lams is not None:
-            return _gather(lams, self._trace(lams, self.factors, None))
+            return _gather(lams, self._trace(lams))
         lams = self.default_lams()
-        return _gather(lams, self._until_flat(self._trace(lams, self.factors, None)))
+        return _gather(lams, self._until_flat(self._trace(lams)))
 
     def fit_without(self, held: Array, lams: Array, factors: Array) -> tuple[Path, Sample]:
         """Fit the rows outside the mask `held`. Return the rows inside it too."""
         test = self.sample.take(np.flatnonzero(held))
-        return _gather(lams, self._trace(lams, factors, (held, test))), test
-
-    def _trace(self, lams: Array, factors: Array, without: tuple[Array, Sample] | None) -> Iterator[Point]:
-        steps, sample = self._with_warm_starts(lams), self.sample
-        total = sample.total - (without[1].total if without else 0)
-        l1, l2 = self._rates(total)
-        penalties = Penalties(l1 * steps, l2 * steps, factors)
+        total = self.sample.total - test.total
+        steps, penalties = self._schedule(lams, factors, total)
         if self.from_products:
-            products = self._products - (cross_products(without[1]) if without else 0)
-            points = tall_path(products / total, penalties)
+            points = tall_path((self._products - cross_products(test)) / total, penalties)
         else:
-            points = _path(
-                sample.take(np.flatnonzero(~without[0])) if without else sample, self.family, penalties
-            )
-        return (point for point, wanted in zip(points, np.isin(steps, lams), strict=True) if wanted)
+            points = _path(self.sample.take(np.flatnonzero(~held)), self.family, penalties)
+        return _gather(lams, compress(points, np.isin(steps, lams))), test
+
+    def _trace(self, lams: Array) -> Iterator[Point]:
+        steps, penalties = self._schedule(lams, self.factors, self.sample.total)
+        if self.from_products:
+            points = tall_path(self._products / self.sample.total, penalties)
+        else:
+            points = _path(self.sample, self.family, penalties)
+        return compress(points, np.isin(steps, lams))
+
+    def _schedule(self, lams: Array, factors: Array, total: float) -> tuple[Array, Penalties]:
+        """Return the values of λ to step through, and their penalties on rows of this total weight."""
+        steps = self._with_warm_starts(lams)
+        l1, l2 = self._rates(total)
+        return steps, Penalties(l1 * steps, l2 * steps, factors)
 
     def _with_warm_starts(self, lams: Array) -> Array:
         """Fill in long jumps, since many short steps are quicker than finding an active set from afar."""
-        ladder = self.entry * _WARM_RATIO ** np.arange(1, _WARM_STEPS + 1)
+        ladder = self.lam_max * _WARM_RATIO ** np.arange(1, _WARM_STEPS + 1)
         ladder = ladder[np.isfinite(ladder) & (ladder > lams[-1])]
         below = lams[np.searchsorted(-lams, -ladder)]
         return np.union1d(lams, ladder[below < _WARM_RATIO * ladder])[::-1]
@@ -121,8 +128,10 @@ class Net:
         can_saturate = self.sample.wide or isinstance(self.family, Binomial)
         for count, point in enumerate(points, 1):
             yield point
-            flat = previous - point.deviance < _FLAT * min(null - point.deviance, point.deviance)
-            if count >= _FEWEST_STEPS and (flat or (can_saturate and point.deviance < _SATURATED * null)):
+            explained = null - point.deviance
+            flat = previous - point.deviance < _FLAT * min(explained, point.deviance)
+            saturated = can_saturate and point.deviance < _SATURATED * null
+            if count >= _FEWEST_STEPS and (flat or saturated):
                 return
             previous = point.deviance
 
@@ -133,7 +142,7 @@ def _path(sample: Sample, family: Family, penalties: Penalties) -> Iterator[Poin
         points = _path(narrowed, family, Penalties(penalties.l1, penalties.l2, np.ones(len(back))))
         return (point._replace(penalised=point.penalised @ back) for point in points)
     if not family.linear:
-        return Newton(sample, family).path(penalties)
+        return ProximalNewton(sample, family).path(penalties)
     if sample.wide:
         return wide_path(sample, penalties)
     return tall_path(cross_products(sample) / sample.total, penalties)

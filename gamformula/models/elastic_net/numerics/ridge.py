@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gamformula.linalg import Array
-from gamformula.models.elastic_net.numerics.curvature import positive_eigenpairs
+from gamformula.models.elastic_net.numerics.hessian import positive_eigenpairs
 from gamformula.models.elastic_net.numerics.sample import Penalties, Sample
 
 # A rotation mixes columns after dividing them by their factors. Beyond this ratio the small ones would drown.
@@ -24,10 +24,12 @@ def is_plain_ridge(penalties: Penalties) -> bool:
 
 
 def ridge_solutions(hessian: Array, linear: Array, penalties: Penalties) -> Array:
-    """Solve a least-squares ridge at every step with one eigendecomposition."""
+    """Solve a least-squares ridge at every step with one eigendecomposition: b = V (D + λ)⁻¹ Vᵀ Xᵀy."""
     factors = penalties.factors
     values, vectors = positive_eigenpairs(hessian / np.outer(factors, factors))
-    return ((linear / factors) @ vectors / (values + penalties.l2[:, None])) @ vectors.T / factors
+    rotated = (linear / factors) @ vectors
+    shrunk = rotated / (values + penalties.l2[:, None])
+    return shrunk @ vectors.T / factors
 
 
 def narrow(sample: Sample, factors: Array) -> tuple[Sample, Array]:

@@ -76,11 +76,12 @@ class Point(NamedTuple):
     converged: bool
 
 
-def screen(pull: Array, factors: Array, coefficients: Array, spare: int) -> Array:
+def screen(score: Array, factors: Array, coefficients: Array, spare: int) -> Array:
     """Choose the columns to work on: those in the model, and at least `spare` of the nearest to entering."""
     active = coefficients != 0
-    count = (size := int(active.sum())) + max(spare, size)
-    if count >= len(pull):
-        return np.arange(len(pull))
-    nearness = np.where(active, np.inf, np.abs(pull) / factors)
+    size = int(active.sum())
+    count = size + max(spare, size)
+    if count >= len(score):
+        return np.arange(len(score))
+    nearness = np.where(active, np.inf, np.abs(score) / factors)
     return np.sort(np.argpartition(nearness, -count)[-count:])

@@ -40,9 +40,11 @@ def deal_folds(keys: Iterable[Array], strata: Array, count: int, seed: int) -> A
 
     The rows are first sorted by `keys`, so the folds depend on what the rows hold and not on their order.
     """
-    order = _sorted_rows(keys, len(strata))[np.random.default_rng(seed).permutation(len(strata))]
-    folds = np.empty(len(strata), dtype=np.intp)
-    folds[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(strata)) % count
+    size = len(strata)
+    shuffled = _sorted_rows(keys, size)[np.random.default_rng(seed).permutation(size)]
+    by_stratum = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    folds = np.empty(size, dtype=np.intp)
+    folds[by_stratum] = np.arange(size) % count
     return folds
 
 
@@ -66,14 +68,17 @@ def cross_validate(net: Net, lams: Array, folds: Array, factors: Array) -> Valid
     count, size = len(factors), len(folds)
     by_row = size < _FEWEST_PER_FOLD * count
 
-    def score(fold: int) -> tuple[Array, Array, bool]:
+    def held_out_losses(fold: int) -> tuple[Array, Array, bool]:
         path, test = net.fit_without(folds == fold, lams, factors[fold])
-        weights = test.response.weights if by_row else np.array([test.total])
-        losses = [row if by_row else row.sum(keepdims=True) for row in _deviances(path, test, net.family)]
+        deviances = _deviances(path, test, net.family)
+        if by_row:
+            weights, losses = test.response.weights, list(deviances)
+        else:
+            weights, losses = np.array([test.total]), [step.sum(keepdims=True) for step in deviances]
         return np.array(losses) / weights, weights, bool(path.converged.all())
 
     mapper = threaded_map if size >= _THREADED_ROWS and not net.from_products else map
-    means, weights, converged = zip(*mapper(score, range(count)), strict=True)
+    means, weights, converged = zip(*mapper(held_out_losses, range(count)), strict=True)
     losses, shares = np.hstack(means), np.concatenate(weights) / net.sample.total
     error = np.nan_to_num(losses @ shares, nan=np.inf, posinf=np.inf)
     se = np.sqrt((losses - error[:, None]) ** 2 @ shares / (len(shares) - 1))

@@ -11,7 +11,7 @@ _NEGLIGIBLE = 1e-12  # an eigenvalue of cross-products, relative to the largest
 
 
 @dataclass(frozen=True)
-class Gram:
+class DenseHessian:
     """A Hessian held as it is."""
 
     matrix: Array
@@ -24,7 +24,7 @@ class Gram:
 
 
 @dataclass(frozen=True)
-class Root:
+class FactoredHessian:
     """The Hessian ``root @ root.T``, for more coefficients than rows."""
 
     root: Array
@@ -36,35 +36,40 @@ class Root:
         return self.root[rows] @ self.root[columns].T
 
 
-Curvature = Gram | Root
+Hessian = DenseHessian | FactoredHessian
 
 
 class Profile(NamedTuple):
-    """The penalised coefficients' curvature when the free ones follow them at their best.
+    """The penalised coefficients' Hessian when the free ones follow them at their best.
 
-    If the free coefficients feel the pull g (minus the gradient) and the penalised ones move by d, the
+    If the free coefficients have the score g (minus the gradient) and the penalised ones move by d, the
     free ones move by ``inverse @ g - loadings @ d``.
     """
 
-    curvature: Curvature
+    hessian: Hessian
     loadings: Array
     inverse: Array
 
 
 def profile_products(products: Array, free: int) -> Profile:
     """Eliminate the first `free` columns from a matrix of cross-products."""
-    inverse, cross = pseudo_inverse(products[:free, :free]), products[:free, free:]
+    inverse = pseudo_inverse(products[:free, :free])
+    cross = products[:free, free:]
     loadings = inverse @ cross
-    return Profile(Gram(products[free:, free:] - cross.T @ loadings), loadings, inverse)
+    schur_complement = products[free:, free:] - cross.T @ loadings
+    return Profile(DenseHessian(schur_complement), loadings, inverse)
 
 
 def profile_rows(free: Array, penalised: Array, weights: Array) -> Profile:
     """Eliminate the free columns from weighted rows."""
-    inverse = pseudo_inverse((weighted := free * weights) @ free.T)
+    weighted = free * weights
+    inverse = pseudo_inverse(weighted @ free.T)
     loadings = inverse @ (weighted @ penalised.T)
     root = penalised - np.dot(loadings.T, free)
     root *= np.sqrt(weights)
-    return Profile(Root(root) if len(root) > len(weights) else Gram(root @ root.T), loadings, inverse)
+    if len(root) > len(weights):
+        return Profile(FactoredHessian(root), loadings, inverse)
+    return Profile(DenseHessian(root @ root.T), loadings, inverse)
 
 
 def positive_eigenpairs(products: Array) -> tuple[Array, Array]:

@@ -1,16 +1,19 @@
 """Factorisations of the active columns' Hessian plus a diagonal, kept up to date as columns come and go."""
 
 import numpy as np
+
+# Called directly: scipy.linalg has no counterpart of dtpqrt, and the others run thousands of times in a path,
+# on matrices so small that its checks of the arguments would cost more than the arithmetic.
 from scipy.linalg import blas, lapack
 
 from gamformula.linalg import Array, Cholesky, NotPositiveDefinite
-from gamformula.models.elastic_net.numerics.curvature import Curvature, Root
+from gamformula.models.elastic_net.numerics.hessian import FactoredHessian, Hessian
 
 _LEAST_DUAL_DIAGONAL = 1e-9  # Woodbury's identity divides by the diagonal, and loses as many digits
 _JITTERS = (1e-13, 1e-11, 1e-9, 1e-6, 1e-3, 1.0)
 
 
-class PrimalFactor:
+class PrimalFactorisation:
     """A Cholesky factor with a row per active column.
 
     A trace of jitter on the diagonal keeps it invertible when the columns are dependent. A Newton step
@@ -18,17 +21,20 @@ class PrimalFactor:
     is the exact move. The jitter is not in the gradient, so it does not change the solution.
     """
 
-    def __init__(self, curvature: Curvature, diagonal: Array, active: Array) -> None:
-        self.curvature, self.diagonal = curvature, diagonal
+    def __init__(self, hessian: Hessian, diagonal: Array, active: Array) -> None:
+        self.hessian, self.diagonal = hessian, diagonal
         self.active: Array = active[:0]
         self.upper: Array = np.zeros((0, 0), order="F")
         if len(active):
             self.add(active)
 
     def add(self, columns: Array) -> None:
-        old, active = len(self.active), np.concatenate([self.active, columns])
-        block = self.curvature.block(columns, active).T
-        upper, corner = np.zeros((len(active), len(active)), order="F"), block[old:]
+        """Border the factor U: for new blocks B and C of the matrix, it gains U⁻ᵀB and chol(C − BᵀU⁻¹U⁻ᵀB)."""
+        old = len(self.active)
+        active = np.concatenate([self.active, columns])
+        block = self.hessian.block(columns, active).T
+        upper = np.zeros((len(active), len(active)), order="F")
+        corner = block[old:]
         sizes = np.abs(corner.diagonal())
         sizes += sizes.max() or 1.0
         if old:
@@ -52,46 +58,47 @@ class PrimalFactor:
         if first < len(upper):
             tail = lower[first:].T
             upper[first:, :first] = 0
-            upper[first:, first:] = lapack.dtpqrt(
-                0, min(8, len(upper) - first), tail[first:][staying[first:]], tail[leaving]
-            )[0]
+            triangle, spare_rows = tail[first:][staying[first:]], tail[leaving]
+            block_size = min(8, len(upper) - first)
+            upper[first:, first:] = lapack.dtpqrt(0, block_size, triangle, spare_rows)[0]
         self.active, self.upper = self.active[staying], upper
 
     def solve(self, right: Array) -> Array:
         return blas.dtrsv(self.upper, blas.dtrsv(self.upper, right, trans=True))
 
 
-class DualFactor:
+class DualFactorisation:
     """For more active columns than rows: (D + RRᵀ)⁻¹ = D⁻¹ − D⁻¹R (I + RᵀD⁻¹R)⁻¹ RᵀD⁻¹."""
 
-    def __init__(self, curvature: Root, diagonal: Array, active: Array) -> None:
-        self.root, self.diagonal, self.active = curvature.root, diagonal, active
-        self.kernel = np.eye(self.root.shape[1]) + self._share(active)
+    def __init__(self, hessian: FactoredHessian, diagonal: Array, active: Array) -> None:
+        self.root, self.diagonal, self.active = hessian.root, diagonal, active
+        self.capacitance = np.eye(self.root.shape[1]) + self._contribution(active)
 
-    def _share(self, columns: Array) -> Array:
+    def _contribution(self, columns: Array) -> Array:
         scaled = self.root[columns] / np.sqrt(self.diagonal[columns])[:, None]
         return scaled.T @ scaled
 
     def add(self, columns: Array) -> None:
-        self.kernel += self._share(columns)
+        self.capacitance += self._contribution(columns)
         self.active = np.concatenate([self.active, columns])
 
     def remove(self, leaving: Array) -> None:
-        self.kernel -= self._share(self.active[leaving])
+        self.capacitance -= self._contribution(self.active[leaving])
         self.active = self.active[~leaving]
 
     def solve(self, right: Array) -> Array:
         root, diagonal = self.root[self.active], self.diagonal[self.active]
-        return (right - root @ Cholesky(self.kernel).solve((right / diagonal) @ root)) / diagonal
+        dual = Cholesky(self.capacitance).solve((right / diagonal) @ root)
+        return (right - root @ dual) / diagonal
 
 
-Factor = PrimalFactor | DualFactor
+Factorisation = PrimalFactorisation | DualFactorisation
 
 
-def factorise(curvature: Curvature, diagonal: Array, active: Array) -> Factor:
+def factorise(hessian: Hessian, diagonal: Array, active: Array) -> Factorisation:
     """Return the smaller of the two factorisations."""
-    if isinstance(curvature, Root) and len(active) > curvature.root.shape[1]:
-        sizes = np.einsum("ij,ij->i", curvature.root, curvature.root)
+    if isinstance(hessian, FactoredHessian) and len(active) > hessian.root.shape[1]:
+        sizes = np.einsum("ij,ij->i", hessian.root, hessian.root)
         if (diagonal > _LEAST_DUAL_DIAGONAL * sizes).all():
-            return DualFactor(curvature, diagonal, active)
-    return PrimalFactor(curvature, diagonal, active)
+            return DualFactorisation(hessian, diagonal, active)
+    return PrimalFactorisation(hessian, diagonal, active)
