@@ -70,7 +70,8 @@ class _GAM(BaseEstimator):
             used = slice(None) if weights is None or weights.ndim > 1 else weights > 0
             predictors = len(np.unique(y[used])) - 1 if family == "multinom" else 1
             formula = _default_formula(table[used], predictors)
-        formula = formula if "~" in str(formula) else f"~ {formula}"
+        if "~" not in str(formula):
+            formula = f"~ {formula}"
         if left := parse_formula(formula)[0]:
             raise left.error("the response is the `y` passed to fit, so start the formula with '~'")
         settings = {"method": self.method, "gamma": self.gamma, "knots": self.knots, "env": self.env}
@@ -105,10 +106,8 @@ def _default_formula(table: pd.DataFrame, predictors: int) -> str:
     # Few rows cannot settle a smoothness for each column, and free straight lines would separate the classes.
     cramped = len(table) <= _ROWS_PER_SMOOTH * predictors * sum(continuous.values())
     smooth = f's(scale({{}}), bs="cs", k={_FEWEST_FOR_SMOOTH}, id=1)' if cramped else "s({})"
-    return "~ " + (
-        " + ".join(smooth.format(name) if is_smooth else name for name, is_smooth in continuous.items())
-        or "1"
-    )
+    terms = [smooth.format(name) if is_smooth else name for name, is_smooth in continuous.items()]
+    return "~ " + (" + ".join(terms) or "1")
 
 
 class GAMRegressor(RegressorMixin, _GAM):

@@ -76,7 +76,7 @@ def test_accurate_however_the_knots_are_spaced(spacing, lam, rng):
     smoother = Smoother(unit_gaps(x), weights, lam)
     close(smoother.apply(y).residuals, reinsch(x, y, weights, lam), 0, 1e-11)
     for at in (0, 77):
-        close(smoother.slack[at], reinsch(x, np.arange(len(x)) == at, weights, lam)[at], 1e-11)
+        close(smoother.one_minus_leverage[at], reinsch(x, np.arange(len(x)) == at, weights, lam)[at], 1e-11)
 
 
 def test_accurate_across_many_knots(rng):

@@ -16,6 +16,7 @@ from gamformula.threads import numerics
 
 _CURVE_POINTS, _SURFACE_SIDE = 200, 40
 _TOO_FAR = 0.1  # from any row, as a share of the ranges
+_MOST_ROWS = 20_000  # enough to show where the data lies
 
 
 class Smoother(Result[ModelData, TrainingData], ABC):
@@ -60,14 +61,10 @@ class Smoother(Result[ModelData, TrainingData], ABC):
             The predictors, then `fit`, `se`, `lower` and `upper`.
         """
         x = self._predictors()[1]
-        low, high = x[:, :2].min(axis=0), x[:, :2].max(axis=0)
-        axes = np.linspace(low, high, _CURVE_POINTS if len(low) == 1 else _SURFACE_SIDE).T
-        grid = np.tile(np.median(x, axis=0), (axes.shape[1] ** len(low), 1))
-        grid[:, : len(low)] = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(len(grid), -1)
+        grid = _grid(x)
         columns = self._interval_at(grid, level)
-        if len(low) > 1:
-            some = x[:: len(x) // 20_000 + 1, :2]
-            far = KDTree(some / (high - low)).query(grid[:, :2] / (high - low))[0] > _TOO_FAR
+        if x.shape[1] > 1:
+            far = _far_from(x[:, :2], grid[:, :2])
             columns = {name: np.where(far, np.nan, values) for name, values in columns.items()}
         return pd.concat([self._shown(grid), pd.DataFrame(columns)], axis=1)
 
@@ -91,3 +88,22 @@ class Smoother(Result[ModelData, TrainingData], ABC):
         observed = (self._shown(self._predictors()[1]), rows.response) if points and rows else None
         response: Any = parse_formula(self.formula)[0]
         return draw_smoother(self.curve(level), self._covariates(), response.label.strip("`"), observed, ax)
+
+
+def _grid(x: Array) -> Array:
+    """Span the first one or two predictors evenly, with any others at their medians."""
+    spanned = x[:, :2]
+    dimension = spanned.shape[1]
+    side = _CURVE_POINTS if dimension == 1 else _SURFACE_SIDE
+    axes = np.linspace(spanned.min(axis=0), spanned.max(axis=0), side).T
+    grid = np.tile(np.median(x, axis=0), (side**dimension, 1))
+    grid[:, :dimension] = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(len(grid), -1)
+    return grid
+
+
+def _far_from(x: Array, points: Array) -> Array:
+    """Mark the points that have no row of `x` near them."""
+    ranges = np.ptp(x, axis=0)
+    some = x[:: len(x) // _MOST_ROWS + 1]
+    distances, _ = KDTree(some / ranges).query(points / ranges)
+    return distances > _TOO_FAR

@@ -17,6 +17,7 @@ from gamformula.models.loess.numerics import regression
 from gamformula.models.loess.numerics.kernels import KERNELS
 from gamformula.models.loess.numerics.regression import LoessControl, Smooth
 from gamformula.models.loess.numerics.sources import Sites
+from gamformula.models.loess.numerics.span import choose_span
 from gamformula.models.loess.result import LoessFit, LoessModel, LoessTraining
 from gamformula.threads import numerics
 
@@ -127,13 +128,11 @@ def lowess(
     LoessFit
         Its fitted values are in the order of the data, not sorted by the predictor.
     """
-    if not (
-        isinstance(iterations, int | float | np.number) and iterations >= 0 and float(iterations).is_integer()
-    ):
+    is_number = isinstance(iterations, int | float | np.number)
+    if not (is_number and iterations >= 0 and float(iterations).is_integer()):
         raise FormulaError(f"iterations must be a whole number, 0 or more, not {iterations!r}")
-    settings = LoessControl(
-        float(np.minimum(_span(span), 1)), 1, "tricube", int(iterations), _surface(surface)
-    )
+    share = float(np.minimum(_span(span), 1))
+    settings = LoessControl(share, 1, "tricube", int(iterations), _surface(surface))
     return _fit("lowess", formula, data, settings, True, weights=weights, env=env)
 
 
@@ -167,20 +166,22 @@ def _fit(
         x = np.array([frame.rows.numbers(use.key) for use in uses])
         centre, divisors = _standardisation(x, uses, normalize)
         sites = Sites.of((x.T - centre) / divisors)
+        # The response nearest to the mean: subtracting it makes a constant response exactly zero.
         level = float(response.y[np.abs(response.y - response.y.mean()).argmin()])
         unit = float(response.weights.mean())
-        problem = (sites, response.y - level, response.weights / unit)
-        if chosen := bool(np.isnan(settings.span)):
-            _check_size(len(response.y), len(uses), replace(settings, span=1))
-            span, smallest = regression.choose_span(*problem, settings)
+        y, weights = response.y - level, response.weights / unit
+        chosen = bool(np.isnan(settings.span))
+        if chosen:
+            _check_size(len(y), len(uses), replace(settings, span=1))
+            span, smallest = choose_span(sites, y, weights, settings)
             settings = replace(settings, span=span)
             if smallest:
                 notes.append(
                     f"GCV chose the smallest span that it tries, {span:.3g}. The data may be nearly free of "
                     "noise, or its errors correlated."
                 )
-        _check_size(len(response.y), len(uses), settings)
-        smooth = regression.smooth(*problem, settings)
+        _check_size(len(y), len(uses), settings)
+        smooth = regression.smooth(sites, y, weights, settings)
     model = LoessModel(
         kind=kind,
         formula=formula.text,
@@ -197,7 +198,7 @@ def _fit(
         weights=response.weights,
         smooth=smooth,
         missing=frame.missing,
-        warnings=(*notes, *_cautions(smooth, settings, problem[1])),
+        warnings=(*notes, *_cautions(smooth, settings, y)),
     )
     for message in model.warnings:
         warn(message)
@@ -254,7 +255,8 @@ def _check_size(rows: int, dimension: int, settings: LoessControl) -> None:
         raise DataError(
             f"{what} needs at least {least} rows, and there are {rows}. Lower the degree, or use gf.lm."
         )
-    if (rank := settings.window(rows).rank) < least:
+    rank = settings.window(rows).rank
+    if rank < least:
         raise DataError(
             f"span={settings.span:g} puts {rank} of the {rows:,} rows in each neighbourhood, but {what} needs "
             f"{least}. Use a span of at least {np.ceil(1e4 * least / rows) / 1e4:g}."
@@ -271,10 +273,7 @@ def _cautions(smooth: Smooth, settings: LoessControl, y: Array) -> list[str]:
         )
     if smooth.saturated:
         notes.append("the fit passes through every row, so it has no standard errors. Raise the span.")
-    if (
-        settings.iterations
-        and smooth.squares < 1e-18 * np.median(y[y != 0] ** 2) < 1e-6 * np.square(y - smooth.fitted).max()
-    ):
+    if settings.iterations and _fits_most_rows_exactly(smooth, y):
         notes.append(
             "the robust fit passes through most rows and takes all the others for outliers, so its standard "
             "errors are zero. If the response is mostly one value, fit without robust iterations."
@@ -285,3 +284,9 @@ def _cautions(smooth: Smooth, settings: LoessControl, y: Array) -> list[str]:
             'is too rough to follow. surface="direct" is exact, but slow.'
         )
     return notes
+
+
+def _fits_most_rows_exactly(smooth: Smooth, y: Array) -> bool:
+    """Tell whether the robust residuals are rounding error, though some rows lie far from the fit."""
+    rounding = 1e-18 * np.median(y[y != 0] ** 2)
+    return bool(smooth.squares < rounding < 1e-6 * np.square(y - smooth.fitted).max())

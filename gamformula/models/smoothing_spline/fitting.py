@@ -96,24 +96,29 @@ def _fit(
     pooled, knot_of = Pooled.of(x, (y - centre) / size, weights / unit)
     _check_knots(pooled, use.node, df)
 
-    given, rival = "df" if df is not None else None if lam is None else "lam", None
+    given = runner_up_df = None
     if df is not None:
+        given = "df"
         lam = search.lam_for_df(pooled, df)
-    elif lam is None:
+    elif lam is not None:
+        given = "lam"
+    else:
         if method == "LOOCV":
             _check_ends(pooled, use.node)
-        lam, rival = search.best_lam(pooled, method)
+        lam, runner_up_df = search.best_lam(pooled, method)
     smoother = pooled.smoother(lam)
     smoothed = smoother.apply(pooled.means)
     values = size * (pooled.means - smoothed.residuals)
     squares = pooled.weights * smoothed.residuals**2
-    edf, residual_df = float(smoother.leverage.sum()), pooled.residual_df(smoother.slack)
-    if rival is not None and rival < _INTERPOLATING * len(y) < edf:
+    edf = float(smoother.leverage.sum())
+    residual_df = pooled.residual_df(smoother.one_minus_leverage)
+    if runner_up_df is not None and runner_up_df < _INTERPOLATING * len(y) < edf:
         notes.append(
             f"{method} is lowest for a curve that passes through almost every row, which can be "
-            f"chance or correlated errors. It has another minimum at df={rival:.3g}; pass that for a smoother fit."
+            f"chance or correlated errors. It has another minimum at df={runner_up_df:.3g}; "
+            "pass that for a smoother fit."
         )
-    total = unit * size**2 * (pooled.scatter + float(squares.sum()))
+    residual_sum = unit * size**2 * (pooled.pure_error + float(squares.sum()))
     model = SplineModel(
         formula=formula.text,
         recipe=frame.recipe,
@@ -127,8 +132,8 @@ def _fit(
         nobs=len(y),
         edf=edf,
         residual_df=residual_df,
-        scale=total / residual_df if residual_df > _NO_RESIDUAL_DF else np.nan,
-        score=size**2 * pooled.score(squares, smoother.slack, 1, method),
+        scale=residual_sum / residual_df if residual_df > _NO_RESIDUAL_DF else np.nan,
+        score=size**2 * pooled.score(squares, smoother.one_minus_leverage, 1, method),
         missing=frame.missing,
         warnings=tuple(notes),
     )
@@ -156,7 +161,7 @@ def _check_knots(pooled: Pooled, node: Node, df: float | None) -> None:
         raise node.data_error(f"{count}, and a smoothing spline needs {_LEAST_KNOTS}. Use gf.lm.")
     if df is not None and df > len(knots):
         raise node.data_error(f"{count}, so df can be at most that, not {df:g}")
-    if not pooled.bulk > _NARROWEST_BULK:
+    if not pooled.interquartile_share > _NARROWEST_BULK:
         raise node.data_error(
             f"{node.label} has the value {knots[np.abs(knots - np.median(knots)).argmax()]:g}, far from "
             "the others. Correct or remove it, or transform the predictor."

@@ -60,26 +60,42 @@ class LocalFits(NamedTuple):
 def local_fits(targets: Array, sources: Sources, window: Window) -> LocalFits:
     """Fit at each of one or more targets."""
     size, dimension = targets.shape
-    run = threaded_map if size * len(sources.points) > _THREADED else map
-    radius = np.empty(size)
-    parts = [part for part in halves(targets) if len(part)] if run is threaded_map else [np.arange(size)]
-    found = run(
-        lambda part: radii(targets[part], sources.points, sources.counts, sources.blur, window.rank), parts
+    threaded = size * len(sources.points) > _THREADED
+    fits = LocalFits(
+        value=np.empty(size),
+        variance=np.empty(size),
+        leverage=np.empty(size),
+        reduced=np.empty(size, dtype=bool),
+        radius=_window_radii(targets, sources, window, threaded),
+        origin=np.empty_like(targets),
+        dual=np.empty((size, len(exponents(dimension, window.degree)))),
     )
-    for part, values in zip(parts, found, strict=True):
-        radius[part] = np.maximum(window.stretch * values, _SMALLEST_RADIUS)
-    dual = np.empty((size, len(exponents(dimension, window.degree))))
-    fits = LocalFits(*np.empty((3, size)), np.empty(size, dtype=bool), radius, np.empty_like(targets), dual)  # type: ignore[call-arg]
-    reach = KERNELS[window.kernel].reach * radius
+    reach = KERNELS[window.kernel].reach * fits.radius
     groups = list(_groups(targets, reach, sources, np.arange(size), np.arange(len(sources.points))))
+    run = threaded_map if threaded else map
     list(run(lambda group: _fit_group(targets, sources, window, fits, *group), groups))
+
     # Where every neighbour lies on the rim, and so has no weight, all of them count alike.
-    if window.kernel != "uniform" and (empty := fits.leverage == 0).any():
-        for column, values in zip(
-            fits, local_fits(targets[empty], sources, replace(window, kernel="uniform")), strict=True
-        ):
+    empty = fits.leverage == 0
+    if window.kernel != "uniform" and empty.any():
+        uniform_fits = local_fits(targets[empty], sources, replace(window, kernel="uniform"))
+        for column, values in zip(fits, uniform_fits, strict=True):
             column[empty] = values
     return fits
+
+
+def _window_radii(targets: Array, sources: Sources, window: Window, threaded: bool) -> Array:
+    def radii_of(part: Array) -> Array:
+        return radii(targets[part], sources.points, sources.counts, sources.blur, window.rank)
+
+    radius = np.empty(len(targets))
+    if threaded:
+        parts = [part for part in halves(targets) if len(part)]
+        for part, values in zip(parts, threaded_map(radii_of, parts), strict=True):
+            radius[part] = values
+    else:
+        radius[:] = radii_of(np.arange(len(targets)))
+    return np.maximum(window.stretch * radius, _SMALLEST_RADIUS)
 
 
 def _groups(
@@ -89,8 +105,9 @@ def _groups(
     points = targets[group]
     low, high = points.min(axis=0), points.max(axis=0)
     width = float(np.linalg.norm(high - low))
-    distances = cdist((low + high)[None] / 2, sources.points.take(near, axis=0), "sqeuclidean")[0]
-    near = near[distances <= ((1 + 1e-6) * (width / 2 + reach[group].max()) + 3 * sources.blur[near]) ** 2]
+    squares = cdist((low + high)[None] / 2, sources.points.take(near, axis=0), "sqeuclidean")[0]
+    farthest = (1 + 1e-6) * (width / 2 + reach[group].max())
+    near = near[squares <= (farthest + 3 * sources.blur[near]) ** 2]
     if len(group) <= _GROUP and width <= 8 * reach[group].min():
         yield group, near
     else:
@@ -112,12 +129,17 @@ def _fit_group(
         design, response, noise = _sums(points, fits.radius[group], sources, window, near, origin)
         basis = monomials((points - origin).T, degree)
         dual, fits.reduced[group] = solve_leading(design[places], basis)
-        fits.value[group], fits.leverage[group] = (dual * response).sum(axis=0), (dual * basis).sum(axis=0)
+        fits.value[group] = (dual * response).sum(axis=0)
+        fits.leverage[group] = (dual * basis).sum(axis=0)
         fits.variance[group] = np.maximum(np.einsum("im,ijm,jm->m", dual, noise[places], dual), 0)
-        fits.origin[group], fits.dual[group] = origin, dual.T
+        fits.origin[group] = origin
+        fits.dual[group] = dual.T
+
+        # Each neighbourhood's squared mean and variance along each axis, both times (Σ K w)².
         axes = np.arange(1, 1 + dimension * (degree > 0))
-        offset = design[axes] ** 2
-        again = (offset > _FARTHEST_ORIGIN**2 * (design[0] * design[places[axes, axes]] - offset)).any(axis=0)
+        squared_mean = design[axes] ** 2
+        variance = design[0] * design[places[axes, axes]] - squared_mean
+        again = (squared_mean > _FARTHEST_ORIGIN**2 * variance).any(axis=0)
         again[anchor] = False
         group = group[again]
 
@@ -167,11 +189,13 @@ def _cell_sums(
     dimension, weigh, covariances = len(origin), KERNELS[window.kernel].weigh, sources.covariances[tile]
     targets, centroids = points - origin, sources.points[tile] - origin
     squares = cdist(targets, centroids, "sqeuclidean") + np.einsum("cii->c", covariances)
-    pulled = np.einsum("cij,cj->ci", covariances, centroids)
-    deviations = (pulled * centroids).sum(axis=1) - 2 * targets @ pulled.T
+    # Its standard deviation is 2 √((c - t)ᵀ C (c - t)), for the cell's covariance C.
+    images = np.einsum("cij,cj->ci", covariances, centroids)
+    deviations = (images * centroids).sum(axis=1) - 2 * targets @ images.T
     deviations += row_kronecker([targets, targets]) @ covariances.reshape(len(tile), -1).T
     deviations = 2 * np.sqrt(np.abs(deviations)) + 1e-150
-    nearer, farther = weigh(np.abs(squares - deviations) * units), weigh((squares + deviations) * units)
+    nearer = weigh(np.abs(squares - deviations) * units)
+    farther = weigh((squares + deviations) * units)
     slope = (farther - nearer) / deviations * (sources.blur[tile] > 0)
     slopes = [slope * (centroids[:, axis] - targets[:, [axis]]) for axis in range(dimension)]
     constant = (nearer + farther) / 2 - sum(each * x for each, x in zip(slopes, centroids.T, strict=True))

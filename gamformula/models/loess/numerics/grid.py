@@ -49,9 +49,8 @@ class VertexGrid:
             degrees.append(spline.k)
         if len(knots) == 1:
             return scipy.interpolate.BSpline(knots[0], coefficients, degrees[0])(points[:, 0])
-        return scipy.interpolate.NdBSpline(tuple(knots), np.ascontiguousarray(coefficients), tuple(degrees))(
-            points
-        )
+        coefficients = np.ascontiguousarray(coefficients)
+        return scipy.interpolate.NdBSpline(tuple(knots), coefficients, tuple(degrees))(points)
 
 
 def first_knots(levels: Array, count: int) -> Array:
@@ -78,7 +77,8 @@ def build(
 ) -> VertexGrid:
     """Evaluate three quantities at the vertices, other than those that a coarser grid already has."""
     vertices = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
-    values, fresh = np.empty((*vertices.shape[:-1], 3)), np.ones(vertices.shape[:-1], dtype=bool)
+    values = np.empty((*vertices.shape[:-1], 3))
+    fresh = np.ones(vertices.shape[:-1], dtype=bool)
     if old:
         kept = np.ix_(*map(np.searchsorted, axes, old.axes))
         values[kept], fresh[kept] = old.values, False

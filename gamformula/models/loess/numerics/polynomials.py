@@ -65,10 +65,12 @@ def product_places(dimension: int, first: int, second: int) -> Array:
 def solve_leading(grams: Array, right: Array) -> tuple[Array, Array]:
     """Solve normal equations stacked along the last axis, leaving out columns that earlier ones explain.
 
-    Return the solutions, and which of the systems lost a column.
+    Return the solutions, and which of the systems lost a column. No SciPy solver drops columns in order.
     """
-    size, floors = len(grams), _INDEPENDENT * np.abs(np.einsum("iim->im", grams))
-    work, inverses = np.concatenate([grams, right[:, None]], axis=1), np.zeros_like(right)
+    size = len(grams)
+    floors = _INDEPENDENT * np.abs(np.einsum("iim->im", grams))
+    work = np.concatenate([grams, right[:, None]], axis=1)
+    inverses = np.zeros_like(right)  # of the pivots of Gaussian elimination; zero for a column left out
     for at in range(size):
         np.divide(1, work[at, at], out=inverses[at], where=work[at, at] > floors[at])
         work[at + 1 :, at + 1 :] -= (work[at + 1 :, at] * inverses[at])[:, None] * work[at, at + 1 :]

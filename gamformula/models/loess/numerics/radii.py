@@ -33,7 +33,7 @@ def _on_line(targets: Array, rows: Array, rank: int) -> Array:
 
 
 def _by_halving(targets: Array, points: Array, counts: Array, blur: Array, rank: int) -> Array:
-    """Settle most points for many close targets at once: a radius changes no faster than its centre moves."""
+    """Decide most points for many close targets at once: a radius changes no faster than its centre moves."""
     if len(targets) <= _FEW_TARGETS or len(targets) * len(points) <= _BLOCK:
         step = max(1, _BLOCK // len(points))
         blocks = (targets[at : at + step] for at in range(0, len(targets), step))
@@ -44,9 +44,9 @@ def _by_halving(targets: Array, points: Array, counts: Array, blur: Array, rank:
         centre = (group.min(axis=0) + group.max(axis=0))[None] / 2
         distances = _distances(centre, points, blur)
         radius = _ranked(distances, counts, rank)[0]
-        slack = 2 * cdist(centre, group).max() + 1e-9 * radius
+        margin = 2 * cdist(centre, group).max() + 1e-9 * radius
         beyond = distances[0] - radius
-        doubtful = np.abs(beyond) <= slack + 4 * blur
+        doubtful = np.abs(beyond) <= margin + 4 * blur
         inside = int(counts[~doubtful & (beyond < 0)].sum())
         result[half] = _by_halving(group, points[doubtful], counts[doubtful], blur[doubtful], rank - inside)
     return result
@@ -63,7 +63,8 @@ def _ranked(distances: Array, counts: Array, rank: int) -> Array:
     if counts.max() == 1:
         return np.partition(distances, rank - 1)[:, rank - 1]
     order, rows = np.argsort(distances), np.arange(len(distances))
-    return distances[rows, order[rows, (counts[order].cumsum(axis=1) >= rank).argmax(axis=1)]]
+    last_needed = (counts[order].cumsum(axis=1) >= rank).argmax(axis=1)
+    return distances[rows, order[rows, last_needed]]
 
 
 def _searched(targets: Array, points: Array, counts: Array, blur: Array, rank: int) -> Array:
@@ -73,14 +74,13 @@ def _searched(targets: Array, points: Array, counts: Array, blur: Array, rank: i
         return radius
     # Counting whole cells makes the radius jitter. Spread each evenly in distance, and take Newton steps.
     widths = np.sqrt(12) * blur + 1e-100
-    densities, limit = (
-        np.where(blur > 1e-3 * blur.max(), counts / widths, 0),
-        np.minimum(widths.max(), radius / 20),
-    )
+    densities = np.where(blur > 1e-3 * blur.max(), counts / widths, 0)
+    limit = np.minimum(widths.max(), radius / 20)
     for _ in range(_NEWTON_STEPS):
         shares = (radius[:, None] - distances) / widths
         density = (np.abs(shares) < 0.5) @ densities
         held = np.clip(shares, -0.5, 0.5, out=shares) @ counts + counts.sum() / 2
         step = np.divide(rank - held, density, out=np.zeros_like(held), where=density > 0)
-        radius, limit = radius + np.clip(step, -limit, limit), limit / 2
+        radius = radius + np.clip(step, -limit, limit)
+        limit = limit / 2
     return radius

@@ -1,4 +1,4 @@
-"""Local regression from start to finish: robust iterations, degrees of freedom, and the choice of span.
+"""Local regression from start to finish: least squares, robust iterations and degrees of freedom.
 
 The statistics are those of Cleveland, Grosse and Shyu (1992), in terms of the matrix L that turns y into
 fitted values.
@@ -22,7 +22,6 @@ _BIWEIGHT_CUTOFF = 6  # median absolute residuals
 _REJECTED = 1e-30  # not zero, so that a neighbourhood of nothing but outliers still has a fit
 _ABSURD = 1e6  # typical distances from the median response
 _WILD = 1e10  # cutoffs
-_SPAN_STEP, _SPAN_REFINEMENTS = 0.8, 3
 
 
 @dataclass(frozen=True)
@@ -77,23 +76,24 @@ class Smooth:
 
 def smooth(sites: Sites, y: Array, weights: Array, settings: LoessControl) -> Smooth:
     """Fit by least squares, then refit with outliers weighted down as often as the settings say."""
-    first = last = _least_squares(sites, y, weights, settings)
+    first = last = least_squares(sites, y, weights, settings)
     if first.exact and np.ptp(weights):
         first = _with_unweighted_delta(first, sites, weights)
-    robustness, rounding = None, 1e-12 * _typical_size(y)
-    if settings.iterations and (start := _without_absurd(y)) is not None:
-        last = _least_squares(sites, y, weights, settings, robustness := start)
+    robustness = _without_absurd(y) if settings.iterations else None
+    if robustness is not None:
+        last = least_squares(sites, y, weights, settings, robustness)
+    rounding = 1e-12 * _typical_size(y)
     for _ in range(settings.iterations):
         residuals = y - last.fitted
         cutoff = _BIWEIGHT_CUTOFF * np.median(np.abs(residuals))
         if cutoff <= rounding:
             break  # most rows are fitted exactly, so the weights would be rounding noise
         robustness = _biweights(residuals / cutoff)
-        last = _least_squares(sites, y, weights, settings, robustness)
+        last = least_squares(sites, y, weights, settings, robustness)
     if robustness is None:
         return first
     pseudo_values = last.fitted + _pseudo_residuals(y - last.fitted, weights, robustness)
-    squares = _least_squares(sites, pseudo_values, weights, settings).squares
+    squares = least_squares(sites, pseudo_values, weights, settings).squares
     return replace(
         first, surface=last.surface, fitted=last.fitted, pseudo_values=pseudo_values, squares=squares
     )
@@ -115,7 +115,7 @@ def _without_absurd(y: Array) -> Array | None:
 
 
 def _biweights(ratios: Array) -> Array:
-    """Weigh residuals, given as multiples of the cutoff. The floor sinks so that even the wildest has no pull."""
+    """Weigh residuals, given as multiples of the cutoff. The floor sinks so that even the wildest has no influence."""
     floor = _REJECTED / np.maximum(np.abs(ratios) / _WILD, 1)
     return np.maximum(np.maximum(1 - ratios**2, 0) ** 2, floor)
 
@@ -124,34 +124,45 @@ def _pseudo_residuals(residuals: Array, weights: Array, robustness: Array) -> Ar
     """Return ψ(r) / mean ψ′(r) for the biweight ψ."""
     squares = weights * residuals**2
     cutoff = _BIWEIGHT_CUTOFF * np.median(np.sqrt(squares))
-    slopes = np.sqrt(np.maximum(robustness - _REJECTED, 0)) * (
-        1 - 5 * np.minimum(squares / max(cutoff**2, 1e-300), 2)
-    )
-    return robustness * residuals / max(slopes.mean(), 0.1)
+    # ψ(r) = r (1 − u²)² for u = r / cutoff, so ψ′(r) = (1 − u²)(1 − 5u²). The robustness weight is (1 − u²)².
+    u_squared = np.minimum(squares / max(cutoff**2, 1e-300), 2)
+    derivatives = np.sqrt(np.maximum(robustness - _REJECTED, 0)) * (1 - 5 * u_squared)
+    return robustness * residuals / max(derivatives.mean(), 0.1)
 
 
-def _least_squares(
+def least_squares(
     sites: Sites, y: Array, weights: Array, settings: LoessControl, robustness: Array | None = None
 ) -> Smooth:
-    window, size, noise = settings.window(len(y)), len(sites.points), None
+    """Fit once, with any robustness weights held fixed."""
+    window = settings.window(len(y))
+    noise = None
     if robustness is not None:
-        weights, noise = weights * robustness, weights * robustness**2
-    reached = min(1, (2 * KERNELS[window.kernel].reach) ** sites.points.shape[1] * window.rank / len(y))
-    exact = settings.surface == "direct" or (
-        settings.surface == "auto" and reached * size**2 <= _EXACT_SITES**2
-    )
+        noise = weights * robustness**2
+        weights = weights * robustness
+    exact = _is_exact(sites, window, settings.surface)
     if exact:
         surface = Surface(window, Sources.exact(sites, y, weights, noise))
-        value, variance, leverage, reduced, *_ = local_fits(sites.points, surface.sources, window)
-        fewer = int(sites.counts[reduced].sum())
+        value, variance, leverage, is_reduced, *_ = local_fits(sites.points, surface.sources, window)
+        reduced = int(sites.counts[is_reduced].sum())
     else:
         surface = approximate(sites, y, weights, noise, window)
         value, variance, leverage = surface.at(sites.points)
-        fewer = round(len(y) * local_fits(sites.sample(32), surface.sources, window).reduced.mean())
+        reduced = round(len(y) * local_fits(sites.sample(32), surface.sources, window).reduced.mean())
+    fitted = value[sites.of_row]
     totals = sites.sums(weights)
-    fitted, edf = value[sites.of_row], float(totals @ leverage)
-    delta, squares = float(len(y) - 2 * edf + totals @ variance), float(weights @ (y - fitted) ** 2)
-    return Smooth(surface, exact, fitted, y, edf, delta, squares, fewer)
+    edf = float(totals @ leverage)
+    delta = float(len(y) - 2 * edf + totals @ variance)  # n − 2 tr L + tr LLᵀ
+    squares = float(weights @ (y - fitted) ** 2)
+    return Smooth(surface, exact, fitted, y, edf, delta, squares, reduced)
+
+
+def _is_exact(sites: Sites, window: Window, surface: str) -> bool:
+    """Decide whether to fit at every site: "auto" does if few enough pairs of sites are within reach."""
+    if surface != "auto":
+        return surface == "direct"
+    size, dimension = sites.points.shape
+    share_reached = min(1, (2 * KERNELS[window.kernel].reach) ** dimension * window.rank / len(sites.of_row))
+    return share_reached * size**2 <= _EXACT_SITES**2
 
 
 def _with_unweighted_delta(fit: Smooth, sites: Sites, weights: Array) -> Smooth:
@@ -176,55 +187,14 @@ def interval_df(sites: Sites, weights: Array, fit: Smooth) -> float:
         part = operator_rows(x, weights, window, fits, slice(first, first + _DF_BLOCK))
         return part - np.eye(len(part), rows, first)
 
-    second = 0.0
+    delta2 = 0.0
     for first in range(0, rows, _DF_BLOCK):
         part = block(first)
-        second += np.square(part @ part.T).sum()
-        second += 2 * sum(np.square(part @ block(other).T).sum() for other in range(0, first, _DF_BLOCK))
-    return float(fit.delta**2 / second)
+        delta2 += np.square(part @ part.T).sum()
+        delta2 += 2 * sum(np.square(part @ block(other).T).sum() for other in range(0, first, _DF_BLOCK))
+    return float(fit.delta**2 / delta2)
 
 
 def least_rank(dimension: int, degree: int) -> int:
     """Return the fewest neighbours that determine the polynomial: the farthest has no weight."""
     return len(exponents(dimension, degree)) + 1
-
-
-def choose_span(sites: Sites, y: Array, weights: Array, settings: LoessControl) -> tuple[float, bool]:
-    """Return the span that minimises GCV, and whether it is the smallest allowed.
-
-    A robust fit chooses again on the pseudo-values of the first choice, which outliers cannot sway.
-    """
-    plain = replace(settings, iterations=0)
-    span, smallest = _search(sites, y, weights, plain)
-    if not settings.iterations:
-        return span, smallest
-    return _search(
-        sites, smooth(sites, y, weights, replace(settings, span=span)).pseudo_values, weights, plain
-    )
-
-
-def _search(sites: Sites, y: Array, weights: Array, settings: LoessControl) -> tuple[float, bool]:
-    """Step down from all the rows until well past the best, then look ever closer around that."""
-    rows = len(y)
-    floor = min(rows, 2 * least_rank(sites.points.shape[1], settings.degree) + 2)
-    rounding = 1e-20 * np.mean(weights * y**2)  # below this all fits are perfect, and the widest wins
-    tried: dict[int, tuple[float, int, float]] = {}
-
-    def attempt(wanted: float) -> float:
-        rank = int(np.clip(round(wanted), floor, rows))
-        if rank not in tried:
-            fit = _least_squares(sites, y, weights, replace(settings, span=rank / rows))
-            tried[rank] = (max(fit.gcv, rounding), -rank, fit.edf)
-        return tried[rank][2]
-
-    def best() -> int:
-        return min(tried, key=tried.__getitem__)
-
-    wanted, step = float(rows), _SPAN_STEP
-    while attempt(wanted) < 2 * attempt(best()) + 100 and wanted > floor:
-        wanted *= step
-    for _ in range(_SPAN_REFINEMENTS):
-        centre, step = best(), step**0.5
-        attempt(centre * step)
-        attempt(centre / step)
-    return best() / rows, best() == floor < rows

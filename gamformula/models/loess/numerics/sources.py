@@ -28,7 +28,8 @@ class Sites:
         if x.shape[1] > 1 and not np.diff(x[order, 0]).all():
             order = np.lexsort(x.T[::-1])
         x = x.take(order, axis=0)
-        fresh, of_row = np.append(True, (x[1:] != x[:-1]).any(axis=1)), np.empty_like(order)
+        fresh = np.append(True, (x[1:] != x[:-1]).any(axis=1))
+        of_row = np.empty_like(order)
         of_row[order] = fresh.cumsum() - 1
         return cls(x.compress(fresh, axis=0), np.bincount(of_row), of_row)
 
@@ -82,7 +83,8 @@ class Sources:
         offsets = np.ascontiguousarray((self.points - origins.take(cell, axis=0)).T)
 
         def moments(weights: Array, order: int) -> Array:
-            sums, step = np.zeros((len(exponents(dimension, order)), size)), max(_RUN, size)
+            sums = np.zeros((len(exponents(dimension, order)), size))
+            step = max(_RUN, size)
             for run in (slice(at, at + step) for at in range(0, len(cell), step)):
                 sums += [
                     np.bincount(cell[run], row, size)
@@ -117,8 +119,10 @@ def cells(sites: Sites, share: float, fineness: float) -> Array:
     def sides(points: Array) -> Array:
         return fineness * radii(points, pilot, ones, np.zeros(len(pilot)), rank)
 
-    cell, active, points = np.empty(len(sites.points), dtype=int), np.arange(len(sites.points)), sites.points
-    side, used = float(np.quantile(sides(sites.sample(_PILOT_ROWS)), 0.7)) or fineness, 0
+    cell = np.empty(len(sites.points), dtype=int)
+    active, points = np.arange(len(sites.points)), sites.points  # those with no cell yet
+    side = float(np.quantile(sides(sites.sample(_PILOT_ROWS)), 0.7)) or fineness
+    used = 0
     while len(active):
         keys = np.floor(points / side).clip(-(2.0**62), 2.0**62).astype(np.int64) @ _MIXERS[: points.shape[1]]
         _, cube, sizes = np.unique(keys, return_inverse=True, return_counts=True)
@@ -127,7 +131,8 @@ def cells(sites: Sites, share: float, fineness: float) -> Array:
         final = (sizes == 1) | (side <= 1.6 * sides(points[member]))
         cell[active] = (used + final.cumsum() - 1)[cube]
         active, points = active[~final[cube]], points[~final[cube]]
-        side, used = side / 2, used + int(final.sum())
+        used += int(final.sum())
+        side /= 2
         if side < 1e-15:  # only rounding tells these points apart
             cell[active] = used + np.arange(len(active))
             break

@@ -46,15 +46,17 @@ class Surface:
 
     def at(self, points: Array) -> Array:
         """Return three rows: the value, variance and leverage."""
-        result, rest = np.empty((3, len(points))), np.ones(len(points), dtype=bool)
         if self.grid and len(points):
-            result, rest = self.grid.interpolate(points).T.copy(), ~self.grid.covers(points)
+            result = self.grid.interpolate(points).T.copy()
             np.exp(result[1:], out=result[1:])
-        if rest.any():
-            distinct = Sites.of(points[rest])
-            result[:, rest] = np.array(local_fits(distinct.points, self.sources, self.window)[:3])[
-                :, distinct.of_row
-            ]
+            uncovered = ~self.grid.covers(points)
+        else:
+            result = np.empty((3, len(points)))
+            uncovered = np.ones(len(points), dtype=bool)
+        if uncovered.any():
+            distinct = Sites.of(points[uncovered])
+            fits = local_fits(distinct.points, self.sources, self.window)
+            result[:, uncovered] = np.array([fits.value, fits.variance, fits.leverage])[:, distinct.of_row]
         return result
 
 
@@ -62,20 +64,20 @@ def approximate(sites: Sites, y: Array, weights: Array, noise: Array | None, win
     """Return a surface that is quick to evaluate at many points, and close to the exact one."""
     exact, dimension = Sources.exact(sites, y, weights, noise), sites.points.shape[1]
     checks = sites.sample(_CHECKS[dimension - 1])
-    truth = _logged(exact, window, checks)
+    truth = _fits_with_logs(exact, window, checks)
     fineness, sigma = _FINENESS[dimension - 1], 0.0
     while True:
         cell = cells(sites, window.rank / len(y), fineness)
         sources = exact if _CELL_COST * cell.max() > len(cell) else exact.merged(cell, window.degree)
-        evaluate = partial(_logged, sources, window)
-        sigma = sigma or _noise(sites, y, weights, evaluate)
+        evaluate = partial(_fits_with_logs, sources, window)
+        sigma = sigma or _residual_deviation(sites, y, weights, evaluate)
         errors = _errors(evaluate(checks), truth, sigma)
         if sources is exact or not _too_coarse(errors):
             for turn, (grid, error, worst) in enumerate(_refinements(sites, sources, window, sigma)):
                 surface = Surface(window, sources, grid, max(error, float(errors.max())))
                 # Faults that outlast a refinement may be the cells', which no grid can mend.
                 if turn and len(worst) and sources is not exact:
-                    errors = _errors(evaluate(worst), _logged(exact, window, worst), sigma)
+                    errors = _errors(evaluate(worst), _fits_with_logs(exact, window, worst), sigma)
                     if _too_coarse(errors / 1.5):  # these points were picked for being bad
                         break
             else:
@@ -87,17 +89,20 @@ def _too_coarse(errors: Array) -> bool:
     return bool(errors.mean() > _CELL_ERROR)
 
 
-def _logged(sources: Sources, window: Window, points: Array) -> Array:
+def _fits_with_logs(sources: Sources, window: Window, points: Array) -> Array:
+    """Return three columns: the value, and the logarithms of the variance and leverage."""
     fits = local_fits(points, sources, window)
     return np.column_stack([fits.value, *np.log(np.maximum([fits.variance, fits.leverage], 1e-300))])
 
 
 def _errors(found: Array, truth: Array, sigma: float) -> Array:
+    """Measure, in standard errors, how far apart two results of `_fits_with_logs` are at each point."""
     gaps = np.abs(found - truth)
-    return np.maximum(gaps[:, 0] / (sigma * np.exp(truth[:, 1] / 2)), _SE_WEIGHT * gaps[:, 1] / 2)
+    standard_errors = sigma * np.exp(truth[:, 1] / 2)
+    return np.maximum(gaps[:, 0] / standard_errors, _SE_WEIGHT * gaps[:, 1] / 2)
 
 
-def _noise(sites: Sites, y: Array, weights: Array, evaluate: Callable[[Array], Array]) -> float:
+def _residual_deviation(sites: Sites, y: Array, weights: Array, evaluate: Callable[[Array], Array]) -> float:
     """Estimate the residual standard deviation from some sites, erring low if there are outliers."""
     chosen = np.unique(np.linspace(0, len(sites.points) - 1, _PROBES).astype(int))
     values = np.full(len(sites.points), np.nan)
@@ -116,17 +121,15 @@ def _refinements(
     The last is no grid at all if fitting at every site is less work.
     """
     dimension, share = sites.points.shape[1], window.rank / len(sites.of_row)
-    evaluate, rng = partial(_logged, sources, window), np.random.default_rng(0)
+    evaluate, rng = partial(_fits_with_logs, sources, window), np.random.default_rng(0)
     levels = [np.unique(x) for x in sites.points.T]
     count = int(2 + _KNOTS[dimension - 1] / share ** (1 / dimension))
-    axes, grid = [grids.first_knots(each, count) for each in levels], None
-    work = (
-        len(sources.points)
-        * (1 if sources.covariances is None else _CELL_COST)
-        * min(1, 2**dimension * share)
-    )
+    axes = [grids.first_knots(each, count) for each in levels]
+    grid = None
+    cost_per_source = 1 if sources.covariances is None else _CELL_COST
+    work_per_vertex = len(sources.points) * cost_per_source * min(1, 2**dimension * share)
     while (size := prod(map(len, axes))) < len(sites.points):
-        if grid and size * work > _MOST_WORK:
+        if grid and size * work_per_vertex > _MOST_WORK:
             return
         grid = grids.build(axes, levels, evaluate, grid)
         # Sites follow the data's density, and cells reach into its thin parts.
@@ -136,23 +139,23 @@ def _refinements(
         )
         points = points[grid.covers(points)]
         errors = _errors(grid.interpolate(points), evaluate(points), sigma)
-        error, worst = float(errors.max(initial=0)), np.argsort(errors)[-_CHECKS[0] :]
-        yield grid, error, points[worst] if error > _GRID_ERROR else points[:0]
+        error = float(errors.max(initial=0))
         if not error > _GRID_ERROR:
+            yield grid, error, points[:0]
             return
+        yield grid, error, points[np.argsort(errors)[-_CHECKS[0] :]]
         # Splitting for near misses too saves a round, where knots are cheap.
         faulty = points[errors > max(_GRID_ERROR / (2 if dimension < 3 else 1), error / 16)]
-        blamed = _blame(grid, faulty, evaluate, sigma)
-        axes = [
-            grids.split(knots, each, np.searchsorted(knots, faulty[blamed == axis, axis]).clip(1) - 1)
-            for axis, (knots, each) in enumerate(zip(axes, levels, strict=True))
-        ]
+        worst_axes = _worst_axes(grid, faulty, evaluate, sigma)
+        for axis, knots in enumerate(grid.axes):
+            intervals = np.searchsorted(knots, faulty[worst_axes == axis, axis]).clip(1) - 1
+            axes[axis] = grids.split(knots, levels[axis], intervals)
         if prod(map(len, axes)) == size:
             return
     yield None, 0.0, sites.points[:0]
 
 
-def _blame(grid: VertexGrid, points: Array, evaluate: Callable[[Array], Array], sigma: float) -> Array:
+def _worst_axes(grid: VertexGrid, points: Array, evaluate: Callable[[Array], Array], sigma: float) -> Array:
     """Find each point's worst axis, by moving it to the nearest knots on all the others."""
     size, dimension = points.shape
     if dimension == 1:

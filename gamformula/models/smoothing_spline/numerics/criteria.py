@@ -25,7 +25,7 @@ class Pooled:
     ----------
     knots, weights, means : ndarray
         The sorted values, with the total weight and the mean response of each.
-    scatter : float
+    pure_error : float
         The weighted sum of squares about those means, which no curve can explain.
     rows : int
     """
@@ -33,7 +33,7 @@ class Pooled:
     knots: Array
     weights: Array
     means: Array
-    scatter: float
+    pure_error: float
     rows: int
 
     @classmethod
@@ -42,20 +42,21 @@ class Pooled:
         knots, knot_of = np.unique(x, return_inverse=True)
         totals = np.bincount(knot_of, weights)
         means = np.bincount(knot_of, weights / totals[knot_of] * y)
-        return cls(knots, totals, means, float(weights @ (y - means[knot_of]) ** 2), len(x)), knot_of
+        pure_error = float(weights @ (y - means[knot_of]) ** 2)
+        return cls(knots, totals, means, pure_error, len(x)), knot_of
 
     @cached_property
     def gaps(self) -> Array:
         return unit_gaps(self.knots)
 
     @property
-    def bulk(self) -> float:
+    def interquartile_share(self) -> float:
         """The share of the range that the middle half of the knots covers."""
         quarter = len(self.knots) // 4
         return float((self.knots[-1 - quarter] - self.knots[quarter]) / np.ptp(self.knots))
 
     @cached_property
-    def freedom(self) -> Array:
+    def df_shares(self) -> Array:
         """Each gap's share of the degrees of freedom is about this over (64 λ)^¼, while that is small."""
         return self.gaps**0.75 * np.maximum(self.weights[1:], self.weights[:-1]) ** 0.25
 
@@ -65,17 +66,23 @@ class Pooled:
     def trial(self, lam: float, method: str) -> Trial:
         smoother = self.smoother(lam)
         squares = self.weights * smoother.apply(self.means).residuals ** 2
-        return Trial(self.score(squares, smoother.slack, 1, method), float(smoother.leverage.sum()))
+        score = self.score(squares, smoother.one_minus_leverage, 1, method)
+        return Trial(score, float(smoother.leverage.sum()))
 
-    def residual_df(self, slack: Array) -> float:
+    def residual_df(self, one_minus_leverage: Array) -> float:
         """Return n − edf, from one minus each leverage."""
-        return self.rows - len(slack) + float(slack.sum())
+        return self.rows - len(one_minus_leverage) + float(one_minus_leverage.sum())
 
-    def score(self, squares: Array, slack: Array, sizes: Array | int, method: str) -> float:
-        """Score the squared residuals of groups of `sizes` knots, whose leverages sum to ``1 - slack``."""
+    def score(self, squares: Array, one_minus_leverage: Array, sizes: Array | int, method: str) -> float:
+        """Score the weighted squared residuals r² of groups of `sizes` knots, whose leverages sum to h.
+
+        GCV = n (pure error + Σ r²) / (n − edf)², and LOOCV = (pure error + Σ r² / (1 − h / size)²) / n.
+        """
         if method == "GCV":
-            return float(self.rows * (self.scatter + squares.sum()) / np.square(self.residual_df(slack)))
-        return float((self.scatter + np.sum(squares * (sizes / (sizes - 1 + slack)) ** 2)) / self.rows)
+            residual_sum = self.pure_error + squares.sum()
+            return float(self.rows * residual_sum / np.square(self.residual_df(one_minus_leverage)))
+        inflation = sizes / (sizes - 1 + one_minus_leverage)
+        return float((self.pure_error + np.sum(squares * inflation**2)) / self.rows)
 
 
 class Binned:
@@ -85,12 +92,14 @@ class Binned:
     """
 
     def __init__(self, data: Pooled, count: int) -> None:
-        shares = data.freedom
+        shares = data.df_shares
         for _ in range(4):  # a wide gap needs to end a bin, but must not use up the others
             shares = np.minimum(shares, 2 * shares.sum() / count)
-        reach = np.append(0, np.cumsum(shares))
-        starts = np.flatnonzero(np.diff(np.floor(reach * (count / reach[-1])), prepend=-1))
-        self.data, self.sizes = data, np.diff(starts, append=len(reach))
+        cumulative = np.append(0, np.cumsum(shares))
+        bin_of_knot = np.floor(cumulative * (count / cumulative[-1]))
+        starts = np.flatnonzero(np.diff(bin_of_knot, prepend=-1))
+        self.data = data
+        self.sizes = np.diff(starts, append=len(bin_of_knot))
         self.weights = np.add.reduceat(data.weights, starts)
 
         def total(values: Array) -> Array:
@@ -98,9 +107,11 @@ class Binned:
 
         span, firsts = data.knots[-1] - data.knots[0], data.knots[starts]
         x = (data.knots - np.repeat(firsts, self.sizes)) / span
-        offsets, self.means = total(x) / self.weights, total(data.means) / self.weights
+        offsets = total(x) / self.weights  # of each bin's centroid from its first knot
+        self.means = total(data.means) / self.weights
         self.gaps = np.diff(firsts) / span + np.diff(offsets)
-        x, y = x - np.repeat(offsets, self.sizes), data.means - np.repeat(self.means, self.sizes)
+        x = x - np.repeat(offsets, self.sizes)
+        y = data.means - np.repeat(self.means, self.sizes)
         self.xx, self.xy, self.yy = total(x * x), total(x * y), total(y * y)
 
     def trial(self, lam: float, method: str) -> Trial:
@@ -108,5 +119,6 @@ class Binned:
         smoother = Smoother(self.gaps, self.weights, lam)
         fit = smoother.apply(self.means)
         within = np.maximum(self.yy + fit.slopes * (fit.slopes * self.xx - 2 * self.xy), 0)
-        score = self.data.score(self.weights * fit.residuals**2 + within, smoother.slack, self.sizes, method)
+        squares = self.weights * fit.residuals**2 + within
+        score = self.data.score(squares, smoother.one_minus_leverage, self.sizes, method)
         return Trial(score, float(smoother.leverage.sum()))

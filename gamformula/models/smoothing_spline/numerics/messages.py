@@ -1,8 +1,9 @@
 """What the data on one side of a point says about the spline there, without loss of accuracy.
 
 The smoothing spline is the posterior mean of an integrated Wiener process with a flat start, so the
-data to the left of a point amounts to a quadratic ``sᵀJs − 2ηᵀs`` in s = (value, slope). All
-quantities here are divided by λ: a knot of weight w has `precision` p = w / λ.
+data to the left of a point amounts to a quadratic ``sᵀJs − 2ηᵀs`` in s = (value, slope). As in
+an information filter, J is the information matrix and η the information vector. All quantities here
+are divided by λ: a knot of weight w has `precision` p = w / λ.
 
 J follows a Riccati recursion. Write it with a function D and its derivatives,
 
@@ -87,18 +88,18 @@ def _scan(transfers: Array) -> Array:
     return jets / jets[:, :1]
 
 
-def arriving_pulls(jets: Array, gaps: Array, precision: Array, y: Array) -> Array:
+def arriving_information(jets: Array, gaps: Array, precision: Array, y: Array) -> Array:
     """Return the η that arrives at each knot from the left, of shape (2, m)."""
-    pulls = np.zeros((2, len(y)))
+    information = np.zeros((2, len(y)))
     for start in range(0, len(gaps), _PIECE):
         part = slice(start, start + _PIECE + 1)
-        pulls[:, part] = _pulls_from(
-            pulls[:, start], jets[:, part], gaps[start : start + _PIECE], precision[part], y[part]
+        information[:, part] = _information_from(
+            information[:, start], jets[:, part], gaps[start : start + _PIECE], precision[part], y[part]
         )
-    return pulls
+    return information
 
 
-def _pulls_from(first: Array, jets: Array, gaps: Array, precision: Array, y: Array) -> Array:
+def _information_from(first: Array, jets: Array, gaps: Array, precision: Array, y: Array) -> Array:
     """Follow ``η[i+1] = G[i] (η[i] + (p[i] y[i], 0))``, which is one banded triangular system."""
     d1, d2, d3, d4 = jets[1:, :-1]
     h, p = gaps, precision[:-1]
@@ -114,6 +115,7 @@ def _pulls_from(first: Array, jets: Array, gaps: Array, precision: Array, y: Arr
     right, data = np.zeros((len(precision), 2)), -p * y[:-1]
     right[0] = first
     right[1:, 0], right[1:, 1] = value_from_value * data, slope_from_value * data
+    # scipy.linalg has no triangular banded solver, and solve_banded would factorise the band first.
     solved = blas.dtbsv(3, band.reshape(-1, 4).T, right.reshape(-1), lower=1, diag=1, overwrite_x=1)
     return solved.reshape(-1, 2).T
 

@@ -20,7 +20,8 @@ _STRAIGHT = 1000  # at this λ per row, the degrees of freedom are within 1e-5 o
 _FINEST = 1e-7  # values closer than this share of the quartiles' distance are not pulled apart
 _EXACT_FIT = 1e-26  # a score below this, for a response of unit size, is rounding error
 
-Score = Callable[[float], float]
+Score = Callable[[float], float]  # of log λ
+Trials = Callable[[float], Trial]  # of log λ
 
 
 class Choice(NamedTuple):
@@ -30,16 +31,25 @@ class Choice(NamedTuple):
     runner_up: float | None
 
 
+class _Minimum(NamedTuple):
+    score: float
+    log_lam: float
+    trial: Trials
+
+
 def lam_for_df(data: Pooled, df: float) -> float:
     """Return the λ at which the smoother's trace is `df`, from 2 to the number of knots."""
-    if df >= len(data.knots) or df <= 2:
-        return math.inf if df <= 2 else 0.0
+    if df <= 2:
+        return math.inf
+    if df >= len(data.knots):
+        return 0.0
 
     @cache
     def excess(log_lam: float) -> float:
         return math.log((data.smoother(math.exp(log_lam)).leverage.sum() - 1) / (df - 1))
 
-    near = math.log((data.freedom.sum() / (df - 1)) ** 4 / 64)
+    # Start from the approximation in `df_shares`, and double the step until it brackets the root.
+    near = math.log((data.df_shares.sum() / (df - 1)) ** 4 / 64)
     step = math.copysign(max(5 * abs(excess(near)), _PROBE), excess(near))
     while excess(near) * excess(near + step) > 0:
         near, step = near + step, 2 * step
@@ -52,38 +62,52 @@ def best_lam(data: Pooled, method: str) -> Choice:
     """Scan from a straight line towards interpolation, refine every dip in the score, and take the best."""
     knots = len(data.knots)
     bins = Binned(data, knots // _KNOTS_PER_BIN) if knots >= _MANY_KNOTS else None
-    exact = cache(lambda log_lam: data.trial(math.exp(log_lam), method))
-    rough = cache(lambda log_lam: bins.trial(math.exp(log_lam), method)) if bins else exact
+    exact = _trials(data, method)
+    rough = _trials(bins, method) if bins else exact
     straight = math.log(_STRAIGHT * data.rows)
     if rough(straight).score < EPSILON and data.trial(math.inf, method).score < _EXACT_FIT:
         return Choice(math.inf, None)
-    grid, rough_count = _scan(data, rough, exact, len(bins.sizes) / _BINS_PER_DF if bins else math.inf)
+    most_rough_df = len(bins.sizes) / _BINS_PER_DF if bins else math.inf
+    grid, rough_count = _scan(data, rough, exact, most_rough_df)
 
-    def score_of(trial: Callable[[float], Trial]) -> Score:
-        return lambda log_lam: max(trial(log_lam).score, _EXACT_FIT)
+    trials = [rough] * rough_count + [exact] * (len(grid) - rough_count)
+    best, *others = _local_minima(grid, trials, finely=bins is None)
+    log_lam = best.log_lam
+    if best.trial is not exact:
+        log_lam = _polish(_score_of(exact), log_lam, grid[-1], grid[0])
+    runner_up = others[0].trial(others[0].log_lam).edf if others else None
+    return Choice(math.exp(log_lam), runner_up)
 
-    trials = [rough if at < rough_count else exact for at in range(len(grid))]
-    scores = np.array([np.inf, *(score_of(t)(point) for t, point in zip(trials, grid, strict=True)), np.inf])
+
+def _trials(data: Pooled | Binned, method: str) -> Trials:
+    return cache(lambda log_lam: data.trial(math.exp(log_lam), method))
+
+
+def _score_of(trial: Trials) -> Score:
+    return lambda log_lam: max(trial(log_lam).score, _EXACT_FIT)
+
+
+def _local_minima(grid: list[float], trials: list[Trials], finely: bool) -> list[_Minimum]:
+    """Refine each dip in the scores on a grid. The best comes first and, of equals, the smoothest."""
+    scores = np.array([_score_of(trial)(point) for trial, point in zip(trials, grid, strict=True)])
+    padded = np.pad(scores, 1, constant_values=np.inf)
     minima = []
-    for at in np.flatnonzero((scores[1:-1] < scores[:-2]) & (scores[1:-1] <= scores[2:])):
-        trial = trials[at]
+    for at in np.flatnonzero((scores < padded[:-2]) & (scores <= padded[2:])):
+        score = _score_of(trials[at])
         low, high = np.take(grid, [at + 1, at - 1], mode="clip")
-        point = _refine(score_of(trial), low, grid[at], high, finely=bins is None)
-        minima.append((score_of(trial)(point), -point, trial))
-    (_, best, trial), *others = sorted(minima, key=lambda minimum: minimum[:2])
-    log_lam = -best if trial is exact else _polish(score_of(exact), -best, grid[-1], grid[0])
-    return Choice(math.exp(log_lam), others[0][2](-others[0][1]).edf if others else None)
+        point = _refine(score, low, grid[at], high, finely)
+        minima.append(_Minimum(score(point), point, trials[at]))
+    return sorted(minima, key=lambda minimum: (minimum.score, -minimum.log_lam))
 
 
-def _scan(
-    data: Pooled, rough: Callable[[float], Trial], exact: Callable[[float], Trial], rough_df: float
-) -> tuple[list[float], int]:
+def _scan(data: Pooled, rough: Trials, exact: Trials, rough_df: float) -> tuple[list[float], int]:
     """Return falling values of log λ, and how many of the first are smooth enough to score roughly."""
     knots = len(data.knots)
-    least = math.log(max(data.weights.min() * (_FINEST * data.bulk) ** 3, LEAST_LAM))
+    least = math.log(max(data.weights.min() * (_FINEST * data.interquartile_share) ** 3, LEAST_LAM))
     grid = [math.log(_STRAIGHT * data.rows)]
-    while grid[-1] > least and (edf := rough(grid[-1]).edf) < rough_df:
-        if edf > knots * (1 - 1e-4):
+    while grid[-1] > least:
+        edf = rough(grid[-1]).edf
+        if not edf < rough_df or edf > knots * (1 - 1e-4):
             break
         grid.append(grid[-1] - (_STEP if edf > 2.1 else _COSTLY_STEP))
     if rough is exact:
@@ -91,8 +115,9 @@ def _scan(
     rough_count, previous = len(grid), rough(grid[-1])
     while grid[-1] > least and previous.edf < 0.99 * knots:
         grid.append(grid[-1] - _COSTLY_STEP)
+        trial = exact(grid[-1])
         # Past half the knots, a fit has picked up any signal that they can resolve.
-        if (trial := exact(grid[-1])).edf > knots / 2 and trial.score > previous.score:
+        if trial.edf > knots / 2 and trial.score > previous.score:
             break
         previous = trial
     return grid, rough_count
@@ -108,12 +133,12 @@ def _refine(score: Score, low: float, start: float, high: float, finely: bool) -
 def _polish(score: Score, start: float, least: float, most: float) -> float:
     """Find the minimum near `start` in few evaluations: usually by one parabola through three points."""
     below, centre, above = (score(start + offset) for offset in (-_PROBE, 0.0, _PROBE))
-    slope, bend = (above - below) / 2, above + below - 2 * centre
-    if abs(slope) < 2 * bend:
-        return start - _PROBE * slope / bend
+    slope, curvature = (above - below) / 2, above + below - 2 * centre
+    if abs(slope) < 2 * curvature:
+        return start - _PROBE * slope / curvature
     step = -math.copysign(_STEP, slope)
     while least <= start + step <= most and score(start + step) < score(start):
         start += step
     if start == most and step > 0:
         return start
-    return _refine(score, start - _STEP, start, min(start + _STEP, most), False)
+    return _refine(score, start - _STEP, start, min(start + _STEP, most), finely=False)

@@ -27,28 +27,38 @@ class Smoother:
 
     Attributes
     ----------
-    leverage, slack : ndarray
+    leverage, one_minus_leverage : ndarray
         The diagonal of the smoother matrix, and one minus it. Each is accurate even when tiny.
     """
 
     def __init__(self, gaps: Array, weights: Array, lam: float) -> None:
-        self.gaps, self.precision = gaps, weights / min(max(lam, LEAST_LAM), MOST_LAM)
+        self.gaps = gaps
+        self.precision = weights / min(max(lam, LEAST_LAM), MOST_LAM)
         self.left, self.right = messages.arriving_jets(gaps, self.precision)
-        self._stiffness = self.left[1] + self.right[1]
-        others, own = messages.determinant(self.left, self.right), self.precision * self._stiffness
-        self._total = others + own
-        self.leverage, self.slack = own / self._total, others / self._total
+        # With J the other knots' information at a knot, its own data adds p J₂₂ to det J.
+        self._slope_precision = self.left[1] + self.right[1]
+        others = messages.determinant(self.left, self.right)
+        own = self.precision * self._slope_precision
+        self._determinant = others + own
+        self.leverage = own / self._determinant
+        self.one_minus_leverage = others / self._determinant
 
     def apply(self, y: Array) -> "Smoothed":
-        """Smooth one response per knot."""
-        left = messages.arriving_pulls(self.left, self.gaps, self.precision, y)
-        right = messages.arriving_pulls(self.right[:, ::-1], self.gaps[::-1], self.precision[::-1], y[::-1])
-        value_pull, slope_pull = left[0] + right[0, ::-1], left[1] - right[1, ::-1]
-        coupling = (self.right[2] - self.left[2]) / 2
-        residuals = y * self.slack - (self._stiffness * value_pull - coupling * slope_pull) / self._total
+        """Smooth one response per knot, by solving (J + diag(p, 0)) s = η + (p y, 0) at each."""
+        left = messages.arriving_information(self.left, self.gaps, self.precision, y)
+        right = messages.arriving_information(
+            self.right[:, ::-1], self.gaps[::-1], self.precision[::-1], y[::-1]
+        )
+        # Seen from the right, slopes change sign.
+        on_value = left[0] + right[0, ::-1]
+        on_slope = left[1] - right[1, ::-1]
+        cross_precision = (self.right[2] - self.left[2]) / 2
+        from_others = (self._slope_precision * on_value - cross_precision * on_slope) / self._determinant
+        residuals = y * self.one_minus_leverage - from_others
         values = y - residuals
-        slopes = (slope_pull - coupling * values) / self._stiffness
-        return Smoothed(residuals, slopes, self.left[1] * slopes - self.left[2] / 2 * values - left[1])
+        slopes = (on_slope - cross_precision * values) / self._slope_precision
+        curvatures = self.left[1] * slopes - self.left[2] / 2 * values - left[1]
+        return Smoothed(residuals, slopes, curvatures)
 
     def process_variance(self, after: Array, behind: Array, ahead: Array, derivative: int) -> Array:
         """Return λ times the posterior variance of the Wiener process, or of its slope, at new points.
@@ -63,7 +73,9 @@ class Smoother:
             jet[1:] *= present
             sides.append(messages.advance(jet, distance * present))
         left, right = sides
-        return ((left[3] + right[3]) / 2 if derivative else left[1] + right[1]) / messages.determinant(*sides)
+        # The diagonal of J⁻¹ is (J₂₂, J₁₁) / det J.
+        cofactor = (left[3] + right[3]) / 2 if derivative else left[1] + right[1]
+        return cofactor / messages.determinant(left, right)
 
 
 @dataclass(frozen=True)
@@ -95,12 +107,15 @@ class Spline:
         nearest = np.clip(x, self.knots[0], self.knots[-1])
         at = np.minimum(np.searchsorted(self.knots, nearest, "right"), len(self.knots) - 1) - 1
         width = self.knots[at + 1] - self.knots[at]
-        t, gap = (nearest - self.knots[at]) / width, width / self.span
+        t = (nearest - self.knots[at]) / width
+        gap = width / self.span
         # Derivatives come from their own values at the knots: differencing would magnify rounding error.
         curvature = (1 - t) * self.curvatures[at] + t * self.curvatures[at + 1]
         slope = self.slopes[at] + t * gap * (self.curvatures[at] + curvature) / 2
         if derivative:
             return (slope if derivative == 1 else curvature) / self.span**derivative
+        # Hermite's cubic, on the intervals asked for. SciPy's CubicHermiteSpline would first build every
+        # interval, and divide by the cube of its width, which overflows in extreme units.
         rise = self.values[at + 1] - self.values[at]
         bulge = (1 - t) * (gap * self.slopes[at] - rise) - t * (gap * self.slopes[at + 1] - rise)
         return self.values[at] + t * rise + t * (1 - t) * bulge + slope * (x - nearest) / self.span
