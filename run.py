@@ -1,4 +1,4 @@
-"""Run Python with gamformula installed, setting up a private environment on first use.
+"""Run Python with gamformula installed in a private environment, along with what the command needs.
 
 python run.py vignettes/quickstart.py
 python run.py -m pytest
@@ -14,21 +14,22 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+EXTRAS = {"quickstart.py": "plot", "pytest": "test"}  # any other command gets "vignettes"
 
 
-def main() -> int:
-    """Install the project if its requirements changed, then pass the arguments on."""
-    wanted, stamp = (
-        hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest(),
-        ENVIRONMENT / "installed",
-    )
+def install(extra: str) -> None:
+    """Install the project with one of its extras, unless that was done since pyproject.toml last changed."""
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    stamp = ENVIRONMENT / f"installed-{extra}"
     if not stamp.exists() or stamp.read_text() != wanted:
-        print(f"Installing gamformula into {ENVIRONMENT} ...", file=sys.stderr)
+        print(f"Installing gamformula[{extra}] into {ENVIRONMENT} ...", file=sys.stderr)
         venv.create(ENVIRONMENT, with_pip=True)
-        subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--editable", f"{ROOT}[test]"], check=True)
+        subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "-e", f"{ROOT}[{extra}]"], check=True)
         stamp.write_text(wanted)
-    return subprocess.run([PYTHON, *sys.argv[1:]], check=False).returncode
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    arguments = sys.argv[1:]
+    command = next((Path(word).name for word in arguments if not word.startswith("-")), "")
+    install(EXTRAS.get(command, "vignettes"))
+    sys.exit(subprocess.run([PYTHON, *arguments], check=False).returncode)
