@@ -3,6 +3,7 @@ theme:
   name: material
   font: false
   features: [content.code.copy, navigation.sections]
+validation: {anchors: warn, omitted_files: warn}
 markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
 plugins:
   - search
@@ -27,6 +28,7 @@ nav:
   - Start:
       - Quickstart: vignettes/quickstart.py
       - coming-from-mgcv.md
+      - differences.md
       - formulas.md
       - data.md
   - Using a fit: [summary.md, prediction.md, effects.md, plots.md, checking.md]
