@@ -57,7 +57,7 @@ def test_allowance_for_smoothness_selection(name):
     if name != "known_scale":  # there mgcv's log-likelihood ignores the fit; see test_inference.py
         close(fit.aic, r.get("aic", np.nan), 0, atol=0.003)
     if "unconditional_se" in r:
-        close(fit.predict(new, type="link", se=True, unconditional=True)["se"], r["unconditional_se"], 0.04)
+        close(fit.predict(new, type="link", se=True, unconditional=True)["se"], r["unconditional_se"], 0.001)
 
 
 @each_case
