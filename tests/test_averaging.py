@@ -1,7 +1,5 @@
 """Effects under interactions, and the overall mean that a band includes."""
 
-import zipfile
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -119,19 +117,6 @@ def test_averages_survive_saving(frame, tmp_path):
     fit.save(tmp_path / "model")
     for term in ("x", "b"):
         close(gf.load(tmp_path / "model").effect(term)[BAND], fit.effect(term)[BAND])
-
-
-def test_a_file_without_margins_infers_them(frame, tmp_path):
-    fit = gf.lm("y ~ a * b * z + x + x:c", frame)
-    fit.save(tmp_path / "model")
-    with zipfile.ZipFile(tmp_path / "model") as whole, zipfile.ZipFile(tmp_path / "older", "w") as without:
-        for name in whole.namelist():
-            without.writestr(name, whole.read(name).replace(b'"margins"', b'"unknown"'))
-    older = gf.load(tmp_path / "older")
-    close(older.effect("a")[BAND], fit.effect("a")[BAND])
-    with pytest.warns(gf.ModelWarning, match="without the training means of 'c'"):
-        slope = older.effect("x", 1.0, 1)["estimate"]
-    close(slope, fit.coef["x"] + fit.coef["x:cl"] / 2)
 
 
 def test_curves_by_group_leave_out_the_subjects_means(rng):

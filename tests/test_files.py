@@ -157,7 +157,7 @@ def assert_refused_cheaply(path, cause):
     [
         ("model.json", lambda text: text + b" " * SWOLLEN, "40 MB.*limit.*16 MB"),
         ("model.json", lambda text: b"[" * 10**5, "damaged"),
-        ("model.json", lambda text: text.replace(b'"version": 1', b'"version": "1"'), "damaged"),
+        ("model.json", lambda text: text.replace(b'"version": 2', b'"version": "2"'), "damaged"),
         ("arrays/0.npy", lambda _: npy((SWOLLEN // 8,), content=bytes(SWOLLEN)), "limit"),
         ("arrays/0.npy", lambda _: npy((10**9,)), "does not hold"),
         ("arrays/0.npy", lambda _: npy((10**30, 10**30)), "does not hold"),

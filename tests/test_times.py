@@ -18,6 +18,7 @@ from probes import column_of, reloaded
 from support import close
 
 import gamformula as gf
+from gamformula.formula.conventions import Conventions
 
 pytestmark = pytest.mark.tables
 
@@ -213,9 +214,11 @@ def test_ifelse_of_date_text_and_other_text_is_text(data):
     assert len(fit.coef) == 2 + data.g.nunique()
 
 
-def test_the_first_edition_spells_dates_in_utc(data):
-    """That is what a file of format version 1 means if it does not say."""
+def test_a_recipe_can_spell_dates_in_utc(data):
+    """That is what a model from release 0.1.0 does."""
     data["t"] = hours("Asia/Tokyo")
-    recipe = replace(gf.lm("y ~ I(t >= '2021-11-01')", data)._model.recipe, edition=1)
+    recipe = replace(
+        gf.lm("y ~ I(t >= '2021-11-01')", data)._model.recipe, conventions=Conventions(dates="UTC")
+    )
     (after,) = recipe.apply(data).rows.variables.values()
     close(after.codes, hours("UTC") >= "2021-11-01")

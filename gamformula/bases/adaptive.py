@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class Adaptive(Basis):
     even_knots = True
     sized_by_part = True
     extras = ("bs",)
+    record_entries: ClassVar = {"spline": "spline"}
 
     @classmethod
     def needs_period(cls, xt: Mapping[str, Any], covariates: int) -> bool:

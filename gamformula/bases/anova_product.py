@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class AnovaProduct(TensorProduct):
     """
 
     names: tuple[str, ...]
+    record_entries: ClassVar = {"penalty_names": "names"}
 
     @classmethod
     def of_parts(

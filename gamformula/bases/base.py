@@ -202,6 +202,17 @@ class Basis(ABC):
     plain_state: ClassVar[bool] = True  # so it can be saved
     covariate_counts: ClassVar[tuple[int, ...] | None] = None  # how many covariates it takes, if not any
     extras: ClassVar[tuple[str, ...]] = ()  # the names that it accepts in `xt`
+    # Its record in a saved model: each entry's name in docs/format.md, and its attribute. Subclasses add to it.
+    record_entries: ClassVar[dict[str, str]] = {
+        "k": "k",
+        "penalty_roots": "roots",
+        "coordinates": "coordinates",
+        "centred": "centred",
+        "period": "period",
+        "guessed_range": "guessed_range",
+        "boundary": "boundary",
+        "sp_scales": "sp_scales",
+    }
 
     def __init_subclass__(cls) -> None:
         """Withdraw inherited shortcuts from a subclass that has other columns."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import scipy
@@ -25,6 +25,7 @@ class BSpline(Spline):
     degree: int
 
     even_knots = True
+    record_entries: ClassVar = {"knots": "knots", "degree": "degree"}
 
     @classmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class CubicSpline(Spline):
     knots: Array
 
     values_at_knots = True
+    record_entries: ClassVar = {"knots": "knots"}
 
     @classmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:

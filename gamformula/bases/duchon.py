@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Duchon(ThinPlate):
     title = "a Duchon spline"
     kernel_size = 1.0
     scales, knot_order, complement = KernelBasis.scales, KernelBasis.knot_order, KernelBasis.complement
+    record_entries: ClassVar = {"power": "power"}
 
     @classmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -38,6 +38,7 @@ class GaussianProcess(KernelBasis):
     power: float
 
     title = "a Gaussian process smooth"
+    record_entries: ClassVar = {"kernel": "kind", "range": "reach", "power": "power"}
 
     @classmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:

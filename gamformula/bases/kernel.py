@@ -40,6 +40,13 @@ class KernelBasis(Basis):
     isotropic = True
     extras = ("max.knots",)
     title: ClassVar[str]  # for messages
+    record_entries: ClassVar = {
+        "null_space_order": "order",
+        "centre": "centre",
+        "knots": "knots",
+        "kernel_weights": "weights",
+        "polynomial_scales": "polynomial_scales",
+    }
 
     @abstractmethod
     def radial(self, squares: Array) -> Array:

@@ -1,7 +1,7 @@
 """Independent random effects for the levels of a factor, as a margin of a tensor product."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Levels(Basis):
 
     categorical = True
     values_at_knots = True
+    record_entries: ClassVar = {"numeric": "numeric"}
 
     @classmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import linalg, sparse
@@ -79,6 +79,7 @@ class MarkovField(Basis):
     categorical = True
     values_at_knots = True
     extras = ("nb", "penalty", "polys")
+    record_entries: ClassVar = {"regions": "regions", "patterns": "patterns"}
 
     @classmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:

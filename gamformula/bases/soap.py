@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import linalg
@@ -63,6 +63,13 @@ class SoapFilm(Basis):
     sized_by_part = True
     isotropic = True
     extras = ("bnd", "nmax", "n.knots")
+    record_entries: ClassVar = {
+        "active_loops": "shores",
+        "boundary_splines": "splines",
+        "grid_spacing": "spacing",
+        "knots": "knots",
+        "source_strengths": "strengths",
+    }
 
     @classmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:

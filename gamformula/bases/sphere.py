@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -29,6 +29,7 @@ class Sphere(KernelBasis):
     isotropic = False  # its covariates are angles, whose spreads need not be alike
     finite_domain = True
     covariate_counts = (2,)
+    record_entries: ClassVar = {"kernel": "kind"}
 
     @classmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class TensorProduct(Basis):
 
     margins: tuple[Basis, ...]
     dimensions: tuple[int, ...]
+    record_entries: ClassVar = {"margins": "margins", "dimensions": "dimensions"}
 
     @classmethod
     def learn(cls, covariates: Covariates, options: Options) -> Self:

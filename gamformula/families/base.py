@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -100,6 +100,8 @@ class Family(ABC):
     unimodal_links: tuple[str, ...] = ()
     row_sum: bool = True
     plain_state = True  # its attributes are plain data, so it can be saved
+    # Its record in a saved model: each entry's name in docs/format.md, and its attribute. Subclasses add to it.
+    record_entries: ClassVar[dict[str, str]] = {"link": "link", "parameters": "parameters"}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(link={self.link.name!r})"

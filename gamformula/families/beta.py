@@ -1,6 +1,6 @@
 """Proportions that are not counts out of a total."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -29,6 +29,7 @@ class Beta(ExtendedFamily):
 
     name, links = "betar", ("logit", "probit", "cloglog", "cauchit")
     unimodal_links = ("logit", "probit", "cloglog")
+    record_entries: ClassVar = {"eps": "eps"}
 
     def __init__(self, theta: float | None = None, link: str | None = None, eps: float | None = None) -> None:
         super().__init__(theta, link)

@@ -1,6 +1,6 @@
 """Normal responses of which some are known only to lie in an interval."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -34,6 +34,7 @@ class CensoredNormal(LocationFamily):
     name, links = "cnorm", ("identity", "log", "sqrt")
     unimodal_links = ("identity",)
     unit_deviation = 1.0  # a typical row's standard deviation, as a multiple of theta
+    record_entries: ClassVar = {"unit_deviation": "unit_deviation"}
 
     @property
     def theta(self) -> float:

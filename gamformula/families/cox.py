@@ -1,7 +1,8 @@
 """Cox's proportional hazards model, and its baseline hazard."""
 
 from copy import copy
-from typing import NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -12,7 +13,8 @@ from gamformula.families.links import LINKS, Link
 from gamformula.linalg import Array
 
 
-class Baseline(NamedTuple):
+@dataclass(frozen=True)
+class Baseline:
     """Breslow's estimate of the cumulative hazard: a step at each event time, ordered by stratum and time.
 
     Attributes
@@ -41,6 +43,18 @@ class Baseline(NamedTuple):
     means: Array
     ends: Array
     null_log_hazard: Array
+
+    record_entries: ClassVar = {
+        "strata": "strata",
+        "times": "times",
+        "log_hazard": "log_hazard",
+        "log_risk": "log_risk",
+        "variance": "variance",
+        "stratum_centres": "centres",
+        "step_means": "means",
+        "last_times": "ends",
+        "null_log_hazard": "null_log_hazard",
+    }
 
     def steps(self, strata: Array, times: Array, before: bool = False) -> Array:
         """Find the last step at, or strictly `before`, each time in its stratum; -1 if there is none."""
@@ -78,7 +92,8 @@ class CoxPH(Family):
     name = "cox.ph"
     unimodal_links = ("identity",)
     loss_is_loglik, fisher, has_mean, row_sum = True, False, False, False
-    _baseline: tuple = ()
+    _baseline: Baseline | None = None
+    record_entries: ClassVar = {"baseline": "_baseline"}
 
     def __init__(self, link: str = "identity") -> None:
         if link != "identity":
@@ -87,14 +102,14 @@ class CoxPH(Family):
     @property
     def baseline(self) -> Baseline:
         """The baseline hazard of a fitted model."""
-        if not self._baseline:
+        if self._baseline is None:
             raise FormulaError("this needs a baseline hazard, which only a fitted model's family has")
-        return Baseline(*self._baseline)
+        return self._baseline
 
     def with_baseline(self, baseline: Baseline) -> Self:
         """Return a copy that has a baseline hazard."""
         family = copy(self)
-        family._baseline = tuple(baseline)
+        family._baseline = baseline
         return family
 
     @property
@@ -146,7 +161,7 @@ class CoxPH(Family):
         return -2 * response.weights * status * (eta[:, 0] - log_risk)
 
     def null_deviance(self, response: Response, eta: Array, offset: Array, mean: float) -> Array:
-        null = self.baseline._replace(log_hazard=self.baseline.null_log_hazard)
+        null = replace(self.baseline, log_hazard=self.baseline.null_log_hazard)
         return self.with_baseline(null).deviance(response, offset)
 
     def log_likelihood(self, constant: float, loss: float, scale: float, rows: int, weight: float) -> float:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from copy import copy
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
@@ -27,6 +28,7 @@ class ExponentialFamily(Family):
 
     links: tuple[str, ...]  # the canonical link first
     power: float  # the variance function is mean ** power, unless overridden
+    record_entries: ClassVar = {"canonical_link": "canonical"}
 
     def __init__(self, link: str | None = None) -> None:
         self.link = LINKS[choose(f"{self.name} link", self.links[0] if link is None else link, self.links)]
@@ -109,6 +111,7 @@ class Gaussian(ExponentialFamily):
 
     name, links, power, scale = "gaussian", ("identity", "log", "inverse", "sqrt"), 0, None
     unimodal_links = ("identity",)
+    record_entries: ClassVar = {"least_squares": "linear"}
 
     def __init__(self, link: str | None = None) -> None:
         super().__init__(link)
@@ -153,6 +156,7 @@ class Poisson(ExponentialFamily):
     name, links, power = "poisson", ("log", "identity", "sqrt"), 1
     unimodal_links = links
     discrete, rates = True, False
+    record_entries: ClassVar = {"rates": "rates"}
 
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
         response = super().check(y, weights, levels)

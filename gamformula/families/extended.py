@@ -1,7 +1,7 @@
 """What the families with one linear predictor and constant parameters, R's `theta`, have in common."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -30,6 +30,12 @@ class ExtendedFamily(LikelihoodFamily):
     count: int | None = 1  # the length of `theta`, unless the response decides it
     fisher = True
     given: Array
+    record_entries: ClassVar = {
+        "given_theta": "given",
+        "theta_fixed": "fixed",
+        "lower_bounds": "lower",
+        "upper_bounds": "upper",
+    }
 
     def __init__(self, theta: Any = None, link: str | None = None) -> None:
         self.link = LINKS[choose(f"{self.name} link", self.links[0] if link is None else link, self.links)]

@@ -1,7 +1,7 @@
 """Gamma responses whose scale has a linear predictor of its own."""
 
 from copy import copy
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -30,6 +30,7 @@ class GammaLocationScale(SeveralPredictors):
     unimodal_links = ("log",)
     links, later_links = ("log",), ("log",)
     log_scale_start = 0.0
+    record_entries: ClassVar = {"start_log_dispersion": "log_scale_start"}
 
     @property
     def outputs(self) -> dict[str, Link]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
@@ -45,6 +46,7 @@ class Power(Link):
 
     name: str
     exponent: float
+    record_entries: ClassVar = {"name": "name", "exponent": "exponent"}
 
     def link(self, mean: Array) -> Array:
         return mean**self.exponent

@@ -2,7 +2,7 @@
 
 from copy import copy
 from functools import reduce
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -33,6 +33,7 @@ class Multinomial(SeveralPredictors):
     unimodal_links = links
     categorical, discrete, has_mean, canonical = True, True, False, True
     labels: tuple[str, ...] = ("0", "1")
+    record_entries: ClassVar = {"labels": "labels", "predictors": "predictors"}
 
     @property
     def outputs(self) -> dict[str, Link]:

@@ -1,6 +1,6 @@
 """Overdispersed counts."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -29,6 +29,7 @@ class NegativeBinomial(NonNegativeFamily):
     name, links, discrete = "nb", ("log", "identity", "sqrt"), True
     unimodal_links = ("log",)
     typical = 1.0  # the count in the row of an average event
+    record_entries: ClassVar = {"typical_count": "typical"}
 
     @property
     def theta(self) -> float:

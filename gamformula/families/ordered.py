@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -40,6 +40,7 @@ class OrderedCategorical(ExtendedFamily):
     unimodal_links = ("identity",)
     categorical, discrete, has_mean, fisher = True, True, False, False
     labels: tuple[str, ...] = ()
+    record_entries: ClassVar = {"labels": "labels", "given_count": "categories", "given_order": "order"}
 
     def __init__(
         self,

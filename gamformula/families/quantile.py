@@ -1,7 +1,7 @@
 """Quantile regression by a smoothed pinball loss (Fasiolo and others 2021)."""
 
 from copy import copy
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -39,6 +39,13 @@ class Quantile(LikelihoodFamily):
     unimodal_links = ("identity",)
     has_mean = False
     bandwidth, rate, density = 1.0, 1.0, 0.25
+    record_entries: ClassVar = {
+        "probability": "probability",
+        "adjusted_probability": "level",
+        "bandwidth": "bandwidth",
+        "learning_rate": "rate",
+        "density": "density",
+    }
 
     def __init__(self, probability: float = 0.5, link: str = "identity") -> None:
         if not (isinstance(probability, int | float | np.floating) and 0 < probability < 1):

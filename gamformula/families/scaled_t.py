@@ -1,6 +1,6 @@
 """Numbers with heavier tails than the normal distribution's."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -30,6 +30,7 @@ class ScaledT(LocationFamily):
 
     name, links, count = "scat", ("identity", "log", "inverse"), 2
     centre, spread = 0.0, np.inf  # robust summaries of the response
+    record_entries: ClassVar = {"min_df": "min_df", "centre": "centre", "spread": "spread"}
 
     def __init__(self, theta: Any = None, link: str | None = None, min_df: float = 3.0) -> None:
         super().__init__(theta, link)

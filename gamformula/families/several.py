@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from copy import copy
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -77,6 +77,7 @@ class LocationScale(SeveralPredictors):
 
     log_spread = 0.0
     log_floor = float(np.log(SCALE_FLOOR))
+    record_entries: ClassVar = {"start_log_scale": "log_spread", "least_log_scale": "log_floor"}
 
     def adapted(self, response: Response, levels: tuple[str, ...]) -> Family:
         family = copy(self)

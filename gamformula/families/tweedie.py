@@ -1,6 +1,6 @@
 """Amounts that are either exactly zero or positive, such as the cost of claims."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -35,6 +35,7 @@ class Tweedie(NonNegativeFamily):
     # The last of the `parameters` is the log dispersion of the response in this unit. That frees it
     # from the response's own unit, and from much of its dependence on the power.
     unit = 1.0
+    record_entries: ClassVar = {"least_power": "a", "greatest_power": "b", "response_unit": "unit"}
 
     def __init__(
         self,

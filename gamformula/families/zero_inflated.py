@@ -1,6 +1,6 @@
 """Counts whose chance of a zero has its own relation to the linear predictor."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -37,6 +37,7 @@ class ZeroInflatedPoisson(ExtendedFamily):
     # The first of the `parameters` is the log hazard at this η, which hardly depends on the slope.
     centre = 0.0
     truncated = False  # whether the response has no zeros
+    record_entries: ClassVar = {"least_slope": "b", "centre": "centre", "truncated": "truncated"}
 
     def __init__(self, theta: Any = None, link: str | None = None, b: float = 0.0) -> None:
         super().__init__(theta, link)

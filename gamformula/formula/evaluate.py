@@ -10,7 +10,7 @@ import pandas as pd
 
 from gamformula.errors import Unsuitable, listing, suggest
 from gamformula.formula.arguments import AbsentLevel, State, is_column
-from gamformula.formula.functions import FUNCTIONS, NAMED_CONSTANTS
+from gamformula.formula.functions import FUNCTIONS, NAMED_CONSTANTS, Function
 from gamformula.formula.operators import apply_binary, apply_unary
 from gamformula.formula.precision import EXACT_BELOW, is_narrow, widened
 from gamformula.formula.syntax import Call, Chain, Literal, Name, Node, Unary
@@ -37,12 +37,20 @@ class Evaluator:
         The user's constants and functions.
     states : dict
         What data-dependent functions have learned, by expression. Filled on first use.
+    substitutes : dict, optional
+        Functions to call in place of some of ours; see `Conventions`.
     """
 
     def __init__(
-        self, columns: Mapping[str, Column], index: pd.Index, env: Mapping[str, Any], states: dict[str, State]
+        self,
+        columns: Mapping[str, Column],
+        index: pd.Index,
+        env: Mapping[str, Any],
+        states: dict[str, State],
+        substitutes: Mapping[Function, Function] | None = None,
     ) -> None:
         self.columns, self.index, self.env, self.states = columns, index, env, states
+        self.substitutes = substitutes or {}
 
     def evaluate(self, node: Node) -> Value:
         """Return a column or a constant."""
@@ -144,7 +152,7 @@ class Evaluator:
         return self._apply(function, *positional, **keywords)
 
     def _apply(self, function: Callable[..., Value], /, *positional: Any, **named: Any) -> Value:
-        return function(*positional, **named)
+        return self.substitutes.get(function, function)(*positional, **named)
 
 
 class PartialEvaluator(Evaluator):
@@ -152,7 +160,7 @@ class PartialEvaluator(Evaluator):
 
     def _apply(self, function: Callable[..., Value], /, *positional: Any, **named: Any) -> Value:
         try:
-            return function(*positional, **named)
+            return super()._apply(function, *positional, **named)
         except AbsentLevel as absence:
             return absence.result
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula import arguments
+from gamformula.formula.conventions import Conventions
 from gamformula.formula.misreadings import numbers_as_levels, refuse_misreading
 from gamformula.formula.reading import (
     evaluate_column,
@@ -23,7 +24,7 @@ from gamformula.formula.reading import (
     why_no_rows,
     with_trials,
 )
-from gamformula.formula.recipe import EDITION, Recipe, kind_of, unit_of
+from gamformula.formula.recipe import Recipe, kind_of, unit_of
 from gamformula.formula.roles import cast, lookalike_levels
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Node
@@ -150,7 +151,7 @@ def build_frame(
         {label: state for label, state in evaluator.states.items() if state},
         {key: c.width for key, c in variables.items() if isinstance(c, Numeric) and c.width > 1},
         {name: kind_of(column) for name, column in columns.items()},
-        EDITION,
+        Conventions(),
     )
     rows = Rows(variables, total_offset(evaluator, formula.offsets, None if extra is None else extra[used]))
     prior = np.ones(len(rows)) if prior is None else prior[used]

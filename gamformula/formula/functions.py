@@ -20,6 +20,8 @@ from gamformula.formula.syntax import quote_name
 from gamformula.formula.values import Numeric, Value, as_numeric, logical
 from gamformula.linalg import Array
 
+Function = Callable[..., Value]
+
 
 def _mathematical(function: Callable[[Array], Array]) -> Callable[..., Value]:
     return lambda x: elementwise(function, x)

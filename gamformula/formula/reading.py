@@ -9,7 +9,7 @@ from gamformula.errors import DataError, FormulaError, UnsuitableData, listing, 
 from gamformula.formula import arguments
 from gamformula.formula.arguments import State
 from gamformula.formula.evaluate import Evaluator
-from gamformula.formula.functions import NAMED_CONSTANTS
+from gamformula.formula.functions import NAMED_CONSTANTS, Function
 from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.table import Table
 from gamformula.formula.values import Column, Factor, Numeric, as_numeric
@@ -142,12 +142,13 @@ def evaluator_on(
     rows: Array,
     env: Mapping[str, Any],
     states: dict[str, State],
-    kind: type[Evaluator] = Evaluator,
+    substitutes: Mapping[Function, Function] | None = None,
 ) -> Evaluator:
     """Return an evaluator for some of the rows."""
     if rows.all():
-        return kind(columns, table.index, env, states)
-    return kind({name: column.take(rows) for name, column in columns.items()}, table.index[rows], env, states)
+        return Evaluator(columns, table.index, env, states, substitutes)
+    taken = {name: column.take(rows) for name, column in columns.items()}
+    return Evaluator(taken, table.index[rows], env, states, substitutes)
 
 
 def evaluate_column(evaluator: Evaluator, node: Node) -> Column:

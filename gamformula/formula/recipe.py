@@ -1,15 +1,15 @@
 """The recipe that evaluates a model's variables on new data as it did on the training rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, UnsuitableData, listing, warn
-from gamformula.formula import first_edition
 from gamformula.formula.arguments import State
+from gamformula.formula.conventions import Conventions
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.factors import conform
 from gamformula.formula.precision import is_narrow
@@ -29,11 +29,9 @@ from gamformula.formula.roles import cast
 from gamformula.formula.rows import NewRows, Rows, Use
 from gamformula.formula.syntax import Name, Node
 from gamformula.formula.table import Table
-from gamformula.formula.values import Column, Factor, Numeric, as_factor, as_numeric, from_numbers
-from gamformula.formula.zones import Zones
+from gamformula.formula.values import Column, Factor, Numeric, as_factor, as_numeric
 from gamformula.linalg import Array
 
-EDITION = 2
 _UNITS = {None: "numbers", "time": "dates or times", "duration": "durations"}
 
 
@@ -77,8 +75,8 @@ class Recipe:
         The number of columns of each variable that is a matrix.
     kinds : dict
         How each column used was stored; see `kind_of`.
-    edition : int
-        Of the rules by which columns are read and expressions evaluated; see `first_edition`.
+    conventions : Conventions
+        The rules by which columns are read and expressions evaluated.
     """
 
     uses: dict[str, Use]
@@ -90,13 +88,13 @@ class Recipe:
     zones: dict[str, str]
     env: dict[str, Any]
     states: dict[str, State]
-    widths: dict[str, int] = field(default_factory=dict)
-    kinds: dict[str, str] = field(default_factory=dict)
-    edition: int = 1
+    widths: dict[str, int]
+    kinds: dict[str, str]
+    conventions: Conventions
 
     def table(self, data: Any) -> Table:
         """Open new data, to be read in the fit's time zones."""
-        table = Table(data, Zones(self.zones, local=self.edition > 1))
+        table = Table(data, self.conventions.zones(self.zones))
         table.select(self.units)
         return table
 
@@ -186,8 +184,7 @@ class Recipe:
         return values
 
     def _evaluator(self, table: Table, columns: dict[str, Column], rows: Array) -> Evaluator:
-        kind = first_edition.FirstEvaluator if self.edition == 1 else Evaluator
-        return evaluator_on(table, columns, rows, self.env, self.states, kind)
+        return evaluator_on(table, columns, rows, self.env, self.states, self.conventions.substitutes)
 
     def _all_as_fitted(self, columns: dict[str, Column], table: Table) -> dict[str, Column]:
         return {name: self._as_fitted(name, column, table) for name, column in columns.items()}
@@ -197,10 +194,8 @@ class Recipe:
         kind, unit = self.kinds.get(name), self.units[name]
         if unit and column.missing.all():  # nothing shows its type
             column = _all_missing(len(table), unit)
-        if isinstance(column, Numeric) and self.edition == 1:
-            return first_edition.as_read(column, table.dtype(name))
         if isinstance(column, Numeric):
-            return _in_precision(column, kind)
+            return self.conventions.read_numbers(column, kind, table, name)
         if unit != "time":
             return replace(column, by_value=column.by_value or kind not in ("text", None), zone=None)
         dates = replace(column, zone=table.zones.of(name))
@@ -225,9 +220,8 @@ class Recipe:
             if use.key not in self.levels:
                 numbers = as_numeric(column) if use.role == "term" else cast(column, use.node, "number")
                 return _of_width(numbers, self.widths.get(use.key, 1), or_one=use.role != "term")
-            factor, levels = as_factor(column), self.levels[use.key]
-            if self.edition == 1:
-                factor = first_edition.as_matched(factor, list(levels))
+            levels = self.levels[use.key]
+            factor = self.conventions.to_match(as_factor(column), levels)
             if notes is None or use.role not in ("group", "random"):
                 return conform(factor, list(levels))
         known = factor.recode(levels)
@@ -244,16 +238,6 @@ def _all_missing(rows: int, unit: str) -> Column:
     if unit == "time":
         return Factor(np.full(rows, -1), (), "text")
     return Numeric(np.full(rows, np.nan), unit="duration", originals=np.zeros(rows, "timedelta64[s]"))
-
-
-def _in_precision(column: Numeric, kind: str | None) -> Numeric:
-    """Read floats as the fit did, so that each falls on the same side of a break."""
-    if column.originals is not None or kind not in ("float16", "float32") or column.width > 1:
-        return column
-    with np.errstate(over="ignore"):
-        narrow = column.values.astype(kind)
-    was_widened = np.array_equal(narrow, column.values, equal_nan=True)
-    return from_numbers(narrow) if was_widened else column
 
 
 def _of_width(column: Column, width: int, or_one: bool) -> Column:

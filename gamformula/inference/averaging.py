@@ -43,11 +43,6 @@ def measure_margins(layout: Layout, data: Data) -> dict[str, Array]:
     return {name: total / count for name, total in sums.items()}
 
 
-def inferred_margins(layout: Layout, means: Margins) -> dict[str, Array]:
-    """Recover what margins can be from a file of format version 1: those that are terms, with `means` by label."""
-    return {_name(term.parts): means[term.label] for term in layout.coded_terms if term.label in means}
-
-
 class WithGuesses(dict[str, Array]):
     """Margins, with a guess and a warning for any that an older file lacks."""
 

@@ -1,9 +1,11 @@
 """What every fitted model shares: its split into model and training rows, and saving."""
 
 import os
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from gamformula.errors import DataError
+from gamformula.storage import archive
+from gamformula.storage.records import Schema
 
 ModelData = TypeVar("ModelData")
 TrainingData = TypeVar("TrainingData")
@@ -22,6 +24,8 @@ def require_training(training: TrainingData | None) -> TrainingData:
 class Result(Generic[ModelData, TrainingData]):
     """A fitted model. `_model` is plain data and is saved; the training rows are not."""
 
+    _schema: ClassVar[Schema]
+
     def __init__(self, model: ModelData, training: TrainingData | None) -> None:
         self._model, self._rows = model, training
 
@@ -29,8 +33,9 @@ class Result(Generic[ModelData, TrainingData]):
     def _training(self) -> TrainingData:
         return require_training(self._rows)
 
-    def _parts_to_save(self) -> dict[str, Any]:
-        return {"model": self._model}
+    def _parts_to_save(self) -> Any:
+        """Return what `_schema` writes."""
+        return self._model
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `gamformula.load` reads. If that fails, any old file stays whole.
@@ -41,6 +46,4 @@ class Result(Generic[ModelData, TrainingData]):
         ----------
         path : str or path
         """
-        from gamformula.models.saving import save  # that module names every kind of result
-
-        save(path, type(self), self._parts_to_save())
+        archive.write(path, self._schema, self._parts_to_save())

@@ -1,1 +1,1 @@
-"""The saved-model schema, the file around it, and migrations from older formats."""
+"""The saved-model schema, the file around it, and the migration from format 1. docs/format.md is the reference."""

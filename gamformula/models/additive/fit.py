@@ -22,6 +22,7 @@ from gamformula.models.additive import (
 )
 from gamformula.models.additive.derived import Derived, Stored, likelihood_hessian
 from gamformula.models.additive.model import Model, Resumable, Training
+from gamformula.models.additive.record import SCHEMA
 from gamformula.models.additive.state import FitState
 from gamformula.models.base import Result
 from gamformula.report.check import Check
@@ -55,6 +56,8 @@ class Fit(Result[Model, Training]):
         The warnings that the fit gave.
     """
 
+    _schema = SCHEMA
+
     def __init__(
         self,
         model: Model,
@@ -78,8 +81,8 @@ class Fit(Result[Model, Training]):
         self.converged: bool = stats.converged
         self.warnings: tuple[str, ...] = model.warnings
 
-    def _parts_to_save(self) -> dict[str, Any]:
-        return {"model": self._model, "derived": Stored.of(self._derived)}
+    def _parts_to_save(self) -> tuple[Model, Stored]:
+        return self._model, Stored.of(self._derived)
 
     def __repr__(self) -> str:
         formula = self.formula.replace("\n", ", ")

@@ -12,6 +12,7 @@ from gamformula.formula.rows import NewRows
 from gamformula.linalg import Array
 from gamformula.models.base import Result
 from gamformula.models.elastic_net.engine import NetModel, NetTraining
+from gamformula.models.elastic_net.record import SCHEMA
 from gamformula.models.output import as_pandas
 from gamformula.parallel import split_rows
 from gamformula.report.net_summary import NetSummary
@@ -42,6 +43,8 @@ class NetFit(Result[NetModel, NetTraining]):
     warnings : tuple of str
         The warnings that the fit gave.
     """
+
+    _schema = SCHEMA
 
     def __init__(self, model: NetModel, training: NetTraining | None) -> None:
         super().__init__(model, training)

@@ -13,12 +13,13 @@ from gamformula.formula.rows import Use
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
 from gamformula.linalg import Array
+from gamformula.models.loess.model import LoessModel
 from gamformula.models.loess.numerics import regression
 from gamformula.models.loess.numerics.kernels import KERNELS
 from gamformula.models.loess.numerics.regression import LoessControl, Smooth
 from gamformula.models.loess.numerics.sources import Sites
 from gamformula.models.loess.numerics.span import choose_span
-from gamformula.models.loess.result import LoessFit, LoessModel, LoessTraining
+from gamformula.models.loess.result import LoessFit, LoessTraining
 from gamformula.threads import numerics
 
 __all__ = ["LoessFit", "loess", "lowess"]

@@ -12,38 +12,14 @@ from gamformula.formula.curves import warn_if_outside
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import NewRows, Rows
 from gamformula.linalg import Array
-from gamformula.models.loess.numerics.regression import LoessControl, Smooth, interval_df
-from gamformula.models.loess.numerics.sources import Sites
+from gamformula.models.loess.model import LoessModel
+from gamformula.models.loess.numerics.regression import interval_df
+from gamformula.models.loess.record import SCHEMA
 from gamformula.models.output import as_pandas, critical_value, with_errors
 from gamformula.models.smoother import Smoother
 from gamformula.report.document import Block, Paragraph, Report, footnotes
 from gamformula.report.numbers import significant
 from gamformula.threads import numerics
-
-
-@dataclass(frozen=True)
-class LoessModel:
-    """All that prediction and the summary need. A local regression keeps its predictors and sums of its rows.
-
-    `smooth` is a fit of ``y - level`` on ``(x - centre) / divisors``, with weights ``weights / weight_unit``.
-    """
-
-    kind: str
-    formula: str
-    recipe: Recipe
-    settings: LoessControl
-    span_chosen: bool
-    normalize: bool
-    centre: Array
-    divisors: Array
-    ranges: Array
-    level: float
-    weight_unit: float
-    sites: Sites
-    weights: Array
-    smooth: Smooth
-    missing: int
-    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -113,6 +89,8 @@ class LoessFit(Smoother[LoessModel, LoessTraining]):
     warnings : tuple of str
         The warnings that the fit gave.
     """
+
+    _schema = SCHEMA
 
     def __init__(self, model: LoessModel, training: LoessTraining | None) -> None:
         super().__init__(model, training)

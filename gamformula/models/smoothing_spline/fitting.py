@@ -12,10 +12,11 @@ from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
+from gamformula.models.smoothing_spline.model import SplineModel
 from gamformula.models.smoothing_spline.numerics import search
 from gamformula.models.smoothing_spline.numerics.criteria import Pooled
 from gamformula.models.smoothing_spline.numerics.smoother import Spline
-from gamformula.models.smoothing_spline.result import SplineFit, SplineModel, SplineSummary, SplineTraining
+from gamformula.models.smoothing_spline.result import SplineFit, SplineSummary, SplineTraining
 from gamformula.threads import numerics
 
 __all__ = ["SplineFit", "SplineSummary", "smooth_spline"]

@@ -13,34 +13,11 @@ from gamformula.formula.rows import NewRows, Rows
 from gamformula.linalg import Array
 from gamformula.models.output import as_pandas, critical_value, with_errors
 from gamformula.models.smoother import Smoother
-from gamformula.models.smoothing_spline.numerics.smoother import Spline
+from gamformula.models.smoothing_spline.model import SplineModel
+from gamformula.models.smoothing_spline.record import SCHEMA
 from gamformula.report.document import Block, Paragraph, Report, footnotes
 from gamformula.report.numbers import significant
 from gamformula.threads import numerics
-
-
-@dataclass(frozen=True)
-class SplineModel:
-    """All that prediction and the summary need.
-
-    `spline` is the fit of ``y - centre`` with weights ``weights / weight_unit``. `given` names the
-    argument that fixed the smoothness, if one did.
-    """
-
-    formula: str
-    recipe: Recipe
-    spline: Spline
-    centre: float
-    weight_unit: float
-    method: str
-    given: str | None
-    nobs: int
-    edf: float
-    residual_df: float
-    scale: float
-    score: float
-    missing: int
-    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -112,6 +89,8 @@ class SplineFit(Smoother[SplineModel, SplineTraining]):
     warnings : tuple of str
         The warnings that the fit gave.
     """
+
+    _schema = SCHEMA
 
     def __init__(self, model: SplineModel, training: SplineTraining | None) -> None:
         super().__init__(model, training)

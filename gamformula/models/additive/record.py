@@ -1,0 +1,150 @@
+"""The record of a gam, lm or glm, and its check values."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+
+import numpy as np
+
+from gamformula.formula.rows import Rows
+from gamformula.inference.statistics import Statistics
+from gamformula.linalg import Array
+from gamformula.matrix import Symmetric
+from gamformula.models.additive.derived import Stored
+from gamformula.models.additive.model import Model
+from gamformula.storage.checks import family_checks, shares, synthetic_rows
+from gamformula.storage.design import read_design, smooth_ranges, write_design
+from gamformula.storage.formula_checks import formula_checks
+from gamformula.storage.matrices import read_posterior, read_symmetric, write_posterior, write_symmetric
+from gamformula.storage.recipe import read_recipe, write_recipe
+from gamformula.storage.records import (
+    Check,
+    Entries,
+    Env,
+    Record,
+    Schema,
+    optional,
+    read_entries,
+    write_entries,
+)
+from gamformula.storage.values import read_value, write_value
+
+_TERM_TOLERANCE = 1e-4  # a large thin plate spline of a skewed covariate differs by 2e-6 between BLAS builds
+_MODEL = {
+    "function": "kind",
+    "formula": "formula",
+    "rho": "rho",
+    "rho_estimated": "rho_estimated",
+    "separated": "separated",
+    "remarks": "remarks",
+    "warnings": "warnings",
+}
+_STATISTICS = {
+    "nobs": "nobs",
+    "missing": "missing",
+    "edf": "edf",
+    "scale": "scale",
+    "scale_known": "scale_known",
+    "deviance": "deviance",
+    "null_deviance": "null_deviance",
+    "null_df": "null_df",
+    "loglik": "loglik",
+    "r_squared_adj": "r_squared_adj",
+    "method": "method",
+    "score": "score",
+    "converged": "converged",
+    "iterations": "iterations",
+    "response_moments": "response_digest",
+    "residual_quantiles": "residual_quantiles",
+}
+
+
+def _write(parts: tuple[Model, Stored]) -> Entries:
+    model, derived = parts
+    components = None
+    if derived.component_errors is not None:
+        scale, log_errors = derived.component_errors
+        components = {"scale": scale, "log_errors": log_errors}
+    return {
+        **write_entries(model, _MODEL),
+        "family": write_value(model.family),
+        "recipe": write_recipe(model.recipe),
+        "design": write_design(model.design),
+        "estimates": write_posterior(model.posterior),
+        "statistics": write_entries(model.statistics, _STATISTICS),
+        "corrected_covariance": optional(write_symmetric, derived.corrected_covariance),
+        "variance_components": components,
+        "gram": write_symmetric(derived.gram),
+        "parametric_ranges": list(derived.ranges.items()),
+        "parametric_means": list(derived.margins.items()),
+    }
+
+
+def _read(record: Record, env: Env) -> tuple[Model, Stored]:
+    design = read_design(record["design"], env)
+    model = Model(
+        **read_entries(record, _MODEL),
+        family=read_value(record["family"], env),
+        recipe=read_recipe(record["recipe"], env),
+        design=design,
+        posterior=read_posterior(record["estimates"], design.penalty),
+        statistics=Statistics(**read_entries(record["statistics"], _STATISTICS)),
+    )
+    derived = Stored(
+        corrected_covariance=optional(read_symmetric, record["corrected_covariance"]),
+        component_errors=optional(
+            lambda own: (own["scale"], own["log_errors"]), record["variance_components"]
+        ),
+        gram=read_symmetric(record["gram"]),
+        ranges=dict(record["parametric_ranges"]),
+        margins=dict(record["parametric_means"]),
+    )
+    return model, derived
+
+
+def _checks(parts: tuple[Model, Stored]) -> Iterator[Check]:
+    model, derived = parts
+    mean, spread, _ = model.statistics.response_digest
+    yield from formula_checks(model.recipe)
+    yield from family_checks(model.family, mean, spread)
+
+    design, posterior = model.design, model.posterior
+    ranges = derived.ranges | smooth_ranges(design)
+    rows = synthetic_rows(model.recipe, ranges)
+    nudged_rows = synthetic_rows(model.recipe, ranges, nudged=True)
+    probe = (
+        shares(len(posterior.coefficients)) - 0.3
+    )  # made-up coefficients, since a term's own may all be zero
+    functions = {
+        f"the term {source.labels[0]}": partial(_predictors, model, source.labels, probe)
+        for source in design.layout.sources
+        if source.labels
+    }
+    functions["the linear predictor"] = partial(_fitted_predictors, model)
+    for name, function in functions.items():
+        yield Check(name, partial(function, rows), _TERM_TOLERANCE, partial(function, nudged_rows))
+
+    yield Check("the penalty", lambda: posterior.total_penalty.roughness(probe))
+    yield Check("the information", partial(_quadratic_form, posterior.information, probe))
+    if derived.corrected_covariance is not None:
+        yield Check("the corrected covariance", partial(_quadratic_form, derived.corrected_covariance, probe))
+
+
+def _predictors(model: Model, labels: Collection[str], coefficients: Array, rows: Rows) -> Array:
+    """Return what some terms add to each linear predictor, shape (K, n)."""
+    return model.design.layout.products(rows, model.design.to_columns @ coefficients, labels).T
+
+
+def _fitted_predictors(model: Model, rows: Rows) -> Array:
+    coefficients = model.posterior.coefficients
+    eta = _predictors(model, model.design.layout.labels, coefficients, rows)
+    return np.append(
+        eta, np.abs(coefficients).max(initial=0)
+    )  # large coefficients that cancel widen the tolerance
+
+
+def _quadratic_form(matrix: Symmetric, vector: Array) -> Array:
+    """Return vᵀMv, and the part of it that comes from the diagonal, in which nothing cancels."""
+    return np.array([vector @ (matrix @ vector), matrix.diagonal() @ vector**2])
+
+
+SCHEMA = Schema("additive", _write, _read, _checks)

@@ -1,0 +1,30 @@
+"""A smoothing spline as plain data."""
+
+from dataclasses import dataclass
+
+from gamformula.formula.recipe import Recipe
+from gamformula.models.smoothing_spline.numerics.smoother import Spline
+
+
+@dataclass(frozen=True)
+class SplineModel:
+    """All that prediction and the summary need.
+
+    `spline` is the fit of ``y - centre`` with weights ``weights / weight_unit``. `given` names the
+    argument that fixed the smoothness, if one did.
+    """
+
+    formula: str
+    recipe: Recipe
+    spline: Spline
+    centre: float
+    weight_unit: float
+    method: str
+    given: str | None
+    nobs: int
+    edf: float
+    residual_df: float
+    scale: float
+    score: float
+    missing: int
+    warnings: tuple[str, ...]

@@ -1,0 +1,60 @@
+"""The record of a smoothing spline, and its check values."""
+
+from collections.abc import Iterator
+
+from gamformula.models.smoothing_spline.model import SplineModel
+from gamformula.models.smoothing_spline.numerics.smoother import Spline
+from gamformula.storage.checks import POINTS, shares
+from gamformula.storage.formula_checks import formula_checks
+from gamformula.storage.recipe import read_recipe, write_recipe
+from gamformula.storage.records import Check, Entries, Env, Record, Schema, read_entries, write_entries
+
+_MODEL = {
+    "formula": "formula",
+    "response_centre": "centre",
+    "weight_unit": "weight_unit",
+    "method": "method",
+    "fixed_by": "given",
+    "nobs": "nobs",
+    "edf": "edf",
+    "residual_df": "residual_df",
+    "scale": "scale",
+    "score": "score",
+    "missing": "missing",
+    "warnings": "warnings",
+}
+_SPLINE = {
+    "knots": "knots",
+    "weights": "weights",
+    "lam": "lam",
+    "values": "values",
+    "slopes": "slopes",
+    "curvatures": "curvatures",
+}
+
+
+def _write(model: SplineModel) -> Entries:
+    return {
+        **write_entries(model, _MODEL),
+        **write_entries(model.spline, _SPLINE),
+        "recipe": write_recipe(model.recipe),
+    }
+
+
+def _read(record: Record, env: Env) -> SplineModel:
+    return SplineModel(
+        **read_entries(record, _MODEL),
+        spline=Spline(**read_entries(record, _SPLINE)),
+        recipe=read_recipe(record["recipe"], env),
+    )
+
+
+def _checks(model: SplineModel) -> Iterator[Check]:
+    yield from formula_checks(model.recipe)
+    first, last = model.spline.knots[[0, -1]]
+    x = first + (last - first) * shares(POINTS)
+    yield Check("the spline", lambda: model.spline.evaluate(x))
+    yield Check("the spline's slope", lambda: model.spline.evaluate(x, 1))
+
+
+SCHEMA = Schema("smoothing spline", _write, _read, _checks)

@@ -1,0 +1,184 @@
+"""The record of a design: the sources of a model's columns, and its terms."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gamformula.design.columns import Columns, PenalisedColumns
+from gamformula.design.functional import FunctionalColumns
+from gamformula.design.grouped import GroupedColumns
+from gamformula.design.layout import Layout
+from gamformula.design.parametric import ParametricColumns
+from gamformula.design.smooth import By, RandomColumns, SmoothColumns
+from gamformula.design.terms import Design, Term
+from gamformula.linalg import Array
+from gamformula.matrix import Transform
+from gamformula.storage.matrices import read_penalty, write_penalty
+from gamformula.storage.recipe import read_coded_term, write_coded_term
+from gamformula.storage.records import (
+    Entries,
+    Env,
+    Record,
+    SchemaError,
+    optional,
+    read_entries,
+    write_entries,
+)
+from gamformula.storage.values import read_value, write_value
+
+_TERM = {
+    "label": "label",
+    "source": "source",
+    "coefficient_names": "names",
+    "aliased": "aliased",
+    "public_to_columns": "from_public",
+    "internal_to_columns": "to_columns",
+    "internal_to_public": "to_public",
+    "unpenalised": "free",
+}
+_BY = {"variable": "key", "smooth_label": "label", "levels": "levels", "skipped": "skipped"}
+_PARAMETRIC = {"centre": "centre", "triangle": "triangle", "aliased": "aliased"}
+_SMOOTH = {
+    "labels": "labels",
+    "variables": "keys",
+    "ranges": "ranges",
+    "level_ranges": "level_ranges",
+    "points_repeat": "repeats",
+}
+_RANDOM = {"labels": "labels", "variables": "keys", "level_counts": "sizes"}
+_GROUPED = {**_RANDOM, "ranges": "ranges", "sum_to_zero": "zero_sum"}
+
+
+def write_design(design: Design) -> Entries:
+    """Return the record of a design."""
+    return {
+        **_write_layout(design.layout),
+        "terms": [write_entries(term, _TERM) for term in design.terms],
+        "penalty": write_penalty(design.penalty),
+        "smoothing_parameters": list(design.sp.items()),
+        "sp_unit": design.sp_unit,
+        "aliases": design.aliases,
+        "log_volume": design.log_volume,
+    }
+
+
+def read_design(record: Record, env: Env) -> Design:
+    """Undo `write_design`."""
+    terms = tuple(Term(**read_entries(term, _TERM)) for term in record["terms"])
+    spans = Transform(tuple(term.to_public for term in terms)).spans
+    return Design(
+        layout=_read_layout(record, env),
+        terms=terms,
+        penalty=read_penalty(record["penalty"], [internal for _, internal in spans]),
+        sp=dict(record["smoothing_parameters"]),
+        aliases=record["aliases"],
+        log_volume=record["log_volume"],
+        sp_unit=record["sp_unit"],
+    )
+
+
+def smooth_ranges(design: Design) -> dict[str, Array]:
+    """Return the smallest and largest training value of each variable that a basis takes."""
+    ranges: dict[str, Array] = {}
+    for source in design.layout.sources:
+        if isinstance(source, PenalisedColumns) and source.curve:
+            ranges |= zip(source.curve.keys, source.curve.ranges.T, strict=True)
+    return ranges
+
+
+def _write_layout(layout: Layout) -> Entries:
+    pairs = zip(layout.sources, layout.predictors, strict=True)
+    return {
+        "sources": [{**_write_source(source), "predictor": predictor} for source, predictor in pairs],
+        "last_source": layout.eliminated,
+        "later_offsets": layout.offsets,
+    }
+
+
+def _read_layout(record: Record, env: Env) -> Layout:
+    return Layout(
+        sources=tuple(_read_source(source, env) for source in record["sources"]),
+        predictors=tuple(source["predictor"] for source in record["sources"]),
+        eliminated=record["last_source"],
+        offsets=record["later_offsets"],
+    )
+
+
+def _write_source(source: Columns) -> Entries:
+    name = {known.kind: name for name, known in SOURCES.items()}[type(source)]
+    return {"kind": name, **SOURCES[name].write(source)}
+
+
+def _read_source(record: Record, env: Env) -> Columns:
+    if record["kind"] not in SOURCES:
+        raise SchemaError(f"{record.place} has the unknown kind {record['kind']!r}")
+    return SOURCES[record["kind"]].read(record, env)
+
+
+def _write_by(by: By) -> Entries:
+    return write_entries(by, _BY)
+
+
+def _read_by(record: Record) -> By:
+    return By(**read_entries(record, _BY))
+
+
+def _write_parametric(source: ParametricColumns) -> Entries:
+    return {"terms": [write_coded_term(term) for term in source.terms], **write_entries(source, _PARAMETRIC)}
+
+
+def _read_parametric(record: Record, env: Env) -> ParametricColumns:
+    terms = tuple(read_coded_term(term) for term in record["terms"])
+    return ParametricColumns(terms=terms, **read_entries(record, _PARAMETRIC))
+
+
+def _write_smooth(source: SmoothColumns) -> Entries:
+    by = optional(_write_by, source.by)
+    return {**write_entries(source, _SMOOTH), "by": by, "basis": write_value(source.basis)}
+
+
+def _read_smooth(record: Record, env: Env) -> SmoothColumns:
+    by = optional(_read_by, record["by"])
+    return SmoothColumns(**read_entries(record, _SMOOTH), by=by, basis=read_value(record["basis"], env))
+
+
+def _write_functional(source: FunctionalColumns) -> Entries:
+    return _write_smooth(source.smooth)
+
+
+def _read_functional(record: Record, env: Env) -> FunctionalColumns:
+    return FunctionalColumns(_read_smooth(record, env))
+
+
+def _write_random(source: RandomColumns) -> Entries:
+    return {**write_entries(source, _RANDOM), "by": optional(_write_by, source.by)}
+
+
+def _read_random(record: Record, env: Env) -> RandomColumns:
+    return RandomColumns(**read_entries(record, _RANDOM), by=optional(_read_by, record["by"]))
+
+
+def _write_grouped(source: GroupedColumns) -> Entries:
+    by = optional(_write_by, source.by)
+    return {**write_entries(source, _GROUPED), "by": by, "basis": write_value(source.inner)}
+
+
+def _read_grouped(record: Record, env: Env) -> GroupedColumns:
+    by = optional(_read_by, record["by"])
+    return GroupedColumns(**read_entries(record, _GROUPED), by=by, inner=read_value(record["basis"], env))
+
+
+class SourceSchema(NamedTuple):
+    """A class of sources, and the functions that write and read its record."""
+
+    kind: type
+    write: Callable[[Any], Entries]
+    read: Callable[[Record, Env], Columns]
+
+
+SOURCES = {
+    "parametric": SourceSchema(ParametricColumns, _write_parametric, _read_parametric),
+    "smooth": SourceSchema(SmoothColumns, _write_smooth, _read_smooth),
+    "functional": SourceSchema(FunctionalColumns, _write_functional, _read_functional),
+    "random": SourceSchema(RandomColumns, _write_random, _read_random),
+    "grouped": SourceSchema(GroupedColumns, _write_grouped, _read_grouped),
+}

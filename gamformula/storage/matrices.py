@@ -1,0 +1,82 @@
+"""Records of symmetric matrices, of the penalty and of the posterior."""
+
+from collections.abc import Sequence
+
+from gamformula.fit.penalty import Penalty
+from gamformula.fit.smoothing_penalty import SmoothingPenalty
+from gamformula.inference.posterior import Posterior
+from gamformula.matrix import Bordered, Full, LowRank, Symmetric
+from gamformula.storage.records import Entries, Record
+
+
+def write_symmetric(matrix: Symmetric) -> Entries:
+    """Describe a matrix as dense, or as [[corner, borderᵀ], [border, diag(blocks) + left rightᵀ]]."""
+    if not isinstance(matrix, Bordered):
+        return {"dense": matrix.toarray()}
+    rest = matrix.tail
+    return {
+        "corner": matrix.head,
+        "border": matrix.side,
+        "blocks": rest.blocks,
+        "left": rest.left,
+        "right": rest.right,
+    }
+
+
+def read_symmetric(record: Record) -> Symmetric:
+    """Undo `write_symmetric`."""
+    if "dense" in record:
+        return Full(record["dense"])
+    rest = LowRank(blocks=record["blocks"], left=record["left"], right=record["right"])
+    return Bordered(record["corner"], record["border"], rest)
+
+
+def write_penalty(penalty: SmoothingPenalty) -> Entries:
+    """Describe S = Dᵀ diag(fixed_weights + λᵀ weights) D, where D stacks the identity on the extra directions."""
+    coupled = [
+        {"directions": [rows.start, rows.stop], "coefficients": [columns.start, columns.stop]}
+        for rows, columns in penalty.coupled
+    ]
+    return {
+        "weights": penalty.weights,
+        "fixed_weights": penalty.fixed,
+        "extra_directions": penalty.extra,
+        "coupled": coupled,
+        "inequalities": penalty.cone,
+    }
+
+
+def read_penalty(record: Record, terms: Sequence[slice]) -> SmoothingPenalty:
+    """Undo `write_penalty`, given the places of each term's coefficients."""
+    coupled = tuple((slice(*own["directions"]), slice(*own["coefficients"])) for own in record["coupled"])
+    return SmoothingPenalty(
+        weights=record["weights"],
+        fixed=record["fixed_weights"],
+        extra=record["extra_directions"],
+        coupled=coupled,
+        cone=record["inequalities"],
+        terms=tuple(terms),
+    )
+
+
+def write_posterior(posterior: Posterior) -> Entries:
+    """Return the record of the estimates. Their penalty is in the design's record."""
+    return {
+        "coefficients": posterior.coefficients,
+        "information": write_symmetric(posterior.information),
+        "log_sp": posterior.log_sp,
+        "scale": posterior.scale,
+        "binding": posterior.binding,
+    }
+
+
+def read_posterior(record: Record, penalty: Penalty) -> Posterior:
+    """Undo `write_posterior`."""
+    return Posterior(
+        coefficients=record["coefficients"],
+        information=read_symmetric(record["information"]),
+        penalty=penalty,
+        log_sp=record["log_sp"],
+        scale=record["scale"],
+        binding=record["binding"],
+    )

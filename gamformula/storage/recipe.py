@@ -1,0 +1,92 @@
+"""The record of a recipe: how a table becomes a model's variables."""
+
+from gamformula.formula.coding import CodedTerm, Part
+from gamformula.formula.conventions import Conventions
+from gamformula.formula.parse import parse_formula
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Use
+from gamformula.formula.syntax import Name, Node
+from gamformula.storage.records import Entries, Env, Record, read_entries, write_entries
+from gamformula.storage.values import read_value, write_value
+
+_CONVENTIONS = {
+    "numbers": "numbers",
+    "dates": "dates",
+    "levels": "levels",
+    "operators": "operators",
+    "round": "round",
+    "log": "log",
+    "factor": "factor",
+}
+_PART = {"variable": "key", "coding": "contrast", "size": "size"}
+
+
+def write_recipe(recipe: Recipe) -> Entries:
+    """Return the record of a recipe."""
+    variables = [
+        {
+            "name": key,
+            "expression": _text(use.node),
+            "role": use.role,
+            "levels": recipe.levels.get(key),
+            "width": recipe.widths.get(key, 1),
+        }
+        for key, use in recipe.uses.items()
+    ]
+    return {
+        "columns": [
+            {"name": name, "unit": unit, "stored_as": recipe.kinds[name]}
+            for name, unit in recipe.units.items()
+        ],
+        "time_zones": list(recipe.zones.items()),
+        "variables": variables,
+        "offsets": [_text(node) for node in recipe.offsets],
+        "offset_argument": recipe.offset_argument,
+        "weights_argument": recipe.weights_argument,
+        "env": [[name, write_value(value, name)] for name, value in recipe.env.items()],
+        "learned": [[label, write_value(state)] for label, state in recipe.states.items()],
+        "conventions": write_entries(recipe.conventions, _CONVENTIONS),
+    }
+
+
+def read_recipe(record: Record, env: Env) -> Recipe:
+    """Undo `write_recipe`."""
+    variables = {variable["name"]: variable for variable in record["variables"]}
+    columns = {column["name"]: column for column in record["columns"]}
+    return Recipe(
+        uses={key: Use(_node(own["expression"]), own["role"]) for key, own in variables.items()},
+        levels={key: own["levels"] for key, own in variables.items() if own["levels"] is not None},
+        widths={key: own["width"] for key, own in variables.items() if own["width"] > 1},
+        offsets=tuple(_node(text) for text in record["offsets"]),
+        offset_argument=record["offset_argument"],
+        weights_argument=record["weights_argument"],
+        units={name: column["unit"] for name, column in columns.items()},
+        kinds={name: column["stored_as"] for name, column in columns.items()},
+        zones=dict(record["time_zones"]),
+        env=dict(read_value(record["env"], env)),
+        states=dict(read_value(record["learned"], env)),
+        conventions=Conventions(**read_entries(record["conventions"], _CONVENTIONS)),
+    )
+
+
+def write_coded_term(term: CodedTerm) -> Entries:
+    """Return the record of a parametric term."""
+    parts = [write_entries(part, _PART) for part in term.parts]
+    return {"label": term.label, "parts": parts, "column_names": term.names}
+
+
+def read_coded_term(record: Record) -> CodedTerm:
+    """Undo `write_coded_term`."""
+    parts = tuple(Part(**read_entries(part, _PART)) for part in record["parts"])
+    return CodedTerm(label=record["label"], parts=parts, names=record["column_names"])
+
+
+def _text(node: Node) -> str:
+    """Return an expression as it was written, since its label rounds numbers."""
+    if isinstance(node, Name):
+        return node.label  # one that "." stands for is not in the source
+    return node.source[node.start : node.end]
+
+
+def _node(text: str) -> Node:
+    return parse_formula(f"~ {text}")[1]
