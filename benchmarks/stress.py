@@ -100,10 +100,11 @@ def verdict(fit, twin, case):
 def is_comparable(case):
     """Whether both programs take the model as written, and minimise the same function.
 
-    Some bases, nested terms and kernels on over 2000 points involve arbitrary choices.
+    Some bases, nested terms and kernels on over 2000 points involve arbitrary choices. On a covariate
+    with a long tail, mgcv's `ds` fit changes with the units.
     """
     formula, options = case.formulas[0], case.options
-    own = ('"cs"', "hour", "shape=", '"so"', '"mrf"', '"fs"', "t2(", "te(x0", "curve", "sp=", "ns(")
+    own = ('"cs"', '"ds"', "hour", "shape=", '"so"', '"mrf"', '"fs"', "t2(", "te(x0", "curve", "sp=", "ns(")
     kernels = len(case.data) > 2000
     plain = set(options) <= {"weights", "link", "method", "select"} and options["method"] != "NCV"
     return case.family in LINKS and plain and not kernels and not any(mark in formula for mark in own)

@@ -43,10 +43,11 @@ def test_dask(formula):
     assert_same_on_dask(formula, simulated())
 
 
-def test_block_elimination_changes_nothing(monkeypatch):
-    dense = gf.gam(FS, simulated())
+@pytest.mark.parametrize("others", ["", ' + s(g, bs="re") + s(z, g, bs="re")'])
+def test_block_elimination_changes_nothing(others, monkeypatch):
+    dense = gf.gam(FS + others, simulated())
     monkeypatch.setattr("gamformula.matrix.pattern._SMALLEST_TAIL", 10)
-    blocks = gf.gam(FS, simulated())
+    blocks = gf.gam(FS + others, simulated())
     assert blocks._model.design.layout.pattern.level_width == 5
     assert_same_fit(blocks, dense)
     close(blocks.summary().smooths, dense.summary().smooths, 1e-4, 1e-8)

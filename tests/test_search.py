@@ -1,5 +1,6 @@
 """The search reaches the best optimum from any start, on covariates as skewed as incomes."""
 
+from dataclasses import replace
 from functools import partial
 
 import audit
@@ -151,7 +152,6 @@ def nothing(*arguments):
 @pytest.mark.parametrize(
     ("owner", "move", "off", "model"),
     [
-        (basins, "_nearest_fall", lambda *arguments: None, random_case(810, (60, 1500)).shuffled().fit),
         (basins, "_together", nothing, random_case(678, (60, 1500)).fit),
         (basins, "_trades", nothing, random_case(1776, (60, 1500)).fit),
         (basins, "_swaps", nothing, partial(overlapping, 4)),
@@ -170,6 +170,15 @@ def test_each_kind_of_restart_finds_an_optimum_that_the_others_miss(owner, move,
     fit = quietly(model)
     monkeypatch.setattr(owner, move, off)
     assert audit.shortfall(quietly(model), fit) > 0.5
+
+
+def test_probing_a_steep_fall_makes_the_optimum_independent_of_row_order(monkeypatch):
+    case = random_case(810, (60, 1500))
+    orders = [replace(case, data=case.data.sample(frac=1, random_state=seed)) for seed in range(6)]
+    best = quietly(case.fit)
+    assert all(abs(audit.shortfall(quietly(order.fit), best)) < audit.MARGIN for order in orders)
+    monkeypatch.setattr(basins, "_nearest_fall", lambda *arguments: None)
+    assert any(audit.shortfall(quietly(order.fit), best) > 0.5 for order in orders)
 
 
 def test_a_rival_that_separates_a_few_rows_is_passed_over(monkeypatch):
