@@ -46,4 +46,4 @@ nav:
       - Checking a model: vignettes/checking.py
       - Insurance: vignettes/insurance.py
       - Groups and time series: vignettes/hierarchical.py
-  - Reference: [api.md, methods.md, performance.md, contributing.md]
+  - Reference: [api.md, methods.md, performance.md, format.md, contributing.md]
