@@ -220,3 +220,23 @@ def test_a_covariate_may_share_a_name_with_the_band(frame):
 def test_mistakes_are_named(fit, call, message):
     with pytest.raises((gf.FormulaError, gf.DataError), match=message):
         call(fit)
+
+
+def test_the_band_of_a_difference_smooth_closes_at_its_point_constraint(frame):
+    fit = gf.gam("y ~ g + s(x) + s(x, by=ordered(g), pc=0.3)", frame)
+    close(fit.effect(fit.summary().smooths.index[-1], 0.3)[BAND], 0, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("terms", "centred"),
+    [
+        ("s(x) + s(z) + ti(x, z)", True),
+        ("s(x) + s(near) + ti(x, near)", False),
+        ("s(x, id=1) + s(z, id=1)", True),
+        ("s(x, id=1) + s(far, id=1)", False),
+    ],
+)
+def test_a_term_that_is_centred_indirectly_gets_the_mean_only_if_its_own_is_near_zero(frame, terms, centred):
+    fit = gf.gam(f"y ~ {terms}", frame.assign(near=frame["x"] + 0.3 * frame["z"], far=frame["z"] + 2))
+    widened, plain = (fit.effect(fit.summary().smooths.index[-1], with_mean=flag) for flag in (True, False))
+    assert widened.equals(plain) != centred

@@ -74,9 +74,17 @@ def test_partial_residuals_add_the_residual_to_the_term(fit, frame):
     close(points.get_offsets().T, [frame.x, fit.predict(type="terms")["s(x)"] + fit.residuals()], atol=1e-9)
 
 
-def test_a_polynomial_is_drawn_against_its_argument(frame):
-    (points,) = marked(gf.lm("y ~ poly(x, 3)", frame).plot(residuals=True).axes[0], "residuals")
-    close(points.get_offsets()[:, 0], frame.x, atol=1e-4)
+@pytest.mark.parametrize(
+    "term", ["poly(x, 3)", "poly(x, 1)", "poly(x, 2, raw=TRUE)", "bs(x, 5)", "ns(x, 1)", "ns(df=3, x=x)"]
+)
+def test_a_polynomial_or_spline_is_drawn_against_its_argument(frame, term):
+    (points,) = marked(gf.lm(f"y ~ {term}", frame).plot(residuals=True).axes[0], "residuals")
+    assert np.array_equal(points.get_offsets()[:, 0], frame.x)
+
+
+def test_a_polynomial_surface_is_drawn_against_both_its_arguments(frame):
+    (dots,) = marked(gf.lm("y ~ poly(u, v, degree=2)", frame).plot().axes[0], "rug")
+    assert set(map(tuple, dots.get_xydata())) <= set(zip(frame.u, frame.v, strict=True))
 
 
 def test_a_loaded_model_has_no_rugs_or_masks(fit, tmp_path):

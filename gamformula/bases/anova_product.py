@@ -61,6 +61,12 @@ class AnovaProduct(TensorProduct):
             names=tuple(penalised),
         )
 
+    def penalty_names(self) -> tuple[str, ...]:
+        return self.names
+
+    def penalty_margins(self) -> list[int]:
+        return Basis.penalty_margins(self)  # no penalty belongs to one margin
+
     def row_sums(self, x: Array) -> Array:
         return Basis.row_sums(self, x)  # some products may be left out
 

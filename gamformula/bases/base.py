@@ -197,6 +197,9 @@ class Basis(ABC):
     sized_by_part: ClassVar[bool] = False  # `k` may be several numbers, which it is given as `xt["k"]`
     categorical: ClassVar[bool] = False  # its covariate is a factor
     isotropic: ClassVar[bool] = False  # it measures distance across its covariates
+    multiplies_others: ClassVar[bool] = False  # as a margin, it gives each level a copy of the other margins
+    upright_first: ClassVar[bool] = False  # a map of it has the first covariate upright, as latitude is
+    sampled_norm: ClassVar[bool] = False  # a sample of very many points on a line serves to scale its penalty
     values_at_knots: ClassVar[bool] = False  # a tensor product can use its coefficients as they are
     even_knots: ClassVar[bool] = False  # its resolution ignores where the data lies
     plain_state: ClassVar[bool] = True  # so it can be saved
@@ -216,8 +219,9 @@ class Basis(ABC):
 
     def __init_subclass__(cls) -> None:
         """Withdraw inherited shortcuts from a subclass that has other columns."""
-        for name in {"combine", "row_sums", "axes"} - set(vars(cls)) if "evaluate" in vars(cls) else ():
-            setattr(cls, name, getattr(Basis, name))
+        if "evaluate" in vars(cls):
+            for name in {"combine", "row_sums", "axes", "spline_pieces"} - set(vars(cls)):
+                setattr(cls, name, getattr(Basis, name))
 
     @classmethod
     @abstractmethod
@@ -260,6 +264,25 @@ class Basis(ABC):
     def axes(self) -> tuple[Piecewise, ...]:
         """Return a spline of few pieces for each covariate, if the columns are the products of such."""
         return ()
+
+    def spline_pieces(self) -> Piecewise | None:
+        """Return the columns as piecewise polynomials, if they are. A shape constraint needs them.
+
+        This is asked only of a basis of one covariate, which the pieces may shift.
+        """
+        return None
+
+    def knot_values(self) -> Array:
+        """Return the values of its one covariate at which it has knots, if that is known."""
+        return np.ravel([axis.breaks for axis in self.axes()])
+
+    def penalty_names(self) -> tuple[str, ...]:
+        """Return what follows a term's label in the names of the penalties, unless they are numbered."""
+        return ()
+
+    def penalty_margins(self) -> list[int]:
+        """Return, for each penalty, the place of the margin whose `fx` removes it."""
+        return [0] * len(self.roots)
 
     @property
     def size(self) -> int:
@@ -309,9 +332,9 @@ class Basis(ABC):
         """Say for each covariate whether it has values beyond the data, as a cycle or a factor has not."""
         return [not (self.cyclic or self.categorical)] * covariates
 
-    def covariate_bases(self, covariates: int) -> list["Basis"]:
-        """Return the basis that takes each covariate: this one, or one of its margins."""
-        return [self] * covariates
+    def margin_places(self, covariates: int) -> list[tuple["Basis", slice]]:
+        """Return its margins, or else itself, each with the places of the covariates that it takes."""
+        return [(self, slice(0, covariates))]
 
     def outside(self, x: Array) -> Array:
         """Mark the points, of shape (n, d), that are not in the domain. `evaluate` means nothing there."""

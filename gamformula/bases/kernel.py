@@ -38,6 +38,7 @@ class KernelBasis(Basis):
     polynomial_scales: Array
 
     isotropic = True
+    sampled_norm = True
     extras = ("max.knots",)
     title: ClassVar[str]  # for messages
     record_entries: ClassVar = {
@@ -163,6 +164,9 @@ class KernelBasis(Basis):
 
         list(parallel.untracked_map(fill, self.blocks(size)))
         return leading_eigenpairs(partial(parallel.product, matrix), size, count)
+
+    def knot_values(self) -> Array:
+        return (self.knots + self.centre).ravel()
 
     def blocks(self, count: int) -> list[slice]:
         """Split rows into runs whose kernel entries fit in cache."""

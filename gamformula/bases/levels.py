@@ -21,6 +21,7 @@ class Levels(Basis):
     numeric: bool = False
 
     categorical = True
+    multiplies_others = True
     values_at_knots = True
     record_entries: ClassVar = {"numeric": "numeric"}
 

@@ -28,6 +28,7 @@ class Sphere(KernelBasis):
     title = "a spline on the sphere"
     isotropic = False  # its covariates are angles, whose spreads need not be alike
     finite_domain = True
+    upright_first = True
     covariate_counts = (2,)
     record_entries: ClassVar = {"kernel": "kind"}
 

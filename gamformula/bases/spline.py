@@ -21,5 +21,8 @@ class Spline(Basis):
     def combine(self, x: Array, coefficients: Array) -> Array:
         return self.pieces.combine(x[:, 0], coefficients)
 
+    def spline_pieces(self) -> Piecewise:
+        return self.pieces
+
     def axes(self) -> tuple[Piecewise, ...]:
         return (self.pieces,)

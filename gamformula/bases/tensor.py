@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import ClassVar, Self
 
 import numpy as np
@@ -58,15 +58,15 @@ class TensorProduct(Basis):
         pairs = zip(self.margins, self.dimensions, strict=True)
         return [flag for margin, dimension in pairs for flag in margin.extrapolates(dimension)]
 
-    def covariate_bases(self, covariates: int) -> list[Basis]:
-        pairs = zip(self.margins, self.dimensions, strict=True)
-        return [margin for margin, dimension in pairs for _ in range(dimension)]
+    def margin_places(self, covariates: int) -> list[tuple[Basis, slice]]:
+        edges = pairwise(accumulate(self.dimensions, initial=0))
+        return [(margin, slice(*ends)) for margin, ends in zip(self.margins, edges, strict=True)]
+
+    def penalty_margins(self) -> list[int]:
+        return [at for at, margin in enumerate(self.margins) for _ in margin.roots]
 
     def _by_margin(self, x: Array) -> list[tuple[Basis, Array]]:
-        ends = accumulate(self.dimensions)
-        return [
-            (m, x[:, end - d : end]) for m, d, end in zip(self.margins, self.dimensions, ends, strict=True)
-        ]
+        return [(margin, x[:, places]) for margin, places in self.margin_places(x.shape[1])]
 
     def outside(self, x: Array) -> Array:
         return np.any([margin.outside(part) for margin, part in self._by_margin(x)], axis=0)

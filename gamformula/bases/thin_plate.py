@@ -92,6 +92,9 @@ class ThinPlate(KernelBasis):
             taylor[:, derivative, power - order] = monomial / self.polynomial_scales[power]
         return Piecewise(knots, taylor)
 
+    def spline_pieces(self) -> Piecewise:
+        return self.pieces
+
     def evaluate(self, x: Array, derivative: int = 0) -> Array:
         if x.shape[1] > 1:
             return super().evaluate(x, derivative)

@@ -90,16 +90,20 @@ def _penalty(terms: Sequence[Term], drafts: Mapping[str, Draft], sp: dict[str, f
     extra = np.zeros((sum(len(directions) for directions, _ in blocks), width))
     weights = np.zeros((len(sp), size + len(extra)))
 
-    row_of, coupled, used = {name: row for row, name in enumerate(sp)}, [], 0
+    row_of = {name: row for row, name in enumerate(sp)}
+    coupled = []
+    used = 0
     for draft, places in penalised:
         directions = places
         if draft.coordinates.extra is not None:
             rows = slice(used, used + len(draft.coordinates.extra))
             extra[rows, places] = draft.coordinates.extra
             coupled.append((rows, places))
-            directions, used = slice(size + rows.start, size + rows.stop), rows.stop
+            directions = slice(size + rows.start, size + rows.stop)
+            used = rows.stop
         weights[[row_of[name] for name in draft.parameters], directions] += draft.coordinates.weights
 
     given = np.array(list(sp.values()), dtype=float)
-    free_weights, fixed = weights[np.isnan(given)], np.nan_to_num(given) @ weights
+    free_weights = weights[np.isnan(given)]
+    fixed = np.nan_to_num(given) @ weights
     return SmoothingPenalty(free_weights, fixed, extra, tuple(coupled), terms=tuple(spans))

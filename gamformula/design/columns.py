@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import reduce
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -19,6 +19,10 @@ from gamformula.design.spec import SmoothSpec
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
 from gamformula.matrix import Matrix
+
+# Whether a term is made to average zero over the rows, the intercept taking up the rest. It is approximate
+# if the constraint is on something else: the sum of the smooths that share an id, or a product's margins.
+Centring = Literal["exact", "approximate", "none"]
 
 
 @dataclass(frozen=True)
@@ -59,12 +63,14 @@ class Parameterisation:
         What follows the term's label in the names of the first penalties. Any others are numbered.
     metric : ndarray, optional
         Maps the columns' coefficients to those whose length measures a function's size, if theirs does not.
+    centring : Centring
     """
 
     from_public: Array | int
     roots: tuple[Array, ...]
     names: tuple[str, ...] = ()
     metric: Array | None = None
+    centring: Centring = "none"
 
 
 class Columns(ABC):

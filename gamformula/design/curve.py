@@ -39,10 +39,7 @@ class Curve:
     @property
     def margins(self) -> list[tuple[Basis, slice]]:
         """The margins of the basis, or else the basis itself, each with the places of its variables."""
-        dimensions = getattr(self.basis, "dimensions", [len(self.keys)])
-        ends = np.cumsum(dimensions).tolist()
-        places = [slice(end - size, end) for size, end in zip(dimensions, ends, strict=True)]
-        return list(zip(getattr(self.basis, "margins", [self.basis]), places, strict=True))
+        return self.basis.margin_places(len(self.keys))
 
     @property
     def boundary(self) -> tuple[Array, ...]:

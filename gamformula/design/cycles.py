@@ -33,9 +33,11 @@ def guessed_cycles(layout: Layout) -> list[GuessedCycle]:
         curve = source.curve
         if curve is None:
             continue
-        for key, margin in zip(curve.keys, curve.basis.covariate_bases(len(curve.keys)), strict=True):
+        for margin, places in curve.margins:
             if margin.period and margin.guessed_range:
-                found.append(GuessedCycle(at, key, margin.period, margin.guessed_range))
+                found += [
+                    GuessedCycle(at, key, margin.period, margin.guessed_range) for key in curve.keys[places]
+                ]
     return found
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gamformula.design.columns import Moments, Parameterisation
+from gamformula.design.columns import Centring, Moments, Parameterisation
 from gamformula.design.coordinates import Coordinates, diagonalise
 from gamformula.design.layout import Layout
 from gamformula.design.spec import SmoothSpec
@@ -20,7 +20,7 @@ class Draft:
 
     Attributes
     ----------
-    from_public, roots, metric
+    from_public, roots, metric, centring
         As for `Parameterisation`.
     parameters : tuple of str
         The name of each penalty's smoothing parameter.
@@ -39,6 +39,7 @@ class Draft:
     dropped: tuple[int, ...] = ()
     allowed: Array | None = None
     metric: Array | None = None
+    centring: Centring = "none"
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -67,6 +68,7 @@ class Draft:
             to_columns=to_columns,
             to_public=to_public,
             free=self.coordinates.free,
+            centring=self.centring,
         )
 
     def without(self, parameters: Sequence[str]) -> "Draft":
@@ -107,7 +109,18 @@ def draft_smooths(
             if len(names) != len(found.roots):
                 raise spec.node.error("smooths that share an id must have the same number of penalties")
             _record_given(sp, names, spec)
-            drafts.append(Draft(label, at, spec, found.from_public, found.roots, names, metric=found.metric))
+            drafts.append(
+                Draft(
+                    label,
+                    at,
+                    spec,
+                    found.from_public,
+                    found.roots,
+                    names,
+                    metric=found.metric,
+                    centring=found.centring,
+                )
+            )
     return drafts, sp
 
 

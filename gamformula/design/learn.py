@@ -10,7 +10,7 @@ import numpy as np
 from gamformula.bases import BASES, Basis, Covariates, Levels, Options
 from gamformula.bases.anova_product import AnovaProduct
 from gamformula.bases.contract import check_contract
-from gamformula.bases.kernel import MAX_KNOTS, KernelBasis, spread_sample
+from gamformula.bases.kernel import MAX_KNOTS, spread_sample
 from gamformula.bases.natural import curve_form, margin_form
 from gamformula.bases.tensor import TensorProduct, as_margin
 from gamformula.data.base import Data
@@ -129,7 +129,7 @@ class Learner:
 
     def _with_norm(self, spec: SmoothSpec, smooth: SmoothColumns) -> SmoothColumns:
         """Scale a kernel's penalty by a sample of very many points on a line, which includes both ends."""
-        if not isinstance(smooth.basis, KernelBasis) or len(smooth.keys) > 1 or smooth.keys[0] in self.knots:
+        if not smooth.basis.sampled_norm or len(smooth.keys) > 1 or smooth.keys[0] in self.knots:
             return smooth
         covariates = self._summary(spec.margins[0].uses)
         if covariates.distinct <= len(covariates.points):

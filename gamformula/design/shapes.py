@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -37,9 +36,9 @@ def with_shapes(design: Design, specs: Mapping[int, SmoothSpec]) -> Design:
         spec = specs[term.source]
         for name in spec.shape:
             order, sign = SHAPES[name]
-            basis = _spline(design.layout.penalised[term.source].curve, spec, order)
-            rows = _distinct(sign * _derivative_bounds(basis.pieces, order) @ as_array(term.to_columns))
-            if order == 1 and np.linalg.matrix_rank(rows, _ROUNDING) < basis.size - 1:
+            pieces, size = _spline(design.layout.penalised[term.source].curve, spec, order)
+            rows = _distinct(sign * _derivative_bounds(pieces, order) @ as_array(term.to_columns))
+            if order == 1 and np.linalg.matrix_rank(rows, _ROUNDING) < size - 1:
                 raise spec.node.error(
                     f"the slope of {term.label} cannot be told apart from other terms, so it cannot be held "
                     f"{name}. Remove the other terms in {spec.covariates[0].node.label}."
@@ -49,15 +48,16 @@ def with_shapes(design: Design, specs: Mapping[int, SmoothSpec]) -> Design:
     return replace(design, penalty=replace(design.penalty, cone=np.vstack(blocks))) if blocks else design
 
 
-def _spline(curve: Curve | None, spec: SmoothSpec, order: int) -> Any:
-    """Return the curve's basis, which must have `pieces` with a derivative of the given order."""
-    if curve is None or not hasattr(curve.basis, "pieces"):
+def _spline(curve: Curve | None, spec: SmoothSpec, order: int) -> tuple[Piecewise, int]:
+    """Return a curve's pieces, which must have a derivative of the given order, and its basis's size."""
+    pieces = curve.basis.spline_pieces() if curve else None
+    if curve is None or pieces is None:
         raise spec.node.error('`shape` needs a spline basis: bs="ps" (the default), "bs", "cr" or "tp"')
-    if curve.basis.pieces.taylor.shape[1] <= order:
+    if pieces.taylor.shape[1] <= order:
         raise spec.node.error(
             f"this shape needs a spline of degree {order} or more. Raise `m`, or remove it."
         )
-    return curve.basis
+    return pieces, curve.basis.size
 
 
 def _derivative_bounds(pieces: Piecewise, order: int) -> Array:

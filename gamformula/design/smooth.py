@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from gamformula.bases import Basis
-from gamformula.bases.anova_product import AnovaProduct
-from gamformula.bases.tensor import TensorProduct
 from gamformula.design.by import By
-from gamformula.design.columns import Moments, Parameterisation, PenalisedColumns
+from gamformula.design.columns import Centring, Moments, Parameterisation, PenalisedColumns
 from gamformula.design.coordinates import split_null_space
 from gamformula.design.curve import Curve
 from gamformula.design.level_ranges import outside_level_notes
@@ -93,7 +91,13 @@ class SmoothColumns(PenalisedColumns):
     ) -> Parameterisation:
         # Times a variable that varies, the constant function is no longer the intercept.
         spans_intercept = all(key in constant for key in self.multipliers)
-        return self.constrained(spec, moments, spans_intercept, select)
+        found = self.constrained(spec, moments, spans_intercept, select)
+        return replace(found, centring=self._centring(spec))
+
+    def _centring(self, spec: SmoothSpec) -> Centring:
+        if spec.zero_at is not None or self.multipliers:
+            return "none"
+        return "approximate" if self.basis.centred or spec.id is not None else "exact"
 
     def constrained(
         self, spec: SmoothSpec, moments: Moments, spans_intercept: bool, select: bool
@@ -101,9 +105,7 @@ class SmoothColumns(PenalisedColumns):
         """Scale the penalties, and absorb the constraint: zero at `pc`, or else a zero sum if one is needed."""
         basis = self.basis
         from_public = np.eye(basis.size) if basis.coordinates is None else basis.coordinates
-        fixed = [spec.margins[0].fixed] * len(basis.roots)
-        if type(basis) is TensorProduct:
-            fixed = [m.fixed for m, own in zip(spec.margins, basis.margins, strict=True) for _ in own.roots]
+        fixed = [spec.margins[at].fixed for at in basis.penalty_margins()]
         roots = [
             moments.norm * root for root, skip in zip(basis.scaled_roots(), fixed, strict=True) if not skip
         ]
@@ -123,9 +125,7 @@ class SmoothColumns(PenalisedColumns):
             null_space, _ = split_null_space(roots, from_public.shape[1])
             if null_space.size:
                 roots.append(null_space.T)
-        return Parameterisation(
-            from_public, tuple(roots), basis.names if isinstance(basis, AnovaProduct) else ()
-        )
+        return Parameterisation(from_public, tuple(roots), basis.penalty_names())
 
     def outside(self, rows: Rows) -> Array:
         runs = split_rows(len(rows))

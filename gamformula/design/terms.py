@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gamformula.design.columns import Centring
 from gamformula.design.layout import Layout
 from gamformula.fit.smoothing_penalty import SmoothingPenalty
 from gamformula.linalg import Array
@@ -32,6 +33,8 @@ class Term:
         Maps from public to columns, from internal to columns, and from internal to public.
     free : int
         How many internal coefficients, at the start, are unpenalised.
+    centring : Centring
+        What its constraint does to its mean. Parametric columns have no constraint.
     """
 
     label: str
@@ -42,6 +45,7 @@ class Term:
     to_columns: Array | int
     to_public: Array | int
     free: int
+    centring: Centring = "none"
 
 
 @dataclass(frozen=True)

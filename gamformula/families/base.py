@@ -45,6 +45,19 @@ class Derivatives(NamedTuple):
     information: Array  # (n, K, K): minus the second derivatives, or the expectation of that
 
 
+class Edge(NamedTuple):
+    """Responses from `low` to `high`, which lie at a limit of the mean, and words that say so of some rows."""
+
+    low: float
+    high: float
+    description: str
+
+    @classmethod
+    def of_link(cls, low: float, high: float, responses: str, link: Link) -> "Edge":
+        """Describe responses at a limit that the link sets."""
+        return cls(low, high, f"{responses}, which is the limit of the mean under the {link.name} link")
+
+
 class Family(ABC):
     """A response distribution with its link. Throughout, `eta` has shape (n, K) for K linear predictors.
 
@@ -260,6 +273,35 @@ class Family(ABC):
         """Mark rows that are best fitted by an infinite first predictor: -1 or 1 for its sign, else 0."""
         return None
 
+    @property
+    def boundary_descriptions(self) -> tuple[str, str]:
+        """What a level has if `boundary` marks all its rows with -1, and if with 1."""
+        if self.categorical:
+            return "only the lowest category", "only the highest category"
+        return "only zeros", "only the highest value"
+
+    def mean_limits(self) -> list[Edge]:
+        """Return the responses that `boundary` does not mark, but that press the mean against a limit.
+
+        A level that has no others bends the terms that it shares.
+        """
+        return []
+
+    def restraining_force(self, response: Response, eta: Array) -> Array:
+        """Return the derivatives in `eta` of whatever the family adds to keep its optimum finite."""
+        return np.zeros(eta.shape)
+
+    def runaways(self, eta: Array, moves: Array) -> dict[str, Array]:
+        """Mark the rows in each kind of trouble, given how their predictors would move if unrestrained.
+
+        A family with no restraint has no kinds.
+        """
+        return {}
+
+    def skewness_sum(self, mean: Array, residuals: Array) -> float:
+        """Return Σ (y - μ) V'(μ) / V(μ), by which Fletcher (2012) corrects the estimate of the scale."""
+        return 0.0
+
     def abandoned(self, response: Response, eta: Array) -> int:
         """Count the rows whose means are absurdly large, which only a loss that levels off allows."""
         return 0
@@ -276,6 +318,20 @@ class Family(ABC):
     def saturated_constant(self, response: Response) -> float:
         """Return the rest of the saturated log-likelihood."""
         return 0.0
+
+
+def zero_limits(link: Link) -> list[Edge]:
+    """Return the `mean_limits` of a response that cannot be negative."""
+    return [] if link.name == "log" else [Edge.of_link(0.0, 0.0, "every response is zero", link)]
+
+
+def location_limits(link: Link) -> list[Edge]:
+    """Return the `mean_limits` of a response that can be any number."""
+    if link.name == "identity":
+        return []
+    if link.name == "inverse":
+        return zero_limits(link)
+    return [Edge.of_link(-np.inf, 0.0, "no response is above zero", link)]
 
 
 def require(allowed: Array, y: Array, rule: str) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from gamformula.errors import FormulaError
-from gamformula.families.base import Response, require
+from gamformula.families.base import Edge, Response, require
 from gamformula.families.extended import ExtendedFamily, read_numbers, rounded
 from gamformula.families.jet import Jet, value_of
 from gamformula.families.stirling import LOG_TWO_PI, stirling_remainder
@@ -68,6 +68,14 @@ class Beta(ExtendedFamily):
 
     def start(self, response: Response, mean: float) -> Array:
         return self.link.link(0.9 * response.y + 0.1 * mean)[:, None]
+
+    def mean_limits(self) -> list[Edge]:
+        if not self.eps:
+            return []
+        return [
+            Edge(0.0, self.eps, "every response was moved up to eps"),
+            Edge(1 - self.eps, 1.0, "every response was moved down to 1 - eps"),
+        ]
 
     def log_density(self, response: Response, *eta: Any) -> Any:
         y, phi = response.y, self.theta

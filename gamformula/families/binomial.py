@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from gamformula.errors import UnsuitableData, listing
-from gamformula.families.base import Derivatives, Response, require
+from gamformula.families.base import Derivatives, Edge, Response, require, zero_limits
 from gamformula.families.exponential import ExponentialFamily, Quasi, is_integral
 from gamformula.families.links import ProbabilityLink
 from gamformula.linalg import Array
@@ -58,6 +58,16 @@ class Binomial(ExponentialFamily):
         return ((response.y == 1) & isinstance(self.link, ProbabilityLink)).astype(np.int8) - (
             response.y == 0
         )
+
+    @property
+    def boundary_descriptions(self) -> tuple[str, str]:
+        return "no positive case", "no negative case"
+
+    def mean_limits(self) -> list[Edge]:
+        ones = Edge.of_link(1.0, 1.0, "every case is positive", self.link)
+        if self.link.name == "identity":
+            return [*zero_limits(self.link), ones]
+        return [ones] if self.link.name == "log" else []
 
     def variance(self, mean: Array) -> Array:
         return mean * (1 - mean)

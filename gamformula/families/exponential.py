@@ -8,7 +8,15 @@ import numpy as np
 from scipy import special
 
 from gamformula.errors import UnsuitableData, choose, listing
-from gamformula.families.base import Derivatives, Family, Response, require
+from gamformula.families.base import (
+    Derivatives,
+    Edge,
+    Family,
+    Response,
+    location_limits,
+    require,
+    zero_limits,
+)
 from gamformula.families.links import LINKS
 from gamformula.linalg import Array
 
@@ -44,6 +52,11 @@ class ExponentialFamily(Family):
     def log_variance_slope(self, mean: Array) -> Array:
         """Return the derivative of the log of the variance function in the mean."""
         return self.power / mean if self.power else np.zeros_like(mean)
+
+    def skewness_sum(self, mean: Array, residuals: Array) -> float:
+        if self.linear:
+            return 0.0
+        return float(np.where(residuals == 0, 0, self.log_variance_slope(mean) * residuals).sum())
 
     @abstractmethod
     def unit_deviance(self, y: Array, mean: Array) -> Array:
@@ -128,6 +141,9 @@ class Gaussian(ExponentialFamily):
         near = response.y if self.linear else np.where(response.y / mean > 0, response.y, mean / 10)
         return self.link.link(near)[:, None]
 
+    def mean_limits(self) -> list[Edge]:
+        return location_limits(self.link)
+
     def unit_deviance(self, y: Array, mean: Array) -> Array:
         return (y - mean) ** 2
 
@@ -180,6 +196,9 @@ class Poisson(ExponentialFamily):
     def start(self, response: Response, mean: float) -> Array:
         y, least = response.y, min(mean, 1.0) if self.scale else mean / 10
         return self.link.link((y + np.clip(y, least, mean)) / 2)[:, None]
+
+    def mean_limits(self) -> list[Edge]:
+        return zero_limits(self.link)
 
     def boundary(self, response: Response) -> Array | None:
         return -(response.y == 0).astype(np.int8) if self.link.name == "log" else None

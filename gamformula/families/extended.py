@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gamformula.errors import FormulaError, choose
-from gamformula.families.base import Response
+from gamformula.families.base import Edge, Response, zero_limits
 from gamformula.families.jet import Jet
 from gamformula.families.likelihood import LikelihoodFamily
 from gamformula.families.links import LINKS
@@ -94,6 +94,9 @@ class NonNegativeFamily(ExtendedFamily):
 
     def allows(self, mean: Array) -> Array:
         return mean >= 0
+
+    def mean_limits(self) -> list[Edge]:
+        return zero_limits(self.link)
 
     def boundary(self, response: Response) -> Array | None:
         return -(response.y == 0).astype(np.int8) if self.link.name == "log" else None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from gamformula.errors import FormulaError
-from gamformula.families.base import Response
+from gamformula.families.base import Edge, Response, location_limits
 from gamformula.families.extended import LocationFamily, read_numbers, robust_spread, rounded
 from gamformula.families.stirling import LOG_TWO_PI, stirling_remainder
 from gamformula.linalg import Array
@@ -76,6 +76,9 @@ class ScaledT(LocationFamily):
         return self._start_at(
             np.clip(response.y, self.centre - reach, self.centre + reach), self.centre or mean
         )
+
+    def mean_limits(self) -> list[Edge]:
+        return location_limits(self.link)
 
     def log_density(self, response: Response, *eta: Any) -> Any:
         nu, sigma = self.theta

@@ -110,6 +110,11 @@ class ZeroInflatedPoisson(ExtendedFamily):
         lowest = 1 if self.truncated else 0
         return -(response.y == lowest).astype(np.int8)
 
+    @property
+    def boundary_descriptions(self) -> tuple[str, str]:
+        lowest, highest = super().boundary_descriptions
+        return "only ones" if self.truncated else lowest, highest
+
     def _log_hazard(self, eta: Any) -> Any:
         intercept, slope = self.theta
         return intercept + slope * eta

@@ -140,18 +140,19 @@ def build_frame(
         if state.get("by_row") is False
     ]
     recipe = Recipe(
-        by_key,
-        {key: column.levels for key, column in variables.items() if isinstance(column, Factor)},
-        formula.offsets,
-        offset if isinstance(offset, str) else offset is not None,
-        weights if isinstance(weights, str) else weights is not None,
-        {name: unit_of(column) for name, column in columns.items()},
-        table.zones.names,
-        env,
-        {label: state for label, state in evaluator.states.items() if state},
-        {key: c.width for key, c in variables.items() if isinstance(c, Numeric) and c.width > 1},
-        {name: kind_of(column) for name, column in columns.items()},
-        Conventions(),
+        uses=by_key,
+        levels={key: column.levels for key, column in variables.items() if isinstance(column, Factor)},
+        offsets=formula.offsets,
+        offset_argument=offset if isinstance(offset, str) else offset is not None,
+        weights_argument=weights if isinstance(weights, str) else weights is not None,
+        units={name: unit_of(column) for name, column in columns.items()},
+        zones=table.zones.names,
+        env=env,
+        states={label: state for label, state in evaluator.states.items() if state},
+        widths={key: c.width for key, c in variables.items() if isinstance(c, Numeric) and c.width > 1},
+        response_width=response.width if isinstance(response, Numeric) else 1,
+        kinds={name: kind_of(column) for name, column in columns.items()},
+        conventions=Conventions(),
     )
     rows = Rows(variables, total_offset(evaluator, formula.offsets, None if extra is None else extra[used]))
     prior = np.ones(len(rows)) if prior is None else prior[used]

@@ -42,7 +42,8 @@ def poly(
     for table, power in zip(tables[1:], powers.T[1:], strict=True):
         columns *= table[power]
     mark = ".centred" if any(learned.get("centre") for learned in state["variables"]) else ""
-    return Numeric(columns.T, tuple(".".join(map(str, power)) + mark for power in powers))
+    suffixes = tuple(".".join(map(str, power)) + mark for power in powers)
+    return Numeric(columns.T, suffixes, covariates=tuple(values for _, values in variables))
 
 
 def _variables(value: Value, names: list[str], at: int) -> list[tuple[str, Array]]:

@@ -73,6 +73,8 @@ class Recipe:
         What the data-dependent functions learned.
     widths : dict
         The number of columns of each variable that is a matrix.
+    response_width : int
+        The number of columns of the response: two for ``cbind(successes, failures)``.
     kinds : dict
         How each column used was stored; see `kind_of`.
     conventions : Conventions
@@ -89,6 +91,7 @@ class Recipe:
     env: dict[str, Any]
     states: dict[str, State]
     widths: dict[str, int]
+    response_width: int
     kinds: dict[str, str]
     conventions: Conventions
 

@@ -39,9 +39,8 @@ def bs(
     # A knot on the boundary only adds a B-spline that is zero everywhere.
     proper = inner[(inner > 0) & (inner < 1)]
     chosen = np.eye(len(proper) + power + 1, len(inner) + power + 1, int((inner == 0).sum()))[:, dropped:]
-    return _numbered(
-        scipy.interpolate.BSpline(_padded(proper, power), chosen, power)(_to_unit(values, state))
-    )
+    splines = scipy.interpolate.BSpline(_padded(proper, power), chosen, power)
+    return _numbered(splines(_to_unit(values, state)), values)
 
 
 def ns(
@@ -75,7 +74,7 @@ def ns(
     nearest = np.clip(u, 0, 1)
     columns, beyond = natural(nearest), np.flatnonzero(u != nearest)
     columns[beyond] += (u - nearest)[beyond, None] * natural(nearest[beyond], 1)
-    return _numbered(columns)
+    return _numbered(columns, values)
 
 
 def _learn(
@@ -132,5 +131,5 @@ def _padded(inner: Array, degree: int) -> Array:
     return np.pad(inner, degree + 1, constant_values=(0, 1))
 
 
-def _numbered(columns: Array) -> Numeric:
-    return Numeric(columns, tuple(str(at + 1) for at in range(columns.shape[1])))
+def _numbered(columns: Array, x: Array) -> Numeric:
+    return Numeric(columns, tuple(str(at + 1) for at in range(columns.shape[1])), covariates=(x,))

@@ -45,6 +45,8 @@ class Numeric:
         times and durations.
     zone : str
         The zone in which times are named, and in which date text beside them is read.
+    covariates : tuple of ndarray
+        For the columns of `poly`, `bs` or `ns`, the values that they are functions of.
     """
 
     values: Array
@@ -52,6 +54,7 @@ class Numeric:
     unit: Literal["time", "duration"] | None = None
     originals: Array | None = None
     zone: str = UTC
+    covariates: tuple[Array, ...] = ()
 
     @property
     def missing(self) -> Array:
@@ -69,7 +72,8 @@ class Numeric:
 
     def take(self, rows: Array | slice) -> "Numeric":
         originals = None if self.originals is None else self.originals[rows]
-        return Numeric(self.values[rows], self.names, self.unit, originals, self.zone)
+        covariates = tuple(x[rows] for x in self.covariates)
+        return Numeric(self.values[rows], self.names, self.unit, originals, self.zone, covariates)
 
 
 @dataclass(frozen=True)

@@ -11,20 +11,19 @@ import numpy as np
 
 from gamformula.data.base import Chunk, Data
 from gamformula.design.layout import Layout
-from gamformula.families import Beta, Binomial, Family, Gaussian, Poisson, ScaledT
-from gamformula.families.extended import NonNegativeFamily
+from gamformula.families import Family
+from gamformula.families.base import Edge
 from gamformula.formula.coding import CodedTerm
 from gamformula.formula.recipe import Recipe
 from gamformula.inference.culprits import cell_counts, factor_terms, name_cells
 from gamformula.linalg import Array
 
 _OTHER = 2  # the cell of numbers other than 0 and 1
-_Edge = tuple[float, float, str]  # the lowest and highest response that lie at it, and a description
 
 
 def edge_notes(family: Family, data: Data, layout: Layout, recipe: Recipe) -> list[str]:
     """Warn of each such level. A term of zeros and ones has those as its levels."""
-    edges = _edges(family)
+    edges = family.mean_limits()
     factors = factor_terms(layout)
     numbers = _single_columns(layout)
     if not (edges and (factors or numbers)):
@@ -47,7 +46,7 @@ def _single_columns(layout: Layout) -> list[CodedTerm]:
     return [term for term in terms if len(term.parts) == len(term.names) == 1 and not term.categorical]
 
 
-def _at_edges(edges: list[_Edge], tally: Array) -> Iterator[tuple[Array, str]]:
+def _at_edges(edges: list[Edge], tally: Array) -> Iterator[tuple[Array, str]]:
     """Yield the cells whose rows all lie at one edge, with its description."""
     *at_edges, rows = tally
     for (_, _, description), at_edge in zip(edges, at_edges, strict=True):
@@ -63,30 +62,7 @@ def _note(place: str, description: str) -> str:
     )
 
 
-def _edges(family: Family) -> list[_Edge]:
-    link = family.link.name
-    limit = f"which is the limit of the mean under the {link} link"
-    zeros, ones = (
-        (0.0, 0.0, f"every response is zero, {limit}"),
-        (1.0, 1.0, f"every case is positive, {limit}"),
-    )
-    if isinstance(family, Beta) and family.eps:
-        return [
-            (0.0, family.eps, "every response was moved up to eps"),
-            (1 - family.eps, 1.0, "every response was moved down to 1 - eps"),
-        ]
-    if isinstance(family, Binomial):
-        return {"identity": [zeros, ones], "log": [ones]}.get(link, [])
-    if isinstance(family, Poisson | NonNegativeFamily) and link != "log":
-        return [zeros]
-    if isinstance(family, Gaussian | ScaledT) and link == "inverse":
-        return [zeros]
-    if isinstance(family, Gaussian | ScaledT) and link != "identity":
-        return [(-np.inf, 0.0, f"no response is above zero, {limit}")]
-    return []
-
-
-def _tally(edges: list[_Edge], factors: list[CodedTerm], numbers: list[CodedTerm], chunk: Chunk) -> tuple:
+def _tally(edges: list[Edge], factors: list[CodedTerm], numbers: list[CodedTerm], chunk: Chunk) -> tuple:
     y = chunk.response.y
     marks = [(low <= y) & (y <= high) for low, high, _ in edges]
     by_number = []

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.design.terms import Design, as_array
+from gamformula.design.terms import Design, Term, as_array
 from gamformula.errors import FormulaError, listing, suggest, warn
 from gamformula.families.links import Link
 from gamformula.formula.values import level_label, match_levels
@@ -219,19 +219,25 @@ class Estimator:
 
     def _is_centred(self, term: TermFunction) -> bool:
         """Whether a term is made to average zero over the data, the intercept taking up the rest."""
-        if term.parametric:
+        if term.parametric:  # it is shown less its mean
             return True
-        if term.curve is None or term.curve.groups or term.held or term.summed:
-            return False
-        if term.source.by and term.source.by.skipped:
+        copies = [own for own in self.design.smooths if own.label in term.source.labels]
+        if copies[0].centring == "approximate":
+            return self._is_nearly_centred(term, copies)
+        return copies[0].centring == "exact"
+
+    def _is_nearly_centred(self, term: TermFunction, copies: Sequence[Term]) -> bool:
+        """Whether approximate centring came near enough on this data, as it does not for correlated margins."""
+        if term.source.by and term.source.by.skipped:  # the first level's rows have no columns to measure by
             return True
-        # What remains is to tell a sum-to-zero constraint from one at a point, whose band must close there.
-        copies = [own for own in self.design.terms if own.label in term.source.labels]
-        spans, functions = [self.design.columns(own) for own in copies], as_array(copies[0].from_public)
-        gram, means = self.gram(), mean_row(self.design.layout, term.predictor, self.gram())
-        mean, square = sum(means[span] for span in spans), sum(gram.block(span) for span in spans)
-        sizes = np.sqrt(np.sum(functions * (square @ functions), axis=0) / self.rows)
-        return bool((np.abs(mean @ functions) <= _NEARLY_CENTRED * sizes).all())
+        gram = self.gram()
+        overall = mean_row(self.design.layout, term.predictor, gram)
+        spans = [self.design.columns(own) for own in copies]
+        functions = as_array(copies[0].from_public)
+        means = sum(overall[span] for span in spans) @ functions
+        products = sum(gram.block(span) for span in spans)
+        sizes = np.sqrt(np.sum(functions * (products @ functions), axis=0) / self.rows)
+        return bool((np.abs(means) <= _NEARLY_CENTRED * sizes).all())
 
     def _band(self, shown: Contrasts, widened: Contrasts | None = None) -> dict[str, Array]:
         """Return estimates, with their own band or that of the `widened` contrasts."""

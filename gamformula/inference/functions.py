@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from gamformula.data.base import Chunk, Data
 from gamformula.design.columns import PenalisedColumns
@@ -20,10 +19,8 @@ from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.values import Factor, Numeric, Value
-from gamformula.inference.covariates import Covariate, crossed
+from gamformula.inference.covariates import Covariate
 from gamformula.linalg import Array
-
-_INVERSION_POINTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -118,23 +115,16 @@ class TermFunction:
         found: dict[str, Array] = {}
         for key in self.keys:
             column, node = rows.variables[key], self.recipe.uses[key].node
-            if self.parametric and (arguments := _curve_arguments(node, self.recipe)):
-                found = self._inverted(key, arguments, rows.numbers(key)) | found
-            else:
-                found[node.label] = column.codes if isinstance(column, Factor) else column.values
+            if isinstance(column, Factor):
+                found[node.label] = column.codes
+                continue
+            found[node.label] = column.values
+            if self.parametric:
+                arguments = _curve_arguments(node, self.recipe)
+                found |= {own.node.label: x for own, x in zip(arguments, column.covariates, strict=False)}
         columns = [found[own.node.label] for own in self.covariates]
         entries = np.broadcast_arrays(*(values.reshape(len(rows), -1) for values in columns))
         return np.array([values.ravel() for values in entries], dtype=float).T
-
-    def _inverted(self, key: str, arguments: Sequence[Covariate], columns: Array) -> dict[str, Array]:
-        """Find, on a fine grid, the values that gave a curve's columns. A fit keeps only those columns."""
-        x = crossed([own.steps(round(_INVERSION_POINTS ** (1 / len(arguments)))) for own in arguments])
-        images = replace(self, covariates=tuple(arguments), keys=(key,)).rows(x).numbers(key)
-        images = images.reshape(len(x), -1)
-        columns = columns.reshape(len(columns), -1)
-        sizes = np.ptp(images, axis=0) + 1e-300
-        nearest = KDTree(images / sizes).query(columns / sizes)[1]
-        return {own.node.label: values for own, values in zip(arguments, x[nearest].T, strict=True)}
 
 
 class _Substituting(Evaluator):

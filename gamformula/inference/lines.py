@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gamformula.bases import Basis, Levels
-from gamformula.bases.kernel import KernelBasis
+from gamformula.bases import Basis
 from gamformula.design.curve import Curve
 from gamformula.design.terms import Term
 from gamformula.linalg import Array, orthogonal_complement, row_kronecker
@@ -57,7 +56,7 @@ def _probe_points(curve: Curve) -> Array:
     x = curve.probe_points()
     random = np.random.default_rng(0)
     for place, margin in _single_margins(curve).items():
-        knots = _knots(margin)
+        knots = margin.knot_values()
         if len(knots):
             knots = np.unique(np.clip(np.append(knots, curve.ranges[:, place]), *curve.ranges[:, place]))
             ranks = np.linspace(0, len(knots) - 1, len(x))
@@ -65,17 +64,11 @@ def _probe_points(curve: Curve) -> Array:
     return x
 
 
-def _knots(margin: Basis) -> Array:
-    if isinstance(margin, KernelBasis):
-        return (margin.knots + margin.centre).ravel()
-    return np.ravel([axis.breaks for axis in margin.axes()])
-
-
 def _planes(curve: Curve, x: Array) -> Array:
     """Return an orthonormal basis for the planes at some points. Each level of a random margin has its own."""
     sloping, multipliers = np.array(curve.extrapolates), []
     for place, margin in _single_margins(curve).items():
-        if isinstance(margin, Levels):
+        if margin.multiplies_others:
             sloping[place] = False
             multipliers.append(margin.evaluate(x[:, [place]]))
     plane = np.column_stack([np.ones(len(x)), x[:, sloping] - x[:, sloping].mean(axis=0)])

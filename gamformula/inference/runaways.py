@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from gamformula.data.base import Chunk, Data
 from gamformula.design.layout import Layout
 from gamformula.design.terms import Design
 from gamformula.errors import listing
-from gamformula.families import Response
+from gamformula.families import Family
 from gamformula.fit.problem import Problem
 from gamformula.fit.shards import Shard
 from gamformula.formula.coding import CodedTerm
@@ -24,23 +23,12 @@ from gamformula.linalg import Array
 _BOUNDLESS = 1e100  # a move that is large in any units
 
 
-@runtime_checkable
-class Restrained(Protocol):
-    """A family that keeps its own optimum finite. `SeveralPredictors` documents the methods."""
-
-    predictors: int
-
-    def restraining_force(self, response: Response, eta: Array) -> Array: ...
-
-    def runaways(self, eta: Array, moves: Array) -> dict[str, Array]: ...
-
-
 @dataclass(frozen=True)
 class _Release:
     """The columns' fitted coefficients, and the Newton step that they would take without the restraint."""
 
     layout: Layout
-    family: Restrained
+    family: Family
     columns: Array
     step: Array
 
@@ -64,7 +52,9 @@ def runaway_notes(
 ) -> list[str]:
     """Warn if some coefficients are finite only because the family's restraint, or its range, holds them."""
     family, layout = problem.family, design.layout
-    if not isinstance(family, Restrained):
+    no_rows = np.zeros((0, family.predictors))
+    troubles = list(family.runaways(no_rows, no_rows))
+    if not troubles:
         return edge_notes(family, data, layout, recipe)
     columns = design.to_columns @ posterior.coefficients
     force, suspects = problem.shards.sum(partial(_force, family, columns))
@@ -74,8 +64,8 @@ def runaway_notes(
     release = _Release(layout, family, columns, step)
     factors = factor_terms(layout)
     rows, counts, tallies = data.sum(partial(release.tally, factors))
-    notes, nothing = [], np.zeros((0, family.predictors))
-    for kind, trouble in enumerate(family.runaways(nothing, nothing)):
+    notes = []
+    for kind, trouble in enumerate(troubles):
         if not counts[kind]:
             continue
         place = "in every row"
@@ -88,7 +78,7 @@ def runaway_notes(
     return notes
 
 
-def _force(family: Restrained, columns: Array, shard: Shard) -> tuple[Array, int]:
+def _force(family: Family, columns: Array, shard: Shard) -> tuple[Array, int]:
     """Sum the restraint's force on the columns, and count rows that are extreme enough to be running."""
     eta = shard.predictors(columns)
     force = family.restraining_force(shard.response, eta)

@@ -8,7 +8,7 @@ from gamformula.data.base import Chunk, Data
 from gamformula.design.layout import Layout
 from gamformula.design.terms import Design
 from gamformula.errors import listing
-from gamformula.families import Binomial, Family
+from gamformula.families import Family
 from gamformula.fit.problem import Problem
 from gamformula.formula.coding import CodedTerm
 from gamformula.formula.recipe import Recipe
@@ -34,7 +34,7 @@ def separation_notes(
     notes, blamed = [], []
     running, tallies = data.sum(partial(_tally, layout, family, step, factors))
     for term, (lower, upper, moving, rows) in zip(factors, tallies, strict=True):
-        for edge, what in zip((lower, upper), _edges(family), strict=True):
+        for edge, what in zip((lower, upper), family.boundary_descriptions, strict=True):
             pure = np.flatnonzero((edge == rows) & (moving > 0))
             if len(pure):
                 blamed.append((term, pure))
@@ -49,15 +49,6 @@ def separation_notes(
             f"are infinite, so the printed estimates and tests for {which} mean nothing. Simplify the model."
         )
     return notes
-
-
-def _edges(family: Family) -> tuple[str, str]:
-    """Describe rows that all lie at the lower edge of the response's range, or all at the upper."""
-    if isinstance(family, Binomial):
-        return "no positive case", "no negative case"
-    if family.categorical:
-        return "only the lowest category", "only the highest category"
-    return ("only ones" if getattr(family, "truncated", False) else "only zeros"), "only the highest value"
 
 
 def _running(layout: Layout, family: Family, step: Array, chunk: Chunk) -> Array:

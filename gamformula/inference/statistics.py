@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from gamformula.families import ExponentialFamily, Family, Response
+from gamformula.families import Family, Response
 from gamformula.fit.problem import Problem
 from gamformula.fit.shards import Predicted
 from gamformula.linalg import EPSILON, Array
@@ -134,13 +134,9 @@ def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple
     roots = np.sqrt(response.weights)
     sides = family.boundary(response)
     pearson = np.where(raw == 0, 0, raw * raw / family.response_variance(eta, response.weights))
-    skewed = isinstance(family, ExponentialFamily) and not family.linear
     null = family.null_deviance(response, eta, offset, mean)
     nearly_perfect = _NEARLY_PERFECT * (family.dispersion or 1) * response.weights
     loss = family.loss(response, eta) if family.loss_is_loglik else deviance
-    skew = 0.0
-    if skewed:
-        skew = np.where(raw == 0, 0, family.log_variance_slope(fitted) * raw).sum()  # type: ignore[attr-defined]
     perfect = 0 if sides is None else np.count_nonzero((deviance < nearly_perfect) & (sides != 0))
     from_fit = roots * raw
     from_mean = roots * (response.y - mean)
@@ -149,7 +145,7 @@ def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple
         deviance.sum(),
         np.nan if null is None else null.sum(),
         pearson.sum(),
-        skew,
+        family.skewness_sum(fitted, raw),
         perfect,
         family.abandoned(response, eta),
         *(from_fit.sum(), from_fit @ from_fit, from_mean.sum(), from_mean @ from_mean),

@@ -17,18 +17,27 @@ def likelihood_uncertainty(best: Iterate, hessian: Array) -> tuple[float, Array]
 
     `hessian` is the criterion's with the scale profiled out. So the log of the scale is a function of the
     other parameters, plus independent noise whose variance comes from the curvature in the scale alone.
+
+    With penalised deviance D and saturated log-likelihood l, that curvature is c = D / 2φ - d²l / d(log φ)²,
+    and the function's gradient is ∇D / 2φc. A component's log standard deviation is (log φ - log λ) / 2.
     """
-    criterion, count = best.surrogate.criterion, len(best.log_sp)
+    criterion = best.surrogate.criterion
     assert isinstance(criterion, Laplace)
     misfit = criterion.misfit(best.surrogate.solve(best.x))
-    scale, slopes, noise = criterion.best_scale(misfit.value), np.zeros(len(best.x)), 0.0
+    scale = criterion.best_scale(misfit.value)
+    log_scale_gradient = np.zeros(len(best.x))
+    noise_variance = 0.0
     if criterion.scale is None:
-        bend = criterion.family.saturated(criterion.totals.weights, criterion.totals.counts, np.log(scale))[2]
-        curvature = misfit.value / (2 * scale) - bend
-        slopes, noise = misfit.gradient / (2 * scale * curvature), criterion.gamma / curvature
+        totals = criterion.totals
+        _, _, saturated_curvature = criterion.family.saturated(totals.weights, totals.counts, np.log(scale))
+        curvature = misfit.value / (2 * scale) - saturated_curvature
+        log_scale_gradient = misfit.gradient / (2 * scale * curvature)
+        noise_variance = criterion.gamma / curvature
+    log_sp_gradients = np.eye(len(best.log_sp), len(best.x))
+    gradients = np.vstack([log_scale_gradient - log_sp_gradients, log_scale_gradient])
     values, vectors = np.linalg.eigh(hessian)
-    contrasts = np.vstack([slopes - np.eye(count, len(slopes)), slopes])
-    return float(scale), np.sqrt((contrasts @ vectors) ** 2 @ (1 / np.maximum(values, _FLAT)) + noise) / 2
+    variances = (gradients @ vectors) ** 2 @ (1 / np.maximum(values, _FLAT)) + noise_variance
+    return float(scale), np.sqrt(variances) / 2
 
 
 def component_table(

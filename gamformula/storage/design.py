@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gamformula.design.columns import Columns, PenalisedColumns
+from gamformula.design.by import By
+from gamformula.design.columns import Columns
 from gamformula.design.functional import FunctionalColumns
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
-from gamformula.design.smooth import By, RandomColumns, SmoothColumns
+from gamformula.design.smooth import RandomColumns, SmoothColumns
 from gamformula.design.terms import Design, Term
 from gamformula.linalg import Array
 from gamformula.matrix import Transform
@@ -34,6 +35,7 @@ _TERM = {
     "internal_to_columns": "to_columns",
     "internal_to_public": "to_public",
     "unpenalised": "free",
+    "centring": "centring",
 }
 _BY = {"variable": "key", "smooth_label": "label", "levels": "levels", "skipped": "skipped"}
 _PARAMETRIC = {"centre": "centre", "triangle": "triangle", "aliased": "aliased"}
@@ -79,8 +81,8 @@ def read_design(record: Record, env: Env) -> Design:
 def smooth_ranges(design: Design) -> dict[str, Array]:
     """Return the smallest and largest training value of each variable that a basis takes."""
     ranges: dict[str, Array] = {}
-    for source in design.layout.sources:
-        if isinstance(source, PenalisedColumns) and source.curve:
+    for source in design.layout.penalised.values():
+        if source.curve:
             ranges |= zip(source.curve.keys, source.curve.ranges.T, strict=True)
     return ranges
 

@@ -19,9 +19,11 @@ def from_format_1(content: Entries, env: Env) -> Entries:
     """Convert a file's kind and content. `env` shows which entries the user's classes inherit from ours."""
     parts = dict(_converted(content["content"], env)["dict"])
     kind = content["kind"]
+    model = parts["model"]
+    model["recipe"]["response_width"] = 2 if model["formula"].lstrip().startswith("cbind") else 1
     if kind == "fit":
         return {"kind": "additive", "model": _fit(**parts), "checks": []}
-    return {"kind": kind, "model": parts["model"], "checks": []}
+    return {"kind": kind, "model": model, "checks": []}
 
 
 def _converted(data: Any, env: Env) -> Any:
@@ -263,8 +265,19 @@ def _layout(
     return {"sources": placed, "last_source": tail, "later_offsets": list(offsets)}
 
 
-def _design(*, layout: Entries, sp: Entries, sp_unit: float = 1.0, **unchanged: Any) -> Entries:
-    return {**layout, "smoothing_parameters": sp["dict"], "sp_unit": sp_unit, **unchanged}
+def _design(
+    *, layout: Entries, terms: list[Entries], sp: Entries, sp_unit: float = 1.0, **unchanged: Any
+) -> Entries:
+    terms = [term | {"centring": _centring(layout["sources"][term["source"]])} for term in terms]
+    return {**layout, "terms": terms, "smoothing_parameters": sp["dict"], "sp_unit": sp_unit, **unchanged}
+
+
+def _centring(source: Entries) -> str:
+    """Format 1 does not say which constraint a smooth had, so leave its mean to be measured from XᵀX."""
+    if source["kind"] != "smooth":
+        return "none"
+    numeric_by = source["by"] is not None and not source["by"]["levels"]
+    return "none" if numeric_by else "approximate"
 
 
 def _penalty(*, coupled: list, cone: np.ndarray | None = None, terms: Any = None, **fields: Any) -> Entries:

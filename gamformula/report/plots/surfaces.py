@@ -9,7 +9,6 @@ from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 from scipy import ndimage
 
-from gamformula.bases.sphere import Sphere
 from gamformula.inference.panels import SIDE, Panel
 from gamformula.linalg import Array
 from gamformula.report.plots.axes import label_axis, positions
@@ -29,7 +28,10 @@ def colour_levels(values: Array, about_zero: bool) -> Array:
 
 def draw_surface(ax: Axes, panel: Panel, levels: Array, about_zero: bool, quantity: str, dots: bool) -> None:
     """Draw contours and their colour bar, with any boundary and the data's positions."""
-    across, up = panel.axes[:: -1 if _latitude_first(panel) else 1]
+    curve = panel.term.curve
+    across, up = panel.axes
+    if curve and curve.basis.upright_first:
+        across, up = up, across
     x, y = (positions(axis, panel.table).reshape(SIDE, SIDE) for axis in (across, up))
     z = panel.table["estimate"].to_numpy().reshape(SIDE, SIDE)
     outline = None
@@ -48,7 +50,6 @@ def draw_surface(ax: Axes, panel: Panel, levels: Array, about_zero: bool, quanti
     if dots and panel.data is not None and len(panel.data) <= _MOST_DOTS:
         points = [positions(axis, panel.data) for axis in (across, up)]
         ax.plot(*points, ".", color="black", markersize=1.5, markeredgewidth=0, alpha=0.5, gid="rug")
-    curve = panel.term.curve
     to_scale = outline or (curve and curve.basis.isotropic)
     if (
         to_scale
@@ -60,12 +61,6 @@ def draw_surface(ax: Axes, panel: Panel, levels: Array, about_zero: bool, quanti
     bar.ax.tick_params(labelsize="small")
     label_axis(ax.xaxis, across)
     label_axis(ax.yaxis, up)
-
-
-def _latitude_first(panel: Panel) -> bool:
-    """Whether the basis is on the sphere. It takes latitude first, but a map has that upright."""
-    curve = panel.term.curve
-    return curve is not None and isinstance(curve.basis, Sphere)
 
 
 def _region(loops: Sequence[Array]) -> Path:
