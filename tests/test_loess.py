@@ -243,3 +243,15 @@ def test_robust_fits_reject_a_response_however_wild(rng, wild, surface):
         )
         assert np.abs(fit.fitted - clean.fitted).max() < 0.1  # half the noise
         assert fit.scale == pytest.approx(clean.scale, rel=0.15)
+
+
+def test_the_summary_lists_the_settings(data):
+    lines = str(gf.loess("y ~ x + z", data.head(200), span=0.5, degree=1).summary()).splitlines()
+    assert lines[lines.index("Settings:") + 1 :][:6] == [
+        "  span:      0.5 (100 rows)",
+        "  degree:    1",
+        "  kernel:    tricube",
+        "  fitting:   least squares",
+        "  surface:   exact",
+        "  normalize: True",
+    ]

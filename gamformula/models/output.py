@@ -6,9 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gamformula.errors import FormulaError
+from gamformula.errors import FormulaError, choose
 from gamformula.formula.rows import NewRows
 from gamformula.linalg import Array
+
+
+def choose_interval(interval: str | None) -> str | None:
+    """Read the `interval` argument of `predict`."""
+    return None if interval is None else choose("interval", interval, ("confidence", "prediction"))
 
 
 def check_level(level: float) -> None:

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import NewRows, Rows
 from gamformula.inference.covariates import Covariate
 from gamformula.linalg import Array
 from gamformula.models.base import ModelData, Result, TrainingData
@@ -88,6 +89,11 @@ class Smoother(Result[ModelData, TrainingData], ABC):
         observed = (self._shown(self._predictors()[1]), rows.response) if points and rows else None
         response: Any = parse_formula(self.formula)[0]
         return draw_smoother(self.curve(level), self._covariates(), response.label.strip("`"), observed, ax)
+
+
+def training_rows(index: pd.Index) -> NewRows:
+    """Stand the rows of a fit in for new data. They are all complete, and need no variable evaluated."""
+    return NewRows(Rows({}, np.zeros(len(index))), index, np.ones(len(index), dtype=bool))
 
 
 def _grid(x: Array) -> Array:

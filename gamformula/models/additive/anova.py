@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import as_array
 from gamformula.errors import DataError, FormulaError
 from gamformula.fit.pirls import unpenalised_fit
@@ -68,14 +67,11 @@ def _row(df: float, deviance: float, scale: float, residual_df: float) -> tuple[
 
 def _sequential(state: FitState) -> pd.DataFrame:
     model = state.model
-    source, block, stats = model.design.layout.sources[0], model.design.terms[0], model.statistics
-    assert isinstance(source, ParametricColumns)
-    ends = np.cumsum([0, *(int((~block.aliased[places]).sum()) for places in source.places)])
-    deviances = _leading_deviances(state, ends)
+    source, block, stats = model.design.layout.parametric[0], model.design.terms[0], model.statistics
+    dfs = np.array([(~block.aliased[places]).sum() for places in source.places], dtype=int)
+    deviances = _leading_deviances(state, np.cumsum([0, *dfs]))
     rows = {
-        term.label: _row(
-            ends[at + 1] - ends[at], deviances[at] - deviances[at + 1], stats.scale, stats.test_df
-        )
+        term.label: _row(dfs[at], deviances[at] - deviances[at + 1], stats.scale, stats.test_df)
         for at, term in enumerate(source.terms)
         if term.parts
     }

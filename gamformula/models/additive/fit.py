@@ -67,7 +67,6 @@ class Fit(Result[Model, Training]):
     ) -> None:
         super().__init__(model, training)
         self._state = FitState(model, derived, training, resumable)
-        self._derived = derived
         self._resumable = resumable
         stats = model.statistics
         self.formula: str = model.formula
@@ -82,7 +81,7 @@ class Fit(Result[Model, Training]):
         self.warnings: tuple[str, ...] = model.warnings
 
     def _parts_to_save(self) -> tuple[Model, Stored]:
-        return self._model, Stored.of(self._derived)
+        return self._model, Stored.of(self._state.derived)
 
     def __repr__(self) -> str:
         formula = self.formula.replace("\n", ", ")

@@ -23,7 +23,7 @@ from gamformula.models.additive.model import Model, Training
 from gamformula.models.additive.new_data import new_rows, new_weights
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.term_names import included_terms
-from gamformula.models.output import as_pandas, critical_value, with_errors
+from gamformula.models.output import as_pandas, choose_interval, critical_value, with_errors
 from gamformula.threads import numerics
 
 
@@ -74,8 +74,7 @@ def predict(
     """Predict for a table in memory, lazily for one on Dask, or for the training rows."""
     model = state.model
     kind = choose("prediction type", kind, ("response", "link", "terms", "lpmatrix", "quantile"))
-    if interval is not None:
-        interval = choose("interval", interval, ("confidence", "prediction"))
+    interval = choose_interval(interval)
     _check_combination(model.family, kind, se, interval, probs)
     lazy = is_distributed(new)
     if lazy and not all(value is None or np.isscalar(value) for value in (offset, weights)):

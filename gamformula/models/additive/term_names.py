@@ -18,7 +18,7 @@ def term_groups(design: Design) -> list[list[str]]:
     groups = []
     for source in design.layout.sources:
         labels = [label for label in source.labels if source.needs({label})]
-        if getattr(source, "by", None):
+        if source.by:
             groups.append(labels)
         else:
             groups += [[label] for label in labels]
@@ -38,8 +38,8 @@ def find_terms(design: Design, names: str | Iterable[str], argument: str) -> lis
     labels = term_labels(design)
     groups = {_plain(label): [label] for label in labels}
     for source in design.layout.sources:
-        if (by := getattr(source, "by", None)) and by.levels:
-            groups.setdefault(_plain(by.label), list(source.labels))
+        if source.by and source.by.levels:
+            groups.setdefault(_plain(source.by.label), list(source.labels))
     if isinstance(names, str) or not isinstance(names, Iterable):
         names = [names]
     found = []

@@ -14,9 +14,9 @@ from gamformula.formula.frame import check_env
 from gamformula.formula.table import Table
 from gamformula.linalg import Array
 from gamformula.models.elastic_net import cautions
-from gamformula.models.elastic_net.engine import NetModel, NetTraining, column_names
 from gamformula.models.elastic_net.folds import fold_labels, given_folds, random_folds
 from gamformula.models.elastic_net.frame import free_columns, model_frame, model_matrix, read_formula
+from gamformula.models.elastic_net.model import NetModel, NetTraining, column_names
 from gamformula.models.elastic_net.numerics.columns import Columns, duplicate_columns, share_equally
 from gamformula.models.elastic_net.numerics.newton import ProximalNewton
 from gamformula.models.elastic_net.numerics.path import Net

@@ -18,7 +18,7 @@ from gamformula.formula.terms import Formula, expand_formula
 from gamformula.formula.values import Column
 from gamformula.linalg import Array
 from gamformula.memory import check_memory
-from gamformula.models.elastic_net.engine import column_names
+from gamformula.models.elastic_net.model import column_names
 
 _COPIES = 5  # of the model matrix, at the peak
 _EXTREME = 1e100  # squares of values beyond this, or its reciprocal, are too near the limits of a float

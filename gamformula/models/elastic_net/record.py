@@ -5,7 +5,7 @@ from functools import partial
 
 from gamformula.formula.coding import dense_matrix
 from gamformula.linalg import Array
-from gamformula.models.elastic_net.engine import NetModel
+from gamformula.models.elastic_net.model import NetModel
 from gamformula.models.elastic_net.numerics.validation import Validation
 from gamformula.storage.checks import family_checks, shares, synthetic_rows
 from gamformula.storage.formula_checks import formula_checks

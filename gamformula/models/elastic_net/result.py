@@ -11,8 +11,9 @@ from gamformula.formula.coding import INTERCEPT, dense_matrix
 from gamformula.formula.rows import NewRows
 from gamformula.linalg import Array
 from gamformula.models.base import Result
-from gamformula.models.elastic_net.engine import NetModel, NetTraining
+from gamformula.models.elastic_net.model import NetModel, NetTraining
 from gamformula.models.elastic_net.record import SCHEMA
+from gamformula.models.elastic_net.summary import summarise
 from gamformula.models.output import as_pandas
 from gamformula.parallel import split_rows
 from gamformula.report.net_summary import NetSummary
@@ -116,11 +117,8 @@ class NetFit(Result[NetModel, NetTraining]):
         if which == "cv" and self.cv is None:
             raise FormulaError("a fit at a single `lam` has no cross-validation curve")
         path = None if which == "cv" else self.path.drop(columns=INTERCEPT, errors="ignore")
-        marks = {
-            name: lam
-            for name, lam in (("lam_min", self.lam_min), ("lam_1se", self.lam_1se))
-            if lam is not None
-        }
+        chosen = {"lam_min": self.lam_min, "lam_1se": self.lam_1se}
+        marks = {name: lam for name, lam in chosen.items() if lam is not None}
         measure = "mean squared error" if self.family.linear else "deviance"
         return draw_net(path, None if which == "path" else self.cv, marks, measure, ax)
 
@@ -182,35 +180,7 @@ class NetFit(Result[NetModel, NetTraining]):
         NetSummary
             Prints as text, and holds its tables as DataFrames.
         """
-        model, validation = self._model, self._model.validation
-        steps = (
-            {"lam_min": validation.best, "lam_1se": validation.simplest} if validation else {"estimate": 0}
-        )
-        at, remarks = list(steps.values()), model.remarks
-        fits = {"lam": model.lams[at], "nonzero": model.nonzero[at]}
-        fits["deviance_explained"] = 1 - model.deviance[at] / np.float64(model.null_deviance)
-        if validation:
-            fits |= {"error": validation.error[at], "se": validation.se[at]}
-            if validation.best == len(model.lams) - 1 and self.lam > 0:
-                remarks += (
-                    "lam_min is the smallest value tried, so a smaller penalty may predict as well or better.",
-                )
-        return NetSummary(
-            model.kind,
-            model.formula,
-            self.family.name,
-            model.alpha,
-            model.objective,
-            model.standardize,
-            pd.DataFrame(fits, list(steps)),
-            pd.DataFrame(model.coefficients[at].T, model.names, list(steps)),
-            tuple(name for name, held in zip(model.names, model.penalised, strict=True) if not held),
-            validation.folds if validation else None,
-            model.nobs,
-            model.missing,
-            remarks,
-            model.warnings,
-        )
+        return summarise(self._model)
 
     def _coefficients(self, lam: float | str) -> Array:
         model, value = self._model, self._resolve(lam)
@@ -232,7 +202,8 @@ class NetFit(Result[NetModel, NetTraining]):
     def _resolve(self, lam: float | str) -> float:
         if isinstance(lam, str):
             name = _CHOICES[choose("lam", lam.removeprefix("lambda.").removeprefix("lam_"), _CHOICES)]
-            if (value := getattr(self, name)) is None:
+            value = getattr(self, name)
+            if value is None:
                 raise FormulaError(f"{name} comes from cross-validation. Fit with lam=None or a sequence.")
             return value
         if not isinstance(lam, int | float | np.number) or not 0 <= lam < np.inf:

@@ -9,26 +9,20 @@ import numpy as np
 from gamformula.data.response import frame_with_response
 from gamformula.errors import DataError, FormulaError, choose, warn
 from gamformula.families import Gaussian
-from gamformula.formula.rows import Use
 from gamformula.formula.table import Table
-from gamformula.formula.terms import Formula, expand_formula
-from gamformula.linalg import Array
-from gamformula.models.loess.model import LoessModel
+from gamformula.formula.terms import expand_formula
+from gamformula.models.loess.cautions import cautions
+from gamformula.models.loess.model import LoessModel, LoessTraining
 from gamformula.models.loess.numerics import regression
 from gamformula.models.loess.numerics.kernels import KERNELS
-from gamformula.models.loess.numerics.regression import LoessControl, Smooth
+from gamformula.models.loess.numerics.regression import LoessControl
 from gamformula.models.loess.numerics.sources import Sites
 from gamformula.models.loess.numerics.span import choose_span
-from gamformula.models.loess.result import LoessFit, LoessTraining
+from gamformula.models.loess.predictors import read_predictors, standardisation
+from gamformula.models.loess.result import LoessFit
 from gamformula.threads import numerics
 
-__all__ = ["LoessFit", "loess", "lowess"]
-
-_MOST_PREDICTORS = 4
 _ROBUST_ITERATIONS = 3
-_TRIM = 0.1
-_WILD = 1e15  # standard deviations: beyond this, distances to all other rows round to one number
-_NOTABLE_ERROR = 0.75  # standard errors
 
 
 def loess(
@@ -162,10 +156,10 @@ def _fit(
     with numerics():
         table = Table(data)
         formula = expand_formula(text, table.names)
-        uses = _predictors(formula, kind)
+        uses = read_predictors(formula, kind)
         frame, response, notes = frame_with_response(formula, table, uses, Gaussian(), **arguments)
         x = np.array([frame.rows.numbers(use.key) for use in uses])
-        centre, divisors = _standardisation(x, uses, normalize)
+        centre, divisors = standardisation(x, uses, normalize)
         sites = Sites.of((x.T - centre) / divisors)
         # The response nearest to the mean: subtracting it makes a constant response exactly zero.
         level = float(response.y[np.abs(response.y - response.y.mean()).argmin()])
@@ -199,54 +193,11 @@ def _fit(
         weights=response.weights,
         smooth=smooth,
         missing=frame.missing,
-        warnings=(*notes, *_cautions(smooth, settings, y)),
+        warnings=(*notes, *cautions(smooth, settings, y)),
     )
     for message in model.warnings:
         warn(message)
     return LoessFit(model, LoessTraining(frame.index, response.y, smooth.fitted + level))
-
-
-def _predictors(formula: Formula, kind: str) -> list[Use]:
-    if formula.smooths:
-        raise formula.smooths[0].error(
-            f"{kind} does its own smoothing. Name the predictors alone, or use gf.gam."
-        )
-    if formula.offsets:
-        raise formula.offsets[0].error(
-            f"{kind} takes no offset. Subtract it from the response, as in I(y - z) ~ x."
-        )
-    nodes = list({node.label: node for term in formula.terms for node in term}.values())
-    if not nodes:
-        raise FormulaError(f"{formula.text} has no predictor to smooth over")
-    if not formula.intercept:
-        raise FormulaError(f"{formula.text} removes the intercept, but every local fit has one. Leave it in.")
-    if kind == "lowess" and len(nodes) > 1:
-        raise nodes[1].error("lowess takes one predictor. For more, use gf.loess.")
-    if len(nodes) > _MOST_PREDICTORS:
-        raise nodes[_MOST_PREDICTORS].error(
-            f"loess takes at most {_MOST_PREDICTORS} predictors, not {len(nodes)}. For more, use gf.gam."
-        )
-    return [Use(node, "number") for node in nodes]
-
-
-def _standardisation(x: Array, uses: list[Use], normalize: bool) -> tuple[Array, Array]:
-    """Return what to subtract from each predictor, and what to divide it by."""
-    ordered, trim = np.sort(x), int(np.ceil(_TRIM * x.shape[1]))
-    for use, values in zip(uses, ordered, strict=True):
-        if values[0] == values[-1]:
-            raise use.node.data_error(
-                f"{use.node.label} is constant: it is {values[0]:g} in every usable row. Remove it from the formula."
-            )
-    centre = ordered[:, x.shape[1] // 2]
-    kept = [row[trim:-trim] if row[trim] < row[-trim - 1] else row for row in ordered - centre[:, None]]
-    deviations = np.array([row.std(ddof=1) for row in kept])
-    for use, values, spread in zip(uses, ordered, deviations, strict=True):
-        if not values[-1] - values[0] < _WILD * spread:
-            raise use.node.data_error(
-                f"{use.node.label} has the value {max(values[0], values[-1], key=abs):g}, too far from the others "
-                "to compute with. Correct or remove it, or transform the predictor."
-            )
-    return centre, deviations if normalize else np.full(len(x), deviations.max())
 
 
 def _check_size(rows: int, dimension: int, settings: LoessControl) -> None:
@@ -262,32 +213,3 @@ def _check_size(rows: int, dimension: int, settings: LoessControl) -> None:
             f"span={settings.span:g} puts {rank} of the {rows:,} rows in each neighbourhood, but {what} needs "
             f"{least}. Use a span of at least {np.ceil(1e4 * least / rows) / 1e4:g}."
         )
-
-
-def _cautions(smooth: Smooth, settings: LoessControl, y: Array) -> list[str]:
-    notes = []
-    if smooth.reduced:
-        notes.append(
-            f"{'' if smooth.exact else 'about '}{smooth.reduced:,} of the rows have neighbours that are too tied "
-            f"or collinear for a polynomial of degree {settings.degree}, so their fits leave out its highest "
-            "terms. Raise the span or lower the degree."
-        )
-    if smooth.saturated:
-        notes.append("the fit passes through every row, so it has no standard errors. Raise the span.")
-    if settings.iterations and _fits_most_rows_exactly(smooth, y):
-        notes.append(
-            "the robust fit passes through most rows and takes all the others for outliers, so its standard "
-            "errors are zero. If the response is mostly one value, fit without robust iterations."
-        )
-    if smooth.surface.error > _NOTABLE_ERROR:
-        notes.append(
-            f"interpolation is up to {smooth.surface.error:.2g} standard errors from the exact surface, which "
-            'is too rough to follow. surface="direct" is exact, but slow.'
-        )
-    return notes
-
-
-def _fits_most_rows_exactly(smooth: Smooth, y: Array) -> bool:
-    """Tell whether the robust residuals are rounding error, though some rows lie far from the fit."""
-    rounding = 1e-18 * np.median(y[y != 0] ** 2)
-    return bool(smooth.squares < rounding < 1e-6 * np.square(y - smooth.fitted).max())

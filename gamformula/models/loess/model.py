@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import pandas as pd
+
 from gamformula.formula.recipe import Recipe
 from gamformula.linalg import Array
 from gamformula.models.loess.numerics.regression import LoessControl, Smooth
@@ -31,3 +33,12 @@ class LoessModel:
     smooth: Smooth
     missing: int
     warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class LoessTraining:
+    """The rows of the fit."""
+
+    index: pd.Index
+    response: Array
+    fitted: Array

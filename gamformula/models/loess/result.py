@@ -1,73 +1,22 @@
 """The result of loess and lowess."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import choose
 from gamformula.formula.curves import warn_if_outside
 from gamformula.formula.recipe import Recipe
-from gamformula.formula.rows import NewRows, Rows
+from gamformula.formula.rows import NewRows
 from gamformula.linalg import Array
-from gamformula.models.loess.model import LoessModel
+from gamformula.models.loess.model import LoessModel, LoessTraining
 from gamformula.models.loess.numerics.regression import interval_df
 from gamformula.models.loess.record import SCHEMA
-from gamformula.models.output import as_pandas, critical_value, with_errors
-from gamformula.models.smoother import Smoother
-from gamformula.report.document import Block, Paragraph, Report, footnotes
-from gamformula.report.numbers import significant
+from gamformula.models.loess.summary import LoessSummary, describe_settings
+from gamformula.models.output import as_pandas, choose_interval, critical_value, with_errors
+from gamformula.models.smoother import Smoother, training_rows
 from gamformula.threads import numerics
-
-
-@dataclass(frozen=True)
-class LoessTraining:
-    """The rows of the fit."""
-
-    index: pd.Index
-    response: Array
-    fitted: Array
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class LoessSummary(Report):
-    """The summary of a local regression.
-
-    Attributes
-    ----------
-    nobs, edf, scale, gcv, warnings
-        As on the fit.
-    residual_df : float
-        What the residual sum of squares is divided by to give `scale`.
-    interpolation_error : float or None
-        The largest departure from the exact surface seen in checks, in standard errors. None if it is exact.
-    """
-
-    call: str
-    nobs: int
-    edf: float
-    scale: float
-    residual_df: float
-    gcv: float
-    interpolation_error: float | None
-    settings: dict[str, str]
-    missing: int
-    warnings: tuple[str, ...]
-
-    def blocks(self) -> list[Block]:
-        figures = [
-            f"Number of observations: {self.nobs}",
-            f"Effective degrees of freedom (trace of the smoother matrix): {self.edf:.2f}",
-            f"Residual standard error: {significant(np.sqrt(self.scale))} on {self.residual_df:.1f} degrees of freedom",
-            f"GCV: {significant(self.gcv, 5)}",
-        ]
-        settings = ["LoessControl:", *(f"  {name + ':':<11}{value}" for name, value in self.settings.items())]
-        return [
-            *map(Paragraph, (["Call:", self.call], figures, settings)),
-            *footnotes(self.missing, (), self.warnings),
-        ]
 
 
 class LoessFit(Smoother[LoessModel, LoessTraining]):
@@ -116,9 +65,8 @@ class LoessFit(Smoother[LoessModel, LoessTraining]):
 
     def residuals(self) -> pd.Series:
         """Return the response less the fitted values, on the index of the rows used."""
-        return pd.Series(
-            self._training.response - self._training.fitted, self._training.index, name="residual"
-        )
+        training = self._training
+        return pd.Series(training.response - training.fitted, training.index, name="residual")
 
     def summary(self) -> LoessSummary:
         """Summarise the fit.
@@ -128,22 +76,18 @@ class LoessFit(Smoother[LoessModel, LoessTraining]):
         LoessSummary
             Prints the fit's size, residual error and settings, and holds them as attributes.
         """
-        model, smooth, given = self._model, self._model.smooth, self._model.settings
-        error = None if smooth.exact else smooth.surface.error
-        settings = {
-            "span": f"{self.span:.4g} ({smooth.surface.window.rank:,} rows{', chosen by GCV' * model.span_chosen})",
-            "degree": str(given.degree),
-            "kernel": given.kernel,
-            "fitting": f"robust (iterations: {given.iterations})" if given.iterations else "least squares",
-            "surface": "exact"
-            if error is None
-            else f"interpolated (largest error found: {error:.2f} standard errors)",
-        }
-        if len(model.centre) > 1:
-            settings["normalize"] = str(model.normalize)
-        figures = (self.nobs, self.edf, self.scale, max(smooth.delta, 0.0), self.gcv, error)
+        model, smooth = self._model, self._model.smooth
         return LoessSummary(
-            f"{model.kind}(formula = {self.formula})", *figures, settings, model.missing, self.warnings
+            call=f"{model.kind}(formula = {self.formula})",
+            nobs=self.nobs,
+            edf=self.edf,
+            scale=self.scale,
+            residual_df=max(smooth.delta, 0.0),
+            gcv=self.gcv,
+            interpolation_error=None if smooth.exact else smooth.surface.error,
+            settings=describe_settings(model),
+            missing=model.missing,
+            warnings=self.warnings,
         )
 
     @numerics()
@@ -176,21 +120,15 @@ class LoessFit(Smoother[LoessModel, LoessTraining]):
             On the index of `new`. With `se` or `interval`, the columns are `fit`, `se` and, for an
             interval, `lower` and `upper`.
         """
-        interval = None if interval is None else choose("interval", interval, ("confidence", "prediction"))
+        interval = choose_interval(interval)
         multiple = critical_value(level, self._interval_df if interval else np.inf)
-        model, (data, points) = self._model, self._new_rows(new)
-        value, spread = self._at(points)
-        columns = {"fit": value, "se": spread} if se or interval else {"fit": value}
+        data, points = self._new_rows(new)
+        value, errors = self._at(points)
+        columns = {"fit": value, "se": errors} if se or interval else {"fit": value}
         if interval == "prediction":
-            prior = model.weights
-            if new is not None or weights is not None:
-                prior = model.recipe.new_weights(data.index if new is None else new, weights)[data.complete]
-            spread = np.sqrt(spread**2 + self.scale / prior)
+            errors = np.sqrt(errors**2 + self.scale / self._new_weights(new, data, weights))
         if interval:
-            columns |= {
-                "lower": columns["fit"] - multiple * spread,
-                "upper": columns["fit"] + multiple * spread,
-            }
+            columns |= {"lower": value - multiple * errors, "upper": value + multiple * errors}
         return as_pandas(data, columns)
 
     def _predictors(self) -> tuple[Recipe, Array]:
@@ -218,12 +156,14 @@ class LoessFit(Smoother[LoessModel, LoessTraining]):
         """Return the rows to predict for, and their standardised predictors."""
         model = self._model
         if new is None:
-            rows = NewRows(
-                Rows({}, np.zeros(self.nobs)), self._training.index, np.ones(self.nobs, dtype=bool)
-            )
-            return rows, model.sites.points[model.sites.of_row]
+            return training_rows(self._training.index), model.sites.points[model.sites.of_row]
         data = model.recipe.apply(new)
         x = np.column_stack([data.rows.numbers(key) for key in model.recipe.uses])
         for use, values, limits in zip(model.recipe.uses.values(), x.T, model.ranges.T, strict=True):
             warn_if_outside(values, limits, use.node.label, "local polynomial")
         return data, (x - model.centre) / model.divisors
+
+    def _new_weights(self, new: Any, data: NewRows, weights: Any) -> Array:
+        if new is None and weights is None:
+            return self._model.weights
+        return self._model.recipe.new_weights(data.index if new is None else new, weights)[data.complete]

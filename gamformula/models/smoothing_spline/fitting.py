@@ -12,14 +12,12 @@ from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
-from gamformula.models.smoothing_spline.model import SplineModel
+from gamformula.models.smoothing_spline.model import SplineModel, SplineTraining
 from gamformula.models.smoothing_spline.numerics import search
 from gamformula.models.smoothing_spline.numerics.criteria import Pooled
 from gamformula.models.smoothing_spline.numerics.smoother import Spline
-from gamformula.models.smoothing_spline.result import SplineFit, SplineSummary, SplineTraining
+from gamformula.models.smoothing_spline.result import SplineFit
 from gamformula.threads import numerics
-
-__all__ = ["SplineFit", "SplineSummary", "smooth_spline"]
 
 _LEAST_KNOTS = 3
 _NARROWEST_BULK = 1e-13  # as a share of the range; below it, the λ that the bulk needs is out of reach

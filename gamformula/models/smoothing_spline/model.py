@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+import pandas as pd
+
 from gamformula.formula.recipe import Recipe
+from gamformula.linalg import Array
 from gamformula.models.smoothing_spline.numerics.smoother import Spline
 
 
@@ -28,3 +31,14 @@ class SplineModel:
     score: float
     missing: int
     warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SplineTraining:
+    """The rows of the fit."""
+
+    index: pd.Index
+    x: Array
+    response: Array
+    weights: Array
+    fitted: Array

@@ -1,72 +1,21 @@
 """The result of smooth_spline."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import FormulaError, choose
+from gamformula.errors import FormulaError
 from gamformula.formula.curves import warn_if_outside
 from gamformula.formula.recipe import Recipe
-from gamformula.formula.rows import NewRows, Rows
+from gamformula.formula.rows import NewRows
 from gamformula.linalg import Array
-from gamformula.models.output import as_pandas, critical_value, with_errors
-from gamformula.models.smoother import Smoother
-from gamformula.models.smoothing_spline.model import SplineModel
+from gamformula.models.output import as_pandas, choose_interval, critical_value, with_errors
+from gamformula.models.smoother import Smoother, training_rows
+from gamformula.models.smoothing_spline.model import SplineModel, SplineTraining
 from gamformula.models.smoothing_spline.record import SCHEMA
-from gamformula.report.document import Block, Paragraph, Report, footnotes
-from gamformula.report.numbers import significant
+from gamformula.models.smoothing_spline.summary import SplineSummary
 from gamformula.threads import numerics
-
-
-@dataclass(frozen=True)
-class SplineTraining:
-    """The rows of the fit."""
-
-    index: pd.Index
-    x: Array
-    response: Array
-    weights: Array
-    fitted: Array
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class SplineSummary(Report):
-    """The summary of a smoothing spline.
-
-    Attributes
-    ----------
-    formula, method, nobs, edf, lam, scale, score, warnings
-        As on the fit.
-    knots : int
-        The number of distinct values of the predictor.
-    residual_df : float
-    """
-
-    formula: str
-    method: str
-    given: str | None
-    nobs: int
-    knots: int
-    edf: float
-    residual_df: float
-    lam: float
-    scale: float
-    score: float
-    missing: int
-    warnings: tuple[str, ...]
-
-    def blocks(self) -> list[Block]:
-        source = {"lam": "given", "df": "from df", None: f"chosen by {self.method}"}[self.given]
-        figures = [
-            f"Smoothing parameter: lambda = {significant(self.lam)} ({source})",
-            f"Equivalent degrees of freedom: {self.edf:.3f}",
-            f"Residual standard error: {significant(np.sqrt(self.scale))} on {self.residual_df:.1f} degrees of freedom",
-            f"{self.method} = {significant(self.score, 5)}  n = {self.nobs}  knots = {self.knots}",
-        ]
-        call = Paragraph(["Call:", f"smooth_spline(formula = {self.formula})"])
-        return [call, Paragraph(figures), *footnotes(self.missing, (), self.warnings)]
 
 
 class SplineFit(Smoother[SplineModel, SplineTraining]):
@@ -125,10 +74,19 @@ class SplineFit(Smoother[SplineModel, SplineTraining]):
             Prints the smoothness, the residual error and the score, and holds them as attributes.
         """
         model = self._model
-        sizes = (self.nobs, len(model.spline.knots), self.edf, model.residual_df)
-        figures = (self.lam, self.scale, self.score)
         return SplineSummary(
-            self.formula, self.method, model.given, *sizes, *figures, model.missing, self.warnings
+            formula=self.formula,
+            method=self.method,
+            given=model.given,
+            nobs=self.nobs,
+            knots=len(model.spline.knots),
+            edf=self.edf,
+            residual_df=model.residual_df,
+            lam=self.lam,
+            scale=self.scale,
+            score=self.score,
+            missing=model.missing,
+            warnings=self.warnings,
         )
 
     @numerics()
@@ -163,35 +121,40 @@ class SplineFit(Smoother[SplineModel, SplineTraining]):
         Series or DataFrame
             On the index of `new`: the curve alone, or `fit` and `se`, with `lower` and `upper` for an interval.
         """
-        kind = None if interval is None else choose("interval", interval, ("confidence", "prediction"))
-        order, model = _derivative_order(derivative, bool(se), kind), self._model
-        multiple = critical_value(level, model.residual_df)
+        interval = choose_interval(interval)
+        order = _derivative_order(derivative, bool(se), interval)
+        multiple = critical_value(level, self._model.residual_df)
         data, x = self._new_rows(new)
-        curve = model.spline.evaluate(x, order) + (0.0 if order else model.centre)
-        if not (se or kind):
+        curve = self._curve(x, order)
+        if not (se or interval):
             return as_pandas(data, {"fit": curve})
-        variance = self.scale / model.weight_unit * model.spline.variance(x, order)
+        variance = self._variance(x, order)
         columns = {"fit": curve, "se": np.sqrt(variance)}
-        if kind:
-            noise = self.scale / self._new_weights(new, data, weights) if kind == "prediction" else 0.0
-            reach = multiple * np.sqrt(variance + noise)
-            columns |= {"lower": curve - reach, "upper": curve + reach}
+        if interval == "prediction":
+            variance = variance + self.scale / self._new_weights(new, data, weights)
+        if interval:
+            half_width = multiple * np.sqrt(variance)
+            columns |= {"lower": curve - half_width, "upper": curve + half_width}
         return as_pandas(data, columns)
 
+    def _curve(self, x: Array, derivative: int) -> Array:
+        constant = 0.0 if derivative else self._model.centre
+        return self._model.spline.evaluate(x, derivative) + constant
+
+    def _variance(self, x: Array, derivative: int) -> Array:
+        return self.scale / self._model.weight_unit * self._model.spline.variance(x, derivative)
+
     def _predictors(self) -> tuple[Recipe, Array]:
-        return self._model.recipe, (self._rows.x if self._rows else self._model.spline.knots)[:, None]
+        x = self._rows.x if self._rows else self._model.spline.knots
+        return self._model.recipe, x[:, None]
 
     def _interval_at(self, x: Array, level: float) -> dict[str, Array]:
-        model = self._model
-        errors = np.sqrt(self.scale / model.weight_unit * model.spline.variance(x[:, 0], 0))
-        return with_errors(
-            model.spline.evaluate(x[:, 0]) + model.centre, errors, critical_value(level, model.residual_df)
-        )
+        errors = np.sqrt(self._variance(x[:, 0], 0))
+        return with_errors(self._curve(x[:, 0], 0), errors, critical_value(level, self._model.residual_df))
 
     def _new_rows(self, new: Any) -> tuple[NewRows, Array]:
         if new is None:
-            everything = np.ones(self.nobs, dtype=bool)
-            return NewRows(Rows({}, np.zeros(self.nobs)), self._training.index, everything), self._training.x
+            return training_rows(self._training.index), self._training.x
         (use,) = self._model.recipe.uses.values()
         data = self._model.recipe.apply(new)
         x = data.rows.numbers(use.key)
