@@ -63,7 +63,9 @@ class _SingleCall(Evaluator):
         labels = {node.label for node in call.walk()}
         states = {label: deepcopy(recipe.states[label]) for label in labels if label in recipe.states}
         super().__init__({}, pd.RangeIndex(_ROWS), recipe.env, states, recipe.conventions.substitutes)
-        self._recipe, self._checked, self._made = recipe, call, 0
+        self._recipe = recipe
+        self._checked = call
+        self._made = 0  # how many columns so far; each gets other values
 
     def evaluate(self, node: Node) -> Value:
         if _is_theirs(node, self._recipe):
@@ -87,9 +89,10 @@ class _SingleCall(Evaluator):
 
     def _made_up(self, node: Node) -> Column:
         """Return a column that suits the call: of the levels or in the range that it learned, if any."""
-        state, stream = self.states.get(self._checked.label, {}), self._made
+        state = self.states.get(self._checked.label, {})
+        stream = self._made
         self._made += 1
-        levels = state.get("levels") or (state.get("reference") and [state["reference"], "other"])
+        levels = [state["reference"], "other"] if "reference" in state else state.get("levels")
         if levels:
             return Factor(np.arange(_ROWS) % len(levels), tuple(levels))
         if self._is_condition(node):

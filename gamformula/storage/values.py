@@ -19,9 +19,8 @@ from gamformula.families.links import Power
 from gamformula.storage.records import Entries, Env, Record, SchemaError
 
 # The entry that marks each sort of record, and the class that each of its values stands for.
-# A family has an entry "link" too, so families come first.
 KINDS: dict[str, dict[str, type]] = {
-    "family": FAMILIES,
+    "family": {**FAMILIES},
     "basis": {**BASES, "te": TensorProduct, "t2": AnovaProduct},
     "link": {"power" if isinstance(link, Power) else name: type(link) for name, link in LINKS.items()},
     "hazard": {"breslow": Baseline},
@@ -87,7 +86,7 @@ def read_value(data: Any, env: Env) -> Any:
     if not isinstance(data, Record):
         return data
     for mark, kinds in KINDS.items():
-        if mark in data:
+        if mark in data and isinstance(data[mark], str):  # a family has a "link" too, but that is a record
             if data[mark] not in kinds:
                 raise SchemaError(f"{data.place} has the unknown {mark} {data[mark]!r}")
             return _read_ours(kinds[data[mark]], data, env)
