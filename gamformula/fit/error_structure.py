@@ -39,5 +39,9 @@ class ErrorStructure:
         """Return Lr, for the Pearson residuals r of all the rows."""
         return residuals
 
+    def matches(self, other: "ErrorStructure") -> bool:
+        """Whether another structure on the same rows has the same L, so that deviances can be compared."""
+        return other.independent
+
 
 INDEPENDENT = ErrorStructure()

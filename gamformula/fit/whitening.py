@@ -56,6 +56,9 @@ class Autocorrelation(ErrorStructure):
     def standardised(self, residuals: Array) -> Array:
         return whiten(residuals[:, None].copy(), self.correlations)[:, 0]
 
+    def matches(self, other: ErrorStructure) -> bool:
+        return isinstance(other, Autocorrelation) and np.array_equal(self.correlations, other.correlations)
+
 
 def whiten(values: Array, correlations: Array, before: Array = 0.0) -> Array:
     """Whiten the columns of `values` in place. `before` is the row that precedes them."""

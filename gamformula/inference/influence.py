@@ -12,8 +12,8 @@ from gamformula.data.base import Data
 from gamformula.design.shards import ModelShards
 from gamformula.design.terms import Design
 from gamformula.families import Family, Response
+from gamformula.fit.error_structure import ErrorStructure
 from gamformula.fit.shards import Shard
-from gamformula.fit.whitening import WhitenedShards
 from gamformula.formula.rows import Rows
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.predict import linear_predictors
@@ -46,8 +46,8 @@ def influence(
     return result
 
 
-def whitened_influence(design: Design, posterior: Posterior, data: Data, correlations: Array) -> Array:
-    """Do the same for the whitened rows of a model with AR(1) errors."""
+def whitened_influence(design: Design, posterior: Posterior, data: Data, errors: ErrorStructure) -> Array:
+    """Do the same for the whitened rows of a model with correlated errors."""
     middle = design.to_columns.congruent(posterior.inverse).on_pattern()
     columns, unit = design.to_columns @ posterior.coefficients, posterior.scale * posterior.edf.sum()
 
@@ -59,4 +59,4 @@ def whitened_influence(design: Design, posterior: Posterior, data: Data, correla
         return [np.column_stack([leverage, moves**2 * leverage / unit])]
 
     shards = ModelShards(data, design.layout)
-    return np.vstack(WhitenedShards(shards, correlations).sum(measure))
+    return np.vstack(errors.whitened(shards).sum(measure))

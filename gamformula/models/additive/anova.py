@@ -7,8 +7,8 @@ import pandas as pd
 
 from gamformula.design.terms import as_array
 from gamformula.errors import DataError, FormulaError
+from gamformula.fit.factory import make_problem
 from gamformula.fit.pirls import unpenalised_fit
-from gamformula.fit.problem import Problem
 from gamformula.inference.significance import chi_squared_test
 from gamformula.inference.tables import shown_statistic, table
 from gamformula.linalg import Array, Cholesky
@@ -92,7 +92,7 @@ def _leading_deviances(state: FitState, sizes: Array) -> Array:
     to_columns = as_array(model.design.terms[0].to_columns)
     deviances = [model.statistics.null_deviance]
     for size in sizes[1:-1]:
-        problem = Problem(full.shards, model.family, Transform((to_columns[:, :size],)), full.totals)
+        problem = make_problem(full.shards, model.family, Transform((to_columns[:, :size],)), full.totals)
         deviances.append(problem.deviance(unpenalised_fit(problem, size)))
     return np.array([*deviances, model.statistics.deviance])
 
@@ -131,7 +131,7 @@ def _check_comparable(first: FitState, other: FitState) -> None:
             "their deviances cannot be compared. Refit the smaller with rho=larger.rho, or compare their aic."
         )
     rows, others = first.training, other.training
-    if ours.rho and rows and others and np.any(rows.correlations != others.correlations):
+    if ours.rho and rows and others and not rows.errors.matches(others.errors):
         raise DataError("the models split the rows into different series. Give both the same `ar_start`.")
 
 

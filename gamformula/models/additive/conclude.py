@@ -91,7 +91,7 @@ def _training(prepared: Prepared, sums: RowSums, errors: ErrorStructure) -> Trai
     kept = prepared.data.whole
     if kept is None:
         return None
-    return Training(kept.rows, kept.response, prepared.index, sums.eta, getattr(errors, "correlations", None))
+    return Training(kept.rows, kept.response, prepared.index, sums.eta, errors)
 
 
 def _warnings(

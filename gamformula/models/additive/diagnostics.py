@@ -7,7 +7,6 @@ import pandas as pd
 
 from gamformula.errors import FormulaError
 from gamformula.families import Response
-from gamformula.fit.whitening import whiten
 from gamformula.inference import checks
 from gamformula.inference.shuffle import Shuffle, generators
 from gamformula.inference.statistics import quantile_residuals
@@ -59,14 +58,13 @@ def check(state: FitState, level: float, seed: int) -> Check:
 
 
 def _independent_response(training: Training) -> Response:
-    """Return the response, with any AR(1) correlation taken out of its residuals."""
+    """Return the response, with any correlation taken out of its residuals."""
     response = training.response
-    if training.correlations is None:
+    if training.errors.independent:
         return response
-    root_weights = np.sqrt(response.weights)[:, None]
-    pearson = root_weights * (response.y[:, None] - training.eta)
-    residuals = whiten(pearson, training.correlations) / root_weights
-    return replace(response, y=(training.eta + residuals)[:, 0])
+    fitted, root_weights = training.eta[:, 0], np.sqrt(response.weights)
+    pearson = root_weights * (response.y - fitted)
+    return replace(response, y=fitted + training.errors.standardised(pearson) / root_weights)
 
 
 def _plotted_residuals(

@@ -8,6 +8,7 @@ from gamformula.data.base import Data
 from gamformula.design.shards import ModelShards
 from gamformula.design.terms import Design
 from gamformula.families import Family, Response
+from gamformula.fit.error_structure import ErrorStructure
 from gamformula.fit.factory import make_problem
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
@@ -46,16 +47,13 @@ class Model:
 
 @dataclass(frozen=True)
 class Training:
-    """The rows of a fit, if they are in this process, with their linear predictors of shape (n, K).
-
-    With AR(1) errors, `correlations` holds each row's with the one before.
-    """
+    """The rows of a fit, if they are in this process, with their linear predictors of shape (n, K)."""
 
     rows: Rows
     response: Response
     index: pd.Index
     eta: Array
-    correlations: Array | None = None
+    errors: ErrorStructure
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,10 @@ class Resumable:
     iterate: Iterate
 
     def problem(self, model: Model) -> Problem:
-        """Set the problem up again. A fit does not keep its model matrix, which dwarfs the data."""
+        """Set the problem up again, on rows that are not whitened.
+
+        A fit does not keep its model matrix, which dwarfs the data.
+        """
         shards = ModelShards(self.data, model.design.layout, keep=not model.family.linear)
         totals = self.iterate.surrogate.criterion.totals
         return make_problem(shards, model.family, model.design.to_columns, totals)

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from gamformula.errors import FormulaError, choose
-from gamformula.fit.whitening import whiten
 from gamformula.inference import statistics
 from gamformula.inference.influence import influence as independent_influence
 from gamformula.inference.influence import whitened_influence
@@ -41,11 +40,8 @@ def residuals(state: FitState, kind: str, seed: int = 0) -> pd.Series:
 def standardised_residuals(state: FitState) -> pd.Series:
     """Return the Pearson residuals, whitened if the errors are correlated."""
     pearson = residuals(state, "pearson")
-    correlations = require_training(state.training).correlations
-    if correlations is None:
-        return pearson
-    values = whiten(pearson.to_numpy(copy=True)[:, None], correlations)
-    return pd.Series(values[:, 0], pearson.index, name=pearson.name)
+    values = require_training(state.training).errors.standardised(pearson.to_numpy())
+    return pd.Series(values, pearson.index, name=pearson.name, copy=True)
 
 
 def influence(state: FitState) -> pd.DataFrame:
@@ -53,13 +49,11 @@ def influence(state: FitState) -> pd.DataFrame:
     model, training = state.model, require_training(state.training)
     if not model.family.row_sum:
         raise FormulaError(f"rows have no separate influence under the {model.family.name} family")
-    if training.correlations is None:
+    if training.errors.independent:
         values = independent_influence(
             model.family, model.design, model.posterior, training.rows, training.response, training.eta
         )
     else:
         assert state.resumable  # there whenever the rows are
-        values = whitened_influence(
-            model.design, model.posterior, state.resumable.data, training.correlations
-        )
+        values = whitened_influence(model.design, model.posterior, state.resumable.data, training.errors)
     return pd.DataFrame(values, training.index, ["leverage", "cooks_distance"])
