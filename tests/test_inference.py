@@ -119,3 +119,14 @@ def test_nonlinearity_keeps_its_size_beside_a_steep_line_and_finds_a_parabola(sm
 
     assert sum(p_value(10 * x) < 0.05 for _ in range(60)) <= 8  # exceeded with probability 0.003
     assert p_value(10 * x**2) < 1e-4
+
+
+@pytest.mark.parametrize("response", ["cbind(wins, losses)", "counts"])
+def test_a_weighted_fit_remembers_that_its_response_gave_the_trials(response, tmp_path):
+    rng = np.random.default_rng(0)
+    wins = rng.binomial(10, 0.4, 50)
+    counts = np.column_stack([wins, 10 - wins])
+    data = {"x": rng.random(50), "wins": wins, "losses": 10 - wins, "counts": counts, "w": np.full(50, 2.0)}
+    gf.glm(f"{response} ~ x", data, "binomial", weights="w").save(tmp_path / "model")
+    with pytest.warns(gf.ModelWarning, match="each counts as one trial"):
+        gf.load(tmp_path / "model").predict({"x": [0.5], "w": [2.0]}, interval="prediction")

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gamformula.design.grouped import GroupedColumns
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
 _ALIKE = 1.2  # if smoothing parameters are within this ratio, it hardly matters which is which
@@ -17,10 +16,10 @@ def random_curve_notes(prepared: Prepared, options: FitOptions, optimum: Optimum
     for at, spec in prepared.specs.items():
         if spec.grouping != "fs" or (spec.sp is None and hasattr(options.sp, "keys")):
             continue
-        source = prepared.layout.sources[at]
-        assert isinstance(source, GroupedColumns)
+        source = prepared.layout.penalised[at]
+        assert source.curve
         for label in source.labels:
-            numbers = range(2, source.inner.null_dimension + 2)
+            numbers = range(2, source.curve.basis.null_dimension + 2)
             values = np.array([optimum.design.sp.get(f"{label}{number}", np.nan) for number in numbers])
             if len(values) > 1 and not np.isnan(values).all() and not values.max() <= _ALIKE * values.min():
                 notes.append(

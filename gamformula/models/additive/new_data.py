@@ -66,6 +66,6 @@ def _response_gave_trials(model: Model) -> bool:
     if not isinstance(model.family, Binomial):
         return False
     if model.recipe.weights_argument:
-        return model.formula.lstrip().startswith("cbind")
+        return model.recipe.response_width == 2
     total_weight = model.statistics.response_digest[-1]
     return total_weight != model.statistics.nobs
