@@ -10,10 +10,12 @@ from gamformula.models.additive.gam import gam, glm, lm
 from gamformula.models.elastic_net.fitting import elastic_net, lasso, ridge
 from gamformula.models.elastic_net.result import NetFit
 from gamformula.models.loess.fitting import loess, lowess
-from gamformula.models.loess.result import LoessFit, LoessSummary
+from gamformula.models.loess.result import LoessFit
+from gamformula.models.loess.summary import LoessSummary
 from gamformula.models.saving import load
 from gamformula.models.smoothing_spline.fitting import smooth_spline
-from gamformula.models.smoothing_spline.result import SplineFit, SplineSummary
+from gamformula.models.smoothing_spline.result import SplineFit
+from gamformula.models.smoothing_spline.summary import SplineSummary
 from gamformula.report.check import Check
 from gamformula.report.net_summary import NetSummary
 from gamformula.report.summary import Summary

@@ -1,4 +1,8 @@
-"""Small dense linear algebra that several layers share."""
+"""Small dense linear algebra that several layers share.
+
+Some of it calls LAPACK directly. A small fit makes hundreds of these calls, and with the checks and copies of
+NumPy's and SciPy's own functions it takes about 15% longer.
+"""
 
 import math
 from collections.abc import Sequence
@@ -83,7 +87,7 @@ def orthogonal_complement(columns: Array) -> Array:
 
 def triangle(matrix: Array) -> Array:
     """Return the R of a QR factorisation."""
-    return np.triu(lapack.dgeqrf(matrix, lwork=64 * matrix.shape[1])[0][: matrix.shape[1]])
+    return np.linalg.qr(matrix, mode="r")
 
 
 def independent_columns(gram: Array, tolerance: float) -> Array:

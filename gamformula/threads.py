@@ -133,14 +133,8 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-_WARMING_BYTES = 2**24
-
-
 @contextmanager
 def numerics() -> Iterator[None]:
     """Surround an entry point: silence NumPy's warnings, and move BLAS's threads to our own pool."""
-    # Freeing one large block teaches glibc to reuse its memory for temporaries. Otherwise it maps each
-    # afresh, and the page faults cost more than the arithmetic.
-    np.empty(_WARMING_BYTES, dtype=np.uint8)
     with one_blas_thread(), np.errstate(all="ignore"):
         yield

@@ -136,7 +136,7 @@ def test_knots_and_the_pilot_fit_do_not_depend_on_partitions(in_process, monkeyp
     frame, formula = partitioned(data, 10, 2500), "y ~ s(x, bs='cr') + s(x, z, k=8)"
     fit, local = (gf.gam(formula, table, "poisson") for table in (frame, data))
     for keys in (("number:x",), ("number:x", "number:z")):
-        ours = fit._resumable.data.summarise([keys])[keys]
+        ours = fit._state.resumable.data.summarise([keys])[keys]
         theirs = Covariates.of(data[[key[-1] for key in keys]].to_numpy()).thinned()
         assert np.array_equal(ours.points, theirs.points)
         assert np.array_equal(ours.counts, theirs.counts)
@@ -211,7 +211,7 @@ def test_constants_leave_nothing_to_learn(term, in_process):
     data, env = simulated(), {"ends": [0, 0.3, 1], "unused": threading.Lock()}
     fit = gf.lm(f"y ~ {term}", partitioned(data, 200), env=env)
     close(fit.coef, gf.lm(f"y ~ {term}", data, env=env).coef)
-    assert list(fit._resumable.data.frame.columns.sort_values()) == ["x", "y"]
+    assert list(fit._state.resumable.data.frame.columns.sort_values()) == ["x", "y"]
 
 
 @pytest.mark.parametrize(
@@ -355,6 +355,6 @@ def test_sorted_partitions_need_not_hold_the_level_that_a_term_names(term, in_pr
 def test_a_removed_column_is_not_read(in_process):
     data = simulated()[["y", "x", "z"]]
     fit = gf.lm("y ~ . - z", partitioned(data, 200))
-    assert list(fit._resumable.data.frame.columns) == ["y", "x"]
+    assert list(fit._state.resumable.data.frame.columns) == ["y", "x"]
     with pytest.raises(gf.FormulaError, match="no column named 'zz'"):
         gf.lm("y ~ . - zz", partitioned(data, 200))

@@ -27,7 +27,7 @@ each_method = pytest.mark.parametrize("method", ["REML", "ML", "GCV"])
 @each_method
 def test_derivatives_of_the_true_criterion(formula, family, link, method, data, rng):
     fit = gf.gam(formula, data, family, link=link, method=method, gamma=1.2)
-    best, problem = fit._resumable.iterate, fit._resumable.problem(fit._model)
+    best, problem = fit._state.resumable.iterate, fit._state.resumable.problem(fit._model)
     criterion = best.surrogate.criterion
 
     def exact(log_sp):
@@ -56,7 +56,7 @@ def test_structure_and_sharding_change_nothing(formula, family, link, method, da
     assert_same_fit(usual, plain)
     close(usual.score, plain.score, 1e-7)
     close(usual.summary().smooths, plain.summary().smooths, 2e-3, 2e-3)
-    close(usual.aic, plain.aic, atol=0.2)
+    close(usual.aic, plain.aic, 0, atol=0.003)
 
 
 def test_a_straight_line_drives_the_smoothing_parameter_to_infinity(data):

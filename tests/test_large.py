@@ -141,9 +141,9 @@ def test_the_hessian_allows_for_an_unchecked_last_step(large, monkeypatch):
     formula = "binomial ~ s(x) + s(z) + cc(hour)"
     monkeypatch.setattr(large_sample, "is_quadratic", lambda surrogate: False)
     monkeypatch.setattr(large_sample, "safe_decrement", lambda surrogate: 1.0)
-    hessian = gf.gam(formula, large, "binomial")._hessian
+    hessian = gf.gam(formula, large, "binomial")._state.derived._hessian
     monkeypatch.setattr(engine, "PILOT_FROM", np.inf)
-    close(hessian, gf.gam(formula, large, "binomial")._hessian, 0.01, 0.01)
+    close(hessian, gf.gam(formula, large, "binomial")._state.derived._hessian, 0.01, 0.01)
 
 
 def test_a_pilot_fit_saves_passes_and_survives_a_sample_with_no_events(large, monkeypatch):

@@ -1,6 +1,6 @@
 """Every Python example in the README and the manual runs, and prints what its page shows.
 
-A page's `python` blocks run in order, in one namespace and an empty folder. A `text` or unlabelled block that
+A page's `python` blocks run in order, in one namespace and an empty folder. A `text` block that
 comes next after one of them is its output. The docstrings' examples run under pytest's --doctest-modules.
 """
 
@@ -33,11 +33,8 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsy
         fence_line = block.map[0] + 1
         place = f"{page.name}, line {fence_line}"
         # An example must not escape under another label, or none.
-        assert block.info in ("python", "text", "sh", "json", ""), f"{place}: unknown kind of block"
-        if not block.info:
-            with pytest.raises(SyntaxError):
-                compile(block.content, page, "exec")
-        if block.info in ("text", "") and printed is not None:
+        assert block.info in ("python", "text", "sh", "json"), f"{place}: unknown kind of block"
+        if block.info == "text" and printed is not None:
             assert lines(printed) == lines(block.content), f"{place}: the output shown is stale"
         printed = None
         if block.info == "python":

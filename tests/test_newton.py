@@ -36,7 +36,7 @@ def test_a_saddle_is_left_downhill_and_bounds_hold():
 def test_pirls_returns_from_where_the_weights_have_vanished(intercept):
     """Newton's step is then about exp(-intercept), which is too long for halving alone."""
     fit = gf.glm("y ~ 1", {"y": [2, 3, 4, 7]}, "poisson")
-    problem, best = fit._resumable.problem(fit._model), fit._model.posterior.coefficients
+    problem, best = fit._state.resumable.problem(fit._model), fit._model.posterior.coefficients
     start = problem.quadratic(best * intercept / np.log(4))
     with np.errstate(over="ignore", invalid="ignore"):
         model, converged = pirls.converge(problem, start, SmoothingPenalty.none(1).at(np.zeros(0)), 1e-12)

@@ -103,7 +103,7 @@ def test_overlapping_terms_use_the_little_by_which_they_differ(seed):
 @pytest.mark.parametrize("method", ["REML", "ML", "GCV"])
 @pytest.mark.parametrize("terms", ['s(x, bs="ad", k=20, m=4)', 's(z) + s(g, z, bs="sz", k=5)', "te(x, z)"])
 def test_a_scan_of_one_penalty_traces_the_criterion(terms, method, data):
-    best = gf.gam(f"y ~ {terms}", data, method=method)._resumable.iterate
+    best = gf.gam(f"y ~ {terms}", data, method=method)._state.resumable.iterate
     surrogate, x, steps = best.surrogate, np.clip(best.x, -3, 3), np.arange(-6.0, 7.0, 2.0)
     solution = surrogate.solve(x)
     for j, axis in enumerate(np.eye(len(x))):

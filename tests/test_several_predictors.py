@@ -47,7 +47,7 @@ def sample(name, link, point, rng, rows):
 
 @numerics()
 def runaways(fit):
-    model, resumable = fit._model, fit._resumable
+    model, resumable = fit._model, fit._state.resumable
     return runaway_notes(
         resumable.problem(model), resumable.data, model.design, model.posterior, model.recipe
     )
@@ -67,10 +67,7 @@ def test_fits_agree_with_mgcv(case):
     # mgcv's multinom log-likelihood is off by a constant, though its deviance is right.
     aic = theirs["deviance"] + 2 * theirs["aic_df"] if name == "multinom" else theirs["aic"]
     close(fit.loglik, theirs["aic_df"] - aic / 2, 0, atol=1e-4)
-    # The AIC's allowance for smoothness selection damps the log smoothing parameters by a prior precision of
-    # 0.1. For these families mgcv's answers imply 0.02, which adds up to 0.093 to its AIC. In the ziplss and
-    # multinom cases the allowance is at its cap, so the prior does not matter.
-    close(fit.aic, aic, 0, atol=1e-4 if name in ("ziplss", "multinom") else 0.1)
+    close(fit.aic, aic, 0, atol=1e-3)
     for ours, table in ((summary.parametric, theirs["parametric"]), (summary.smooths, theirs["smooths"])):
         assert list(ours.index) == table["index"]
         close(ours["p_value"], np.array(table["values"])[:, 3], 0.04, 3e-4)

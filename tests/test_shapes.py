@@ -89,7 +89,7 @@ def test_the_wrong_shape_gives_a_constant_with_intervals():
 def test_criterion_gradient_on_a_face():
     d = simulated()
     fit = gf.gam('y ~ s(x, shape="increasing") + s(z)', d.assign(y=d.y + 3 * hinge(d.x)))
-    best = fit._resumable.iterate
+    best = fit._state.resumable.iterate
     x = best.x - 1
     assert best.surrogate.solve(x).face
     close(best.surrogate(x).gradient, central_difference(lambda x: best.surrogate(x).value, x), 1e-5)

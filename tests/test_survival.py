@@ -59,7 +59,7 @@ def test_stratified_residuals_follow_the_curves(data):
 
 def test_derivatives_with_ties_strata_and_weights(data):
     fit = cox("Surv(month, status) ~ x + z + g + offset(u) + strata(site)", data, weights="w")
-    problem, at = fit._resumable.problem(fit._model), np.array([0.3, -0.2, 0.1, 0.4])
+    problem, at = fit._state.resumable.problem(fit._model), np.array([0.3, -0.2, 0.1, 0.4])
     model, middle = problem.quadratic(at), np.eye(4) + 0.3
     close(model.score, -central_difference(problem.deviance, at) / 2, 1e-5)
     close(

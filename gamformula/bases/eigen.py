@@ -60,6 +60,7 @@ def leading_eigenpairs(
 
 
 def _orthonormal(block: Array) -> Array:
+    """Return the Q of a QR factorisation. See `gamformula.linalg` for why this calls LAPACK."""
     reflectors, scales, *_ = lapack.dgeqrf(block)
     return lapack.dorgqr(reflectors, scales, overwrite_a=True)[0]
 

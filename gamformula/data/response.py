@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import UnsuitableData, collecting, listing
-from gamformula.families import Binomial, Family, Response
+from gamformula.families import Family, Response
 from gamformula.formula.frame import ModelFrame, build_frame
 from gamformula.formula.levels import parse_number
 from gamformula.formula.roles import lookalikes
@@ -39,11 +39,6 @@ class ResponseRules:
 _USUAL_RULES = ResponseRules()
 
 
-def counts_trials(family: Family) -> bool:
-    """Whether a family's response is successes out of trials, so that a row with no trials is absent."""
-    return isinstance(family, Binomial)
-
-
 def frame_with_response(
     formula: Formula,
     table: Table,
@@ -60,7 +55,7 @@ def frame_with_response(
     if not rules.survival:
         _refuse_survival_calls([node, *(use.node for use in uses)], family)
     with collecting() as notes:
-        frame = build_frame(formula, table, uses, trials=counts_trials(family), **arguments)
+        frame = build_frame(formula, table, uses, trials=family.counts_trials, **arguments)
     frame.notes.extend(notes)
     levels = response_levels(node, frame.response, family)
     response = read_response(node, frame.response, frame.weights, frame.index, family, levels)
@@ -104,7 +99,7 @@ def response_levels(node: Node, column: Column, family: Family) -> tuple[str, ..
         if not isinstance(column, Factor) or (column.kind == "logical" and not family.categorical):
             return ()
         levels = column.drop_unused().levels
-        binary = counts_trials(family) and len(levels) <= 2 and column.kind != "text"
+        binary = family.counts_trials and len(levels) <= 2 and column.kind != "text"
         outcomes = family.categorical or binary
         numbers = any(not np.isnan(parse_number(level.replace(",", "."))) for level in levels)
         if numbers and not outcomes and column.kind not in ("factor", "ordered"):
@@ -130,7 +125,7 @@ def read_response(
 
 def outcome_remarks(formula: Formula, frame: ModelFrame, family: Family) -> list[str]:
     """Say which of a text response's two values counts as success."""
-    if not counts_trials(family):
+    if not family.counts_trials:
         return []
     levels = response_levels(formula.response, frame.response, family)
     return [f"Modelling the probability that {formula.response.label} is {levels[-1]!r}"] if levels else []

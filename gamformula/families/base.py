@@ -87,6 +87,8 @@ class Family(ABC):
         Whether the loss is minus twice the log-likelihood, rather than the deviance.
     categorical : bool
         Whether the response is a label, even if it is written as a number.
+    counts_trials : bool
+        Whether the response is successes out of trials, so that a row with no trials is absent.
     discrete : bool
         Whether the distribution function has jumps.
     has_mean : bool
@@ -108,6 +110,7 @@ class Family(ABC):
     linear: bool = False
     loss_is_loglik: bool = False
     categorical: bool = False
+    counts_trials: bool = False
     discrete: bool = False
     has_mean: bool = True
     unimodal_links: tuple[str, ...] = ()
@@ -209,6 +212,11 @@ class Family(ABC):
     def parameter_bounds(self) -> tuple[Array, Array]:
         """Return the box in which to search for `parameters`."""
         return self.parameters - 20, self.parameters + 20
+
+    @property
+    def separated(self) -> bool:
+        """Whether the estimated `parameters` show that the best coefficients are infinite."""
+        return False
 
     def notes(self) -> list[str]:
         """Return warnings about the estimated `parameters`, such as one at the edge of its range."""

@@ -20,6 +20,7 @@ class Binomial(ExponentialFamily):
     name, links = "binomial", ("logit", "probit", "cloglog", "cauchit", "log", "identity")
     unimodal_links = ("logit", "probit", "cloglog", "log", "identity")
     discrete = True
+    counts_trials = True
 
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
         if len(levels) > 2:

@@ -103,6 +103,10 @@ class OrderedCategorical(ExtendedFamily):
         )
         return self._searching([] if self.fixed else np.log(gaps), *_LOG_GAP, labels=labels)
 
+    @property
+    def separated(self) -> bool:
+        return bool((self.parameters > _LOG_GAP[1] - 0.5).any())
+
     def notes(self) -> list[str]:
         notes, words = [], [label.casefold() for label in self.labels]
         alphabetical = words == sorted(words) or list(self.labels) == sorted(self.labels)
@@ -111,7 +115,7 @@ class OrderedCategorical(ExtendedFamily):
                 f"the categories were taken in alphabetical order: {' < '.join(self.labels)}. To change or "
                 "confirm that, pass family=gf.families.OrderedCategorical(levels=[...])."
             )
-        if (self.parameters > _LOG_GAP[1] - 0.5).any():
+        if self.separated:
             notes.append(
                 "separation: the terms tell some categories apart perfectly, so the best cut points are infinitely "
                 "far apart and the printed estimates and tests mean nothing. Simplify the model."

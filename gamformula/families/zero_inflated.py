@@ -125,13 +125,17 @@ class ZeroInflatedPoisson(ExtendedFamily):
         return np.where(y > 0, count + _log_chance(log_hazard), -np.exp(log_hazard))
 
     def peak_log_density(self, response: Response, eta: Array) -> Array:
+        from scipy.optimize.elementwise import find_root  # slow to import
+
+        def score(log_rate: Array, y: Array) -> Array:  # it falls throughout
+            return y - _truncated_mean(log_rate) + self.theta[1] * _odds(self._log_hazard(log_rate))
+
         counts, rows = np.unique(response.y, return_inverse=True)
-        low, high, slope = np.full(len(counts), -40.0), np.log(counts + 100), self.theta[1]
-        for _ in range(40):  # bisection on the score, which falls throughout
-            middle = (low + high) / 2
-            rising = counts - _truncated_mean(middle) + slope * _odds(self._log_hazard(middle)) > 0
-            low, high = np.where(rising, middle, low), np.where(rising, high, middle)
-        return np.where(counts > 0, self.log_density(Response(counts, counts), low), 0)[rows]
+        lowest, highest = np.full(len(counts), -40.0), np.log(counts + 100)
+        root = find_root(score, (lowest, highest), args=(counts,), tolerances={"xatol": 1e-10})
+        at_an_end = np.where(score(lowest, counts) > 0, highest, lowest)
+        peak = np.where(root.success, root.x, at_an_end)
+        return np.where(counts > 0, self.log_density(Response(counts, counts), peak), 0)[rows]
 
     def expected_information(self, response: Response, eta: Array) -> Array:
         log_hazard, mean = self._log_hazard(eta[:, 0]), _truncated_mean(eta[:, 0])

@@ -83,7 +83,7 @@ class Problem:
         """Return XᵀX in the shards' own columns."""
         return self.shards.sum(likelihood.unweighted_gram)
 
-    def tilt_gradient(self) -> Array:
+    def restraint_gradient(self) -> Array:
         """Return half the gradient of the faint `Restraint` that holds the coefficients back from infinity."""
         by_columns = self.shards.sum(partial(self._restraint.gradient, self.family))
         return self.to_columns.transposed @ by_columns

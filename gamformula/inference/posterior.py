@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gamformula.design.terms import Design
+from gamformula.families import Family
 from gamformula.fit.cone import Face
 from gamformula.fit.hessian import LEVELLED_OFF
 from gamformula.fit.penalty import Penalty, TotalPenalty
@@ -13,8 +14,8 @@ from gamformula.linalg import Array
 from gamformula.matrix import Full, Root, Symmetric, Transform
 
 # The second-order correction is a linearisation, which a log smoothing parameter of unbounded variance
-# would ruin. A weak prior precision tames it; this value reproduces mgcv's AIC.
-_PRIOR_PRECISION = 0.1
+# would ruin. A weak prior precision tames it; these values reproduce mgcv's AIC.
+_PRIOR_PRECISION, _GENERAL_PRIOR_PRECISION = 0.1, 0.02  # the second is for what mgcv calls general families
 _STEP = 1e-3
 _PINNED = 1e-9  # what rounding leaves of a coefficient's freedom when constraints take all of it
 _LARGEST_DENSE_ROOT = 1000
@@ -86,7 +87,7 @@ class Posterior:
 
 
 def corrected_covariance(
-    posterior: Posterior, design: Design, dbeta_drho: Array, hessian: Array
+    posterior: Posterior, design: Design, family: Family, dbeta_drho: Array, hessian: Array
 ) -> Symmetric:
     """Widen the covariance V for uncertainty in the log smoothing parameters ρ (Wood, Pya and Säfken 2016).
 
@@ -102,12 +103,14 @@ def corrected_covariance(
     curved = values > 1e-10
     roots = [Root(dbeta_drho @ vectors[:, curved] / np.sqrt(values[curved]))]
 
+    is_general = family.predictors > 1 or not family.row_sum
+    prior_precision = _GENERAL_PRIOR_PRECISION if is_general else _PRIOR_PRECISION
     axes = _public_axes(design)
     for value, direction in zip(np.maximum(values, 0), vectors.T, strict=True):
         step = _STEP * direction[: len(posterior.log_sp)]
         up = _inverse_root(posterior, axes, posterior.log_sp + step)
         down = _inverse_root(posterior, axes, posterior.log_sp - step)
-        deviation = np.sqrt(posterior.scale / (value + _PRIOR_PRECISION))
+        deviation = np.sqrt(posterior.scale / (value + prior_precision))
         roots.append(up.difference(down, deviation / (2 * _STEP)))
     return posterior.covariance.plus_squares(roots)
 

@@ -19,7 +19,7 @@ from gamformula.parallel import split_rows, threaded_map
 _NODES = (4, 9, 41, 161, 641)  # along the first predictor; each rule checks the answer of the one before
 _AGREEMENT = 1e-3  # between two rules, as a share of the probability in the tail
 _BLOCK = 2**17  # evaluations of the distribution function at once
-_MOST_STEPS = 400
+_PROBIT_TOLERANCE, _LARGEST_PROBIT = 1e-9, 40.0
 _TINY = 1e-300
 
 
@@ -134,7 +134,7 @@ def _invert(mixture: Mixture, probability: float, centre: Array, spread: Array) 
     if mixture.family.discrete:  # counts, then proportions of trials
         trials = np.maximum(np.round(mixture.weights), 1)
         searches += [partial(_on_lattice, np.ones(len(low))), partial(_on_lattice, trials)]
-    for search in (*searches, _by_false_position):
+    for search in (*searches, _by_root):
         result[rows] = search(mixture, probability, rows, low, high)
         rows = rows[np.isnan(result[rows])]
     return result
@@ -187,30 +187,16 @@ def _on_lattice(
     return np.where(mixture.cdf(before, rows) < probability, above / parts, np.nan)
 
 
-def _by_false_position(mixture: Mixture, probability: float, rows: Array, low: Array, high: Array) -> Array:
-    """Run the Illinois method on the probit scale, where the function is nearly straight."""
+def _by_root(mixture: Mixture, probability: float, rows: Array, low: Array, high: Array) -> Array:
+    """Find the root on the probit scale, where the function is nearly straight."""
+    from scipy.optimize.elementwise import find_root  # slow to import
 
     def excess(y: Array, which: Array) -> Array:
-        return special.ndtri(mixture.cdf(y, which)) - special.ndtri(probability)
+        probit = special.ndtri(mixture.cdf(y, which)).clip(-_LARGEST_PROBIT, _LARGEST_PROBIT)
+        return probit - special.ndtri(probability)
 
-    ends = np.array([low[rows], high[rows]])
-    values = np.array([excess(end, rows) for end in ends])
-    active = np.arange(len(rows))
-    last = np.full(len(rows), -1)
-    for step in range(_MOST_STEPS):
-        a, b = ends[:, active]
-        under, over = values[:, active]
-        trial = a + (b - a) * under / (under - over)
-        halved = np.where(a == 0, b / (2 + step**2), (a + b) / 2)  # a quantile may be very close to zero
-        trial = np.where((a < trial) & (trial < b) & (step % 4 != 3), trial, halved)
-        found = excess(trial, rows[active])
-        close = np.abs(found) < 1e-9
-        side = ((found >= 0) | close).astype(int)
-        values[1 - side, active] /= np.where(side == last[active], 2, 1)  # an end that stays put twice
-        ends[side, active] = trial
-        values[side, active] = found
-        last[active] = side
-        active = active[~close & (b - a > 4 * EPSILON * np.abs(b) + _TINY)]
-        if not len(active):
-            break
-    return ends[1]
+    if not len(rows):
+        return np.zeros(0)
+    found = find_root(excess, (low[rows], high[rows]), args=(rows,), tolerances={"fatol": _PROBIT_TOLERANCE})
+    # If the function jumps over the probability, the quantile is the bracket's upper end.
+    return np.where(np.abs(found.f_x) <= _PROBIT_TOLERANCE, found.x, found.bracket[1])

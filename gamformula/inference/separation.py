@@ -23,13 +23,13 @@ _RUNNING = 0.01
 def separation_notes(
     problem: Problem, data: Data, design: Design, posterior: Posterior, recipe: Recipe
 ) -> list[str]:
-    """Warn if some coefficients are finite only because the fit's faint tilt holds them.
+    """Warn if some coefficients are finite only because the fit's faint restraint holds them.
 
-    Without the tilt, the next Newton step would move those rows' linear predictors by about one, and
+    Without the restraint, the next Newton step would move those rows' linear predictors by about one, and
     all others by nothing. Extreme but finite estimates do not move, so they raise no false alarm.
     """
     layout, family = design.layout, problem.family
-    step = design.to_columns @ (posterior.inverse @ problem.tilt_gradient())
+    step = design.to_columns @ (posterior.inverse @ problem.restraint_gradient())
     factors = factor_terms(layout)
     notes, blamed = [], []
     running, tallies = data.sum(partial(_tally, layout, family, step, factors))

@@ -45,7 +45,9 @@ class Bordered(Symmetric):
         return np.append(self.head.diagonal(), self.tail.diagonal())
 
     def block(self, places: slice | Array) -> Array:
-        places = np.arange(*places.indices(self.size)) if isinstance(places, slice) else places
+        if isinstance(places, slice) and places.stop <= len(self.head):
+            return self.head[places, places]
+        places = np.arange(self.size)[places]
         in_head = places < len(self.head)
         top, bottom = places[in_head], places[~in_head] - len(self.head)
         if not len(bottom):
@@ -121,7 +123,7 @@ class Bordered(Symmetric):
 
     def pair_traces(self, other: "Bordered", penalties: NearlyDiagonal) -> Array:
         """Sum over the corners in which each of the two penalties can lie."""
-        top, bottom = np.hsplit(penalties.diagonal, [len(self.head)])
+        top, bottom = penalties.diagonal[:, : len(self.head)], penalties.diagonal[:, len(self.head) :]
         on_tail = np.flatnonzero(bottom.any(axis=1))
         traces = Full(self.head).pair_traces(Full(other.head), NearlyDiagonal(top, penalties.dense))
 
@@ -198,7 +200,8 @@ class BorderedFactorisation(Factorisation):
         self.log_determinant = self._schur.log_determinant + tail_log_determinant
 
     def solve(self, right: Array) -> Array:
-        top, bottom = np.split(right, [self._regression.shape[1]])
+        split = self._regression.shape[1]
+        top, bottom = right[:split], right[split:]
         top = self._schur.solve(top - self._regression.T @ bottom)
         return np.concatenate([top, self._tail_inverse @ bottom - self._regression @ top])
 

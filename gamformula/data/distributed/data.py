@@ -15,7 +15,7 @@ from gamformula.data.base import Change, Chunk, Keys, thinning
 from gamformula.data.changed import ChangedData
 from gamformula.data.distributed.summaries import merge_summaries
 from gamformula.data.distributed.tasks import each_partition, mapped, scratch_space, total
-from gamformula.data.response import counts_trials, doubts, read_response
+from gamformula.data.response import doubts, read_response
 from gamformula.errors import DataError
 from gamformula.families import Family
 from gamformula.fit.shards import combine
@@ -52,7 +52,7 @@ class _Reader:
         with scratch_space() if len(part) > SHARD_ROWS else nullcontext():
             for run in split_rows(len(part), _SHARDS_AT_ONCE * most):
                 rows, column, weights, index, missing = self.recipe.training_rows(
-                    part.iloc[run], self.response, counts_trials(self.family)
+                    part.iloc[run], self.response, self.family.counts_trials
                 )
                 if not len(rows):
                     yield None, missing

@@ -10,7 +10,6 @@ import pandas as pd
 
 from gamformula.data.distributed.frames import expressions
 from gamformula.data.distributed.tasks import each_partition, total
-from gamformula.data.response import counts_trials
 from gamformula.data.source import Request
 from gamformula.errors import DataError, FormulaError, listing
 from gamformula.formula import comparisons
@@ -51,7 +50,7 @@ def witnesses(frame: Any, request: Request) -> tuple[pd.DataFrame, int]:
         [*request.uses, response, *inner],
         mentioned(request.env, roots, frame.columns),
         request.arguments,
-        counts_trials(request.family),
+        request.family.counts_trials,
         max(_SAMPLE // frame.npartitions, _LEAST_SAMPLE),
     )
     found = total(each_partition(pick, frame), partial(_gathered, pick))

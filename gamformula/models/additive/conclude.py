@@ -102,11 +102,8 @@ def _warnings(
     separation = runaway_notes(problem, prepared.data, design, posterior, prepared.recipe)
     if sums.perfect:
         separation += separation_notes(problem, prepared.data, design, posterior, prepared.recipe)
-    family_notes = family.notes()
-    # The ordered family finds its own separation, and reports it only among its notes.
-    family_separated = any(note.startswith("separation") for note in family_notes)
     convergence = _convergence_notes(optimum.best, family)
-    notes = [*prepared.notes, *optimum.notes, *family_notes, *convergence, *separation]
+    notes = [*prepared.notes, *optimum.notes, *family.notes(), *convergence, *separation]
     if sums.abandoned:
         notes.append(
             f"the fit gives up on {sums.abandoned:,} of the rows: their fitted means are over a million times their "
@@ -117,7 +114,7 @@ def _warnings(
         notes.append(
             "the model has a coefficient for every row, so no standard errors or tests can be computed."
         )
-    return notes, bool(separation) or optimum.separated or family_separated
+    return notes, bool(separation) or optimum.separated or family.separated
 
 
 def _convergence_notes(best: Iterate, family: Family) -> list[str]:

@@ -77,7 +77,9 @@ class OnDemand:
             return None
         model, best = self._model, self._resumable.iterate
         solution = best.surrogate.solve(best.x)
-        return corrected_covariance(model.posterior, model.design, solution.dbeta_drho, self._hessian)
+        return corrected_covariance(
+            model.posterior, model.design, model.family, solution.dbeta_drho, self._hessian
+        )
 
     @cached_property
     @numerics()

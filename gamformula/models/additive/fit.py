@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gamformula.families import Family
-from gamformula.linalg import Array
 from gamformula.models.additive import (
     coefficients,
     concurvity,
@@ -20,7 +19,7 @@ from gamformula.models.additive import (
     summary,
     survival,
 )
-from gamformula.models.additive.derived import Derived, Stored, likelihood_hessian
+from gamformula.models.additive.derived import Derived, Stored
 from gamformula.models.additive.model import Model, Resumable, Training
 from gamformula.models.additive.record import SCHEMA
 from gamformula.models.additive.state import FitState
@@ -67,7 +66,6 @@ class Fit(Result[Model, Training]):
     ) -> None:
         super().__init__(model, training)
         self._state = FitState(model, derived, training, resumable)
-        self._resumable = resumable
         stats = model.statistics
         self.formula: str = model.formula
         self.family: Family = model.family
@@ -87,10 +85,6 @@ class Fit(Result[Model, Training]):
         formula = self.formula.replace("\n", ", ")
         family = f"{self.family.name}({self.family.link.name})"
         return f"<gamformula.{self._model.kind} {formula} | {family}, n = {self.nobs}, edf = {self.edf:.2f}>"
-
-    @property
-    def _hessian(self) -> Array | None:
-        return self._resumable and likelihood_hessian(self._model, self._resumable)
 
     @property
     def coef(self) -> pd.Series:

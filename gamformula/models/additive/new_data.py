@@ -6,7 +6,6 @@ import numpy as np
 
 from gamformula.design.boundary import inside_only
 from gamformula.errors import FormulaError, warn
-from gamformula.families import Binomial
 from gamformula.formula.rows import NewRows
 from gamformula.inference.new_groups import slope_keys
 from gamformula.inference.predict import prediction_notes
@@ -63,7 +62,7 @@ def new_weights(model: Model, training: Training | None, new: Any, data: NewRows
 
 def _response_gave_trials(model: Model) -> bool:
     """Tell whether the response was successes and failures, other than of one trial in every row."""
-    if not isinstance(model.family, Binomial):
+    if not model.family.counts_trials:
         return False
     if model.recipe.weights_argument:
         return model.recipe.response_width == 2

@@ -8,7 +8,7 @@ penalty to φ, which is then found by a search of its own, with a fit at each va
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 
 from gamformula.families import Tweedie
 from gamformula.models.additive import engine
@@ -48,6 +48,6 @@ def _with_best_dispersion(prepared: Prepared, options: FitOptions, first: Optimu
             best = trial
         return trial.score
 
-    minimize_scalar(score, bracket=(1, 1 + _FIRST_STEP), tol=_TOLERANCE)
+    scipy.optimize.minimize_scalar(score, bracket=(1, 1 + _FIRST_STEP), tol=_TOLERANCE)
     assert best
     return best
