@@ -99,17 +99,17 @@ def independent_columns(gram: Array, tolerance: float) -> Array:
     independent, places = np.zeros(len(gram), dtype=bool), np.flatnonzero(gram.diagonal() > 0)
     lengths = np.sqrt(gram.diagonal()[places])
     unit = gram[np.ix_(places, places)] / np.outer(lengths, lengths)
-    kept, settled = np.arange(len(places)), 0
-    while len(kept) > settled:
+    kept, accepted = np.arange(len(places)), 0
+    while len(kept) > accepted:
         lower, failed = lapack.dpotrf(unit[np.ix_(kept, kept)], lower=True)
         size = failed - 1 if failed else len(kept)
         inverse = triangular_inverse(lower[:size, :size].T)
-        settled = int(np.append(tolerance * np.sum(inverse**2, axis=0) < 1, False).argmin())
-        # Drop the first offender, and with it every later column that the settled ones already explain.
-        inverse, rest = inverse[:settled, :settled], kept[settled + 1 :]
-        images = inverse.T @ unit[np.ix_(kept[:settled], rest)]
+        accepted = int(np.append(tolerance * np.sum(inverse**2, axis=0) < 1, False).argmin())
+        # Drop the first offender, and with it every later column that the accepted ones already explain.
+        inverse, rest = inverse[:accepted, :accepted], kept[accepted + 1 :]
+        images = inverse.T @ unit[np.ix_(kept[:accepted], rest)]
         alive = 1 - np.sum(images**2, axis=0) > tolerance * (1 + np.sum((inverse @ images) ** 2, axis=0))
-        kept = np.append(kept[:settled], rest[alive])
+        kept = np.append(kept[:accepted], rest[alive])
     independent[places[kept]] = True
     return independent
 

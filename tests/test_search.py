@@ -152,16 +152,16 @@ def nothing(*arguments):
 @pytest.mark.parametrize(
     ("owner", "move", "off", "model"),
     [
-        (basins, "_together", nothing, random_case(678, (60, 1500)).fit),
-        (basins, "_trades", nothing, random_case(1776, (60, 1500)).fit),
-        (basins, "_swaps", nothing, partial(overlapping, 4)),
+        (basins, "_shift_together", nothing, random_case(678, (60, 1500)).fit),
+        (basins, "_restore_and_raise_others", nothing, random_case(1776, (60, 1500)).fit),
+        (basins, "_exchange_pairs", nothing, partial(overlapping, 4)),
         (
             basins,
-            "_revivals",
+            "_restore_alone",
             nothing,
             partial(overlapping_claims, 29),
         ),
-        (basins, "_handovers", nothing, partial(overlapping, 38)),
+        (basins, "_shrink_one_side", nothing, partial(overlapping, 38)),
         (search, "_second_start", nothing, random_case(1216, (60, 1500)).fit),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

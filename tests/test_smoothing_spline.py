@@ -10,7 +10,7 @@ from support import answers, close
 
 import gamformula as gf
 from gamformula.models.smoothing_spline.numerics.criteria import Pooled
-from gamformula.models.smoothing_spline.numerics.smoother import Smoother, unit_gaps
+from gamformula.models.smoothing_spline.numerics.smoother import SplineSmoother, unit_gaps
 
 CASES = {name: r for name, r in answers("classic").items() if name.startswith("spline_")}
 
@@ -73,7 +73,7 @@ SPACINGS = {
 def test_accurate_however_the_knots_are_spaced(spacing, lam, rng):
     x = np.unique(spacing(rng.random(200)))
     y, weights = rng.normal(size=len(x)), rng.lognormal(size=len(x))
-    smoother = Smoother(unit_gaps(x), weights, lam)
+    smoother = SplineSmoother(unit_gaps(x), weights, lam)
     close(smoother.apply(y).residuals, reinsch(x, y, weights, lam), 0, 1e-11)
     for at in (0, 77):
         close(smoother.one_minus_leverage[at], reinsch(x, np.arange(len(x)) == at, weights, lam)[at], 1e-11)

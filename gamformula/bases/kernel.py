@@ -91,10 +91,10 @@ class KernelBasis(Basis):
         # The wiggly part's values at the knots are vectors @ heights; the evaluated columns are those
         # made orthonormal, with unit mean square.
         heights, wiggly, length = values[:, None] * allowed, allowed.shape[1], math.sqrt(len(self.knots))
-        _, strengths, rotation = np.linalg.svd(heights, full_matrices=False)
-        mixing = allowed @ rotation.T / strengths * length
+        _, singular_values, rotation = np.linalg.svd(heights, full_matrices=False)
+        mixing = allowed @ rotation.T / singular_values * length
         roughness = np.linalg.cholesky(mixing.T @ (values[:, None] * mixing), upper=True)
-        to_columns = strengths[:, None] * rotation
+        to_columns = singular_values[:, None] * rotation
         coordinates = np.eye(wiggly + free)
         coordinates[:wiggly, :wiggly] = to_columns
         root = np.hstack([roughness @ to_columns, np.zeros((wiggly, free))])

@@ -35,8 +35,8 @@ def margin_form(basis: Basis, covariates: Covariates) -> Basis:
     """
     root, functions = _only_root(basis), basis.functions(covariates.points)
     values = _weighted(functions, covariates)
-    _, strengths, vectors = np.linalg.svd(root, full_matrices=False)
-    wiggly, free = vectors.T / strengths, orthogonal_complement(root.T)
+    _, singular_values, vectors = np.linalg.svd(root, full_matrices=False)
+    wiggly, free = vectors.T / singular_values, orthogonal_complement(root.T)
     if np.count_nonzero(free) == free.shape[1]:  # each has a coefficient of its own, in any unit
         free = free / np.linalg.norm(values @ free, axis=0)
     if free.size:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gamformula.bases import Covariates
 from gamformula.data.base import Change, Chunk, Data, Keys, Result, thinning, totals_of
-from gamformula.data.source import Census, Request, Sample
+from gamformula.data.source import Census, LearningRows, Request
 from gamformula.families import Family
 from gamformula.fit.shards import combine
 from gamformula.formula.rows import points
@@ -40,10 +40,10 @@ class LocalSource:
     def narrowed(self, request: Request) -> "LocalSource":
         return self  # a `Table` reads only the columns that are asked for
 
-    def sample(self, request: Request) -> Sample:
-        return Sample.of(self.table, request)
+    def sample(self, request: Request) -> LearningRows:
+        return LearningRows.of(self.table, request)
 
-    def census(self, request: Request, sample: Sample, family: Family) -> Census:
+    def census(self, request: Request, sample: LearningRows, family: Family) -> Census:
         data = LocalData(Chunk(sample.frame.rows, sample.response))
         return Census(data, totals_of(data, family), sample.frame.missing, [])
 

@@ -37,7 +37,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Sample:
+class LearningRows:
     """The evaluated rows from which levels and the kinds of variable are learned.
 
     They are all the usable rows if those are in this process; otherwise some that show every level.
@@ -56,7 +56,7 @@ class Sample:
     notes: list[str]
 
     @classmethod
-    def of(cls, table: Table, request: Request, represents: int | None = None) -> "Sample":
+    def of(cls, table: Table, request: Request, represents: int | None = None) -> "LearningRows":
         """Evaluate a request on a table. If that is only part of the data, it `represents` so many rows."""
         formula, family = request.formula, request.family
         frame, response, notes = frame_with_response(
@@ -97,10 +97,10 @@ class Source(Protocol):
     def narrowed(self, request: Request) -> "Source":
         """Refuse a request that cannot be met here, and return a source that reads no more than it needs."""
 
-    def sample(self, request: Request) -> Sample:
+    def sample(self, request: Request) -> LearningRows:
         """Evaluate the rows from which the model is set up."""
 
-    def census(self, request: Request, sample: Sample, family: Family) -> Census:
+    def census(self, request: Request, sample: LearningRows, family: Family) -> Census:
         """Check and count all the rows, for a `family` that has been adapted to the sample."""
 
     def check_beyond_sample(self, data: Data, check: Callable[[Data], None]) -> None:

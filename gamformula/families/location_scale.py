@@ -44,16 +44,16 @@ class GaussianLocationScale(LocationScale):
     def derivatives(self, response: Response, eta: Array, expected: bool = False) -> Derivatives:
         if expected or self.link.name != "identity":
             return super().derivatives(response, eta, expected)
-        precision, pull, square = self._moments(response, eta)
+        precision, by_mean, square = self._moments(response, eta)
         loss = square + response.weights * (2 * eta[:, 1] + _LOG_TWO_PI)
-        information = np.array([[precision, 2 * pull], [2 * pull, 2 * square]])
-        return Derivatives(loss, np.array([pull, square - response.weights]).T, information.T)
+        information = np.array([[precision, 2 * by_mean], [2 * by_mean, 2 * square]])
+        return Derivatives(loss, np.array([by_mean, square - response.weights]).T, information.T)
 
     def information_gradient(self, response: Response, eta: Array, expected: bool = False) -> Array:
         if self.link.name != "identity":
             return super().information_gradient(response, eta, expected)
-        precision, pull, square = self._moments(response, eta)
-        by_order = np.array([np.zeros(len(eta)), -2 * precision, -4 * pull, -4 * square])  # in the log sd
+        precision, by_mean, square = self._moments(response, eta)
+        by_order = np.array([np.zeros(len(eta)), -2 * precision, -4 * by_mean, -4 * square])  # in the log sd
         return by_order[np.indices((2, 2, 2)).sum(axis=0)].T
 
     def _moments(self, response: Response, eta: Array) -> tuple[Array, Array, Array]:

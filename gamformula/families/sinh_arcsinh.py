@@ -51,10 +51,10 @@ class SinhArcsinh(LocationScale):
         for normal, mass in zip(_NODES, _MASSES / _MASSES.sum(), strict=True):
             stretched = (np.arcsinh(normal) + skew) / tail
             by_skew, lean = normal**3 / np.hypot(1, normal), np.tanh(stretched)
-            pull = tail * by_skew + lean
-            by_location = pull / np.cosh(stretched) / tail * np.exp(-eta[:, 1])
-            by_tail = pull * lean - by_skew * tail * stretched
-            score = np.array([by_location, pull * lean - 1, np.full(len(eta), by_skew), by_tail])
+            by_stretched = tail * by_skew + lean
+            by_location = by_stretched / np.cosh(stretched) / tail * np.exp(-eta[:, 1])
+            by_tail = by_stretched * lean - by_skew * tail * stretched
+            score = np.array([by_location, by_stretched * lean - 1, np.full(len(eta), by_skew), by_tail])
             information += mass * score * score[:, None]
         information[3, 3] += 2 * _TAIL_RIDGE
         return information.T

@@ -1,4 +1,9 @@
-"""A scan of the smoothing parameters for other local optima. It works on the surrogate, and so needs no rows."""
+"""A scan of the smoothing parameters for other local optima. It works on the surrogate, and so needs no rows.
+
+A log smoothing parameter far from the middle of its range is *stranded*: the criterion is flat there, so no gradient
+leads back even if a better optimum lies within. Two penalties are *coupled* if they belong to one term or act on much
+the same functions, since one can then do the other's work. The scan proposes restarts that undo both situations.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +24,7 @@ from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array, NotPositiveDefinite
 
 _WIDEST_SCAN = 500  # coefficients
-_MOST_TRADES, _BLIND_TRIES = 20, 3
+_MOST_OF_A_KIND, _BLIND_TRIES = 20, 3
 _STRANDED = 8.0  # so far from the middle of its range, a log smoothing parameter may have no gradient back
 _PROMISING = 1.5  # another basin this close in value may win once the other parameters adapt
 _STEEP_FALL = 10.0
@@ -136,14 +141,14 @@ def _several_at_once(surrogate: Surrogate, log_sp: Array, ranges: Ranges, strand
         return
     groups = scipy.sparse.csgraph.connected_components(coupled, directed=False)[1]
     for group in np.unique(groups[suspect]):
-        yield from _together(surrogate, log_sp, ranges, groups == group)
+        yield from _shift_together(surrogate, log_sp, ranges, groups == group)
     for moves in (
-        _trades(log_sp, ranges, coupled),
-        _swaps(log_sp, ranges, overlapping),
-        _revivals(log_sp, ranges, penalty.same_term @ overlapping.any(axis=1)),
-        _handovers(log_sp, ranges, overlapping, penalty.same_term),
+        _restore_and_raise_others(log_sp, ranges, coupled),
+        _exchange_pairs(log_sp, ranges, overlapping),
+        _restore_alone(log_sp, ranges, penalty.same_term @ overlapping.any(axis=1)),
+        _shrink_one_side(log_sp, ranges, overlapping, penalty.same_term),
     ):
-        yield from islice(moves, _MOST_TRADES)
+        yield from islice(moves, _MOST_OF_A_KIND)
 
 
 def _each_alone(
@@ -166,7 +171,7 @@ def _each_alone(
             yield _Restart(log_sp + own * steps[dip])
 
 
-def _together(surrogate: Surrogate, log_sp: Array, ranges: Ranges, group: Array) -> Iterator[Array]:
+def _shift_together(surrogate: Surrogate, log_sp: Array, ranges: Ranges, group: Array) -> Iterator[Array]:
     """Shift a group of coupled parameters as one, from the middle of their ranges, and yield the dips.
 
     Two terms that nearly span the same functions differ by little, so it takes huge coefficients in both
@@ -180,7 +185,7 @@ def _together(surrogate: Surrogate, log_sp: Array, ranges: Ranges, group: Array)
         yield points[at]
 
 
-def _trades(log_sp: Array, ranges: Ranges, coupled: Array) -> Iterator[Array]:
+def _restore_and_raise_others(log_sp: Array, ranges: Ranges, coupled: Array) -> Iterator[Array]:
     """Bring back a penalty that has run off to infinity, while raising those that took over its work."""
     infinite = log_sp > ranges.middle + _STRANDED
     for j in np.flatnonzero(infinite & coupled.any(axis=1)):
@@ -192,7 +197,7 @@ def _trades(log_sp: Array, ranges: Ranges, coupled: Array) -> Iterator[Array]:
             yield np.where(np.isin(np.arange(len(log_sp)), [j, *partners]), ranges.middle + 2, log_sp)
 
 
-def _swaps(log_sp: Array, ranges: Ranges, overlapping: Array) -> Iterator[Array]:
+def _exchange_pairs(log_sp: Array, ranges: Ranges, overlapping: Array) -> Iterator[Array]:
     """Hand one penalty's work to an overlapping one that has run off to infinity, and leave the rest alone."""
     heights = log_sp - ranges.middle
     infinite = heights > _STRANDED
@@ -202,13 +207,13 @@ def _swaps(log_sp: Array, ranges: Ranges, overlapping: Array) -> Iterator[Array]
         yield ranges.middle + swapped
 
 
-def _revivals(log_sp: Array, ranges: Ranges, which: Array) -> Iterator[Array]:
+def _restore_alone(log_sp: Array, ranges: Ranges, which: Array) -> Iterator[Array]:
     """Bring back each of some penalties from infinity. A scan of it misses a dip that needs the others to adapt."""
     for j in np.flatnonzero(which & (log_sp > ranges.middle + _STRANDED)):
         yield np.where(np.arange(len(log_sp)) == j, ranges.middle - _STRANDED, log_sp)
 
 
-def _handovers(log_sp: Array, ranges: Ranges, overlapping: Array, same_term: Array) -> Iterator[Array]:
+def _shrink_one_side(log_sp: Array, ranges: Ranges, overlapping: Array, same_term: Array) -> Iterator[Array]:
     """Leave the work that overlapping terms share to one side: shrink away a term, or one penalty's rivals."""
     working = overlapping.any(axis=1) & (log_sp < ranges.middle + _STRANDED)
     for losers in np.unique(np.vstack([same_term[working], overlapping[working]]) & working, axis=0):

@@ -12,7 +12,7 @@ from gamformula.errors import DataError
 from gamformula.formula.precision import EXACT_BELOW
 
 
-class Source:
+class ColumnReader:
     """Columns by position, each given as a pandas Series that has lost nothing."""
 
     labels: list[Any]
@@ -31,7 +31,7 @@ class Source:
         return pd.DataFrame(columns, self.index).set_axis(self.labels, axis=1)
 
 
-class PandasSource(Source):
+class PandasSource(ColumnReader):
     """A pandas DataFrame."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
@@ -44,7 +44,7 @@ class PandasSource(Source):
         return self.frame
 
 
-class _ForeignSource(Source):
+class _ForeignSource(ColumnReader):
     """A polars DataFrame, an Arrow table, or another that gives a column by its name."""
 
     def __init__(self, table: Any, labels: list[str]) -> None:
@@ -54,7 +54,7 @@ class _ForeignSource(Source):
         return as_series(self.table[self.labels[place]])
 
 
-class _RowSource(Source):
+class _RowSource(ColumnReader):
     """One row, as from ``frame.iloc[0]``."""
 
     def __init__(self, row: pd.Series) -> None:
@@ -64,7 +64,7 @@ class _RowSource(Source):
         return pd.Series([self.values[place]], self.index)
 
 
-class _DictSource(Source):
+class _DictSource(ColumnReader):
     """A dict of arrays and scalars. The entries that are used decide how many rows it has."""
 
     def __init__(self, data: Mapping[Any, Any]) -> None:
@@ -101,7 +101,7 @@ def _length(entry: Any) -> int | None:
     return len(entry) if pd.api.types.is_list_like(entry) and isinstance(entry, Sized) else None
 
 
-def source_of(data: Any) -> Source:
+def source_of(data: Any) -> ColumnReader:
     """Wrap the user's table."""
     if isinstance(data, pd.DataFrame):
         return PandasSource(data)

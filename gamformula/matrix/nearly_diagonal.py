@@ -25,12 +25,6 @@ class NearlyDiagonal(NamedTuple):
             result[..., :width] += rows[..., :width] @ self.dense
         return result
 
-    def whole_diagonal(self) -> Array:
-        """Return the diagonal of the sum of both parts."""
-        if self.dense is None:
-            return self.diagonal
-        return self.diagonal + np.pad(self.dense.diagonal(), (0, len(self.diagonal) - len(self.dense)))
-
     def masked(self, kept: Array) -> "NearlyDiagonal":
         """Put zeros in the rows and columns that are not `kept`."""
         diagonal = np.where(kept, self.diagonal, 0)

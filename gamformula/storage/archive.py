@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gamformula.errors import FormulaError
-from gamformula.storage.checks import Drift, read_checks, verify, write_checks
+from gamformula.storage.checks import CheckFailed, read_checks, verify, write_checks
 from gamformula.storage.container import Container, TooLarge, pack
 from gamformula.storage.migration import from_format_1
 from gamformula.storage.records import Entries, Env, Parts, Record, Schema, SchemaError
@@ -51,7 +51,7 @@ def read(path: str | os.PathLike[str], builders: Mapping[Schema, Callable[[Any],
             return _restore(_Decoder(container).decode(document), builders, env)
     except (FormulaError, TooLarge) as problem:
         raise ValueError(f"{path} cannot be loaded: {problem}") from None
-    except Drift as problem:
+    except CheckFailed as problem:
         raise ValueError(
             f"{path} cannot be loaded: {problem}. Either the file was altered, or a class from `env` or gamformula "
             f"itself has changed. It was written by gamformula {document['written_by']}."

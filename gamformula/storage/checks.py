@@ -19,7 +19,7 @@ from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows
 from gamformula.formula.values import Column, Factor, Numeric
 from gamformula.linalg import Array
-from gamformula.storage.records import Check, Entries, Record, SchemaError
+from gamformula.storage.records import CheckValue, Entries, Record, SchemaError
 from gamformula.storage.values import FunctionNeeded
 from gamformula.threads import numerics
 
@@ -31,7 +31,7 @@ _PRIME = 1_000_003
 _FIXED_PREDICTORS = np.array([-0.7, 0.2, 0.6])
 
 
-class Drift(Exception):
+class CheckFailed(Exception):
     """A loaded model does not give the values that it gave when it was saved."""
 
 
@@ -43,7 +43,7 @@ class Expected(NamedTuple):
     tolerance: float
 
 
-def write_checks(checks: Iterable[Check]) -> list[Entries]:
+def write_checks(checks: Iterable[CheckValue]) -> list[Entries]:
     """Compute the check values. One that cannot be computed, such as a cdf that a family lacks, is left out."""
     records = []
     for check in checks:
@@ -62,7 +62,7 @@ def read_checks(records: Iterable[Record]) -> list[Expected]:
     return [Expected(record["name"], record["values"], record["tolerance"]) for record in records]
 
 
-def verify(checks: Iterable[Check], expected: Iterable[Expected]) -> None:
+def verify(checks: Iterable[CheckValue], expected: Iterable[Expected]) -> None:
     """Compute a file's check values again, and refuse any that differ."""
     known = {check.name: check for check in checks}
     for name, stored, tolerance in expected:
@@ -73,9 +73,11 @@ def verify(checks: Iterable[Check], expected: Iterable[Expected]) -> None:
         except FunctionNeeded:
             continue
         except Exception as problem:
-            raise Drift(f"{name} can no longer be computed ({type(problem).__name__}: {problem})") from None
+            raise CheckFailed(
+                f"{name} can no longer be computed ({type(problem).__name__}: {problem})"
+            ) from None
         if _gap(values, stored) > tolerance:
-            raise Drift(f"{name} no longer gives the values that it gave when the model was saved")
+            raise CheckFailed(f"{name} no longer gives the values that it gave when the model was saved")
 
 
 @numerics()
@@ -119,14 +121,14 @@ def synthetic_rows(recipe: Recipe, ranges: Mapping[str, Array], nudged: bool = F
     return Rows(variables, np.zeros(POINTS))
 
 
-def family_checks(family: Family, mean: float, spread: float) -> Iterator[Check]:
+def family_checks(family: Family, mean: float, spread: float) -> Iterator[CheckValue]:
     """Check a family's predictions, variance and distribution function, near a response of the given moments."""
-    yield Check("the family's link", partial(family.link.mean, _FIXED_PREDICTORS))
-    yield Check("the family's predictions", lambda: family.responses(_predictors(family, mean)).T)
-    yield Check(
+    yield CheckValue("the family's link", partial(family.link.mean, _FIXED_PREDICTORS))
+    yield CheckValue("the family's predictions", lambda: family.responses(_predictors(family, mean)).T)
+    yield CheckValue(
         "the family's variance", lambda: family.response_variance(_predictors(family, mean), np.ones(3))
     )
-    yield Check("the family's distribution", partial(_probabilities, family, mean, spread))
+    yield CheckValue("the family's distribution", partial(_probabilities, family, mean, spread))
 
 
 def _predictors(family: Family, mean: float) -> Array:

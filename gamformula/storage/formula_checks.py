@@ -20,7 +20,7 @@ from gamformula.formula.syntax import Call, Chain, Node, Unary
 from gamformula.formula.values import Column, Factor, Numeric, Value, logical
 from gamformula.linalg import Array
 from gamformula.storage.checks import shares
-from gamformula.storage.records import Check
+from gamformula.storage.records import CheckValue
 
 # Both signs, ties for rounding, and a power of ten.
 _NUMBERS = np.array([0.15, 0.35, 0.65, 2.5, -1.25, 7.0, 1000.0, 0.9])
@@ -28,7 +28,7 @@ _ROWS = len(_NUMBERS)
 _MOST_CALLS = 200  # a formula with more repeats itself
 
 
-def formula_checks(recipe: Recipe) -> Iterator[Check]:
+def formula_checks(recipe: Recipe) -> Iterator[CheckValue]:
     """Check each call in a model's variables and offsets, except those of the user's own functions."""
     calls: dict[str, Node] = {}
     for root in (*(use.node for use in recipe.uses.values()), *recipe.offsets):
@@ -36,7 +36,7 @@ def formula_checks(recipe: Recipe) -> Iterator[Check]:
             if isinstance(node, Call | Chain | Unary) and not _is_theirs(node, recipe):
                 calls.setdefault(node.source[node.start : node.end], node)
     for text, node in list(calls.items())[:_MOST_CALLS]:
-        yield Check(f"the expression {text}", partial(_values, recipe, node))
+        yield CheckValue(f"the expression {text}", partial(_values, recipe, node))
 
 
 def _is_theirs(node: Node, recipe: Recipe) -> bool:

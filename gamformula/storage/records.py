@@ -20,7 +20,7 @@ class SchemaError(Exception):
 
 
 @dataclass(frozen=True)
-class Check:
+class CheckValue:
     """Some values that a model must give again when it is loaded.
 
     Attributes
@@ -59,7 +59,7 @@ class Schema(Generic[Parts]):
     kind: str
     write: Callable[[Parts], Entries]
     read: Callable[["Record", Env], Parts]
-    checks: Callable[[Parts], Iterator[Check]]
+    checks: Callable[[Parts], Iterator[CheckValue]]
 
 
 class Record:

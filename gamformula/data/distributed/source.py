@@ -10,7 +10,7 @@ from gamformula.data.distributed.data import DaskData
 from gamformula.data.distributed.frames import check_by_row, check_request, needed_columns
 from gamformula.data.distributed.strings import check_text
 from gamformula.data.distributed.witnessing import witnesses
-from gamformula.data.source import Census, Request, Sample
+from gamformula.data.source import Census, LearningRows, Request
 from gamformula.errors import DataError
 from gamformula.families import Family
 from gamformula.formula.frame import check_removed
@@ -42,16 +42,16 @@ class DaskSource:
         check_request(request)
         return DaskSource(needed_columns(self.frame, request))
 
-    def sample(self, request: Request) -> Sample:
+    def sample(self, request: Request) -> LearningRows:
         # The columns that the formula removes were checked by `narrowed`, and are no longer there.
         request = replace(request, formula=replace(request.formula, removed=()))
         rows, represents = witnesses(self.frame, request)
         table = Table(rows)
         text_notes = check_text(self.frame, table, request.uses)
-        sample = Sample.of(table, request, represents)
+        sample = LearningRows.of(table, request, represents)
         return replace(sample, notes=sample.notes + text_notes)
 
-    def census(self, request: Request, sample: Sample, family: Family) -> Census:
+    def census(self, request: Request, sample: LearningRows, family: Family) -> Census:
         recipe = sample.frame.recipe
         check_by_row(recipe)
         data = DaskData.of(self.frame, request.formula, recipe, family, sample.levels)

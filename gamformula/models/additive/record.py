@@ -17,7 +17,7 @@ from gamformula.storage.formula_checks import formula_checks
 from gamformula.storage.matrices import read_posterior, read_symmetric, write_posterior, write_symmetric
 from gamformula.storage.recipe import read_recipe, write_recipe
 from gamformula.storage.records import (
-    Check,
+    CheckValue,
     Entries,
     Env,
     Record,
@@ -101,7 +101,7 @@ def _read(record: Record, env: Env) -> tuple[Model, Stored]:
     return model, derived
 
 
-def _checks(parts: tuple[Model, Stored]) -> Iterator[Check]:
+def _checks(parts: tuple[Model, Stored]) -> Iterator[CheckValue]:
     model, derived = parts
     mean, spread, _ = model.statistics.response_digest
     yield from formula_checks(model.recipe)
@@ -121,12 +121,14 @@ def _checks(parts: tuple[Model, Stored]) -> Iterator[Check]:
     }
     functions["the linear predictor"] = partial(_fitted_predictors, model)
     for name, function in functions.items():
-        yield Check(name, partial(function, rows), _TERM_TOLERANCE, partial(function, nudged_rows))
+        yield CheckValue(name, partial(function, rows), _TERM_TOLERANCE, partial(function, nudged_rows))
 
-    yield Check("the penalty", lambda: posterior.total_penalty.roughness(probe))
-    yield Check("the information", partial(_quadratic_form, posterior.information, probe))
+    yield CheckValue("the penalty", lambda: posterior.total_penalty.roughness(probe))
+    yield CheckValue("the information", partial(_quadratic_form, posterior.information, probe))
     if derived.corrected_covariance is not None:
-        yield Check("the corrected covariance", partial(_quadratic_form, derived.corrected_covariance, probe))
+        yield CheckValue(
+            "the corrected covariance", partial(_quadratic_form, derived.corrected_covariance, probe)
+        )
 
 
 def _predictors(model: Model, labels: Collection[str], coefficients: Array, rows: Rows) -> Array:

@@ -4,14 +4,14 @@ import numpy as np
 
 from gamformula.errors import listing
 from gamformula.linalg import Array, independent_columns
-from gamformula.models.elastic_net.numerics.columns import Columns
+from gamformula.models.elastic_net.numerics.columns import Standardisation
 from gamformula.models.elastic_net.numerics.newton import runaway_columns
 from gamformula.models.elastic_net.numerics.path import Net, Path
 
 _DEPENDENT = 1e-13
 
 
-def column_notes(columns: Columns, names: list[str]) -> list[str]:
+def column_notes(columns: Standardisation, names: list[str]) -> list[str]:
     """Warn of columns that others determine."""
     notes = []
     if absorbed := [names[at] for at in columns.penalised[columns.absorbed]]:
@@ -48,7 +48,7 @@ def convergence_notes(converged: bool) -> list[str]:
     ]
 
 
-def unbounded_notes(net: Net, path: Path, x: Array, columns: Columns, names: list[str]) -> list[str]:
+def unbounded_notes(net: Net, path: Path, x: Array, columns: Standardisation, names: list[str]) -> list[str]:
     """Warn of coefficients that no penalty holds, and that the data leaves infinite or open."""
     sample, notes = net.sample, []
     places, eta = columns.free, net.null.eta

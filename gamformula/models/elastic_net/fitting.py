@@ -17,7 +17,7 @@ from gamformula.models.elastic_net import cautions
 from gamformula.models.elastic_net.folds import fold_labels, given_folds, random_folds
 from gamformula.models.elastic_net.frame import free_columns, model_frame, model_matrix, read_formula
 from gamformula.models.elastic_net.model import NetModel, NetTraining, column_names
-from gamformula.models.elastic_net.numerics.columns import Columns, duplicate_columns, share_equally
+from gamformula.models.elastic_net.numerics.columns import Standardisation, duplicate_columns, share_equally
 from gamformula.models.elastic_net.numerics.newton import ProximalNewton
 from gamformula.models.elastic_net.numerics.path import Net
 from gamformula.models.elastic_net.numerics.sample import Sample
@@ -222,7 +222,7 @@ def _fit(text: str, data: Any, family: Family, arguments: _Arguments, env: Any, 
     elif arguments.validate:
         folds = random_folds(x, names, offset, response, family, int(arguments.folds), arguments.seed)
 
-    columns, sample = Columns.learn(x, is_free, response, offset, family.linear)
+    columns, sample = Standardisation.learn(x, is_free, response, offset, family.linear)
     factors = columns.factors(x, response.weights, folds, arguments.standardize)
     net = Net(sample, family, factors[0], arguments.alpha, summed=arguments.objective == "sum")
     _check_start(net)

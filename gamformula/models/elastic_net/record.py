@@ -11,7 +11,7 @@ from gamformula.storage.checks import family_checks, shares, synthetic_rows
 from gamformula.storage.formula_checks import formula_checks
 from gamformula.storage.recipe import read_coded_term, read_recipe, write_coded_term, write_recipe
 from gamformula.storage.records import (
-    Check,
+    CheckValue,
     Entries,
     Env,
     Record,
@@ -61,10 +61,10 @@ def _read(record: Record, env: Env) -> NetModel:
     )
 
 
-def _checks(model: NetModel) -> Iterator[Check]:
+def _checks(model: NetModel) -> Iterator[CheckValue]:
     yield from formula_checks(model.recipe)
     yield from family_checks(model.family, mean=0.5, spread=0.5)
-    yield Check("the coding of the terms", partial(_column_sums, model))
+    yield CheckValue("the coding of the terms", partial(_column_sums, model))
 
 
 def _column_sums(model: NetModel) -> Array:

@@ -16,7 +16,7 @@ from gamformula.storage.checks import shares
 from gamformula.storage.formula_checks import formula_checks
 from gamformula.storage.recipe import read_recipe, write_recipe
 from gamformula.storage.records import (
-    Check,
+    CheckValue,
     Entries,
     Env,
     Record,
@@ -111,9 +111,9 @@ def _read_surface(record: Record) -> Surface:
     )
 
 
-def _checks(model: LoessModel) -> Iterator[Check]:
+def _checks(model: LoessModel) -> Iterator[CheckValue]:
     yield from formula_checks(model.recipe)
-    yield Check("the local regression", partial(_surface_values, model))
+    yield CheckValue("the local regression", partial(_surface_values, model))
 
 
 def _surface_values(model: LoessModel) -> Array:

@@ -15,7 +15,7 @@ from gamformula.formula.terms import Formula, expand_formula
 from gamformula.models.smoothing_spline.model import SplineModel, SplineTraining
 from gamformula.models.smoothing_spline.numerics import search
 from gamformula.models.smoothing_spline.numerics.criteria import Pooled
-from gamformula.models.smoothing_spline.numerics.smoother import Spline
+from gamformula.models.smoothing_spline.numerics.smoother import FittedSpline
 from gamformula.models.smoothing_spline.result import SplineFit
 from gamformula.threads import numerics
 
@@ -121,7 +121,7 @@ def _fit(
     model = SplineModel(
         formula=formula.text,
         recipe=frame.recipe,
-        spline=Spline(
+        spline=FittedSpline(
             pooled.knots, pooled.weights, lam, values, size * smoothed.slopes, size * smoothed.curvatures
         ),
         centre=centre,

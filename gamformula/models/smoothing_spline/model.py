@@ -6,7 +6,7 @@ import pandas as pd
 
 from gamformula.formula.recipe import Recipe
 from gamformula.linalg import Array
-from gamformula.models.smoothing_spline.numerics.smoother import Spline
+from gamformula.models.smoothing_spline.numerics.smoother import FittedSpline
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class SplineModel:
 
     formula: str
     recipe: Recipe
-    spline: Spline
+    spline: FittedSpline
     centre: float
     weight_unit: float
     method: str

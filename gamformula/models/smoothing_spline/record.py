@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from gamformula.models.smoothing_spline.model import SplineModel
-from gamformula.models.smoothing_spline.numerics.smoother import Spline
+from gamformula.models.smoothing_spline.numerics.smoother import FittedSpline
 from gamformula.storage.checks import POINTS, shares
 from gamformula.storage.formula_checks import formula_checks
 from gamformula.storage.recipe import read_recipe, write_recipe
-from gamformula.storage.records import Check, Entries, Env, Record, Schema, read_entries, write_entries
+from gamformula.storage.records import CheckValue, Entries, Env, Record, Schema, read_entries, write_entries
 
 _MODEL = {
     "formula": "formula",
@@ -44,17 +44,17 @@ def _write(model: SplineModel) -> Entries:
 def _read(record: Record, env: Env) -> SplineModel:
     return SplineModel(
         **read_entries(record, _MODEL),
-        spline=Spline(**read_entries(record, _SPLINE)),
+        spline=FittedSpline(**read_entries(record, _SPLINE)),
         recipe=read_recipe(record["recipe"], env),
     )
 
 
-def _checks(model: SplineModel) -> Iterator[Check]:
+def _checks(model: SplineModel) -> Iterator[CheckValue]:
     yield from formula_checks(model.recipe)
     first, last = model.spline.knots[[0, -1]]
     x = first + (last - first) * shares(POINTS)
-    yield Check("the spline", lambda: model.spline.evaluate(x))
-    yield Check("the spline's slope", lambda: model.spline.evaluate(x, 1))
+    yield CheckValue("the spline", lambda: model.spline.evaluate(x))
+    yield CheckValue("the spline's slope", lambda: model.spline.evaluate(x, 1))
 
 
 SCHEMA = Schema("smoothing spline", _write, _read, _checks)

@@ -54,7 +54,7 @@ def _tune_and_fit(prepared: Prepared, options: FitOptions) -> tuple[Prepared, Op
     centre, size = _find_centre(prepared, plain, sample, weights)
     sizes = partial(_as_sizes, centre, size)
     size_model = _changed(prepared, Gamma(link="log"), sizes)
-    spread = _Spread(_Curve.of(optimise(size_model, plain)), size)
+    spread = _Spread(_FittedTerms.of(optimise(size_model, plain)), size)
     curve = centre.curve
     residuals, leverages = _gather(sample, partial(_left_out, None, curve, spread)).T
     rows_per_df = 1 / max(leverages.mean(), 1 / rows)
@@ -65,14 +65,14 @@ def _tune_and_fit(prepared: Prepared, options: FitOptions) -> tuple[Prepared, Op
         optimum = optimise(tuned, options)
         if last or optimum.best.failure:
             break
-        curve = _Curve.of(optimum)
+        curve = _FittedTerms.of(optimum)
         residuals, leverages = _gather(sample, partial(_left_out, family, curve, spread)).T
     notes = optimum.notes + family.sparse_tail(rows, float(leverages.mean() * rows))
     return replace(prepared, data=tuned.data), replace(optimum, notes=notes)
 
 
 @dataclass(frozen=True)
-class _Curve:
+class _FittedTerms:
     """A fitted linear predictor, with its covariance at a scale of one."""
 
     layout: Layout
@@ -101,7 +101,7 @@ class _Curve:
 class _Centre:
     """A fit to the middle of the response, and the range of residuals that are not wild."""
 
-    curve: _Curve
+    curve: _FittedTerms
     fences: tuple[float, float]
 
 
@@ -109,7 +109,7 @@ class _Centre:
 class _Spread:
     """The mean size of each row's residual."""
 
-    curve: _Curve
+    curve: _FittedTerms
     typical: float
 
     def __call__(self, chunk: Chunk) -> Array:
@@ -120,14 +120,14 @@ def _find_centre(
     prepared: Prepared, options: FitOptions, sample: Data, weights: Array
 ) -> tuple[_Centre, float]:
     """Fit the centre, again if wild values may have pulled it. Also return the typical residual's size."""
-    curve: _Curve | None = None
+    curve: _FittedTerms | None = None
     residuals = _gather(sample, partial(_residuals, curve))
     fences = _fences(residuals, weights)
     least = _LEAST_NOISE * (np.clip(residuals, *fences).std() or prepared.totals.mean or 1.0)
     for _ in range(_MOST_CENTRINGS):
         clipped = ((residuals < fences[0]) | (residuals > fences[1])).any()
         tamed = _changed(prepared, Gaussian(), partial(_tamed, curve, fences))
-        curve = _Curve.of(optimise(tamed, options))
+        curve = _FittedTerms.of(optimise(tamed, options))
         residuals = _gather(sample, partial(_residuals, curve))
         before, fences = fences, _fences(residuals, weights)
         tame = not clipped and fences[0] <= residuals.min() and residuals.max() <= fences[1]
@@ -148,11 +148,11 @@ def _weights(chunk: Chunk) -> Array:
     return chunk.response.weights
 
 
-def _residuals(curve: _Curve | None, chunk: Chunk) -> Array:
+def _residuals(curve: _FittedTerms | None, chunk: Chunk) -> Array:
     return chunk.response.y - chunk.rows.offset - (curve.terms(chunk) if curve else 0)
 
 
-def _tamed(curve: _Curve | None, fences: tuple[float, float], chunk: Chunk) -> Chunk:
+def _tamed(curve: _FittedTerms | None, fences: tuple[float, float], chunk: Chunk) -> Chunk:
     """Pull wild responses in to the fences."""
     residuals = _residuals(curve, chunk)
     inside = np.clip(residuals, *fences)
@@ -171,13 +171,13 @@ def _as_sizes(centre: _Centre, typical: float, chunk: Chunk) -> Chunk:
     return Chunk(replace(chunk.rows, offset=np.zeros(len(sizes))), response, chunk.start)
 
 
-def _with_spread(curve: _Curve, spread: _Spread, shift: float, chunk: Chunk) -> Chunk:
+def _with_spread(curve: _FittedTerms, spread: _Spread, shift: float, chunk: Chunk) -> Chunk:
     sd = spread(chunk)
     start = chunk.rows.offset + curve.terms(chunk) + shift * sd
     return chunk._replace(response=replace(chunk.response, extra=np.column_stack([sd, start])))
 
 
-def _left_out(family: Quantile | None, curve: _Curve, spread: _Spread, chunk: Chunk) -> Array:
+def _left_out(family: Quantile | None, curve: _FittedTerms, spread: _Spread, chunk: Chunk) -> Array:
     """Return standardised residuals and leverages. A quantile's residuals are as if each row were left out."""
     fitted, variances = curve.with_variance(chunk)
     sd = spread(chunk)

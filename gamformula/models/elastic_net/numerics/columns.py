@@ -17,7 +17,7 @@ _ALIKE = 1e-9
 
 
 @dataclass(frozen=True)
-class Columns:
+class Standardisation:
     """The change from the user's columns X to a `Sample`'s, which leaves the penalised problem as it is.
 
     The sample's free columns F are orthonormal, with ``X[free] = triangle.T @ F``. Its penalised columns Z

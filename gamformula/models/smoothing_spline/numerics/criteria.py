@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gamformula.linalg import Array
-from gamformula.models.smoothing_spline.numerics.smoother import Smoother, unit_gaps
+from gamformula.models.smoothing_spline.numerics.smoother import SplineSmoother, unit_gaps
 
 
 class Trial(NamedTuple):
@@ -60,8 +60,8 @@ class Pooled:
         """Each gap's share of the degrees of freedom is about this over (64 λ)^¼, while that is small."""
         return self.gaps**0.75 * np.maximum(self.weights[1:], self.weights[:-1]) ** 0.25
 
-    def smoother(self, lam: float) -> Smoother:
-        return Smoother(self.gaps, self.weights, lam)
+    def smoother(self, lam: float) -> SplineSmoother:
+        return SplineSmoother(self.gaps, self.weights, lam)
 
     def trial(self, lam: float, method: str) -> Trial:
         smoother = self.smoother(lam)
@@ -116,7 +116,7 @@ class Binned:
 
     def trial(self, lam: float, method: str) -> Trial:
         """Score the fit to the bins' means on all the knots, taking it as straight within a bin."""
-        smoother = Smoother(self.gaps, self.weights, lam)
+        smoother = SplineSmoother(self.gaps, self.weights, lam)
         fit = smoother.apply(self.means)
         within = np.maximum(self.yy + fit.slopes * (fit.slopes * self.xx - 2 * self.xy), 0)
         squares = self.weights * fit.residuals**2 + within

@@ -22,7 +22,7 @@ def unit_gaps(knots: Array) -> Array:
     return np.diff(knots) / (knots[-1] - knots[0])
 
 
-class Smoother:
+class SplineSmoother:
     """The linear map from responses at the knots to the spline.
 
     Attributes
@@ -88,7 +88,7 @@ class Smoothed:
 
 
 @dataclass(frozen=True)
-class Spline:
+class FittedSpline:
     """A fitted natural cubic spline. `knots` are in the data's units; the derivatives are on [0, 1]."""
 
     knots: Array
@@ -133,7 +133,7 @@ class Spline:
         behind = (x - self.knots.take(after - 1, mode="clip")) / self.span
         ahead = (self.knots.take(after, mode="clip") - x) / self.span
         whole, left_over = (
-            Smoother(gaps, self.weights, one).process_variance(after, behind, ahead, derivative)
+            SplineSmoother(gaps, self.weights, one).process_variance(after, behind, ahead, derivative)
             for one in (lam, 0.0)
         )
         return np.maximum(whole - left_over, 0) / (lam * self.span ** (2 * derivative))
