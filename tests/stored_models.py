@@ -115,12 +115,16 @@ def answers(fit, new):
     return found
 
 
-if __name__ == "__main__":
+def store(folder, fits, new):
+    """Save some fits in a new folder, with their answers for some rows."""
     warnings.simplefilter("ignore", gf.ModelWarning)
-    CORNERS.mkdir()
-    data, record = table(), {"new": table().head(4).to_dict("list"), "models": {}}
-    for name, fit_to in MODELS.items():
-        fit = fit_to(data)
-        fit.save(CORNERS / f"{name}.gam")
-        record["models"][name] = answers(fit, data.head(4))
-    (CORNERS / "answers.json").write_text(json.dumps(record) + "\n")
+    folder.mkdir(parents=True)
+    record = {"new": new.to_dict("list"), "models": {}}
+    for name, fit in fits.items():
+        fit.save(folder / f"{name}.gam")
+        record["models"][name] = answers(fit, new)
+    (folder / "answers.json").write_text(json.dumps(record) + "\n")
+
+
+if __name__ == "__main__":
+    store(CORNERS, {name: fit_to(table()) for name, fit_to in MODELS.items()}, table().head(4))

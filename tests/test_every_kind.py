@@ -1,29 +1,12 @@
 """What must hold for every basis and every family in the tables. A new entry is picked up by itself."""
 
-import numpy as np
 import pytest
-from support import close, quietly, simulated
+from every_kind import of_basis, of_family
+from support import close, simulated
 
 import gamformula as gf
 from gamformula.bases import BASES
-from gamformula.families import FAMILIES
-
-# How to use those that need more than a numeric covariate, or a positive response and one formula.
-SQUARE = np.array([[-0.1, -0.1], [1.1, -0.1], [1.1, 1.1], [-0.1, 1.1]])
-SMOOTHS = {
-    "re": ("site", {}),
-    "so": ("x, z", {"boundary": SQUARE}),
-    "sos": ("I(160 * x - 80), I(360 * z), k=15", {}),
-    "mrf": ("g", {"neighbours": {"g": {"a": ["b"], "b": ["a", "c"], "c": ["b"]}}}),
-}
-RESPONSES = {
-    **dict.fromkeys(("poisson", "quasipoisson", "nb", "tw", "ziP", "ziplss"), "count"),
-    **dict.fromkeys(("binomial", "quasibinomial"), "yes"),
-    "ocat": "pmin(count, 2)",
-    "multinom": "I((y > quantile(y, 0.33)) + (y > quantile(y, 0.67)))",
-    "betar": "plogis(y)",
-    "cox.ph": "Surv(exp(y), z < 0.8)",
-}
+from gamformula.families import FAMILIES, check_derivatives
 
 
 def assert_predicts_and_saves(fit, data, path):
@@ -43,21 +26,22 @@ def assert_predicts_and_saves(fit, data, path):
 
 @pytest.mark.parametrize("code", BASES)
 def test_every_basis(code, tmp_path):
-    (variables, arguments), data = SMOOTHS.get(code, ("x", {})), simulated().head(200)
-    fit = gf.gam(f'y ~ h + s({variables}, bs="{code}", by=h)', data, **arguments)
+    data = simulated().head(200)
+    fit = of_basis(code, data)
     assert_predicts_and_saves(fit, data, tmp_path / "model")
-    shuffled = gf.gam(fit.formula, data.sample(frac=1, random_state=0), **arguments)
+    shuffled = of_basis(code, data.sample(frac=1, random_state=0))
     close(shuffled.fitted.sort_index(), fit.fitted, 0, 1e-4)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_family(name, tmp_path):
-    family, data = FAMILIES[name](), simulated()
-    formulas = [
-        f"{RESPONSES.get(name, 'size')} ~ s(x, k=6)",
-        *["~ 1"] * (0 if family.categorical else family.predictors - 1),
-    ]
-    fit = quietly(gf.gam, formulas, data, family)
+    fit, data = of_family(name), simulated()
     assert_predicts_and_saves(fit, data, tmp_path / "model")
     assert fit.summary().smooths["p_value"].iloc[0] < 1e-3
     assert fit.check().basis["edf"].iloc[0] == fit.summary().smooths["edf"].iloc[0]
+
+
+@pytest.mark.parametrize("name", [name for name, kind in FAMILIES.items() if kind.row_sum])
+def test_every_family_has_the_right_derivatives(name):
+    y = of_family(name)._training.response.y
+    assert max(check_derivatives(FAMILIES[name](), y).values()) < 1e-4

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from every_kind import of_family
 from own_classes import ENV, Weibull
 from stored_models import CORNERS, MODELS, records_in, table
 from support import close, quietly
@@ -213,11 +214,10 @@ def test_a_noisy_basis_gets_a_tolerance_above_its_rounding_error(path, monkeypat
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_family_is_checked(name, path):
-    stem = {"gaussian": "lm", "cox.ph": "family-cox"}.get(name, f"family-{name}")
-    gf.load(CORNERS.parent / "survey" / f"{stem}.gam").save(path)
+    of_family(name).save(path)
     checked = {check["name"].removeprefix("the family's ") for check in document_of(path)["checks"]}
     assert checked >= {"link", "predictions", "variance", "the linear predictor", "the penalty"}
-    assert ("distribution" in checked) == (name not in ("quantile", "cox.ph"))  # that one has strata
+    assert ("distribution" in checked) == (name != "quantile")
 
 
 def test_a_family_can_be_a_dataclass(path):

@@ -15,6 +15,7 @@ FORMULAS = {
     "ties": "Surv(month, status) ~ s(x) + z + g",
     "strata": "Surv(time, status) ~ s(x) + z + g + strata(h)",
     "linear": "Surv(time, status) ~ x + g",
+    "shrinkage": 'Surv(time, status) ~ s(x, bs="ts") + s(z, bs="ts")',
     "frailty": 'Surv(time, status) ~ s(x) + s(unit, bs="re")',
 }
 
@@ -45,8 +46,9 @@ def test_agrees_with_mgcv(case, data):
         close(fit.summary().deviance_explained, 1 - theirs["deviance"] / theirs["null_deviance"], 1e-4)
 
 
-def test_aic_agrees_with_mgcv(data):
-    close(cox(FORMULAS["mixed"], data).aic, answers("survival")["mixed"]["aic"])
+@pytest.mark.parametrize("case", ["mixed", "smooth", "shrinkage"])
+def test_aic_agrees_with_mgcv(case, data):
+    close(cox(FORMULAS[case], data).aic, answers("survival")[case]["aic"], 0, 1e-3)
 
 
 def test_stratified_residuals_follow_the_curves(data):

@@ -141,7 +141,7 @@ class Options:
         return int(self.m[position])
 
     def size(self, default: int, least: int, distinct: int, dimension: int = 1) -> int:
-        """Settle the basis size. A default shrinks to fit the data; an explicit size must fit."""
+        """Choose the basis size. A default shrinks to fit the data; an explicit size must fit."""
         if self.knots is not None and len(self.knots) == distinct < max(self.k or 0, least):
             raise Unsuitable(
                 f"this basis needs at least {max(self.k or 0, least)} knots, and `knots` gives {distinct}"

@@ -91,9 +91,10 @@ def _unit_values(knots: Array, cyclic: bool) -> Array:
 def _cardinal_splines(knots: Array, cyclic: bool) -> Piecewise:
     """Interpolate each unit vector, and continue in straight lines."""
     values = _unit_values(knots, cyclic)
-    splines = scipy.interpolate.CubicSpline(knots, values, bc_type="periodic" if cyclic else "natural")
+    unit = 2.0 ** np.round(np.log2(np.ptp(knots)))  # SciPy refuses what overflows in extreme units
+    splines = scipy.interpolate.CubicSpline(knots / unit, values, bc_type="periodic" if cyclic else "natural")
     taylor = np.zeros((len(knots) + 1, 4, values.shape[1]))
     taylor[1:-1] = splines.c[::-1].swapaxes(0, 1)
     taylor[0, :2] = taylor[1, :2]
-    taylor[-1, :2] = values[-1], splines(knots[-1], 1)
-    return Piecewise(knots, taylor, cyclic)
+    taylor[-1, :2] = values[-1], splines(knots[-1] / unit, 1)
+    return Piecewise(knots, taylor / unit ** np.arange(4)[:, None], cyclic)

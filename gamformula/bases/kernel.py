@@ -61,7 +61,7 @@ class KernelBasis(Basis):
     def untruncated(
         cls, covariates: Covariates, options: Options, default: int, free: int, **fields: Any
     ) -> Self:
-        """Settle the size and the knots. `default` is the usual size, and `free` counts the polynomials."""
+        """Choose the size and the knots. `default` is the usual size, and `free` counts the polynomials."""
         dimension = covariates.points.shape[1]
         given = covariates.points if options.knots is None else Covariates.of(options.knots).points
         k = options.size(default, free + 1, len(given), dimension)

@@ -1,4 +1,4 @@
-"""Response distributions. To add one, subclass `Family` and name it in `FAMILIES`."""
+"""Response distributions. To add one, subclass `LikelihoodFamily` and name it in `FAMILIES`."""
 
 import inspect
 from functools import cache

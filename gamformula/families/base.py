@@ -295,7 +295,7 @@ class Family(ABC):
         """
         return []
 
-    def restraining_force(self, response: Response, eta: Array) -> Array:
+    def restraint_score(self, response: Response, eta: Array) -> Array:
         """Return the derivatives in `eta` of whatever the family adds to keep its optimum finite."""
         return np.zeros(eta.shape)
 

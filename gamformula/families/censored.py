@@ -95,7 +95,7 @@ class CensoredNormal(LocationFamily):
         # Under the log link a mean may reach zero first, while its predictor runs on.
         return restraint + eta * (FAINT * left / response.weights) if self.link.name == "log" else restraint
 
-    def restraining_force(self, response: Response, eta: Array) -> Array:
+    def restraint_score(self, response: Response, eta: Array) -> Array:
         """Return the derivative of the weighted restraint, shape (n, 1)."""
         (predictor,) = Jet.variables(eta, 1)
         slopes = self._restraint(response, predictor, self._mean_of(predictor)).derivatives(1, 1)

@@ -75,7 +75,7 @@ class Multinomial(SeveralPredictors):
         """Count a trace of every class in every row."""
         return FAINT * (sum(eta) - (len(eta) + 1) * _log_total(eta))
 
-    def restraining_force(self, response: Response, eta: Array) -> Array:
+    def restraint_score(self, response: Response, eta: Array) -> Array:
         return FAINT * response.weights[:, None] * (1 - len(self.labels) * self.responses(eta)[:, 1:])
 
     def runaways(self, eta: Array, moves: Array) -> dict[str, Array]:

@@ -58,7 +58,7 @@ class SeveralPredictors(LikelihoodFamily):
         gap = self.peak_log_density(response, eta) - self.free_log_density(response, *eta.T)
         return 2 * response.weights * gap
 
-    def restraining_force(self, response: Response, eta: Array) -> Array:
+    def restraint_score(self, response: Response, eta: Array) -> Array:
         """Return the derivatives of the weighted restraint, shape (n, K)."""
         slopes = self.restraint(*Jet.variables(eta, 1)).derivatives(1, self.predictors)
         return response.weights[:, None] * slopes

@@ -91,7 +91,9 @@ def _set_up(family: Family, y: Array, weights: Any) -> tuple[Family, Response]:
 
 def _units(family: Family, response: Response, eta: Array) -> Array:
     """Return a natural size for a change in each linear predictor."""
-    curvature = np.abs(family.derivatives(response, eta).information).diagonal(axis1=1, axis2=2)
+    # Where the residuals vanish, so can the observed information of a scale.
+    observed, expected = (family.derivatives(response, eta, kind).information for kind in (False, True))
+    curvature = np.fmax(np.abs(observed), np.abs(expected)).diagonal(axis1=1, axis2=2)
     units = np.mean(curvature / response.weights[:, None], axis=0) ** -0.5
     return np.where(np.isfinite(units) & (units > 0), units, 1.0)
 

@@ -91,7 +91,7 @@ class CoxProblem(Problem):
         """Return XᵀX within strata, since the baseline hazards absorb whatever is constant there."""
         return Full(self._gram)
 
-    def restraint(self, coefficients: Array) -> Array:
+    def restraint_gradient(self, coefficients: Array) -> Array:
         """Return half the gradient of the faint ridge that holds the coefficients back from infinity."""
         columns = self.to_columns @ coefficients
         return self.to_columns.transposed @ (self._ridge @ columns)
@@ -141,7 +141,7 @@ class CoxProblem(Problem):
         return replace(self.start(size), score=np.zeros(size))
 
     def curvature(self, coefficients: Array, sensitivity: Symmetric, expected: bool = False) -> Curvature:
-        """Differentiate tr(M·H) = Σ d·(q̄ − aᵀMa), where q̄ is the risk set's mean of q = xᵀMx.
+        """Differentiate tr(M·I) = Σ d·(q̄ − aᵀMa), where q̄ is the risk set's mean of q = xᵀMx.
 
         In row i's linear predictor the derivative is rᵢ·Σ h·(qᵢ − (q̄ − 2·aᵀMa) − 2·xᵢᵀMa), summed over
         the risk sets that hold the row.

@@ -77,11 +77,11 @@ class Criterion(ABC):
 class Laplace(Criterion):
     """Minus the log marginal likelihood, by Laplace's approximation (Wood 2011).
 
-        V = [(D + β̂ᵀSβ̂) / 2φ − lₛ(φ)] / γ  +  (log|H| − log|S|₊) / 2  −  (M / 2) log(2πφ / γ)
+        V = [(D + β̂ᵀSβ̂) / 2φ − lₛ(φ)] / γ  +  (log|H| − log|S|₊) / 2  −  (Mₚ / 2) log(2πφ / γ)
 
     lₛ is the saturated log-likelihood. The misfit is D + β̂ᵀSβ̂, the complexity is log|H| − log|S|₊, and an
-    unknown φ is profiled out. REML (`restricted`) integrates over all coefficients, of which M are unpenalised.
-    ML integrates over the penalised ones alone: H is then their block, and M is zero.
+    unknown φ is profiled out. REML (`restricted`) integrates over all coefficients, of which Mₚ are unpenalised.
+    ML integrates over the penalised ones alone: H is then their block, and Mₚ is zero.
     """
 
     restricted: bool = True
@@ -92,7 +92,7 @@ class Laplace(Criterion):
 
     @cached_property
     def _null_space_dimension(self) -> int:
-        """M."""
+        """Mₚ."""
         return int((~self.penalty.penalised).sum()) if self.restricted else 0
 
     def _integrated(self, solution: Solution) -> tuple[float, Symmetric]:
@@ -123,7 +123,7 @@ class Laplace(Criterion):
         return self.family.saturated(self.totals.weights, self.totals.counts, log_scale)
 
     def best_scale(self, misfit: float) -> float:
-        """Return the φ that is best for a penalised deviance: the root of misfit / 2φ + lₛ′ + γM / 2."""
+        """Return the φ that is best for a penalised deviance: the root of misfit / 2φ + lₛ′ + γMₚ / 2."""
         if self.scale is not None:
             return self.scale
         used_up = self._null_space_dimension * self.gamma

@@ -1,10 +1,10 @@
-"""How the information H = XᵀWX moves with the coefficients β and with a family's own parameters θ.
+"""How the information I = XᵀWX moves with the coefficients β and with a family's own parameters θ.
 
-A criterion depends on H through a log determinant or a trace, so to first order a change dH moves it by
-tr(M·dH). M is the criterion's `sensitivity` to H; for log|H + S| it is (H + S)⁻¹. With M held fixed, and
+A criterion depends on I through a log determinant or a trace, so to first order a change dI moves it by
+tr(M·dI). M is the criterion's `sensitivity` to I; for log|I + S| it is (I + S)⁻¹. With M held fixed, and
 xᵢ for row i of X,
 
-    tr(M·H) = Σᵢ wᵢ·xᵢᵀMxᵢ,    ∂tr(M·H)/∂β = Σᵢ (dwᵢ/dηᵢ)·(xᵢᵀMxᵢ)·xᵢ.
+    tr(M·I) = Σᵢ wᵢ·xᵢᵀMxᵢ,    ∂tr(M·I)/∂β = Σᵢ (dwᵢ/dηᵢ)·(xᵢᵀMxᵢ)·xᵢ.
 
 So one pass serves every smoothing parameter: each only multiplies this gradient by its own dβ/dρ.
 With several linear predictors, the sums also run over their pairs.
@@ -38,12 +38,12 @@ class ParameterDerivatives(NamedTuple):
 
 
 class Curvature(NamedTuple):
-    """The derivatives of tr(M·H) with M held fixed, and what else their pass over the rows finds."""
+    """The derivatives of tr(M·I) with M held fixed, and what else their pass over the rows finds."""
 
-    coefficients: Array  # ∂tr(M·H)/∂β
-    parameters: Array  # ∂tr(M·H)/∂θ
+    coefficients: Array  # ∂tr(M·I)/∂β
+    parameters: Array  # ∂tr(M·I)/∂θ
     parameter_derivatives: ParameterDerivatives | None  # None if the family has no parameters
-    largest_leverage: float  # the largest xᵢᵀMxᵢ
+    largest_variance: float  # the largest xᵢᵀMxᵢ, which under REML is var(ηᵢ) / φ
 
 
 def as_curvature(sums: CurvatureSums, to_columns: Transform) -> Curvature:
@@ -84,7 +84,7 @@ def _quadratic_forms(shard: Shard, sensitivity: Symmetric) -> dict[tuple[int, in
 def _parameter_sums(
     family: Family, shard: Shard, eta: Array, forms: dict[tuple[int, int], Array]
 ) -> tuple[Array, ParameterSums]:
-    """Return ∂tr(M·H)/∂θ and the `ParameterDerivatives`, by central differences so that a family need not.
+    """Return ∂tr(M·I)/∂θ and the `ParameterDerivatives`, by central differences so that a family need not.
 
     Rows are differenced before they are summed, which keeps the rounding error small.
     """

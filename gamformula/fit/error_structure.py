@@ -19,13 +19,18 @@ class ErrorStructure:
         Whether whitening leaves the rows as they are.
     rho : float
         The correlation between the errors of successive rows.
-    estimated : bool
-        Whether that was estimated, and so costs a degree of freedom.
+    estimated : int
+        How many of the `parameters` were estimated. Each costs a degree of freedom.
     """
 
     independent: bool = True
     rho: float = 0.0
-    estimated: bool = False
+    estimated: int = 0
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The structure's parameters by name, which a fitted model keeps."""
+        return {}
 
     def whitened(self, shards: Shards) -> Shards:
         """Return shards of Ly and LX."""

@@ -33,7 +33,7 @@ def _variance(surrogate: Surrogate) -> float:
     """Return the largest variance of a row's linear predictor; infinity if that tells nothing."""
     if not (surrogate.curvature and applies(surrogate.criterion)):
         return np.inf
-    return surrogate.curvature.largest_leverage * _scale(surrogate)
+    return surrogate.curvature.largest_variance * _scale(surrogate)
 
 
 def safe_decrement(surrogate: Surrogate) -> float:

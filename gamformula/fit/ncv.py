@@ -121,7 +121,10 @@ class CrossValidation:
         """Visit every neighbourhood. The `rows` are in coordinates in which the Hessian is the identity.
 
         With B the Hessian less the dropped rows' information, dropping them moves the coefficients by
-        −B⁻¹ times their score. One more solve with B carries the criterion's gradient back.
+        −δ = −B⁻¹Σ uᵢxᵢ, where uᵢ is a dropped row's score. If the predicted rows' deviance has the gradient g in
+        the coefficients and a = B⁻¹g, then its derivatives through δ are
+
+            in a dropped row's ηᵢ:  (aᵀxᵢ)(wᵢ − (dwᵢ/dηᵢ) xᵢᵀδ),        in the Hessian:  aδᵀ.
         """
         family, gamma, size = self.family, self.gamma, rows.shape[1]
         _, scores, information = family.derivatives(self.response, eta[:, None])

@@ -2,7 +2,7 @@
 
 Each method is a sum over shards with a coefficient-sized result. The shards hold the model matrix X in
 the columns that the bases evaluate, and the fit works in coefficients β for which η = X·Tβ + offset.
-So Tβ goes out to the shards, and a score g and an information H come back as Tᵀg and TᵀHT.
+So Tβ goes out to the shards, and a score g and an information I come back as Tᵀg and TᵀIT.
 
 Problems are made in `factory`.
 """
@@ -83,7 +83,7 @@ class Problem:
         """Return XᵀX in the shards' own columns."""
         return self.shards.sum(likelihood.unweighted_gram)
 
-    def restraint_gradient(self) -> Array:
+    def restraint_gradient(self, coefficients: Array) -> Array:
         """Return half the gradient of the faint `Restraint` that holds the coefficients back from infinity."""
         by_columns = self.shards.sum(partial(self._restraint.gradient, self.family))
         return self.to_columns.transposed @ by_columns
@@ -113,7 +113,7 @@ class Problem:
         return self._summed(np.zeros(size), derivatives)
 
     def curvature(self, coefficients: Array, sensitivity: Symmetric, expected: bool = False) -> Curvature:
-        """Return how tr(M·H) varies with the coefficients and any parameters. M is the `sensitivity`."""
+        """Return how tr(M·I) varies with the coefficients and any parameters. M is the `sensitivity`."""
         columns = self.to_columns @ coefficients
         sensitivity = self.to_columns.congruent(sensitivity.on_pattern())
         sums = self.shards.sum(partial(_curvature_sums, self.family, columns, sensitivity, expected))

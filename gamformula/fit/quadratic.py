@@ -11,7 +11,7 @@ from gamformula.matrix import Symmetric
 
 @dataclass(frozen=True)
 class Quadratic:
-    """The deviance near some coefficients β: D(β + δ) ≈ D(β) − 2·gᵀδ + δᵀHδ.
+    """The deviance near some coefficients β: D(β + δ) ≈ D(β) − 2·gᵀδ + δᵀIδ.
 
     Attributes
     ----------
@@ -22,7 +22,7 @@ class Quadratic:
     score : ndarray
         g = −½·∂D/∂β. In a GLM's terms it is XᵀW(z − η), for the working weights W and the pseudodata z.
     information : Symmetric
-        H = ½·∂²D/∂β∂βᵀ, or its expectation: XᵀWX.
+        I = ½·∂²D/∂β∂βᵀ, or its expectation: XᵀWX.
     loss_is_loglik : bool
         Whether D is really minus twice a log-likelihood, which can be negative.
     """

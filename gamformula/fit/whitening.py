@@ -28,13 +28,17 @@ class Autocorrelation(ErrorStructure):
     gaps : ndarray of int
         How many steps each row comes after the one before; zero where a series starts.
     rho : float
-    estimated : bool
+    estimated : int
     """
 
     gaps: Array
     rho: float
-    estimated: bool = False
+    estimated: int = 0
     independent = False
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return {"rho": self.rho}
 
     @cached_property
     def correlations(self) -> Array:

@@ -57,10 +57,10 @@ def runaway_notes(
     if not troubles:
         return edge_notes(family, data, layout, recipe)
     columns = design.to_columns @ posterior.coefficients
-    force, suspects = problem.shards.sum(partial(_force, family, columns))
+    score, suspects = problem.shards.sum(partial(_restraint_score, family, columns))
     if not suspects:
         return []
-    step = design.to_columns @ (posterior.inverse @ (design.to_columns.transposed @ -force))
+    step = design.to_columns @ (posterior.inverse @ (design.to_columns.transposed @ -score))
     release = _Release(layout, family, columns, step)
     factors = factor_terms(layout)
     rows, counts, tallies = data.sum(partial(release.tally, factors))
@@ -78,12 +78,12 @@ def runaway_notes(
     return notes
 
 
-def _force(family: Family, columns: Array, shard: Shard) -> tuple[Array, int]:
-    """Sum the restraint's force on the columns, and count rows that are extreme enough to be running."""
+def _restraint_score(family: Family, columns: Array, shard: Shard) -> tuple[Array, int]:
+    """Sum the restraint's score on the columns, and count rows that are extreme enough to be running."""
     eta = shard.predictors(columns)
-    force = family.restraining_force(shard.response, eta)
-    total = reduce(add, (matrix.rmatvec(force[:, k]) for k, matrix in enumerate(shard.matrices)))
-    boundless = np.where(force == 0, 0, np.copysign(_BOUNDLESS, -force))
+    score = family.restraint_score(shard.response, eta)
+    total = reduce(add, (matrix.rmatvec(score[:, k]) for k, matrix in enumerate(shard.matrices)))
+    boundless = np.where(score == 0, 0, np.copysign(_BOUNDLESS, -score))
     return total, sum(int(rows.sum()) for rows in family.runaways(eta, boundless).values())
 
 

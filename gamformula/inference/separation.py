@@ -29,7 +29,7 @@ def separation_notes(
     all others by nothing. Extreme but finite estimates do not move, so they raise no false alarm.
     """
     layout, family = design.layout, problem.family
-    step = design.to_columns @ (posterior.inverse @ problem.restraint_gradient())
+    step = design.to_columns @ (posterior.inverse @ problem.restraint_gradient(posterior.coefficients))
     factors = factor_terms(layout)
     notes, blamed = [], []
     running, tallies = data.sum(partial(_tally, layout, family, step, factors))

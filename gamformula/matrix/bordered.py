@@ -154,9 +154,10 @@ class Bordered(Symmetric):
         return self.tail + LowRank(np.zeros_like(self.tail.blocks), self.side, -regression).trimmed()
 
     def sampler(self) -> Sampler:
-        """Apart from the tail's blocks, a covariance lives in the head and the span of the tail's left factor.
+        """Draw the sum of two independent parts: one with the tail's blocks D as its covariance, and the rest.
 
-        So only a square of that size is decomposed.
+        Write the covariance as [[A, Cᵀ], [C, D + LRᵀ]], and let Q be an orthonormal basis for L, which spans C too.
+        The rest is (u, Qv), where (u, v) has the small covariance [[A, CᵀQ], [QᵀC, QᵀLRᵀQ]].
         """
         head, tail = len(self.head), self.tail
         span = np.linalg.qr(tail.left)[0]
@@ -180,9 +181,9 @@ class Bordered(Symmetric):
 class BorderedFactorisation(Factorisation):
     """Eliminates a block-diagonal tail D. The side is C and the head A.
 
-        B = D⁻¹C,   M = A − CᵀB,   |H| = |D| |M|,   H⁻¹ = [[M⁻¹, −M⁻¹Bᵀ], [−BM⁻¹, D⁻¹ + BM⁻¹Bᵀ]]
+        B = D⁻¹C,   K = A − CᵀB,   |H| = |D| |K|,   H⁻¹ = [[K⁻¹, −K⁻¹Bᵀ], [−BK⁻¹, D⁻¹ + BK⁻¹Bᵀ]]
 
-    B is the `regression` of the head's columns on the tail's, and M is the Schur complement.
+    B is the `regression` of the head's columns on the tail's, and K is the Schur complement.
     """
 
     def __init__(self, matrix: Bordered) -> None:

@@ -45,7 +45,7 @@ class Check(Report):
 
     family: Family
     statistics: Statistics
-    rho: float
+    correlated: bool
     warnings: tuple[str, ...]
     basis: pd.DataFrame
     dispersion: Dispersion | None
@@ -85,7 +85,7 @@ class Check(Report):
         if len(self.basis) and stats.iterations:
             outcome += f" ({stats.method}, {stats.iterations} iteration{'s' * (stats.iterations > 1)})"
         whitened = ["These checks use the standardised residuals, without their AR(1) correlation."]
-        blocks: list[Block] = [Paragraph([outcome + ".", *whitened * bool(self.rho)])]
+        blocks: list[Block] = [Paragraph([outcome + ".", *whitened * self.correlated])]
         if len(self.basis):
             k, edf, index, p_values = self.basis.to_numpy().T
             columns = {"k'": fixed(k, 0), "edf": fixed(edf, 2), "k-index": fixed(index, 2)}

@@ -301,10 +301,17 @@ def _posterior(*, penalty: Entries, binding: np.ndarray | None = None, **unchang
 # The results
 
 
-def _model(*, warnings: list[str], separated: bool = False, **fields: Any) -> Entries:
+def _model(
+    *,
+    warnings: list[str],
+    separated: bool = False,
+    rho: float = 0.0,
+    rho_estimated: bool = False,
+    **fields: Any,
+) -> Entries:
     warned = any(note.startswith("separation") or " runs to " in note for note in warnings)
     names = {"kind": "function", "posterior": "estimates"}
-    fields = {"rho": 0.0, "rho_estimated": False} | fields
+    fields |= {"correlation": [["rho", rho]] if rho else [], "correlation_df": int(rho_estimated)}
     return {**_renamed(fields, names), "warnings": warnings, "separated": separated or warned}
 
 

@@ -14,7 +14,7 @@ from gamformula.inference.tables import shown_statistic, table
 from gamformula.linalg import Array, Cholesky
 from gamformula.matrix import Transform
 from gamformula.models.additive.fit import Fit
-from gamformula.models.additive.model import Training
+from gamformula.models.additive.model import Model, Training
 from gamformula.models.additive.row_values import standardised_residuals
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import summarise
@@ -125,14 +125,18 @@ def _check_comparable(first: FitState, other: FitState) -> None:
         raise DataError(
             f"models with {ours.family} and {theirs.family} are not nested, and cannot be compared"
         )
-    if ours.rho != theirs.rho:
+    if ours.correlation != theirs.correlation:
         raise DataError(
-            f"the models have different AR(1) correlations, rho = {ours.rho:.6g} and {theirs.rho:.6g}, so "
+            f"the models have different correlations, {_correlation(ours)} and {_correlation(theirs)}, so "
             "their deviances cannot be compared. Refit the smaller with rho=larger.rho, or compare their aic."
         )
     rows, others = first.training, other.training
-    if ours.rho and rows and others and not rows.errors.matches(others.errors):
+    if ours.correlation and rows and others and not rows.errors.matches(others.errors):
         raise DataError("the models split the rows into different series. Give both the same `ar_start`.")
+
+
+def _correlation(model: Model) -> str:
+    return ", ".join(f"{name} = {value:.6g}" for name, value in model.correlation.items()) or "none"
 
 
 def _charged_df(state: FitState) -> float:
@@ -158,7 +162,7 @@ def _comparable_deviance(state: FitState) -> float:
                 "larger model's summary()."
             )
         return -2 * stats.loglik
-    if not state.model.rho:
+    if not state.model.correlation:
         return stats.deviance
     if stats.scale_known:
         return float((standardised_residuals(state) ** 2).sum())

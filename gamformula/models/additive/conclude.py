@@ -48,8 +48,8 @@ def conclude(
         _statistics(prepared, optimum, posterior, sums, training, options),
         (*prepared.remarks, *shape_remarks(prepared.specs, family.link.name)),
         tuple(dict.fromkeys(notes)),
-        rho=errors.rho,
-        rho_estimated=errors.estimated,
+        correlation=errors.parameters,
+        correlation_df=errors.estimated,
         separated=separated,
     )
     resumable = Resumable(prepared.data, optimum.best)

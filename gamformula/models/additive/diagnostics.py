@@ -45,7 +45,7 @@ def check(state: FitState, level: float, seed: int) -> Check:
     return Check(
         family,
         model.statistics,
-        model.rho,
+        bool(model.correlation),
         model.warnings,
         bases,
         checks.dispersion(family, independent, training.eta, model.statistics),

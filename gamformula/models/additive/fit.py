@@ -105,7 +105,7 @@ class Fit(Result[Model, Training]):
     @property
     def rho(self) -> float:
         """The correlation between successive errors, given or estimated; zero for independent errors."""
-        return self._model.rho
+        return self._model.correlation.get("rho", 0.0)
 
     @property
     def aic(self) -> float:

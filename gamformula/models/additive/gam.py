@@ -9,8 +9,8 @@ import numpy as np
 from gamformula.data.opening import open_source
 from gamformula.errors import FormulaError, choose, warn
 from gamformula.families import ExponentialFamily, Family, Gaussian, resolve_family
+from gamformula.models.additive.autocorrelation import check_rho, with_autocorrelation
 from gamformula.models.additive.conclude import conclude
-from gamformula.models.additive.dependence import check_rho, with_autocorrelation
 from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.given_sp import random_curve_notes
 from gamformula.models.additive.hooks import hooks_for

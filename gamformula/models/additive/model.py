@@ -23,7 +23,8 @@ from gamformula.linalg import Array
 class Model:
     """A fitted model as plain data, with no training rows.
 
-    Several formulas are joined by newlines. `separated` says that the best coefficients are infinite.
+    Several formulas are joined by newlines. `correlation` holds the parameters of any `ErrorStructure`, of
+    which `correlation_df` were estimated. `separated` says that the best coefficients are infinite.
     """
 
     kind: str
@@ -35,9 +36,9 @@ class Model:
     statistics: Statistics
     remarks: tuple[str, ...]
     warnings: tuple[str, ...]
-    rho: float = 0.0
-    rho_estimated: bool = False
-    separated: bool = False
+    correlation: dict[str, float]
+    correlation_df: int
+    separated: bool
 
     @property
     def has_free_scale(self) -> bool:

@@ -32,8 +32,7 @@ _TERM_TOLERANCE = 1e-4  # a large thin plate spline of a skewed covariate differ
 _MODEL = {
     "function": "kind",
     "formula": "formula",
-    "rho": "rho",
-    "rho_estimated": "rho_estimated",
+    "correlation_df": "correlation_df",
     "separated": "separated",
     "remarks": "remarks",
     "warnings": "warnings",
@@ -66,6 +65,7 @@ def _write(parts: tuple[Model, Stored]) -> Entries:
         components = {"scale": scale, "log_errors": log_errors}
     return {
         **write_entries(model, _MODEL),
+        "correlation": list(model.correlation.items()),
         "family": write_value(model.family),
         "recipe": write_recipe(model.recipe),
         "design": write_design(model.design),
@@ -83,6 +83,7 @@ def _read(record: Record, env: Env) -> tuple[Model, Stored]:
     design = read_design(record["design"], env)
     model = Model(
         **read_entries(record, _MODEL),
+        correlation=dict(record["correlation"]),
         family=read_value(record["family"], env),
         recipe=read_recipe(record["recipe"], env),
         design=design,

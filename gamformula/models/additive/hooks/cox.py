@@ -92,7 +92,7 @@ def _infinite_hazards(prepared: Prepared, optimum: Optimum, problem: CoxProblem)
     best, layout, rows = optimum.best, prepared.layout, prepared.sample
     if not np.isfinite(best.value):
         return []
-    gradient = problem.restraint(optimum.coefficients)
+    gradient = problem.restraint_gradient(optimum.coefficients)
     step = problem.to_columns @ (
         best.surrogate.solve(best.x).inverse @ gradient
     )  # Newton's, without the ridge

@@ -1,0 +1,48 @@
+"""A small model for every basis and every family in the tables.
+
+`python tests/every_kind.py NAME` stores the model of a new basis or family in saved/2, with its answers.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from stored_models import store
+from support import quietly, simulated
+
+import gamformula as gf
+from gamformula.families import FAMILIES
+
+# How to use those that need more than a numeric covariate, or a positive response and one formula.
+SQUARE = np.array([[-0.1, -0.1], [1.1, -0.1], [1.1, 1.1], [-0.1, 1.1]])
+SMOOTHS = {
+    "re": ("site", {}),
+    "so": ("x, z", {"boundary": SQUARE}),
+    "sos": ("I(160 * x - 80), I(360 * z), k=15", {}),
+    "mrf": ("g", {"neighbours": {"g": {"a": ["b"], "b": ["a", "c"], "c": ["b"]}}}),
+}
+RESPONSES = {
+    **dict.fromkeys(("poisson", "quasipoisson", "nb", "tw", "ziP", "ziplss"), "count"),
+    **dict.fromkeys(("binomial", "quasibinomial"), "yes"),
+    "ocat": "pmin(count, 2)",
+    "multinom": "I((y > quantile(y, 0.33)) + (y > quantile(y, 0.67)))",
+    "betar": "plogis(y)",
+    "cox.ph": "Surv(exp(y), z < 0.8)",
+}
+
+
+def of_basis(code, data):
+    variables, arguments = SMOOTHS.get(code, ("x", {}))
+    return gf.gam(f'y ~ h + s({variables}, bs="{code}", by=h)', data, **arguments)
+
+
+def of_family(name):
+    family = FAMILIES[name]()
+    others = ["~ 1"] * (0 if family.categorical else family.predictors - 1)
+    return quietly(gf.gam, [f"{RESPONSES.get(name, 'size')} ~ s(x, k=6)", *others], simulated(), family)
+
+
+if __name__ == "__main__":
+    name = sys.argv[1]
+    fit = of_family(name) if name in FAMILIES else of_basis(name, simulated())
+    store(Path(__file__).parent / "saved" / "2" / name, {name: fit}, simulated().head(4))
