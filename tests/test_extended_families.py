@@ -265,3 +265,28 @@ def test_faint_noise_is_not_fitted(family):
         gf.gam("y ~ s(x) + s(z)", {"x": x, "z": z, "y": x + size * noise}, family) for size in (0.1, 1e-7)
     )
     close(faint.summary().smooths["edf"], loud.summary().smooths["edf"], 0.02)
+
+
+def test_a_family_written_by_hand_can_declare_that_its_loss_is_signed(data):
+    class ByHand(gf.families.Family):
+        name, link, signed, canonical = "by hand", LINKS["log"], True, True
+        poisson = gf.families.Poisson()
+        check, start, deviance, cdf, draw = (
+            poisson.check,
+            poisson.start,
+            poisson.deviance,
+            poisson.cdf,
+            poisson.draw,
+        )
+        information_gradient, response_variance = poisson.information_gradient, poisson.response_variance
+
+        def loss(self, response, eta):
+            return -2 * response.weights * stats.poisson.logpmf(response.y, np.exp(eta[:, 0]))
+
+        def derivatives(self, response, eta, expected=False):
+            return self.poisson.derivatives(response, eta)._replace(deviance=self.loss(response, eta))
+
+        def log_likelihood(self, constant, loss, scale, rows, weight):
+            return -loss / 2
+
+    close(gf.gam("count ~ s(x)", data, ByHand()).aic, gf.gam("count ~ s(x)", data, "poisson").aic)

@@ -2,9 +2,10 @@
 
 import json
 import zipfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from every_kind import of_family
 from own_classes import ENV, Weibull
@@ -105,7 +106,9 @@ def test_an_attribute_that_is_no_longer_used_fails_the_checks(path, monkeypatch)
     gf.gam("cost ~ x", table(), "tw").save(path)
     rename_tweedies_unit(monkeypatch)
     monkeypatch.setattr(Tweedie, "unit", 1.0, raising=False)
-    with pytest.raises(ValueError, match=r"mine\.gam cannot be loaded: the family's variance no longer"):
+    with pytest.raises(
+        ValueError, match=r"mine\.gam cannot be loaded: the check of the family's variance no longer"
+    ):
         gf.load(path)
 
 
@@ -191,7 +194,7 @@ def test_check_values_depend_on_the_file_alone(path):
     gf.load(path).save(again := path.with_name("again.gam"))
     with zipfile.ZipFile(path) as first, zipfile.ZipFile(again) as second:
         pairs = list(zip(document_of(path)["checks"], document_of(again)["checks"], strict=True))
-        assert len(pairs) == 12
+        assert len(pairs) == 14
         for ours, theirs in pairs:
             names = [f"arrays/{check['values']['array']}.npy" for check in (ours, theirs)]
             assert first.read(names[0]) == second.read(names[1])
@@ -246,3 +249,86 @@ def test_a_file_grows_with_the_levels_and_not_with_their_square(path, rng):
     fit.save(path)
     assert path.stat().st_size < 120 * levels
     close(gf.load(path).coef, fit.coef, 0)
+
+
+@pytest.mark.parametrize(
+    ("fit_to", "first", "second"),
+    [
+        (lambda data: gf.smooth_spline("y ~ x", data), "response_centre", "weight_unit"),
+        (lambda data: gf.loess("y ~ x", data), "centre", "divisors"),
+        (lambda data: gf.loess("y ~ x", data), "response_centre", "weight_unit"),
+        (lambda data: gf.lasso("y ~ x + size", data), "lams", "deviance"),
+        (lambda data: gf.lm("y ~ x", data), "public_to_columns", "internal_to_public"),
+        (lambda data: gf.lm("y ~ x", data), "deviance", "null_deviance"),
+    ],
+)
+def test_entries_read_into_the_wrong_places_fail_the_checks(fit_to, first, second, path):
+    fit_to(table()).save(path)
+    document = document_of(path)
+    for record in records_in(document):
+        if first in record and second in record:
+            record[first], record[second] = record[second], record[first]
+    rewrite(path, document)
+    with pytest.raises(ValueError, match="no longer gives"):
+        gf.load(path)
+
+
+@pytest.mark.parametrize("entry", ["role", "coding", "centring"])
+def test_an_unknown_choice_is_refused(entry, path):
+    gf.gam("y ~ s(x) + g", table()).save(path)
+    document = document_of(path)
+    next(record for record in records_in(document) if entry in record)[entry] = "other"
+    rewrite(path, document)
+    with pytest.raises(ValueError, match=f"unknown {entry} 'other'"):
+        gf.load(path)
+
+
+def test_a_changed_distribution_is_noticed_in_any_units(path):
+    class Lifetimes(Weibull):
+        stretch = 1
+
+        def cdf(self, y, eta, weights, scale):
+            return -np.expm1(-((y / self.stretch / np.exp(eta[:, 0])) ** np.exp(self.parameters[0])))
+
+    gf.gam("I(1000 * size) ~ x", table(), Lifetimes(1.0)).save(path)
+    Lifetimes.stretch = 2
+    with pytest.raises(ValueError, match="distribution in plain units no longer"):
+        gf.load(path, {"Lifetimes": Lifetimes})
+
+
+@pytest.mark.parametrize(
+    ("term", "constant"),
+    [
+        ("I(g %in% given)", lambda data: data["g"].unique()[:2]),
+        ("I(g %in% given)", lambda data: pd.Index(["a", "b"])),
+        ("ns(x, knots=given)", lambda data: data["x"].quantile([0.3, 0.6])),
+        ("I(round(10 * x) %in% given)", lambda data: range(4)),
+    ],
+)
+def test_vectors_of_any_type_are_saved_from_env(term, constant, path):
+    fit = gf.lm(f"y ~ {term}", table(), env={"given": constant(table())})
+    fit.save(path)
+    close(gf.load(path).predict(table()), fit.fitted)
+
+
+def test_a_dataclass_keeps_what_its_constructor_does_not_take(path):
+    @dataclass
+    class Adapted(Weibull):
+        unit: float = field(init=False, default=1.0)
+
+        def adapted(self, response, levels):
+            self.unit, self.rows = float(response.y.mean()), len(response.y)
+            return self
+
+    fit = gf.gam("size ~ x", table(), Adapted())
+    fit.save(path)
+    again = gf.load(path, {"Adapted": Adapted})
+    close(again.predict(table()), fit.fitted)
+    assert again.family.rows == fit.nobs
+
+
+def test_a_function_held_by_a_family_is_refused_on_saving(path):
+    family = Weibull(1.0)
+    family.transform = np.exp
+    with pytest.raises(ValueError, match="a function outside `env`"):
+        gf.gam("size ~ x", table(), family).save(path)

@@ -15,7 +15,7 @@ FORMULAS = {
     "ties": "Surv(month, status) ~ s(x) + z + g",
     "strata": "Surv(time, status) ~ s(x) + z + g + strata(h)",
     "linear": "Surv(time, status) ~ x + g",
-    "shrinkage": 'Surv(time, status) ~ s(x, bs="ts") + s(z, bs="ts")',
+    "surface": "Surv(time, status) ~ s(x, z)",
     "frailty": 'Surv(time, status) ~ s(x) + s(unit, bs="re")',
 }
 
@@ -46,7 +46,7 @@ def test_agrees_with_mgcv(case, data):
         close(fit.summary().deviance_explained, 1 - theirs["deviance"] / theirs["null_deviance"], 1e-4)
 
 
-@pytest.mark.parametrize("case", ["mixed", "smooth", "shrinkage"])
+@pytest.mark.parametrize("case", ["mixed", "smooth", "surface"])
 def test_aic_agrees_with_mgcv(case, data):
     close(cox(FORMULAS[case], data).aic, answers("survival")[case]["aic"], 0, 1e-3)
 

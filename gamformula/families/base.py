@@ -83,8 +83,8 @@ class Family(ABC):
         Whether the covariance uses the expected information, rather than the observed.
     linear : bool
         Whether the loss is exactly quadratic in `eta`.
-    loss_is_loglik : bool
-        Whether the loss is minus twice the log-likelihood, rather than the deviance.
+    signed : bool
+        Whether the loss is minus twice the log-likelihood, which can be negative, rather than the deviance.
     categorical : bool
         Whether the response is a label, even if it is written as a number.
     counts_trials : bool
@@ -108,7 +108,7 @@ class Family(ABC):
     canonical: bool = False
     fisher: bool = True
     linear: bool = False
-    loss_is_loglik: bool = False
+    signed: bool = False
     categorical: bool = False
     counts_trials: bool = False
     discrete: bool = False

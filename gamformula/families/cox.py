@@ -91,7 +91,7 @@ class CoxPH(Family):
 
     name = "cox.ph"
     unimodal_links = ("identity",)
-    loss_is_loglik, fisher, has_mean, row_sum = True, False, False, False
+    signed, fisher, has_mean, row_sum = True, False, False, False
     _baseline: Baseline | None = None
     record_entries: ClassVar = {"baseline": "_baseline"}
 

@@ -19,7 +19,7 @@ class LikelihoodFamily(Family):
     log density. `cdf`, `draw` and `response_variance` are needed only by the methods that use them.
     """
 
-    loss_is_loglik = True
+    signed = True
     fisher = False
 
     @abstractmethod

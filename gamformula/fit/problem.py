@@ -156,7 +156,7 @@ class Problem:
         if not (np.isfinite(deviance) and np.isfinite(score.sum()) and information.is_finite()):
             deviance = np.inf
         score = from_columns @ score
-        model = Quadratic(coefficients, float(deviance), score, information, self.family.loss_is_loglik)
+        model = Quadratic(coefficients, float(deviance), score, information, self.family.signed)
         if self.family.linear:
             self._exact = model
         return model

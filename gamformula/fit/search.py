@@ -46,7 +46,7 @@ def _second_start(descent: Descent, start: Quadratic) -> Iterator[Array]:
     The first iterate is often far too smooth, and may have given up rows that this fit keeps.
     """
     family = descent.problem.family
-    if descent.count and not (family.unimodal or family.loss_is_loglik):
+    if descent.count and not (family.unimodal or family.signed):
         yield starts.best_for(descent, start)
 
 
@@ -63,9 +63,9 @@ def _scan(descent: Descent, best: Iterate) -> Iterator[Array]:
 def _is_hopeless(descent: Descent, best: Iterate) -> bool:
     """Tell whether the criterion means nothing here: at a cliff, or with every class predicted exactly."""
     family = descent.problem.family
-    has_classes = family.categorical or (family.discrete and not family.loss_is_loglik)
+    has_classes = family.categorical or (family.discrete and not family.signed)
     separated = has_classes and best.surrogate.model.deviance < _SEPARATED
-    return not np.isfinite(best.value) or separated or (family.loss_is_loglik and bool(best.failure))
+    return not np.isfinite(best.value) or separated or (family.signed and bool(best.failure))
 
 
 def _jump(descent: Descent, start: Quadratic, origin: Iterate, x: Array) -> Iterate:

@@ -214,7 +214,7 @@ def _constant(value: Any) -> Value:
     """Turn numbers and text from `env` into arrays. Anything else passes through."""
     if isinstance(value, list | tuple) and any(map(pd.api.types.is_list_like, value)):
         return value
-    if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index):
+    if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         if value.dtype.kind in "Mm":  # as Python objects these could be counts of nanoseconds
             return value
         entries = (widened(np.asarray(value)) if is_narrow(value) else value).tolist()

@@ -136,7 +136,7 @@ def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple
     pearson = np.where(raw == 0, 0, raw * raw / family.response_variance(eta, response.weights))
     null = family.null_deviance(response, eta, offset, mean)
     nearly_perfect = _NEARLY_PERFECT * (family.dispersion or 1) * response.weights
-    loss = family.loss(response, eta) if family.loss_is_loglik else deviance
+    loss = family.loss(response, eta) if family.signed else deviance
     perfect = 0 if sides is None else np.count_nonzero((deviance < nearly_perfect) & (sides != 0))
     from_fit = roots * raw
     from_mean = roots * (response.y - mean)

@@ -70,6 +70,8 @@ def read(path: str | os.PathLike[str], builders: Mapping[Schema, Callable[[Any],
 
 def _restore(document: Entries, builders: Mapping[Schema, Callable[[Any], Any]], env: Env) -> Any:
     content = {name: document[name] for name in document.keys() - {"format", "version", "written_by"}}
+    if "written_by" not in document or document["version"] < 1:
+        raise SchemaError("it does not say which release wrote it, and in which format")
     if document["version"] == 1:
         content = from_format_1(content, env)
     record = Record(content, "file")

@@ -49,7 +49,7 @@ def write_checks(checks: Iterable[CheckValue]) -> list[Entries]:
     for check in checks:
         try:
             values = _computed(check.compute)
-            noise = _gap(_computed(check.nudged), values) if check.nudged else 0.0
+            noise = _gap(_computed(check.nudged or check.compute), values)  # a user's cdf may be simulated
         except Exception:  # the user's classes can raise anything at a synthetic point
             continue
         tolerance = check.tolerance + _NOISE_MARGIN * noise
@@ -77,7 +77,7 @@ def verify(checks: Iterable[CheckValue], expected: Iterable[Expected]) -> None:
                 f"{name} can no longer be computed ({type(problem).__name__}: {problem})"
             ) from None
         if _gap(values, stored) > tolerance:
-            raise CheckFailed(f"{name} no longer gives the values that it gave when the model was saved")
+            raise CheckFailed(f"the check of {name} no longer gives the values that it gave on saving")
 
 
 @numerics()
@@ -129,6 +129,11 @@ def family_checks(family: Family, mean: float, spread: float) -> Iterator[CheckV
         "the family's variance", lambda: family.response_variance(_predictors(family, mean), np.ones(3))
     )
     yield CheckValue("the family's distribution", partial(_probabilities, family, mean, spread))
+    # In some units those are all 0 or 1. A fitted dispersion suits only the response's own units.
+    if not family.dispersion:
+        yield CheckValue(
+            "the family's distribution in plain units", partial(_probabilities, family, 0.8, 1.0)
+        )
 
 
 def _predictors(family: Family, mean: float) -> Array:

@@ -1,10 +1,10 @@
 """The record of a design: the sources of a model's columns, and its terms."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from gamformula.design.by import By
-from gamformula.design.columns import Columns
+from gamformula.design.columns import Centring, Columns
 from gamformula.design.functional import FunctionalColumns
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
@@ -65,6 +65,8 @@ def write_design(design: Design) -> Entries:
 
 def read_design(record: Record, env: Env) -> Design:
     """Undo `write_design`."""
+    for term in record["terms"]:
+        term.choice("centring", get_args(Centring))
     terms = tuple(Term(**read_entries(term, _TERM)) for term in record["terms"])
     spans = Transform(tuple(term.to_public for term in terms)).spans
     return Design(

@@ -1,9 +1,16 @@
 """The record of a recipe: how a table becomes a model's variables."""
 
-from gamformula.formula.coding import CodedTerm, Part
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import ExtensionArray
+
+from gamformula.formula.coding import CodedTerm, Contrast, Part
 from gamformula.formula.conventions import Conventions
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.recipe import Recipe
+from gamformula.formula.roles import Role
 from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Name, Node
 from gamformula.storage.records import Entries, Env, Record, read_entries, write_entries
@@ -44,7 +51,7 @@ def write_recipe(recipe: Recipe) -> Entries:
         "offsets": [_text(node) for node in recipe.offsets],
         "offset_argument": recipe.offset_argument,
         "weights_argument": recipe.weights_argument,
-        "env": [[name, write_value(value, name)] for name, value in recipe.env.items()],
+        "env": [[name, write_value(_as_plain(value), name)] for name, value in recipe.env.items()],
         "learned": [[label, write_value(state)] for label, state in recipe.states.items()],
         "conventions": write_entries(recipe.conventions, _CONVENTIONS),
     }
@@ -55,7 +62,10 @@ def read_recipe(record: Record, env: Env) -> Recipe:
     variables = {variable["name"]: variable for variable in record["variables"]}
     columns = {column["name"]: column for column in record["columns"]}
     return Recipe(
-        uses={key: Use(_node(own["expression"]), own["role"]) for key, own in variables.items()},
+        uses={
+            key: Use(_node(own["expression"]), own.choice("role", get_args(Role)))
+            for key, own in variables.items()
+        },
         levels={key: own["levels"] for key, own in variables.items() if own["levels"] is not None},
         widths={key: own["width"] for key, own in variables.items() if own["width"] > 1},
         response_width=record["response_width"],
@@ -79,8 +89,18 @@ def write_coded_term(term: CodedTerm) -> Entries:
 
 def read_coded_term(record: Record) -> CodedTerm:
     """Undo `write_coded_term`."""
+    for part in record["parts"]:
+        part.choice("coding", get_args(Contrast))
     parts = tuple(Part(**read_entries(part, _PART)) for part in record["parts"])
     return CodedTerm(label=record["label"], parts=parts, names=record["column_names"])
+
+
+def _as_plain(constant: Any) -> Any:
+    """Turn a vector from `env` into an array or a list, which a formula reads in the same way."""
+    if not isinstance(constant, pd.Series | pd.Index | ExtensionArray | np.ndarray | range):
+        return constant
+    values = np.asarray(constant)
+    return values.tolist() if values.dtype.hasobject else values
 
 
 def _text(node: Node) -> str:

@@ -4,7 +4,7 @@ A writer returns dicts, sequences, scalars and arrays. A reader gets the same ba
 and each sequence as a tuple. The dicts' keys are always names from the schema, never the user's.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -94,6 +94,12 @@ class Record:
             raise SchemaError(f"{self.place} lacks the entry {name!r}")
         self._unread.discard(name)
         return self._entries[name]
+
+    def choice(self, name: str, known: Collection[str]) -> Any:
+        """Return an entry that must have one of some values."""
+        if self[name] not in known:
+            raise SchemaError(f"{self.place} has the unknown {name} {self[name]!r}")
+        return self[name]
 
     def require_all_read(self) -> None:
         """Refuse an entry, here or in any record inside, that no reader took. It might have changed a number."""

@@ -5,6 +5,7 @@ only the user knows what those mean.
 """
 
 import dataclasses
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -71,12 +72,16 @@ def write_value(value: Any, name: str = "") -> Any:
     if isinstance(value, slice):
         return {"slice": [value.start, value.stop]}
     if callable(value):
+        if not name:
+            raise ValueError(
+                "the model holds a function outside `env`, and a file holds no code. Make it a method."
+            )
         return {"function": name}
     for mark, kinds in KINDS.items():
         for code, kind in kinds.items():
             if type(value) is kind:
                 return {mark: code, **_write_ours(value)}
-    return _write_theirs(value)
+    return _write_theirs(value, name)
 
 
 def read_value(data: Any, env: Env) -> Any:
@@ -126,14 +131,18 @@ def _read_ours(kind: type, record: Record, env: Env) -> Any:
     return instance
 
 
-def _write_theirs(value: Any) -> Entries:
+def _write_theirs(value: Any, name: str) -> Entries:
     """Write what a class inherits from ours under the schema's names, and the rest under its own."""
     kind = type(value)
     is_plain = (
         dataclasses.is_dataclass(kind) or hasattr(kind, "_fields") or getattr(value, "plain_state", False)
     )
     if not is_plain or kind.__module__.startswith("gamformula."):
-        raise ValueError(f"the model holds a {kind.__name__}, which is not plain data and cannot be saved")
+        where = f" as {name!r}" if name else ""
+        raise ValueError(
+            f"the model holds a {kind.__name__}{where}, which is not plain data and cannot be saved. "
+            "Use numbers, text, lists, dicts or NumPy arrays."
+        )
     state, inherited = _state(value), {}
     for entry, attribute in declared_entries(kind).items():
         if attribute in state:
@@ -154,8 +163,8 @@ def _read_theirs(record: Record, env: Env) -> Any:
         return kind(**state)
     if dataclasses.is_dataclass(kind):
         # A family that is a dataclass gets its parameters from the fit, and not from its constructor.
-        not_fields = set(entries.values()) - {field.name for field in dataclasses.fields(kind)}
-        later = {attribute: state.pop(attribute) for attribute in not_fields & set(state)}
+        arguments = {field.name for field in dataclasses.fields(kind) if field.init}
+        later = {attribute: state.pop(attribute) for attribute in set(state) - arguments}
         instance = kind(**state)  # type: ignore[operator]
     else:
         instance, later = object.__new__(kind), state  # its constructor's arguments are unknown
@@ -169,6 +178,8 @@ def _state(value: Any) -> dict[str, Any]:
         return value._asdict()  # type: ignore[attr-defined]
     if not dataclasses.is_dataclass(value):
         return dict(vars(value))
-    declared = [name for name in declared_entries(type(value)).values() if name in vars(value)]
     fields = [field.name for field in dataclasses.fields(value)]
-    return {name: getattr(value, name) for name in (*fields, *declared)}
+    others = [
+        name for name in vars(value) if not isinstance(getattr(type(value), name, None), cached_property)
+    ]
+    return {name: getattr(value, name) for name in (*fields, *others)}

@@ -30,6 +30,6 @@ write_answers(list(
   ties = answer(month ~ s(x) + z + g, 12),
   strata = answer(cbind(time, stratum) ~ s(x) + z + g),
   linear = answer(time ~ x + g),
-  shrinkage = answer(time ~ s(x, bs = "ts") + s(z, bs = "ts")),
+  surface = answer(time ~ s(x, z)),
   frailty = answer(time ~ s(x) + s(unit, bs = "re"))
 ), "survival")

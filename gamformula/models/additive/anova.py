@@ -155,7 +155,7 @@ def _charged_df(state: FitState) -> float:
 def _comparable_deviance(state: FitState) -> float:
     family, stats = state.model.family, state.model.statistics
     # If a family has parameters of its own, its deviances are not on one scale, but its likelihoods are.
-    if family.loss_is_loglik:
+    if family.signed:
         if np.isnan(stats.loglik):
             raise FormulaError(
                 f"the {family.name} family has no likelihood to compare models by. Use the tests in the "
@@ -177,7 +177,7 @@ def _compare(states: Sequence[FitState]) -> pd.DataFrame:
     deviance = np.array([_comparable_deviance(state) for state in states])
     largest = states[int(df.argmin())].model.statistics
     residual_df = np.inf if largest.scale_known else df.min()
-    scale = 1.0 if first.model.family.loss_is_loglik else largest.scale
+    scale = 1.0 if first.model.family.signed else largest.scale
     changes = zip(-np.diff(df), -np.diff(deviance), strict=True)
     steps = [_row(df_change, deviance_change, scale, residual_df) for df_change, deviance_change in changes]
     index = pd.Index([state.model.formula for state in states], name="model")

@@ -104,7 +104,8 @@ def _read(record: Record, env: Env) -> tuple[Model, Stored]:
 
 def _checks(parts: tuple[Model, Stored]) -> Iterator[CheckValue]:
     model, derived = parts
-    mean, spread, _ = model.statistics.response_digest
+    stats = model.statistics
+    mean, spread, _ = stats.response_digest
     yield from formula_checks(model.recipe)
     yield from family_checks(model.family, mean, spread)
 
@@ -112,9 +113,8 @@ def _checks(parts: tuple[Model, Stored]) -> Iterator[CheckValue]:
     ranges = derived.ranges | smooth_ranges(design)
     rows = synthetic_rows(model.recipe, ranges)
     nudged_rows = synthetic_rows(model.recipe, ranges, nudged=True)
-    probe = (
-        shares(len(posterior.coefficients)) - 0.3
-    )  # made-up coefficients, since a term's own may all be zero
+    # Made-up coefficients, since a term's own may all be zero.
+    probe = shares(len(posterior.coefficients)) - 0.3
     functions = {
         f"the term {source.labels[0]}": partial(_predictors, model, source.labels, probe)
         for source in design.layout.sources
@@ -124,6 +124,8 @@ def _checks(parts: tuple[Model, Stored]) -> Iterator[CheckValue]:
     for name, function in functions.items():
         yield CheckValue(name, partial(function, rows), _TERM_TOLERANCE, partial(function, nudged_rows))
 
+    yield CheckValue("the coefficients", lambda: np.abs(design.to_public @ probe).sum())
+    yield CheckValue("the deviance explained", lambda: np.divide(stats.deviance, stats.null_deviance))
     yield CheckValue("the penalty", lambda: posterior.total_penalty.roughness(probe))
     yield CheckValue("the information", partial(_quadratic_form, posterior.information, probe))
     if derived.corrected_covariance is not None:
@@ -140,9 +142,8 @@ def _predictors(model: Model, labels: Collection[str], coefficients: Array, rows
 def _fitted_predictors(model: Model, rows: Rows) -> Array:
     coefficients = model.posterior.coefficients
     eta = _predictors(model, model.design.layout.labels, coefficients, rows)
-    return np.append(
-        eta, np.abs(coefficients).max(initial=0)
-    )  # large coefficients that cancel widen the tolerance
+    # Large coefficients that cancel widen the tolerance.
+    return np.append(eta, np.abs(coefficients).max(initial=0))
 
 
 def _quadratic_form(matrix: Symmetric, vector: Array) -> Array:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from gamformula.formula.coding import dense_matrix
 from gamformula.linalg import Array
 from gamformula.models.elastic_net.model import NetModel
@@ -65,6 +67,11 @@ def _checks(model: NetModel) -> Iterator[CheckValue]:
     yield from formula_checks(model.recipe)
     yield from family_checks(model.family, mean=0.5, spread=0.5)
     yield CheckValue("the coding of the terms", partial(_column_sums, model))
+    probe = shares(len(model.lams))
+    sizes = np.nan_to_num(np.abs(model.coefficients)).sum(axis=1)
+    yield CheckValue(
+        "the path", lambda: np.array([[probe @ own] for own in (model.lams, model.deviance, sizes)])
+    )
 
 
 def _column_sums(model: NetModel) -> Array:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from gamformula.formula.recipe import Recipe
@@ -33,6 +34,20 @@ class LoessModel:
     smooth: Smooth
     missing: int
     warnings: tuple[str, ...]
+
+    @property
+    def scale(self) -> float:
+        """The residual variance of a row of weight one."""
+        return np.nan if self.smooth.saturated else self.weight_unit * self.smooth.squares / self.smooth.delta
+
+    def standardised(self, x: Array) -> Array:
+        """Turn the predictors' values into the points on which `smooth` was fitted."""
+        return (x - self.centre) / self.divisors
+
+    def at(self, points: Array) -> tuple[Array, Array]:
+        """Return the fit and its standard error at `standardised` predictors."""
+        value, variance, _ = self.smooth.surface.at(points)
+        return value + self.level, np.sqrt(self.scale * variance / self.weight_unit)
 
 
 @dataclass(frozen=True)

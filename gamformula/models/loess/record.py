@@ -114,16 +114,17 @@ def _read_surface(record: Record) -> Surface:
 def _checks(model: LoessModel) -> Iterator[CheckValue]:
     yield from formula_checks(model.recipe)
     yield CheckValue("the local regression", partial(_surface_values, model))
+    yield CheckValue("the predictors' units", lambda: model.standardised(model.ranges).T)
 
 
 def _surface_values(model: LoessModel) -> Array:
-    """Return the value and the variance between some neighbouring points, where the local fits are well posed."""
+    """Return the fit and its error between some neighbouring points, where the local fits are well posed."""
     points = model.sites.points
     before = (shares(_CHECKED_POINTS) * (len(points) - 1)).astype(int)
     between = 0.7 * points[before] + 0.3 * points[before + 1]
-    value, variance, _ = model.smooth.surface.at(between)
+    value, error = model.at(between)
     largest = np.abs(model.smooth.pseudo_values).max()  # the size of the terms, which may cancel
-    return np.array([[*value, largest], [*variance, 0.0]])
+    return np.array([[*value, largest], [*error, 0.0]])
 
 
 SCHEMA = Schema("loess", _write, _read, _checks)

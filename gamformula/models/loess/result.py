@@ -48,7 +48,7 @@ class LoessFit(Smoother[LoessModel, LoessTraining]):
         self.nobs: int = len(model.weights)
         self.span: float = model.settings.span
         self.edf: float = smooth.edf
-        self.scale: float = np.nan if smooth.saturated else model.weight_unit * smooth.squares / smooth.delta
+        self.scale: float = model.scale
         self.gcv: float = model.weight_unit * smooth.gcv
         self.warnings: tuple[str, ...] = model.warnings
 
@@ -123,7 +123,7 @@ class LoessFit(Smoother[LoessModel, LoessTraining]):
         interval = choose_interval(interval)
         multiple = critical_value(level, self._interval_df if interval else np.inf)
         data, points = self._new_rows(new)
-        value, errors = self._at(points)
+        value, errors = self._model.at(points)
         columns = {"fit": value, "se": errors} if se or interval else {"fit": value}
         if interval == "prediction":
             errors = np.sqrt(errors**2 + self.scale / self._new_weights(new, data, weights))
@@ -136,14 +136,8 @@ class LoessFit(Smoother[LoessModel, LoessTraining]):
         return model.recipe, model.sites.points[model.sites.of_row] * model.divisors + model.centre
 
     def _interval_at(self, x: Array, level: float) -> dict[str, Array]:
-        value, errors = self._at((x - self._model.centre) / self._model.divisors)
+        value, errors = self._model.at(self._model.standardised(x))
         return with_errors(value, errors, critical_value(level, self._interval_df))
-
-    def _at(self, points: Array) -> tuple[Array, Array]:
-        """Return the fit and its standard error at standardised predictors."""
-        model = self._model
-        value, variance, _ = model.smooth.surface.at(points)
-        return value + model.level, np.sqrt(self.scale * variance / model.weight_unit)
 
     @cached_property
     def _interval_df(self) -> float:
@@ -161,7 +155,7 @@ class LoessFit(Smoother[LoessModel, LoessTraining]):
         x = np.column_stack([data.rows.numbers(key) for key in model.recipe.uses])
         for use, values, limits in zip(model.recipe.uses.values(), x.T, model.ranges.T, strict=True):
             warn_if_outside(values, limits, use.node.label, "local polynomial")
-        return data, (x - model.centre) / model.divisors
+        return data, model.standardised(x)
 
     def _new_weights(self, new: Any, data: NewRows, weights: Any) -> Array:
         if new is None and weights is None:

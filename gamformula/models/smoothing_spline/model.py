@@ -32,6 +32,16 @@ class SplineModel:
     missing: int
     warnings: tuple[str, ...]
 
+    def curve(self, x: Array, derivative: int) -> Array:
+        """Return the fit, or a derivative of it, in the data's units."""
+        constant = 0.0 if derivative else self.centre
+        return self.spline.evaluate(x, derivative) + constant
+
+    @property
+    def variance_unit(self) -> float:
+        """What multiplies the `spline`'s own variance."""
+        return self.scale / self.weight_unit
+
 
 @dataclass(frozen=True)
 class SplineTraining:

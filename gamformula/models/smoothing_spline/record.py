@@ -53,8 +53,9 @@ def _checks(model: SplineModel) -> Iterator[CheckValue]:
     yield from formula_checks(model.recipe)
     first, last = model.spline.knots[[0, -1]]
     x = first + (last - first) * shares(POINTS)
-    yield CheckValue("the spline", lambda: model.spline.evaluate(x))
-    yield CheckValue("the spline's slope", lambda: model.spline.evaluate(x, 1))
+    yield CheckValue("the spline", lambda: model.curve(x, 0))
+    yield CheckValue("the spline's slope", lambda: model.curve(x, 1))
+    yield CheckValue("the variance's unit", lambda: model.variance_unit)
 
 
 SCHEMA = Schema("smoothing spline", _write, _read, _checks)

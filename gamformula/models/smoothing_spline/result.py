@@ -125,7 +125,7 @@ class SplineFit(Smoother[SplineModel, SplineTraining]):
         order = _derivative_order(derivative, bool(se), interval)
         multiple = critical_value(level, self._model.residual_df)
         data, x = self._new_rows(new)
-        curve = self._curve(x, order)
+        curve = self._model.curve(x, order)
         if not (se or interval):
             return as_pandas(data, {"fit": curve})
         variance = self._variance(x, order)
@@ -137,12 +137,8 @@ class SplineFit(Smoother[SplineModel, SplineTraining]):
             columns |= {"lower": curve - half_width, "upper": curve + half_width}
         return as_pandas(data, columns)
 
-    def _curve(self, x: Array, derivative: int) -> Array:
-        constant = 0.0 if derivative else self._model.centre
-        return self._model.spline.evaluate(x, derivative) + constant
-
     def _variance(self, x: Array, derivative: int) -> Array:
-        return self.scale / self._model.weight_unit * self._model.spline.variance(x, derivative)
+        return self._model.variance_unit * self._model.spline.variance(x, derivative)
 
     def _predictors(self) -> tuple[Recipe, Array]:
         x = self._rows.x if self._rows else self._model.spline.knots
@@ -150,7 +146,9 @@ class SplineFit(Smoother[SplineModel, SplineTraining]):
 
     def _interval_at(self, x: Array, level: float) -> dict[str, Array]:
         errors = np.sqrt(self._variance(x[:, 0], 0))
-        return with_errors(self._curve(x[:, 0], 0), errors, critical_value(level, self._model.residual_df))
+        return with_errors(
+            self._model.curve(x[:, 0], 0), errors, critical_value(level, self._model.residual_df)
+        )
 
     def _new_rows(self, new: Any) -> tuple[NewRows, Array]:
         if new is None:
