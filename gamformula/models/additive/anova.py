@@ -14,7 +14,7 @@ from gamformula.inference.tables import shown_statistic, table
 from gamformula.linalg import Array, Cholesky
 from gamformula.matrix import Transform
 from gamformula.models.additive.fit import Fit
-from gamformula.models.additive.model import Model, Training
+from gamformula.models.additive.model import Training
 from gamformula.models.additive.row_values import standardised_residuals
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import summarise
@@ -127,7 +127,7 @@ def _check_comparable(first: FitState, other: FitState) -> None:
         )
     if ours.correlation != theirs.correlation:
         raise DataError(
-            f"the models have different correlations, {_correlation(ours)} and {_correlation(theirs)}, so "
+            f"the models have different AR(1) correlations, {_differences(ours.correlation, theirs.correlation)}, so "
             "their deviances cannot be compared. Refit the smaller with rho=larger.rho, or compare their aic."
         )
     rows, others = first.training, other.training
@@ -135,8 +135,10 @@ def _check_comparable(first: FitState, other: FitState) -> None:
         raise DataError("the models split the rows into different series. Give both the same `ar_start`.")
 
 
-def _correlation(model: Model) -> str:
-    return ", ".join(f"{name} = {value:.6g}" for name, value in model.correlation.items()) or "none"
+def _differences(ours: dict[str, float], theirs: dict[str, float]) -> str:
+    """List two models' correlation parameters side by side."""
+    pairs = (f"{name} = {ours.get(name, 0):.6g} and {theirs.get(name, 0):.6g}" for name in ours | theirs)
+    return ", ".join(pairs)
 
 
 def _charged_df(state: FitState) -> float:
