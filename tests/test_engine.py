@@ -120,3 +120,10 @@ def test_a_mean_at_the_edge_of_its_range_ends_cleanly(data):
     )
     assert (fit.fitted >= 0).all()
     assert fit.converged or "edge of its range" in fit.warnings[-1]
+
+
+def test_the_longer_shards_of_a_wide_model_change_nothing(data, monkeypatch):
+    formula = 'count ~ te(x, z, k=13, bs="ps")'
+    usual = gf.gam(formula, data, "poisson", sp=[10, 10])
+    monkeypatch.setattr(layout.Layout, "shard_rows", len(data) // 40)
+    assert_same_fit(gf.gam(formula, data, "poisson", sp=[10, 10]), usual)

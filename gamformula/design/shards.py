@@ -16,24 +16,28 @@ _KEPT_NUMBERS = 2**24  # the model matrix is kept up to this size; the rest is e
 
 
 class ModelShards:
-    """The `Shards` of a layout on some data. Unless `keep` is off, as much as is cheap is kept between passes."""
+    """The `Shards` of a layout on some data. Unless `keep` is off, as much as is cheap is kept between passes.
 
-    def __init__(self, data: Data, layout: Layout, keep: bool = True) -> None:
+    `long` shards have twice the layout's usual number of rows.
+    """
+
+    def __init__(self, data: Data, layout: Layout, keep: bool = True, long: bool = False) -> None:
+        self._shard_rows = 2 * layout.shard_rows if long else layout.shard_rows
         self.data = data
         self.layout = layout
         self._kept: dict[int, Shard] | None = {} if keep and data.whole is not None else None
 
     def sum(self, function: Callable[[Shard], Result]) -> Result:
         work = partial(_on_shard, function, self.layout, self._kept)
-        return self.data.sum(work, self.layout.shard_rows)
+        return self.data.sum(work, self._shard_rows)
 
     def sum_predicted(self, coefficients: Array, function: Callable[[Predicted], Result]) -> Result:
         work = partial(_on_predicted, function, self.layout, self._kept, coefficients)
-        return self.data.sum(work, self.layout.shard_rows)
+        return self.data.sum(work, self._shard_rows)
 
     def sum_with_moments(self, function: Callable[[Shard], Result]) -> tuple[Result, dict[int, Moments]]:
         work = partial(_on_measured_shard, function, self.layout, self._kept)
-        return self.data.sum(work, self.layout.shard_rows)
+        return self.data.sum(work, self._shard_rows)
 
     def row(self, position: int) -> Shard:
         assert self.data.whole is not None

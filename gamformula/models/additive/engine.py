@@ -27,6 +27,8 @@ from gamformula.formula.values import Numeric
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
 _WORTH_KEEPING = 2**24  # numbers in the model matrix of a Gaussian fit, which reads it only twice
+# Each shard of a wide model has a fixed cost. Longer shards save that, if enough remain to share among threads.
+_WIDE, _MANY_SHARDS = 150, 32
 PILOT_FROM = 60_000  # rows; from here on, a fit to some of them supplies the start
 # The pilot takes one row in 16 at most. One Newton step from a fit to m of n rows leaves a decrement in
 # proportion to n / m², so a multiple of the root of n is enough.
@@ -97,8 +99,10 @@ def _fit_thinned(prepared: Prepared, options: FitOptions, every: int) -> Optimum
 
 def _shards(prepared: Prepared) -> ModelShards:
     """Set up the model matrix, to be kept between passes unless it is large and seldom read."""
-    large = prepared.totals.rows * prepared.layout.pattern.dense_size > _WORTH_KEEPING
-    return ModelShards(prepared.data, prepared.layout, keep=not (large and prepared.family.linear))
+    rows, width = prepared.totals.rows, prepared.layout.pattern.dense_size
+    seldom_read = prepared.family.linear and rows * width > _WORTH_KEEPING
+    long = width >= _WIDE and rows >= _MANY_SHARDS * prepared.layout.shard_rows
+    return ModelShards(prepared.data, prepared.layout, keep=not seldom_read, long=long)
 
 
 def _check_start(start: Quadratic, family: Family) -> None:
