@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
-import scipy
 
 from gamformula.bases.base import Covariates, Options, shrunk
 from gamformula.bases.piecewise import Piecewise, wrap
@@ -42,7 +41,7 @@ class CubicSpline(Spline):
                 wanted = options.k or f"at least {3 + cls.cyclic}"
                 raise Unsuitable(f"this needs {wanted} different knots, and `knots` gives {len(knots)}")
         check_memory(20.0 * len(knots) ** 2, f"a spline with k={len(knots):,}")
-        mass, jumps = _continuity(knots, cls.cyclic)
+        _, mass, jumps = _continuity(knots, cls.cyclic)
         root = triangular_inverse(Cholesky(mass).lower.T).T @ jumps
         if cls.cyclic:  # the jumps sum to zero, so one row is redundant
             root = np.linalg.qr(root, mode="r")[:-1]
@@ -69,32 +68,33 @@ class CyclicCubicSpline(CubicSpline):
     cyclic = True
 
 
-def _continuity(knots: Array, cyclic: bool) -> tuple[Array, Array]:
-    """Return the equations that make slopes meet at the knots (Wood 2017, section 5.3.1).
+def _continuity(knots: Array, cyclic: bool) -> tuple[Array, Array, Array]:
+    """Return the map from coefficients to values at the knots, and the equations that make slopes meet.
 
     The free second derivatives b solve ``mass @ b = jumps @ coefficients``, and the penalty is bᵀ mass b.
     """
-    gaps, values = np.diff(knots), _unit_values(knots, cyclic)
+    gaps, count = knots[1:] - knots[:-1], len(knots) - cyclic
+    values = np.eye(count)[np.arange(len(knots)) % count]
     left, right = values[:-1].T, values[1:].T  # each piece adds to the equations at its two ends
     mass = (left * gaps) @ (left / 3 + right / 6).T + (right * gaps) @ (left / 6 + right / 3).T
-    jumps = (left - right) / gaps @ (right - left).T
     free = slice(None) if cyclic else slice(1, -1)
-    return mass[free, free], jumps[free]
-
-
-def _unit_values(knots: Array, cyclic: bool) -> Array:
-    """Return the map from coefficients to values at the knots."""
-    count = len(knots) - cyclic
-    return np.eye(count)[np.arange(len(knots)) % count]
+    return values, mass[free, free], ((left - right) / gaps @ (right - left).T)[free]
 
 
 def _cardinal_splines(knots: Array, cyclic: bool) -> Piecewise:
-    """Interpolate each unit vector, and continue in straight lines."""
-    values = _unit_values(knots, cyclic)
-    unit = 2.0 ** np.round(np.log2(np.ptp(knots)))  # SciPy refuses what overflows in extreme units
-    splines = scipy.interpolate.CubicSpline(knots / unit, values, bc_type="periodic" if cyclic else "natural")
-    taylor = np.zeros((len(knots) + 1, 4, values.shape[1]))
-    taylor[1:-1] = splines.c[::-1].swapaxes(0, 1)
+    """Interpolate each unit vector.
+
+    SciPy's CubicSpline takes three times as long, and importing it doubles the time of a first small fit.
+    """
+    (values, mass, jumps), gaps = _continuity(knots, cyclic), knots[1:] - knots[:-1]
+    count, slopes = values.shape[1], (values[1:] - values[:-1]) / gaps[:, None]
+    bends = (values if cyclic else values[:, 1:-1]) @ Cholesky(mass).solve(jumps)
+    gaps = gaps[:, None]
+    taylor = np.zeros((len(knots) + 1, 4, count))
+    taylor[1:, 0] = values
+    taylor[1:-1, 1] = slopes - gaps * (2 * bends[:-1] + bends[1:]) / 6
+    taylor[1:-1, 2] = bends[:-1] / 2
+    taylor[1:-1, 3] = (bends[1:] - bends[:-1]) / (6 * gaps)
+    taylor[-1, 1] = slopes[-1] + gaps[-1] * (bends[-2] + 2 * bends[-1]) / 6
     taylor[0, :2] = taylor[1, :2]
-    taylor[-1, :2] = values[-1], splines(knots[-1] / unit, 1)
-    return Piecewise(knots, taylor / unit ** np.arange(4)[:, None], cyclic)
+    return Piecewise(knots, taylor, cyclic)
