@@ -1,8 +1,7 @@
 """Detect a mean, scale or probability that runs to its limit, in a family that restrains it."""
 
 from dataclasses import dataclass
-from functools import partial, reduce
-from operator import add
+from functools import partial
 
 import numpy as np
 
@@ -82,7 +81,7 @@ def _restraint_score(family: Family, columns: Array, shard: Shard) -> tuple[Arra
     """Sum the restraint's score on the columns, and count rows that are extreme enough to be running."""
     eta = shard.predictors(columns)
     score = family.restraint_score(shard.response, eta)
-    total = reduce(add, (matrix.rmatvec(score[:, k]) for k, matrix in enumerate(shard.matrices)))
+    total = shard.rmatvec(score)
     boundless = np.where(score == 0, 0, np.copysign(_BOUNDLESS, -score))
     return total, sum(int(rows.sum()) for rows in family.runaways(eta, boundless).values())
 

@@ -28,8 +28,7 @@ def likelihood_uncertainty(best: Iterate, hessian: Array) -> tuple[float, Array]
     log_scale_gradient = np.zeros(len(best.x))
     noise_variance = 0.0
     if criterion.scale is None:
-        totals = criterion.totals
-        _, _, saturated_curvature = criterion.family.saturated(totals.weights, totals.counts, np.log(scale))
+        _, _, saturated_curvature = criterion.saturated(np.log(scale))
         curvature = misfit.value / (2 * scale) - saturated_curvature
         log_scale_gradient = misfit.gradient / (2 * scale * curvature)
         noise_variance = criterion.gamma / curvature

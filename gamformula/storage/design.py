@@ -19,7 +19,6 @@ from gamformula.storage.records import (
     Entries,
     Env,
     Record,
-    SchemaError,
     optional,
     read_entries,
     write_entries,
@@ -113,9 +112,7 @@ def _write_source(source: Columns) -> Entries:
 
 
 def _read_source(record: Record, env: Env) -> Columns:
-    if record["kind"] not in SOURCES:
-        raise SchemaError(f"{record.place} has the unknown kind {record['kind']!r}")
-    return SOURCES[record["kind"]].read(record, env)
+    return SOURCES[record.choice("kind", SOURCES)].read(record, env)
 
 
 def _write_by(by: By) -> Entries:

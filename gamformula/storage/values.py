@@ -17,7 +17,7 @@ from gamformula.errors import FormulaError, listing
 from gamformula.families import FAMILIES, LINKS
 from gamformula.families.cox import Baseline
 from gamformula.families.links import Power
-from gamformula.storage.records import Entries, Env, Record, SchemaError
+from gamformula.storage.records import Entries, Env, Record
 
 # The entry that marks each sort of record, and the class that each of its values stands for.
 KINDS: dict[str, dict[str, type]] = {
@@ -92,9 +92,7 @@ def read_value(data: Any, env: Env) -> Any:
         return data
     for mark, kinds in KINDS.items():
         if mark in data and isinstance(data[mark], str):  # a family has a "link" too, but that is a record
-            if data[mark] not in kinds:
-                raise SchemaError(f"{data.place} has the unknown {mark} {data[mark]!r}")
-            return _read_ours(kinds[data[mark]], data, env)
+            return _read_ours(kinds[data.choice(mark, kinds)], data, env)
     if "scalar" in data:
         return data["scalar"][()]
     if "list" in data:

@@ -82,8 +82,8 @@ def scratch_space() -> Iterator[None]:
     """Have a worker reuse the memory of temporaries for a while.
 
     Dask tells glibc to map every block of 128 kB or more afresh, and the page faults make each pass of
-    benchmarks/cluster.py 2.5 times as slow.
-    But free space inside the heap is used first. So leave some, under a block that pins it.
+    benchmarks/cluster.py 2.5 times as slow. But free space inside the heap is used first. So leave some,
+    under a block that pins it.
     """
     blocks = [np.empty(_BLOCK_BYTES, dtype=np.uint8) for _ in range(_SCRATCH_BLOCKS)]
     del blocks[:-1]

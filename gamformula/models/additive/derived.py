@@ -103,15 +103,11 @@ class OnDemand:
         return measure_margins(self._model.design.layout, self._resumable.data)
 
     @cached_property
+    @numerics()
     def _hessian(self) -> Array | None:
-        return likelihood_hessian(self._model, self._resumable)
-
-
-@numerics()
-def likelihood_hessian(model: Model, resumable: Resumable) -> Array | None:
-    """Return the marginal likelihood's Hessian in the log smoothing parameters and the family's own."""
-    best = resumable.iterate
-    has_likelihood = model.statistics.method in ("REML", "ML") and np.isfinite(best.value)
-    if not (has_likelihood and len(best.log_sp)):
-        return None
-    return true_hessian(resumable.problem(model), best.surrogate, best.x)
+        """The marginal likelihood's Hessian in the log smoothing parameters and the family's own."""
+        model, best = self._model, self._resumable.iterate
+        has_likelihood = model.statistics.method in ("REML", "ML") and np.isfinite(best.value)
+        if not (has_likelihood and len(best.log_sp)):
+            return None
+        return true_hessian(self._resumable.problem(model), best.surrogate, best.x)
