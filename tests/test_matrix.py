@@ -17,7 +17,7 @@ from gamformula.matrix import (
     Full,
     Indexed,
     LowRank,
-    NearlyDiagonal,
+    PenaltyMatrix,
     Transform,
 )
 
@@ -96,7 +96,7 @@ def test_blocks_and_their_bordered_algebra(blocks, rng):
     across, ridge = x.T * weights @ z, rng.uniform(1, 2, first.size)
     close(second.gram(weights, first).toarray(), across + across.T, atol=1e-12)
     matrix = (first.gram(weights, first) + second.gram(weights, second) + first.gram(weights, second)).plus(
-        NearlyDiagonal(ridge)
+        PenaltyMatrix(ridge)
     )
     plain, vector = (x + z).T * weights @ (x + z) + np.diag(ridge), rng.normal(size=first.size)
     factor, inverse = matrix.factorise(), np.linalg.inv(plain)
@@ -105,7 +105,7 @@ def test_blocks_and_their_bordered_algebra(blocks, rng):
     close(factor.log_determinant, np.linalg.slogdet(plain)[1])
     close(factor.solve(vector), inverse @ vector)
     close(factor.inverse().toarray(), inverse, atol=1e-12)
-    close(factor.inverse().sandwich(NearlyDiagonal(ridge)).toarray(), inverse * ridge @ inverse, atol=1e-12)
+    close(factor.inverse().sandwich(PenaltyMatrix(ridge)).toarray(), inverse * ridge @ inverse, atol=1e-12)
     close(factor.inverse().product_diagonal(factor.inverse()), np.diag(inverse @ inverse))
     for other, plain_other in ((first, x), (second, z)):
         close(first.row_quadratic(factor.inverse(), other), np.diag(x @ inverse @ plain_other.T), atol=1e-12)
@@ -135,9 +135,9 @@ def test_a_sparse_border_is_eliminated_like_a_dense_one(rng, monkeypatch):
         (210 + np.arange(301), Indexed(rng.integers(0, 301, 900), 301)),
     ]
     crossed = Blocks.of(900, parts, 210, (301, 1))
-    matrix = crossed.gram(rng.uniform(size=900), crossed).plus(NearlyDiagonal(np.ones(511)))
+    matrix = crossed.gram(rng.uniform(size=900), crossed).plus(PenaltyMatrix(np.ones(511)))
     factor, inverse = matrix.factorise(), np.linalg.inv(matrix.toarray())
     assert sparse.issparse(factor._sparse_regression)
     close(factor.log_determinant, -np.linalg.slogdet(inverse)[1])
     close(factor.inverse().toarray(), inverse, atol=1e-12)
-    close(factor.inverse().sandwich(NearlyDiagonal(np.ones(511))).toarray(), inverse @ inverse, atol=1e-12)
+    close(factor.inverse().sandwich(PenaltyMatrix(np.ones(511))).toarray(), inverse @ inverse, atol=1e-12)

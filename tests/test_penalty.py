@@ -17,7 +17,7 @@ from gamformula.fit.shards import Shard
 from gamformula.fit.surrogate import Surrogate
 from gamformula.fit.taylor import Taylor
 from gamformula.fit.totals import Totals
-from gamformula.matrix import Dense, NearlyDiagonal, Pattern, Transform
+from gamformula.matrix import Dense, Pattern, PenaltyMatrix, Transform
 
 GROUPS, ROWS = 12, 150
 SIZE = 2 + 2 * GROUPS
@@ -42,7 +42,7 @@ class CorrelatedAt(TotalPenalty):
     count = 3
 
     def __init__(self, rho):
-        self.rho, self.matrix = rho, NearlyDiagonal(np.zeros(SIZE), precision(rho))
+        self.rho, self.matrix = rho, PenaltyMatrix(np.zeros(SIZE), precision(rho))
         self.first = central_difference(precision, rho)
         self.second = central_difference(lambda at: central_difference(precision, at, 1e-4), rho, 1e-4)
 
@@ -59,8 +59,9 @@ class CorrelatedAt(TotalPenalty):
     def derivative_traces(self, matrix):
         return np.tensordot(matrix.toarray(), self.first, 2), np.tensordot(matrix.toarray(), self.second, 2)
 
-    def pair_traces(self, first, second):
-        return first.pair_traces(second, NearlyDiagonal(np.zeros((3, SIZE)), self.first.transpose(2, 0, 1)))
+    @property
+    def derivatives(self):
+        return [PenaltyMatrix(np.zeros(SIZE), first) for first in self.first.transpose(2, 0, 1)]
 
     root = with_diagonal = None  # only `nonlinearity` needs these
 

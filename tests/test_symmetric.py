@@ -6,7 +6,7 @@ from scipy import linalg
 from support import close
 
 from gamformula.linalg import NotPositiveDefinite
-from gamformula.matrix import Dense, Indexed, NearlyDiagonal, Pattern, Root, Transform
+from gamformula.matrix import Dense, Indexed, Pattern, PenaltyMatrix, Root, Transform
 
 ROWS, DENSE, LEVELS = 80, 6, 7
 PATTERNS = {
@@ -32,22 +32,18 @@ def information(request, rng):
 def penalties(request, information, rng):
     """Three penalties."""
     roots = rng.normal(size=(3, 4, 4))
-    dense = roots @ roots.transpose(0, 2, 1) if request.param == "coupled" else None
-    return NearlyDiagonal(rng.uniform(size=(3, information.size)), dense)
+    dense = roots @ roots.transpose(0, 2, 1) if request.param == "coupled" else [None] * 3
+    return [PenaltyMatrix(rng.uniform(size=information.size), own) for own in dense]
 
 
 @pytest.fixture
 def penalty(penalties):
-    return one_of(penalties, 0)
+    return penalties[0]
 
 
 @pytest.fixture
 def inverse(information, penalty):
     return information.plus(penalty).factorise().inverse()
-
-
-def one_of(penalties, j):
-    return NearlyDiagonal(penalties.diagonal[j], None if penalties.dense is None else penalties.dense[j])
 
 
 def plain(penalty):
@@ -74,7 +70,7 @@ def test_factorisation(information, penalty, rng):
 def test_an_indefinite_matrix_is_refused(information):
     for place in (0, information.size - 1):
         with pytest.raises(NotPositiveDefinite):
-            information.plus(NearlyDiagonal(-1e3 * np.eye(information.size)[place])).factorise()
+            information.plus(PenaltyMatrix(-1e3 * np.eye(information.size)[place])).factorise()
 
 
 def test_a_root_is_triangular_in_given_axes(information, penalty, inverse, rng):
@@ -114,7 +110,7 @@ def test_arithmetic(information, penalty, inverse, rng):
 def test_traces(information, penalties, penalty, inverse):
     other = inverse.sandwich(penalty)
     a, b = inverse.toarray(), other.toarray()
-    each = [plain(one_of(penalties, j)) for j in range(3)]
+    each = [plain(own) for own in penalties]
     close(inverse.product_diagonal(information), np.diag(a @ information.toarray()))
     close(inverse.penalty_diagonal(penalty), np.diag(a @ plain(penalty)))
     close(inverse.pair_traces(other, penalties), [[np.trace(a @ s @ b @ t) for t in each] for s in each])

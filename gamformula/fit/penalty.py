@@ -17,7 +17,7 @@ import numpy as np
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array
-from gamformula.matrix import NearlyDiagonal, Symmetric
+from gamformula.matrix import PenaltyMatrix, Symmetric
 
 
 class Penalty(ABC):
@@ -89,12 +89,12 @@ class TotalPenalty(ABC):
 
     Attributes
     ----------
-    matrix : NearlyDiagonal
+    matrix : PenaltyMatrix
     count, cone
         As for `Penalty`.
     """
 
-    matrix: NearlyDiagonal
+    matrix: PenaltyMatrix
     count: int
     cone: Array | None = None
 
@@ -133,9 +133,14 @@ class TotalPenalty(ABC):
     def derivative_traces(self, matrix: Symmetric) -> tuple[Array, Array]:
         """Return the vector of tr(ASⱼ) and the matrix of tr(ASⱼₖ)."""
 
+    @property
     @abstractmethod
+    def derivatives(self) -> list[PenaltyMatrix]:
+        """Each Sⱼ."""
+
     def pair_traces(self, first: Symmetric, second: Symmetric) -> Array:
         """Return the matrix of tr(A Sⱼ B Sₖ)."""
+        return first.pair_traces(second, self.derivatives)
 
     def multiple(self, j: int, largest_rank: int) -> Multiple | None:
         """Return the part of S that exp(ρⱼ) multiplies, if there is one and it is small enough."""

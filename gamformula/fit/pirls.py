@@ -15,7 +15,7 @@ from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.smoothing_penalty import SmoothingPenalty
 from gamformula.fit.solution import Solution
 from gamformula.linalg import EPSILON, Array, NotPositiveDefinite
-from gamformula.matrix import NearlyDiagonal
+from gamformula.matrix import PenaltyMatrix
 
 MAX_STEPS = 100
 _MAX_HALVINGS = 40
@@ -99,7 +99,7 @@ def damped(model: Quadratic, total_penalty: TotalPenalty) -> Solution:
             return Solution(trial, total_penalty)
         except NotPositiveDefinite:
             diagonal = np.abs(model.information.diagonal())
-            ridge = NearlyDiagonal(damping * (diagonal + EPSILON * diagonal.max()))
+            ridge = PenaltyMatrix(damping * (diagonal + EPSILON * diagonal.max()))
             trial = replace(model, information=model.information.plus(ridge))
     raise DataError(
         "the numbers in the data are too large or too small to fit; rescale the response or the weights"

@@ -18,7 +18,7 @@ from gamformula.fit.penalty import Multiple, Penalty, TotalPenalty
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array
-from gamformula.matrix import NearlyDiagonal, Symmetric
+from gamformula.matrix import PenaltyMatrix, Symmetric
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ class WeightedSum(TotalPenalty):
         self.count, self.cone = len(parts), penalty.cone
         size = penalty.size
         dense = _weighted_square(penalty.extra, self._total[size:]) if penalty.coupled else None
-        self.matrix = NearlyDiagonal(self._total[:size], dense)
+        self.matrix = PenaltyMatrix(self._total[:size], dense)
 
     def __matmul__(self, coefficients: Array) -> Array:
         return self._penalty.combine(self._total * self._penalty.along(coefficients))
@@ -178,13 +178,14 @@ class WeightedSum(TotalPenalty):
         traces = self._parts @ self._penalty.diagonal_of(matrix)
         return traces, np.diag(traces)
 
-    def pair_traces(self, first: Symmetric, second: Symmetric) -> Array:
-        penalty, dense = self._penalty, None
-        if penalty.coupled:  # there can be many more directions than coefficients
-            width = penalty.extra.shape[1]
-            squares = [_weighted_square(penalty.extra, part) for part in self._parts[:, penalty.size :]]
-            dense = np.reshape(squares, (self.count, width, width))
-        return first.pair_traces(second, NearlyDiagonal(self._parts[:, : penalty.size], dense))
+    @cached_property
+    def derivatives(self) -> list[PenaltyMatrix]:
+        penalty = self._penalty
+        diagonals, on_extra = self._parts[:, : penalty.size], self._parts[:, penalty.size :]
+        if not penalty.coupled:
+            return [PenaltyMatrix(diagonal) for diagonal in diagonals]
+        squares = [_weighted_square(penalty.extra, weights) for weights in on_extra]
+        return [PenaltyMatrix(*parts) for parts in zip(diagonals, squares, strict=True)]
 
     def log_determinant(self) -> Taylor:
         """Expand log|S|₊, whose derivatives are tr(S⁻Sⱼ) and tr(S⁻Sⱼₖ) − tr(S⁻SⱼS⁻Sₖ)."""

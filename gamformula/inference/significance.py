@@ -9,7 +9,7 @@ from gamformula.design.terms import Design, Term, as_array
 from gamformula.inference.chi_squares import upper_tail
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import EPSILON, Array, Cholesky, balanced_root, eigh, symmetric_root
-from gamformula.matrix import NearlyDiagonal, Symmetric
+from gamformula.matrix import PenaltyMatrix, Symmetric
 from gamformula.parallel import product
 
 _LARGEST_SPECTRUM = 400  # beyond this many levels, a random effect's null law is matched by its moments
@@ -155,7 +155,7 @@ def _test_metric(posterior: Posterior, is_random: Array) -> Symmetric:
         return posterior.hessian
     variances = posterior.total_penalty.matrix.masked(is_random).pseudo_inverse()
     metric = posterior.hessian + posterior.information.sandwich(variances)
-    return metric.masked(~is_random).plus(NearlyDiagonal(is_random.astype(float)))
+    return metric.masked(~is_random).plus(PenaltyMatrix(is_random.astype(float)))
 
 
 def _informed_rank(posterior: Posterior, own: slice) -> int:

@@ -8,8 +8,8 @@ from gamformula.matrix.dense import Dense
 from gamformula.matrix.full import Full
 from gamformula.matrix.indexed import Indexed
 from gamformula.matrix.low_rank import LowRank
-from gamformula.matrix.nearly_diagonal import NearlyDiagonal
 from gamformula.matrix.pattern import Pattern, worth_eliminating
+from gamformula.matrix.penalty_matrix import PenaltyMatrix
 from gamformula.matrix.symmetric import Factorisation, Root, Symmetric
 from gamformula.matrix.transform import Transform
 
@@ -24,8 +24,8 @@ __all__ = [
     "Indexed",
     "LowRank",
     "Matrix",
-    "NearlyDiagonal",
     "Pattern",
+    "PenaltyMatrix",
     "Root",
     "Symmetric",
     "Transform",

@@ -15,7 +15,7 @@ from scipy import sparse
 from gamformula.linalg import Array, NotPositiveDefinite, covariance_root
 from gamformula.matrix.full import Full, FullFactorisation
 from gamformula.matrix.low_rank import LowRank
-from gamformula.matrix.nearly_diagonal import NearlyDiagonal
+from gamformula.matrix.penalty_matrix import PenaltyMatrix
 from gamformula.matrix.symmetric import Factorisation, LinearMap, Root, Sampler, Symmetric
 from gamformula.parallel import product
 
@@ -43,6 +43,9 @@ class Bordered(Symmetric):
 
     def diagonal(self) -> Array:
         return np.append(self.head.diagonal(), self.tail.diagonal())
+
+    def at(self, rows: Array, columns: Array) -> Array:
+        return self.toarray()[rows, columns]
 
     def block(self, places: slice | Array) -> Array:
         if isinstance(places, slice) and places.stop <= len(self.head):
@@ -76,11 +79,11 @@ class Bordered(Symmetric):
         lower = product(self.side, top) + self.tail @ bottom
         return np.concatenate([upper, lower])
 
-    def plus(self, penalty: NearlyDiagonal) -> "Bordered":
+    def plus(self, penalty: PenaltyMatrix) -> "Bordered":
         levels, width, _ = self.tail.blocks.shape
         bottom = self._split(penalty.diagonal)[1]
         blocks = self.tail.blocks + bottom.reshape(levels, width, 1) * np.eye(width)
-        head = Full(self.head).plus(penalty).entries
+        head = Full(self.head).plus(penalty.split(len(self.head))[0]).entries
         return Bordered(head, self.side, LowRank(blocks, self.tail.left, self.tail.right))
 
     def plus_squares(self, roots: Sequence[Root]) -> "Bordered":
@@ -92,8 +95,9 @@ class Bordered(Symmetric):
         tail = LowRank(blocks, bottom, bottom).compressed()
         return self + Bordered(top @ top.T, product(bottom, top.T), tail)
 
-    def sandwich(self, penalty: NearlyDiagonal) -> "Bordered":
+    def sandwich(self, penalty: PenaltyMatrix) -> "Bordered":
         bottom = self._split(penalty.diagonal)[1]
+        penalty = penalty.split(len(self.head))[0]
         penalised_side, penalised_tail = penalty.postmultiply(self.side), self.tail * bottom
         head = Full(self.head).sandwich(penalty).entries + product(self.side.T * bottom, self.side)
         side = product(penalised_side, self.head) + penalised_tail @ self.side
@@ -121,18 +125,16 @@ class Bordered(Symmetric):
         bottom = across.sum(axis=1) + self.tail.product_diagonal(other.tail)
         return np.append(top, bottom)
 
-    def pair_traces(self, other: "Bordered", penalties: NearlyDiagonal) -> Array:
+    def pair_traces(self, other: "Bordered", penalties: Sequence[PenaltyMatrix]) -> Array:
         """Sum over the corners in which each of the two penalties can lie."""
-        top, bottom = penalties.diagonal[:, : len(self.head)], penalties.diagonal[:, len(self.head) :]
-        on_tail = np.flatnonzero(bottom.any(axis=1))
-        traces = Full(self.head).pair_traces(Full(other.head), NearlyDiagonal(top, penalties.dense))
+        tops = [penalty.split(len(self.head))[0] for penalty in penalties]
+        bottom = np.reshape([p.diagonal[len(self.head) :] for p in penalties], (-1, self.tail.size))
+        on_tail = np.flatnonzero(bottom.any(axis=1)).tolist()
+        traces = Full(self.head).pair_traces(Full(other.head), tops)
 
-        across = bottom @ (self.side * other.side) @ top.T
-        if penalties.dense is not None:
-            width = penalties.dense.shape[1]
-            for j in on_tail:
-                seen_from_head = (self.side[:, :width].T * bottom[j]) @ other.side[:, :width]
-                across[j] += np.einsum("kab,ab->k", penalties.dense, seen_from_head)
+        across = np.zeros_like(traces)
+        for k, top in enumerate(tops):
+            across[:, k] = bottom @ np.einsum("ij,ij->i", top.postmultiply(self.side), other.side)
         traces += across + across.T
 
         ours = {j: self.tail * bottom[j] for j in on_tail}

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from gamformula.linalg import Array, Cholesky, balanced_root, covariance_root, triangular_inverse
 from gamformula.matrix.low_rank import LowRank
-from gamformula.matrix.nearly_diagonal import NearlyDiagonal
+from gamformula.matrix.penalty_matrix import PenaltyMatrix
 from gamformula.matrix.symmetric import Factorisation, LinearMap, Root, Sampler, Symmetric
 from gamformula.parallel import product
 
@@ -30,6 +30,9 @@ class Full(Symmetric):
 
     def diagonal(self) -> Array:
         return self.entries.diagonal()
+
+    def at(self, rows: Array, columns: Array) -> Array:
+        return self.entries[rows, columns]
 
     def block(self, places: slice | Array) -> Array:
         if isinstance(places, slice):
@@ -54,19 +57,21 @@ class Full(Symmetric):
     def __matmul__(self, vectors: Array) -> Array:
         return self.entries @ vectors
 
-    def plus(self, penalty: NearlyDiagonal) -> "Full":
+    def plus(self, penalty: PenaltyMatrix) -> "Full":
         total = self.entries.copy()
         if penalty.dense is not None:
             width = len(penalty.dense)
             total[:width, :width] += penalty.dense
-        total.flat[:: len(total) + 1] += penalty.diagonal[: len(total)]
+        if penalty.sparse is not None:
+            total += penalty.sparse.toarray()
+        total.flat[:: len(total) + 1] += penalty.diagonal
         return Full(total)
 
     def plus_squares(self, roots: Sequence[Root]) -> "Full":
         columns = np.hstack([root.columns for root in roots])
         return Full(self.entries + columns @ columns.T)
 
-    def sandwich(self, penalty: NearlyDiagonal) -> "Full":
+    def sandwich(self, penalty: PenaltyMatrix) -> "Full":
         return Full(product(penalty.postmultiply(self.entries), self.entries))
 
     def transformed(self, transform: LinearMap) -> "Full":
@@ -81,14 +86,13 @@ class Full(Symmetric):
     def product_diagonal(self, other: "Full") -> Array:
         return np.einsum("ij,ij->i", self.entries, other.entries)
 
-    def pair_traces(self, other: "Full", penalties: NearlyDiagonal) -> Array:
-        diagonals, dense = penalties
-        if dense is None:  # tr(A Sⱼ B Sₖ) = sⱼᵀ(A ∘ B)sₖ
+    def pair_traces(self, other: "Full", penalties: Sequence[PenaltyMatrix]) -> Array:
+        count = len(penalties)
+        if all(penalty.is_diagonal for penalty in penalties):  # tr(A Sⱼ B Sₖ) = sⱼᵀ(A ∘ B)sₖ
+            diagonals = np.array([penalty.diagonal for penalty in penalties]).reshape(count, self.size)
             return diagonals @ (self.entries * other.entries) @ diagonals.T
-        whole = [NearlyDiagonal(*parts) for parts in zip(diagonals, dense, strict=True)]
-        shape = (len(whole), self.size**2)
-        left = np.reshape([penalty.postmultiply(self.entries) for penalty in whole], shape)
-        right = np.reshape([penalty.postmultiply(other.entries).T for penalty in whole], shape)
+        left = np.reshape([penalty.postmultiply(self.entries) for penalty in penalties], (count, -1))
+        right = np.reshape([penalty.postmultiply(other.entries).T for penalty in penalties], (count, -1))
         return left @ right.T
 
     def factorise(self) -> "FullFactorisation":

@@ -12,7 +12,7 @@ import numpy as np
 
 from gamformula.linalg import Array
 from gamformula.matrix.low_rank import LowRank
-from gamformula.matrix.nearly_diagonal import NearlyDiagonal
+from gamformula.matrix.penalty_matrix import PenaltyMatrix
 
 LinearMap = Callable[[Array], Array]
 Sampler = Callable[[np.random.Generator, int], Array]
@@ -58,6 +58,10 @@ class Symmetric(ABC):
         """Return the diagonal."""
 
     @abstractmethod
+    def at(self, rows: Array, columns: Array) -> Array:
+        """Return single entries, as indexing does. Those that XᵀWX + S can have are cheap."""
+
+    @abstractmethod
     def block(self, places: slice | Array) -> Array:
         """Return the entries in some rows and the same columns. Any beyond `dense_size` must be given last."""
 
@@ -88,7 +92,7 @@ class Symmetric(ABC):
     def __matmul__(self, vectors: Array) -> Array: ...
 
     @abstractmethod
-    def plus(self, penalty: NearlyDiagonal) -> Self:
+    def plus(self, penalty: PenaltyMatrix) -> Self:
         """Return A + S."""
 
     @abstractmethod
@@ -96,7 +100,7 @@ class Symmetric(ABC):
         """Add the square of each root."""
 
     @abstractmethod
-    def sandwich(self, penalty: NearlyDiagonal) -> Self:
+    def sandwich(self, penalty: PenaltyMatrix) -> Self:
         """Return ASA."""
 
     @abstractmethod
@@ -117,16 +121,19 @@ class Symmetric(ABC):
     def product_diagonal(self, other: Self) -> Array:
         """Return the diagonal of AB."""
 
-    def penalty_diagonal(self, penalty: NearlyDiagonal) -> Array:
+    def penalty_diagonal(self, penalty: PenaltyMatrix) -> Array:
         """Return the diagonal of AS."""
         diagonal = self.diagonal() * penalty.diagonal
         if penalty.dense is not None:
             leading = slice(len(penalty.dense))
             diagonal[leading] += np.einsum("ij,ij->i", self.block(leading), penalty.dense)
+        if penalty.sparse is not None:
+            entries = penalty.sparse.tocoo()
+            diagonal += np.bincount(entries.row, entries.data * self.at(entries.row, entries.col), self.size)
         return diagonal
 
     @abstractmethod
-    def pair_traces(self, other: Self, penalties: NearlyDiagonal) -> Array:
+    def pair_traces(self, other: Self, penalties: Sequence[PenaltyMatrix]) -> Array:
         """Return the matrix of tr(A Sⱼ B Sₖ)."""
 
     # Decompositions

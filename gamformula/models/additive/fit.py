@@ -108,6 +108,11 @@ class Fit(Result[Model, Training]):
         return self._model.correlation.get("rho", 0.0)
 
     @property
+    def correlation(self) -> pd.Series:
+        """The parameters of the errors' correlation, in nlme's order and units. Empty for independent errors."""
+        return pd.Series(self._model.correlation, dtype=float, name="correlation")
+
+    @property
     def aic(self) -> float:
         """Akaike's criterion. Under REML and ML its degrees of freedom allow for choosing the smoothness."""
         return information_criteria.aic(self._state)
