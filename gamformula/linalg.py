@@ -43,6 +43,11 @@ class Cholesky:
         return whole
 
 
+def unit_vectors(places: Array, size: int) -> Array:
+    """Return some columns of the identity."""
+    return (np.arange(size)[:, None] == places).astype(float)
+
+
 def triangular_inverse(upper: Array) -> Array:
     """Invert an upper triangular matrix."""
     return lapack.dtrtri(upper)[0] if upper.size else upper

@@ -80,7 +80,7 @@ def test_random_effect_within_series_keeps_its_structure(monkeypatch):
         return gf.gam('y ~ s(x) + s(unit, bs="re")', d, rho=0.5, ar_start=d.unit != d.unit.shift())
 
     structured = fit()
-    assert structured._model.design.layout.eliminated is not None
+    assert structured._model.design.layout.eliminated
     monkeypatch.setattr("gamformula.matrix.pattern._SMALLEST_TAIL", 1000)
     assert_same_fit(structured, fit())
 

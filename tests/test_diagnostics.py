@@ -164,7 +164,7 @@ def test_ar1_anova_and_influence_are_those_of_the_whitened_rows(series, tmp_path
 
 def test_ar1_leverages_sum_to_the_edf_with_a_large_random_effect(series):
     fit = serial('y ~ s(t) + s(unit, bs="re")', series[0], sp=[1, 1], ar_start=series[0].t % 2 == 0)
-    assert fit._model.design.layout.eliminated is not None
+    assert fit._model.design.layout.eliminated
     close(fit.influence()["leverage"].sum(), fit.edf)
 
 

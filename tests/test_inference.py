@@ -6,7 +6,7 @@ from scipy import stats
 from support import close
 
 import gamformula as gf
-from gamformula.inference import significance
+from gamformula.inference import zero_variance
 from gamformula.inference.chi_squares import upper_tail
 
 FORMULA = 'count ~ g + z + s(x, by=h) + h + s(unit, bs="re") + offset(log(exposure))'
@@ -30,7 +30,7 @@ def test_tail_probability_of_unequal_weights(statistic):
 def test_matching_moments_approximates_the_exact_law_of_many_levels(data, monkeypatch):
     fit = gf.gam('y ~ s(x) + s(site, bs="re") + s(unit, bs="re")', data)
     exact = fit.summary().smooths.loc["s(unit)"]
-    monkeypatch.setattr(significance, "_LARGEST_SPECTRUM", 0)
+    monkeypatch.setattr(zero_variance, "_LARGEST_SPECTRUM", 0)
     close(fit.summary().smooths.loc["s(unit)"], exact, 0.05)
 
 

@@ -8,15 +8,13 @@ import pytest
 from scipy import sparse
 from support import close
 
-from gamformula import parallel
 from gamformula.matrix import (
     Axis,
-    Blocks,
     Cellwise,
     Dense,
     Full,
     Indexed,
-    LowRank,
+    Pattern,
     PenaltyMatrix,
     Transform,
 )
@@ -85,7 +83,7 @@ def blocks(request, rng):
         (37 + np.arange(8 * block), tail),
     ]
     return [
-        Blocks.of(ROWS, parts, 37, (8, block))
+        Pattern((37, 8 * block), (1,), block).model_matrix(ROWS, parts)
         for parts in (first, [(3 + np.arange(4), STORAGES["table"][0])])
     ]
 
@@ -106,7 +104,7 @@ def test_blocks_and_their_bordered_algebra(blocks, rng):
     close(factor.solve(vector), inverse @ vector)
     close(factor.inverse().toarray(), inverse, atol=1e-12)
     close(factor.inverse().sandwich(PenaltyMatrix(ridge)).toarray(), inverse * ridge @ inverse, atol=1e-12)
-    close(factor.inverse().product_diagonal(factor.inverse()), np.diag(inverse @ inverse))
+    close(matrix.product_trace(factor.inverse()), len(plain))
     for other, plain_other in ((first, x), (second, z)):
         close(first.row_quadratic(factor.inverse(), other), np.diag(x @ inverse @ plain_other.T), atol=1e-12)
 
@@ -115,29 +113,3 @@ def test_transform_is_block_diagonal(rng):
     block, middle = rng.normal(size=(3, 2)), np.cov(rng.normal(size=(4, 9)))
     plain = np.block([[np.eye(2), np.zeros((2, 2))], [np.zeros((3, 2)), block]])
     close(Transform((2, block)).congruent(Full(middle)).toarray(), plain @ middle @ plain.T)
-
-
-@pytest.mark.parametrize("block", [1, 2])
-def test_traces_of_low_rank_products(block, rng):
-    first, second = (
-        LowRank(rng.normal(size=(5, block, block)), *rng.normal(size=(2, 5 * block, rank))) for rank in (3, 4)
-    )
-    first.left[:, 1] = 0
-    assert first.trimmed().left.shape[1] == 2
-    for other in (first, second):
-        close(first.product_trace(other), np.trace(first.trimmed().toarray() @ other.toarray()))
-
-
-def test_a_sparse_border_is_eliminated_like_a_dense_one(rng, monkeypatch):
-    monkeypatch.setattr(parallel, "_WORTH_THREADS", 0)
-    parts = [
-        (np.arange(210), Indexed(rng.integers(0, 210, 900), 210)),
-        (210 + np.arange(301), Indexed(rng.integers(0, 301, 900), 301)),
-    ]
-    crossed = Blocks.of(900, parts, 210, (301, 1))
-    matrix = crossed.gram(rng.uniform(size=900), crossed).plus(PenaltyMatrix(np.ones(511)))
-    factor, inverse = matrix.factorise(), np.linalg.inv(matrix.toarray())
-    assert sparse.issparse(factor._sparse_regression)
-    close(factor.log_determinant, -np.linalg.slogdet(inverse)[1])
-    close(factor.inverse().toarray(), inverse, atol=1e-12)
-    close(factor.inverse().sandwich(PenaltyMatrix(np.ones(511))).toarray(), inverse @ inverse, atol=1e-12)

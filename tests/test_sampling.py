@@ -22,7 +22,7 @@ def data():
 @pytest.mark.parametrize("group", ["site", "unit"])
 def test_coefficient_draws_have_the_posterior_moments(data, group, unconditional):
     fit = gf.gam(f'y ~ s({group}, bs="re") + s(x, k=6) + g', data)
-    assert (fit._model.design.layout.eliminated is not None) == (group == "unit")
+    assert (fit._model.design.layout.eliminated != ()) == (group == "unit")
     draws = fit.sample(type="coef", draws=20_000, unconditional=unconditional)
     root = np.linalg.cholesky(fit.cov(unconditional))
     white = np.linalg.solve(root, draws.sub(fit.coef, axis=0))

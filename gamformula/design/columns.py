@@ -12,6 +12,7 @@ from functools import reduce
 from typing import ClassVar, Literal
 
 import numpy as np
+from scipy import sparse
 
 from gamformula.design.by import By
 from gamformula.design.curve import Curve
@@ -112,8 +113,12 @@ class Columns(ABC):
 
     @property
     def independent_block(self) -> int:
-        """The columns of each level, if levels share no row, penalty or constraint; otherwise zero."""
+        """The columns of each level, if levels share no row; otherwise zero. Its parts are then one `Indexed`."""
         return 0
+
+    def ties(self) -> sparse.csr_array:
+        """Mark the pairs of columns, of different levels, that a penalty joins."""
+        return sparse.csr_array((self.width, self.width), dtype=bool)
 
     def outside(self, rows: Rows) -> Array:
         """Mark the rows at which the columns are not defined."""

@@ -12,7 +12,7 @@ from gamformula.design.parametric import ParametricColumns
 from gamformula.formula.coding import CodedTerm
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
-from gamformula.matrix import Blocks, Pattern, worth_eliminating
+from gamformula.matrix import Blocks, Graph, Pattern
 from gamformula.parallel import SHARD_ROWS, split_rows
 
 _SHARD_NUMBERS = 3 * 2**20
@@ -28,26 +28,26 @@ class Layout:
         For each linear predictor in turn, its parametric columns and then its penalised ones.
     predictors : tuple of int
         The linear predictor that each belongs to.
-    eliminated : int or None
-        The large random effect, if any, whose columns go last (see `Pattern`).
     offsets : tuple of (int, str)
         The offsets of the predictors after the first: each one's predictor and variable.
+    eliminated : tuple of int
+        The large terms, whose columns go last (see `Pattern`).
+    graph : Graph, optional
+        Which of their columns meet, unless the layout `is_blockwise`.
     """
 
     sources: tuple[Columns, ...]
     predictors: tuple[int, ...]
-    eliminated: int | None
     offsets: tuple[tuple[int, str], ...] = ()
+    eliminated: tuple[int, ...] = ()
+    graph: Graph | None = None
 
     @classmethod
     def of(
         cls, sources: Sequence[Columns], predictors: Sequence[int], offsets: Sequence[tuple[int, str]] = ()
     ) -> Self:
-        """Lay sources out, in the order that makes the algebra cheapest."""
-        widths = [s.width if s.independent_block and len(s.labels) == 1 else 0 for s in sources]
-        layout = cls(tuple(sources), tuple(predictors), worth_eliminating(widths), tuple(offsets))
-        layout.pattern.check_memory()
-        return layout
+        """Lay sources out in their own order, with none eliminated."""
+        return cls(tuple(sources), tuple(predictors), tuple(offsets))
 
     @cached_property
     def parametric(self) -> dict[int, ParametricColumns]:
@@ -69,9 +69,14 @@ class Layout:
     @cached_property
     def pattern(self) -> Pattern:
         widths = tuple(source.width for source in self.sources)
-        if self.eliminated is None:
-            return Pattern(widths)
-        return Pattern(widths, self.eliminated, self.sources[self.eliminated].independent_block)
+        level_width = self.sources[self.eliminated[0]].independent_block if self.is_blockwise else 1
+        return Pattern(widths, self.eliminated, level_width, self.graph)
+
+    @property
+    def is_blockwise(self) -> bool:
+        """Whether one term is eliminated, and nothing ties its levels together."""
+        sources = self.sparse_sources()
+        return len(sources) == 1 and len(sources[0].labels) == 1 and not sources[0].ties().nnz
 
     @property
     def starts(self) -> dict[int, int]:
@@ -82,16 +87,17 @@ class Layout:
     def size(self) -> int:
         return self.pattern.size
 
-    def dense(self) -> Self:
-        """Return the layout with nothing eliminated, for a fit that ties a random effect's levels together."""
-        layout = replace(self, eliminated=None)
-        layout.pattern.check_memory()
-        return layout
+    def dense(self, sources: Collection[Columns] | None = None) -> Self:
+        """Return the layout with some sources, or all, stored in full: for a fit that ties their levels together."""
+        moved = {id(source) for source in (self.sources if sources is None else sources)}
+        pattern = self.pattern.keeping([at for at in self.eliminated if id(self.sources[at]) not in moved])
+        pattern.check_memory()
+        layout = replace(self, eliminated=pattern.eliminated, graph=pattern.graph)
+        return replace(layout, graph=None) if layout.is_blockwise else layout
 
     def sparse_sources(self, wider_than: int = 0) -> list[Columns]:
         """Return the sources whose cross-products are not stored in full."""
-        sources = [] if self.eliminated is None else [self.sources[self.eliminated]]
-        return [source for source in sources if source.width > wider_than]
+        return [self.sources[at] for at in self.eliminated if self.sources[at].width > wider_than]
 
     @cached_property
     def labels(self) -> frozenset[str]:

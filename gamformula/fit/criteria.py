@@ -96,13 +96,13 @@ class Laplace(Criterion):
         return int((~self.penalty.penalised).sum()) if self.restricted else 0
 
     def _integrated(self, solution: Solution) -> tuple[float, Symmetric]:
-        """Return log|H| and H⁻¹ for the integrated coefficients. The inverse is zero for any others."""
+        """Return log|H| and H⁻¹ for the integrated coefficients. For any others, H is taken as the identity."""
         if self.restricted:
             return solution.factor.log_determinant, solution.inverse
         penalised = self.penalty.penalised
         identity_elsewhere = PenaltyMatrix(1.0 - penalised)
         factor = solution.hessian.masked(penalised).plus(identity_elsewhere).factorise()
-        return factor.log_determinant, factor.inverse().masked(penalised)
+        return factor.log_determinant, factor.inverse()
 
     def misfit(self, solution: Solution) -> Taylor:
         return solution.expand_penalised_deviance()
@@ -116,7 +116,8 @@ class Laplace(Criterion):
         return of_hessian.plus(total_penalty.log_determinant(), -1)
 
     def sensitivity(self, solution: Solution) -> Symmetric:
-        return self._integrated(solution)[1]
+        inverse = self._integrated(solution)[1]
+        return inverse if self.restricted else inverse.masked(self.penalty.penalised)
 
     def saturated(self, log_scale: float) -> tuple[float, float, float]:
         """Return lₛ and its first two derivatives in log φ."""

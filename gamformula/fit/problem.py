@@ -115,7 +115,7 @@ class Problem:
     def curvature(self, coefficients: Array, sensitivity: Symmetric, expected: bool = False) -> Curvature:
         """Return how tr(M·I) varies with the coefficients and any parameters. M is the `sensitivity`."""
         columns = self.to_columns @ coefficients
-        sensitivity = self.to_columns.congruent(sensitivity.on_pattern())
+        sensitivity = self.to_columns.congruent(sensitivity).on_pattern()
         sums = self.shards.sum(partial(_curvature_sums, self.family, columns, sensitivity, expected))
         return as_curvature(sums, self.to_columns)
 

@@ -1,15 +1,42 @@
-"""Tail probabilities of weighted sums of chi-squared variables."""
+"""Tests on the chi-squared scale, and tail probabilities of weighted sums of such variables."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import scipy
+from scipy import special
 
 from gamformula.linalg import Array
 
 _LAST_SADDLE = 0.5 - 1e-15  # just short of the first branch point
 _NEGLIGIBLE = 1e-12
 _AGREEMENT = 1e-4  # between one step and half of it; the finer sum is then good to about its square
+
+
+class Test(NamedTuple):
+    """A statistic on the chi-squared scale, its reference degrees of freedom and its p-value."""
+
+    statistic: float
+    df: float
+    p_value: float
+
+
+def chi_squared_test(statistic: float, df: float, residual_df: float) -> Test:
+    """Refer a statistic to χ², or to F if the scale was estimated on finitely many degrees of freedom."""
+    if not df > 0:
+        return Test(np.nan, df, np.nan)
+    known = np.isinf(residual_df)
+    return Test(
+        statistic,
+        df,
+        special.chdtrc(df, statistic) if known else special.fdtrc(df, residual_df, statistic / df),
+    )
+
+
+def whole_df(residual_df: float) -> float:
+    """Round residual degrees of freedom, as mgcv does for a weighted sum."""
+    return max(1.0, float(np.round(residual_df)))
 
 
 def upper_tail(

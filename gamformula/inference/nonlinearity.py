@@ -11,8 +11,8 @@ from gamformula.design.terms import Design, Term
 from gamformula.errors import warn
 from gamformula.inference.lines import EXACT, Lines, find_lines, less_projection
 from gamformula.inference.posterior import Posterior
-from gamformula.inference.significance import random_effect_test, random_places
 from gamformula.inference.tables import shown_statistic, table
+from gamformula.inference.zero_variance import random_effect_test, random_places
 from gamformula.linalg import EPSILON, Array, NotPositiveDefinite, orthogonal_complement, symmetric_root
 from gamformula.matrix import Transform
 

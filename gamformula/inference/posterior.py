@@ -121,10 +121,11 @@ def _public_axes(design: Design) -> Transform:
     for term in design.terms:
         if term in design.parametric:
             blocks.append(term.free)
-        elif isinstance(term.to_public, int):
-            blocks.append(term.to_public)
-        else:
+        elif isinstance(term.to_public, np.ndarray):
             blocks.append(term.to_public[~term.aliased])
+        else:  # a term with very many levels keeps its own coefficients
+            own = design.internal(term)
+            blocks.append(own.stop - own.start)
     return Transform(tuple(blocks))
 
 
@@ -137,4 +138,4 @@ def _inverse_root(posterior: Posterior, axes: Transform, log_sp: Array) -> Root:
     hessian = posterior.information.plus(posterior.penalty.at(log_sp).matrix)
     if hessian.size <= _LARGEST_DENSE_ROOT:
         hessian = Full(hessian.toarray())
-    return hessian.factorise().inverse_root(axes.__matmul__)
+    return hessian.factorise().inverse_root(axes.leading(hessian.dense_size).__matmul__)

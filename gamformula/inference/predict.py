@@ -32,17 +32,18 @@ def linear_predictors(
     count = max(layout.predictors) + 1
     values = np.zeros((len(rows), count))
     eta_covariance = np.zeros((len(rows) if covariance else 0, count, count))
-    middle = covariance.on_pattern() if covariance else None
 
     def fill(run: slice) -> None:
-        if not middle:
+        if not covariance:
             values[run] = layout.products(rows.take(run), columns, wanted)
             return
         matrices = layout.matrices(rows.take(run), wanted)[0]
         for k, matrix in enumerate(matrices):
             values[run, k] = matrix.matvec(columns)
             for j, other in enumerate(matrices[: k + 1]):
-                eta_covariance[run, k, j] = eta_covariance[run, j, k] = matrix.row_quadratic(middle, other)
+                eta_covariance[run, k, j] = eta_covariance[run, j, k] = matrix.row_quadratic(
+                    covariance, other
+                )
 
     list(threaded_map(fill, layout.runs(len(rows)) if len(rows) else []))
     return values, eta_covariance

@@ -8,8 +8,9 @@ import pandas as pd
 from scipy import special
 
 from gamformula.design.terms import Design, as_array
+from gamformula.inference.chi_squares import Test
 from gamformula.inference.posterior import Posterior
-from gamformula.inference.significance import Test, smooth_test, wald_test
+from gamformula.inference.significance import smooth_test, wald_test
 
 
 def parametric_table(posterior: Posterior, design: Design, residual_df: float) -> pd.DataFrame:

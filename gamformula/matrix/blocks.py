@@ -1,11 +1,12 @@
 """One linear predictor's model matrix, put together from differently stored parts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, product
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from gamformula.linalg import Array
 from gamformula.matrix.base import Matrix
@@ -16,6 +17,7 @@ from gamformula.matrix.full import Full
 from gamformula.matrix.indexed import Indexed
 from gamformula.matrix.low_rank import LowRank
 from gamformula.matrix.symmetric import Symmetric
+from gamformula.matrix.tail_rows import Tail, TailRows
 
 _WIDEST_EXPANDED = 24  # up to here, BLAS on the full columns beats summing by index
 
@@ -31,35 +33,28 @@ class Blocks:
         Each part's column numbers, all in the head, and its values.
     head : int
         The number of columns in the head (see `Bordered`).
-    tail : Indexed, optional
-        The remaining columns.
-    tail_shape : tuple of int, optional
-        The tail's levels and block size. It is set whenever the model has a tail, in any predictor.
+    tail : TailRows, optional
+        The remaining columns. It is set whenever the model has a tail, in any predictor.
     """
 
     rows: int
     parts: tuple[tuple[Array, Matrix], ...]
     head: int
-    tail: Indexed | None = None
-    tail_shape: tuple[int, int] | None = None
+    tail: TailRows | None = None
 
     @classmethod
     def of(
-        cls,
-        rows: int,
-        parts: Sequence[tuple[Array, Matrix]],
-        head: int,
-        tail_shape: tuple[int, int] | None = None,
+        cls, rows: int, parts: Sequence[tuple[Array, Matrix]], head: int, tail: Tail | None = None
     ) -> Self:
         """Arrange parts for speed: the dense and the narrow ones are merged into one array."""
         kept: list[tuple[Array, Matrix]] = []
-        merged, tail = [], None
+        merged, in_tail = [], []
         cellwise = [matrix for _, matrix in parts if isinstance(matrix, Cellwise)]
         widest = max(cellwise, key=lambda matrix: matrix.shape[1], default=None)
         for columns, matrix in parts:
             if len(columns) and columns[0] >= head:
                 assert isinstance(matrix, Indexed)
-                tail = matrix
+                in_tail.append((slice(columns[0] - head, columns[-1] + 1 - head), matrix))
             elif matrix is widest or (isinstance(matrix, Indexed) and len(columns) > _WIDEST_EXPANDED):
                 kept.append((columns, matrix))
             else:
@@ -69,17 +64,16 @@ class Blocks:
             values = np.empty((rows, len(places)), order="C" if widest else "F")
             np.concatenate([block for _, block in merged], axis=1, out=values)
             kept.append((places, Dense(values)))
-        return cls(rows, tuple(kept), head, tail, tail_shape)
+        return cls(rows, tuple(kept), head, TailRows(rows, tail, tuple(in_tail)) if tail else None)
 
     @property
     def size(self) -> int:
-        return self.head + (self.tail_shape[0] * self.tail_shape[1] if self.tail_shape else 0)
+        return self.head + (self.tail.tail.size if self.tail else 0)
 
     @property
     def stored(self) -> int:
         """About how many numbers are stored for each row."""
-        matrices = [matrix for _, matrix in self.parts] + [self.tail] * bool(self.tail)
-        return sum(matrix.stored for matrix in matrices if matrix)
+        return sum(matrix.stored for _, matrix in self.parts) + (self.tail.stored if self.tail else 0)
 
     def matvec(self, coefficients: Array) -> Array:
         """Return ``X @ coefficients``."""
@@ -104,10 +98,12 @@ class Blocks:
             else product(self.parts, other.parts)
         )
 
-    def _borders(self, other: Self) -> list[tuple[Indexed, Array, Matrix]]:
-        """Pair the tail with each part of the opposite matrix."""
-        owner, opposite = (self, other) if self.tail else (other, self)
-        return [(owner.tail, *part) for part in opposite.parts] if owner.tail else []
+    def _borders(self, other: Self) -> Iterator[tuple[slice, Indexed, Array, Matrix]]:
+        """Pair each part of a tail with each part of the opposite matrix's head."""
+        for owner, opposite in [(self, self)] if other is self else [(self, other), (other, self)]:
+            assert owner.tail is not None
+            for in_tail, in_head in product(owner.tail.parts, opposite.parts):
+                yield *in_tail, *in_head
 
     def gram(self, weights: Array, other: Self) -> Symmetric:
         """Return ``X.T @ diag(weights) @ other``, plus its transpose if `other` is another predictor's."""
@@ -116,14 +112,12 @@ class Blocks:
             head[rows[:, None], columns] = block = left.gram(weights, right)
             if right is not left:
                 head[columns[:, None], rows] = block.T
-        if not self.tail_shape:
+        if self.tail is None or other.tail is None:
             return Full(head)
         side = np.zeros((self.size - self.head, self.head))
-        for tail, columns, matrix in self._borders(other):
-            side[:, columns] = tail.gram(weights, matrix)
-        own = self.tail if other is self else None
-        blocks = own.diagonal_blocks(weights) if own else np.zeros((*self.tail_shape, self.tail_shape[1]))
-        return Bordered(head, side, LowRank.of_blocks(blocks))
+        for levels, indexed, columns, matrix in self._borders(other):
+            side[levels, columns] = indexed.gram(weights, matrix)
+        return Bordered(head, side, LowRank.of(self.tail.gram(weights, other.tail)))
 
     def row_quadratic(self, middle: Symmetric, other: Self) -> Array:
         """Return the diagonal of ``X @ middle @ other.T``."""
@@ -133,11 +127,10 @@ class Blocks:
         for (rows, left), (columns, right) in self._pairs(other):
             forms = left.row_quadratic(head[rows[:, None], columns], right)
             result += forms if right is left else mirrored * forms
-        if isinstance(middle, Bordered):
-            for tail, columns, matrix in self._borders(other):
-                result += mirrored * tail.row_quadratic(middle.side[:, columns], matrix)
-            if self.tail and other is self:
-                result += self.tail.block_quadratic(middle.tail.diagonal_blocks())
+        if isinstance(middle, Bordered) and self.tail and other.tail:
+            for levels, indexed, columns, matrix in self._borders(other):
+                result += mirrored * indexed.row_quadratic(middle.side[levels, columns], matrix)
+            result += self.tail.row_quadratic(middle.tail, other.tail)
         return result
 
     def values(self) -> Array:
@@ -146,25 +139,29 @@ class Blocks:
         Rows of these can be mixed, and put back by `with_values`, unless that `would_join_levels`.
         """
         head = Blocks(self.rows, self.parts, self.head).toarray()
-        if self.tail is None:
-            return head
-        return np.hstack([head, np.ones((self.rows, 1)) if self.tail.factors is None else self.tail.factors])
+        return head if self.tail is None else np.hstack([head, *self.tail.values()])
 
     def with_values(self, values: Array) -> Self:
         """Return a matrix of the same pattern."""
         head, factors = np.hsplit(values, [self.head])
-        tail = self.tail and replace(self.tail, factors=factors)
+        tail = self.tail and self.tail.with_values(factors)
         return replace(self, parts=((np.arange(self.head), Dense(head)),), tail=tail)
 
     def would_join_levels(self, mixed: Array) -> bool:
-        """Tell whether mixing each marked row with the one before it would give a row two of the tail's levels."""
-        return self.tail is not None and bool(np.diff(self.tail.index)[mixed[1:]].any())
+        """Tell whether mixing each marked row with the one before it would give a row two levels of a large term."""
+        parts = self.tail.parts if self.tail else ()
+        return any(np.diff(matrix.index)[mixed[1:]].any() for _, matrix in parts)
+
+    def sparse_marks(self) -> sparse.csr_array:
+        """Mark the columns of the tail in which each row can be other than zero."""
+        assert self.tail is not None
+        return self.tail.marks()
 
     def toarray(self) -> Array:
         """Return the entries."""
         result = np.zeros((self.rows, self.size))
         for columns, matrix in self.parts:
             result[:, columns] = matrix.toarray()
-        if self.tail:
-            result[:, self.head :] = self.tail.toarray()
+        for levels, indexed in self.tail.parts if self.tail else ():
+            result[:, self.head :][:, levels] = indexed.toarray()
         return result

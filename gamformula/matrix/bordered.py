@@ -1,25 +1,24 @@
-"""Symmetric matrices that never store a large random effect's square in full.
+"""Symmetric matrices that never store the square of a model's large terms.
 
-Coefficients come in two runs: the *head*, which is dense, and the *tail*, which belongs to one term
-with many levels. No row of data touches two of its levels, so the tail's corner of XᵀWX is block
-diagonal, and its corner of the inverse is block diagonal plus low rank.
+Coefficients come in two runs: the *head*, which is dense, and the *tail*, which belongs to terms with many
+levels. Few pairs of levels meet in a row of data, so the tail's corner of XᵀWX is a sparse `Core`. Its corner of
+the inverse is that core's inverse, plus a part whose rank is the head's size.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy import sparse
 
-from gamformula.linalg import Array, NotPositiveDefinite, covariance_root
+from gamformula.linalg import Array, covariance_root
+from gamformula.matrix.block_diagonal import BlockDiagonal
+from gamformula.matrix.core import LinearMap
 from gamformula.matrix.full import Full, FullFactorisation
 from gamformula.matrix.low_rank import LowRank
 from gamformula.matrix.penalty_matrix import PenaltyMatrix
-from gamformula.matrix.symmetric import Factorisation, LinearMap, Root, Sampler, Symmetric
+from gamformula.matrix.symmetric import Factorisation, Root, Sampler, Symmetric
+from gamformula.matrix.transform import Transform
 from gamformula.parallel import product
-
-_SPARSE_FROM, _SPARSE_SHARE = 200, 0.04  # columns of the side, and the share of its entries that are not zero
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,10 @@ class Bordered(Symmetric):
     def dense_size(self) -> int:
         return len(self.head)
 
+    @property
+    def has_corners(self) -> bool:
+        return isinstance(self.tail.core, BlockDiagonal)
+
     def _split(self, vectors: Array) -> tuple[Array, Array]:
         return vectors[: len(self.head)], vectors[len(self.head) :]
 
@@ -45,7 +48,17 @@ class Bordered(Symmetric):
         return np.append(self.head.diagonal(), self.tail.diagonal())
 
     def at(self, rows: Array, columns: Array) -> Array:
-        return self.toarray()[rows, columns]
+        split = len(self.head)
+        later, earlier = np.maximum(rows, columns), np.minimum(rows, columns)
+        if earlier.min(initial=split) >= split:
+            return self.tail.at(later - split, earlier - split)
+        in_head, in_tail = later < split, earlier >= split
+        in_side = ~(in_head | in_tail)
+        entries = np.empty(len(rows))
+        entries[in_head] = self.head[later[in_head], earlier[in_head]]
+        entries[in_side] = self.side[later[in_side] - split, earlier[in_side]]
+        entries[in_tail] = self.tail.at(later[in_tail] - split, earlier[in_tail] - split)
+        return entries
 
     def block(self, places: slice | Array) -> Array:
         if isinstance(places, slice) and places.stop <= len(self.head):
@@ -80,33 +93,34 @@ class Bordered(Symmetric):
         return np.concatenate([upper, lower])
 
     def plus(self, penalty: PenaltyMatrix) -> "Bordered":
-        levels, width, _ = self.tail.blocks.shape
-        bottom = self._split(penalty.diagonal)[1]
-        blocks = self.tail.blocks + bottom.reshape(levels, width, 1) * np.eye(width)
-        head = Full(self.head).plus(penalty.split(len(self.head))[0]).entries
-        return Bordered(head, self.side, LowRank(blocks, self.tail.left, self.tail.right))
+        top, bottom = penalty.split(len(self.head))
+        tail = self.tail.with_core(self.tail.explicit.plus(bottom))
+        return Bordered(Full(self.head).plus(top).entries, self.side, tail)
 
     def plus_squares(self, roots: Sequence[Root]) -> "Bordered":
         top, bottom = self._split(np.hstack([root.columns for root in roots]))
-        blocks = np.zeros_like(self.tail.blocks)
+        core = self.tail.inverted
         for root in roots:
-            if root.blocks is not None:
-                blocks += root.blocks.transpose(0, 2, 1) @ root.blocks
-        tail = LowRank(blocks, bottom, bottom).compressed()
-        return self + Bordered(top @ top.T, product(bottom, top.T), tail)
+            if root.of_core is not None:
+                core = core.plus_square(root.of_core)
+        tail = self.tail.with_core(core).plus_product(bottom, bottom).compressed()
+        return Bordered(self.head + top @ top.T, self.side + product(bottom, top.T), tail)
 
     def sandwich(self, penalty: PenaltyMatrix) -> "Bordered":
-        bottom = self._split(penalty.diagonal)[1]
-        penalty = penalty.split(len(self.head))[0]
-        penalised_side, penalised_tail = penalty.postmultiply(self.side), self.tail * bottom
-        head = Full(self.head).sandwich(penalty).entries + product(self.side.T * bottom, self.side)
-        side = product(penalised_side, self.head) + penalised_tail @ self.side
-        through_head = LowRank(np.zeros_like(self.tail.blocks), penalised_side, self.side).trimmed()
-        return Bordered(head, side, penalised_tail.times(self.tail) + through_head)
+        top, bottom = penalty.split(len(self.head))
+        by_columns, by_rows = top.postmultiply(self.side), bottom @ self.side
+        head = Full(self.head).sandwich(top).entries + product(self.side.T, by_rows)
+        side = product(by_columns, self.head) + self.tail @ by_rows
+        tail = self.tail.sandwich(bottom).plus_product(by_columns, self.side).trimmed()
+        return Bordered(head, side, tail)
 
-    def transformed(self, transform: LinearMap) -> "Bordered":
-        head = Full(self.head).transformed(transform).entries
-        return Bordered(head, transform(self.side.T).T, self.tail)
+    def transformed(self, transform: Transform) -> "Bordered":
+        top, bottom = transform.split(len(self.head), self.size)
+        head = Full(self.head).transformed(top).entries
+        side = (top @ self.side.T).T
+        if bottom is None:
+            return Bordered(head, side, self.tail)
+        return Bordered(head, bottom @ side, self.tail.near_identity_congruent(bottom.left, bottom.right))
 
     def masked(self, kept: Array) -> "Bordered":
         top, bottom = self._split(kept)
@@ -115,35 +129,27 @@ class Bordered(Symmetric):
         return Bordered(head, side, self.tail.masked(bottom))
 
     def on_pattern(self) -> "Bordered":
-        if not self.tail.left.size:
-            return self
-        return Bordered(self.head, self.side, LowRank.of_blocks(self.tail.diagonal_blocks()))
+        return Bordered(self.head, self.side, LowRank.of(self.tail.on_pattern))
 
-    def product_diagonal(self, other: "Bordered") -> Array:
-        across = self.side * other.side
-        top = np.einsum("ij,ij->i", self.head, other.head) + across.sum(axis=0)
-        bottom = across.sum(axis=1) + self.tail.product_diagonal(other.tail)
-        return np.append(top, bottom)
+    def product_trace(self, other: "Bordered") -> float:
+        across = np.einsum("ij,ij->", self.side, other.side)
+        return (
+            Full(self.head).product_trace(Full(other.head)) + 2 * across + self.tail.product_trace(other.tail)
+        )
 
     def pair_traces(self, other: "Bordered", penalties: Sequence[PenaltyMatrix]) -> Array:
         """Sum over the corners in which each of the two penalties can lie."""
-        tops = [penalty.split(len(self.head))[0] for penalty in penalties]
-        bottom = np.reshape([p.diagonal[len(self.head) :] for p in penalties], (-1, self.tail.size))
-        on_tail = np.flatnonzero(bottom.any(axis=1)).tolist()
+        parts = [penalty.split(len(self.head)) for penalty in penalties]
+        tops = [top for top, _ in parts]
         traces = Full(self.head).pair_traces(Full(other.head), tops)
-
+        bottoms = {j: bottom for j, (_, bottom) in enumerate(parts) if not bottom.is_zero}
+        if not bottoms:
+            return traces
+        on_tail = list(bottoms)
         across = np.zeros_like(traces)
-        for k, top in enumerate(tops):
-            across[:, k] = bottom @ np.einsum("ij,ij->i", top.postmultiply(self.side), other.side)
+        across[on_tail] = [_side_traces(bottom @ self.side, other.side, tops) for bottom in bottoms.values()]
         traces += across + across.T
-
-        ours = {j: self.tail * bottom[j] for j in on_tail}
-        theirs = ours if other is self else {j: other.tail * bottom[j] for j in on_tail}
-        for j, k in combinations_with_replacement(on_tail, 2):
-            trace = ours[j].product_trace(theirs[k])
-            traces[j, k] += trace
-            if j != k:
-                traces[k, j] += trace
+        traces[np.ix_(on_tail, on_tail)] += self.tail.pair_traces(other.tail, list(bottoms.values()))
         return traces
 
     def factorise(self) -> "BorderedFactorisation":
@@ -151,56 +157,62 @@ class Bordered(Symmetric):
 
     def schur_complement(self, term: slice) -> LowRank:
         if term.stop <= len(self.head):
-            return Full(self.head - self.side.T @ self.tail.solve(self.side)).schur_complement(term)
+            _, inverse = self.tail.inverse(self.tail.explicit.factorise().inverse)
+            return Full(self.head - self.side.T @ (inverse @ self.side)).schur_complement(term)
         regression = FullFactorisation(self.head).solve(self.side.T).T
-        return self.tail + LowRank(np.zeros_like(self.tail.blocks), self.side, -regression).trimmed()
+        return self.tail.plus_product(self.side, -regression).trimmed()
 
     def sampler(self) -> Sampler:
-        """Draw the sum of two independent parts: one with the tail's blocks D as its covariance, and the rest.
+        """Colour white noise by the core, after mending it in the few directions where the covariance differs.
 
-        Write the covariance as [[A, Cᵀ], [C, D + LRᵀ]], and let Q be an orthonormal basis for L, which spans C too.
-        The rest is (u, Qv), where (u, v) has the small covariance [[A, CᵀQ], [QᵀC, QᵀLRᵀQ]].
+        Write the covariance as [[A, Bᵀ], [B, GGᵀ + LRᵀ]], and let Q be an orthonormal basis for G⁻¹L, which spans
+        G⁻¹B too. The tail's draw is Gz. The part of z outside Q is white, and the head's draw and Qᵀz have the small
+        covariance [[A, BᵀG⁻ᵀQ], [QᵀG⁻¹B, I + QᵀG⁻¹LRᵀG⁻ᵀQ]].
         """
         head, tail = len(self.head), self.tail
-        span = np.linalg.qr(tail.left)[0]
-        side = span.T @ self.side
-        corner = (span.T @ tail.left) @ (tail.right.T @ span)
-        corner_sizes = np.full(len(corner), np.sqrt(np.abs(corner).max(initial=0)))
-        sizes = np.append(np.sqrt(self.head.diagonal()), corner_sizes)
+        if not tail.core.diagonal().any():  # the data has no noise
+            return lambda rng, count: np.zeros((self.size, count))
+        colour, whiten = tail.inverted.colouring()
+        left = whiten(tail.left)
+        span = np.linalg.qr(left)[0]
+        side = span.T @ whiten(self.side)
+        corner = np.eye(span.shape[1]) + (span.T @ left) @ (whiten(tail.right).T @ span)
+        sizes = np.append(np.sqrt(self.head.diagonal()), np.ones(len(corner)))
         shared_root = covariance_root(np.block([[self.head, side.T], [side, corner]]), sizes)
-        block_roots = LowRank.of_blocks(np.linalg.cholesky(tail.blocks)) if tail.blocks.any() else tail
 
         def draw(rng: np.random.Generator, count: int) -> Array:
-            noise = rng.standard_normal((count, self.size + tail.size)).T
-            for_head, for_blocks, for_span = np.split(noise, [head, self.size])
+            for_head, noise = self._split(rng.standard_normal((count, self.size)).T)
             # Projecting noise on the span keeps the draws from depending on which basis it was given.
-            shared = shared_root @ np.vstack([for_head, span.T @ for_span])
-            return np.vstack([shared[:head], span @ shared[head:] + block_roots @ for_blocks])
+            along = span.T @ noise
+            shared = shared_root @ np.vstack([for_head, along])
+            return np.vstack([shared[:head], colour(noise + span @ (shared[head:] - along))])
 
         return draw
 
 
-class BorderedFactorisation(Factorisation):
-    """Eliminates a block-diagonal tail D. The side is C and the head A.
+def _side_traces(left: Array, right: Array, penalties: Sequence[PenaltyMatrix]) -> list[Array]:
+    """Return each tr(left·Sₖ·rightᵀ)."""
+    by_column = np.einsum("ij,ij->j", left, right)
+    return [
+        by_column @ penalty.diagonal if penalty.is_diagonal else np.vdot(penalty.postmultiply(left), right)
+        for penalty in penalties
+    ]
 
-        B = D⁻¹C,   K = A − CᵀB,   |H| = |D| |K|,   H⁻¹ = [[K⁻¹, −K⁻¹Bᵀ], [−BK⁻¹, D⁻¹ + BK⁻¹Bᵀ]]
+
+class BorderedFactorisation(Factorisation):
+    """Eliminates the tail T. The side is C and the head A.
+
+        B = T⁻¹C,   K = A − CᵀB,   |H| = |T| |K|,   H⁻¹ = [[K⁻¹, −K⁻¹Bᵀ], [−BK⁻¹, T⁻¹ + BK⁻¹Bᵀ]]
 
     B is the `regression` of the head's columns on the tail's, and K is the Schur complement.
     """
 
     def __init__(self, matrix: Bordered) -> None:
-        roots = _block_cholesky(matrix.tail.blocks)
-        self._tail_root = 1 / roots if roots.shape[1] == 1 else np.linalg.inv(roots)
-        self._tail_inverse = LowRank.of_blocks(self._tail_root.transpose(0, 2, 1) @ self._tail_root)
-        self._regression = self._tail_inverse.apply_blocks(matrix.side)
-        self._sparse_regression = _if_mostly_zero(self._regression)
-        if self._sparse_regression is None:
-            explained = product(matrix.side.T, self._regression)
-        else:
-            explained = (_as_sparse(matrix.side, matrix.side != 0).T @ self._sparse_regression).toarray()
-        self._schur = FullFactorisation(matrix.head - explained)
-        tail_log_determinant = 2 * np.log(roots.diagonal(axis1=1, axis2=2)).sum()
-        self.log_determinant = self._schur.log_determinant + tail_log_determinant
+        self._core = matrix.tail.explicit.factorise()
+        of_low_rank, self._tail_inverse = matrix.tail.inverse(self._core.inverse)
+        self._regression = self._tail_inverse @ matrix.side
+        self._schur = FullFactorisation(matrix.head - product(matrix.side.T, self._regression))
+        self.log_determinant = self._schur.log_determinant + self._core.log_determinant + of_low_rank
 
     def solve(self, right: Array) -> Array:
         split = self._regression.shape[1]
@@ -210,33 +222,10 @@ class BorderedFactorisation(Factorisation):
 
     def inverse(self) -> Bordered:
         head = self._schur.inverse().entries
-        is_sparse = self._sparse_regression is not None
-        side = self._sparse_regression @ -head if is_sparse else product(self._regression, -head)
-        return Bordered(head, side, LowRank(self._tail_inverse.blocks, side, -self._regression))
+        side = product(self._regression, -head)
+        return Bordered(head, side, self._tail_inverse.plus_product(side, -self._regression))
 
     def inverse_root(self, axes: LinearMap | None = None) -> Root:
-        """Return a root that is triangular once the tail is put first."""
+        """Return a root that is triangular once the tail is put first. It leaves out any low rank of the tail's."""
         top = self._schur.inverse_root(axes).columns
-        return Root(np.vstack([top, -product(self._regression, top)]), self._tail_root)
-
-
-def _block_cholesky(blocks: Array) -> Array:
-    if not (blocks.diagonal(axis1=1, axis2=2) > 0).all():
-        raise NotPositiveDefinite
-    try:
-        return np.sqrt(blocks) if blocks.shape[1] == 1 else np.linalg.cholesky(blocks)
-    except np.linalg.LinAlgError:
-        raise NotPositiveDefinite from None
-
-
-def _if_mostly_zero(side: Array) -> sparse.csr_array | None:
-    """Crossed random effects leave the side mostly zero, as few pairs of their levels ever meet."""
-    if side.shape[1] < _SPARSE_FROM:
-        return None
-    met = side != 0
-    return _as_sparse(side, met) if np.count_nonzero(met) < _SPARSE_SHARE * met.size else None
-
-
-def _as_sparse(matrix: Array, kept: Array) -> sparse.csr_array:
-    """Convert, several times as fast as SciPy does from floats."""
-    return sparse.csr_array((matrix[kept], np.divmod(np.flatnonzero(kept), kept.shape[1])), shape=kept.shape)
+        return Root(np.vstack([top, -product(self._regression, top)]), self._core.root)

@@ -8,9 +8,11 @@ import numpy as np
 from scipy import linalg
 
 from gamformula.linalg import Array, Cholesky, balanced_root, covariance_root, triangular_inverse
+from gamformula.matrix.core import LinearMap
 from gamformula.matrix.low_rank import LowRank
 from gamformula.matrix.penalty_matrix import PenaltyMatrix
-from gamformula.matrix.symmetric import Factorisation, LinearMap, Root, Sampler, Symmetric
+from gamformula.matrix.symmetric import Factorisation, Root, Sampler, Symmetric
+from gamformula.matrix.transform import Transform
 from gamformula.parallel import product
 
 
@@ -40,7 +42,7 @@ class Full(Symmetric):
         return self.entries.take(places, 0).take(places, 1)
 
     def corner(self, term: slice) -> LowRank:
-        return LowRank.of_blocks(self.block(term)[None])
+        return LowRank.of_array(self.block(term))
 
     def toarray(self) -> Array:
         return self.entries
@@ -74,8 +76,8 @@ class Full(Symmetric):
     def sandwich(self, penalty: PenaltyMatrix) -> "Full":
         return Full(product(penalty.postmultiply(self.entries), self.entries))
 
-    def transformed(self, transform: LinearMap) -> "Full":
-        return Full(transform(transform(self.entries).T))
+    def transformed(self, transform: Transform) -> "Full":
+        return Full(transform @ (transform @ self.entries).T)
 
     def masked(self, kept: Array) -> "Full":
         return Full(np.where(np.outer(kept, kept), self.entries, 0))
@@ -83,8 +85,8 @@ class Full(Symmetric):
     def on_pattern(self) -> "Full":
         return self
 
-    def product_diagonal(self, other: "Full") -> Array:
-        return np.einsum("ij,ij->i", self.entries, other.entries)
+    def product_trace(self, other: "Full") -> float:
+        return float(np.vdot(self.entries, other.entries))
 
     def pair_traces(self, other: "Full", penalties: Sequence[PenaltyMatrix]) -> Array:
         count = len(penalties)
@@ -103,7 +105,7 @@ class Full(Symmetric):
         root = balanced_root(self.entries)
         others = np.linalg.qr(np.delete(root, term, axis=1))[0]
         residual = root[:, term] - others @ (others.T @ root[:, term])
-        return LowRank.of_blocks((residual.T @ residual)[None])
+        return LowRank.of_array(residual.T @ residual)
 
     def sampler(self) -> Sampler:
         root = covariance_root(self.entries, np.sqrt(self.diagonal()))

@@ -1,129 +1,181 @@
-"""Square matrices that are block diagonal plus low rank, as a large random effect's covariance is."""
+"""Symmetric matrices that are a core plus a part of low rank, as the covariance of a model's large terms is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from gamformula.linalg import Array
+from gamformula.linalg import Array, NotPositiveDefinite
+from gamformula.matrix import stacks
+from gamformula.matrix.block_diagonal import BlockDiagonal
+from gamformula.matrix.core import Core, Explicit, Inverted
+from gamformula.matrix.penalty_matrix import PenaltyMatrix
 from gamformula.memory import check_memory
 from gamformula.parallel import product
 
 
 @dataclass(frozen=True)
 class LowRank:
-    """The square matrix ``block_diagonal(blocks) + left @ right.T``."""
+    """The matrix T = C + LRᵀ, for a `core` C. LRᵀ is symmetric, although `left` and `right` differ."""
 
-    blocks: Array
+    core: Core
     left: Array
     right: Array
 
     @classmethod
-    def of_blocks(cls, blocks: Array) -> Self:
-        nothing = np.zeros((blocks.shape[0] * blocks.shape[1], 0))
-        return cls(blocks, nothing, nothing)
+    def of(cls, core: Core) -> Self:
+        """Return the core alone."""
+        nothing = np.zeros((core.size, 0))
+        return cls(core, nothing, nothing)
+
+    @classmethod
+    def of_array(cls, entries: Array) -> Self:
+        return cls.of(BlockDiagonal(entries[None]))
 
     @property
     def size(self) -> int:
         return len(self.left)
 
     @property
-    def transposed(self) -> "LowRank":
-        return LowRank(self.blocks.transpose(0, 2, 1), self.right, self.left)
+    def explicit(self) -> Explicit:
+        assert isinstance(self.core, Explicit)
+        return self.core
+
+    @property
+    def inverted(self) -> Inverted:
+        assert isinstance(self.core, Inverted)
+        return self.core
+
+    def with_core(self, core: Core) -> "LowRank":
+        return LowRank(core, self.left, self.right)
+
+    # Entries
+
+    @cached_property
+    def on_pattern(self) -> Explicit:
+        """The entries that the Hessian can have."""
+        return self.core.on_pattern(self.left, self.right)
+
+    def diagonal(self) -> Array:
+        return self.core.diagonal() + np.einsum("ir,ir->i", self.left, self.right)
+
+    def at(self, rows: Array, columns: Array) -> Array:
+        low_rank = np.einsum("ir,ir->i", self.left.take(rows, 0), self.right.take(columns, 0))
+        return self.core.at(rows, columns) + low_rank
+
+    def block(self, places: Array) -> Array:
+        """Return the entries in some rows and the same columns."""
+        count = len(places)
+        check_memory(6.0 * count**2, f"a dense matrix of {count:,} coefficients squared")
+        of_core = self.core.at(places.repeat(count), np.tile(places, count)).reshape(count, count)
+        return of_core + product(self.left[places], self.right[places].T)
+
+    def toarray(self) -> Array:
+        check_memory(4.0 * self.size**2, f"a dense matrix of {self.size:,} coefficients squared")
+        return self.core.toarray() + product(self.left, self.right.T)
+
+    # Arithmetic
 
     def __add__(self, other: "LowRank") -> "LowRank":
-        left, right = np.hstack([self.left, other.left]), np.hstack([self.right, other.right])
-        return LowRank(self.blocks + other.blocks, left, right)
+        return self.with_core(self.core + other.core).plus_product(other.left, other.right)
 
-    def __mul__(self, factors: Array | float) -> "LowRank":
-        """Scale the columns."""
-        factors = np.broadcast_to(factors, self.size)
-        return LowRank(
-            self.blocks * factors.reshape(len(self.blocks), 1, -1), self.left, self.right * factors[:, None]
-        )
+    def plus_product(self, left: Array, right: Array) -> "LowRank":
+        """Add ``left @ right.T``."""
+        if not self.left.size:
+            return LowRank(self.core, left, right)
+        return LowRank(self.core, np.hstack([self.left, left]), np.hstack([self.right, right]))
 
-    def apply_blocks(self, vectors: Array) -> Array:
-        """Multiply by the block-diagonal part alone."""
-        levels, block, _ = self.blocks.shape
-        stacked = vectors.reshape(levels, block, vectors.size // self.size)
-        return (self.blocks * stacked if block == 1 else self.blocks @ stacked).reshape(vectors.shape)
+    def __mul__(self, factor: float) -> "LowRank":
+        return LowRank(self.core * factor, self.left, self.right * factor)
 
     def __matmul__(self, vectors: Array) -> Array:
-        return self.apply_blocks(vectors) + product(self.left, product(self.right.T, vectors))
-
-    def times(self, other: "LowRank") -> "LowRank":
-        left = np.hstack([self.apply_blocks(other.left), self.left])
-        return LowRank(
-            self.blocks @ other.blocks, left, np.hstack([other.right, other.transposed @ self.right])
-        )
+        result = self.core @ vectors
+        if self.left.size:
+            result += product(self.left, product(self.right.T, vectors))
+        return result
 
     def trimmed(self) -> "LowRank":
         """Return the same matrix without any columns of zeros in its factors."""
         kept = self.left.any(axis=0) & self.right.any(axis=0)
-        return self if kept.all() else LowRank(self.blocks, self.left[:, kept], self.right[:, kept])
+        return self if kept.all() else LowRank(self.core, self.left[:, kept], self.right[:, kept])
 
     def compressed(self) -> "LowRank":
         """Return the same matrix with a rank no greater than its size."""
         if self.left.shape[1] <= self.size:
             return self
-        return LowRank(self.blocks, product(self.left, self.right.T), np.eye(self.size))
+        return LowRank(self.core, product(self.left, self.right.T), np.eye(self.size))
 
     def masked(self, kept: Array) -> "LowRank":
         """Put zeros in the rows and columns that are not `kept`."""
-        by_level = kept.reshape(len(self.blocks), -1)
-        blocks = np.where(by_level[:, :, None] & by_level[:, None, :], self.blocks, 0)
         left, right = (np.where(kept[:, None], factor, 0) for factor in (self.left, self.right))
-        return LowRank(blocks, left, right).trimmed()
+        return LowRank(self.core.masked(kept), left, right).trimmed()
 
-    def blockwise_inverse(self) -> "LowRank":
-        """Return the pseudo-inverse of the block-diagonal part, which must be symmetric."""
-        return LowRank.of_blocks(np.linalg.pinv(self.blocks, hermitian=True))
+    def sandwich(self, penalty: PenaltyMatrix) -> "LowRank":
+        """Return TST = CSC + (CSL)Rᵀ + L(TSR)ᵀ."""
+        result = LowRank(self.inverted.sandwich(penalty), self.core @ (penalty @ self.left), self.right)
+        return result.plus_product(self.left, self @ (penalty @ self.right))
 
-    def solve(self, vectors: Array) -> Array:
-        """Use Woodbury's identity, (D + LRᵀ)⁻¹ = D⁻¹ − D⁻¹L(I + RᵀD⁻¹L)⁻¹RᵀD⁻¹."""
-        inverse = LowRank.of_blocks(np.linalg.inv(self.blocks))
-        plain, left = inverse.apply_blocks(vectors), inverse.apply_blocks(self.left)
-        capacitance = np.eye(left.shape[1]) + self.right.T @ left
-        return plain - left @ np.linalg.solve(capacitance, self.right.T @ plain)
+    def near_identity_congruent(self, left: Array, right: Array) -> "LowRank":
+        """Return (I + UVᵀ)T(I + UVᵀ)ᵀ = T + U(TV)ᵀ + (TV + U·VᵀTV)Uᵀ, given U and V."""
+        images = self @ right
+        return self.plus_product(left, images).plus_product(images + left @ (right.T @ images), left)
 
-    def diagonal_blocks(self) -> Array:
-        shape = (*self.blocks.shape[:2], self.left.shape[1])
-        return self.blocks + np.einsum("lar,lbr->lab", self.left.reshape(shape), self.right.reshape(shape))
+    def inverse(self, core_inverse: Inverted) -> tuple[float, "LowRank"]:
+        """Return log|T| − log|C| and T⁻¹, for a positive definite T.
 
-    def diagonal(self) -> Array:
-        return self.blocks.diagonal(axis1=1, axis2=2).ravel() + np.einsum("ir,ir->i", self.left, self.right)
+        By Woodbury's identity, with the capacitance K = I + RᵀC⁻¹L, they are log|K| and C⁻¹ − C⁻¹LK⁻¹RᵀC⁻¹.
+        """
+        if not self.left.size:
+            return 0.0, LowRank.of(core_inverse)
+        left, right = core_inverse @ self.left, core_inverse @ self.right
+        capacitance = np.eye(left.shape[1]) + product(self.right.T, left)
+        sign, log_determinant = np.linalg.slogdet(capacitance)
+        if not (sign > 0 and np.isfinite(log_determinant)):
+            raise NotPositiveDefinite
+        return float(log_determinant), LowRank(
+            core_inverse, product(left, -np.linalg.inv(capacitance)), right
+        )
 
-    def product_diagonal(self, other: "LowRank") -> Array:
-        """Return the diagonal of ``self @ other``."""
-        own = np.einsum("lab,lba->la", self.blocks, other.diagonal_blocks()).ravel()
-        return own + np.einsum("ir,ir->i", self.left, other.transposed @ self.right)
+    # Traces
 
     def product_trace(self, other: "LowRank") -> float:
-        """Return the sum of `product_diagonal`, at half its cost or less."""
-        own = np.einsum("lab,lba->", self.blocks, other.diagonal_blocks())
-        own += np.einsum("ir,ir->", other.apply_blocks(self.left), self.right)
-        across = product(self.right.T, other.left)
-        back = across if other is self else product(other.right.T, self.left)
-        return float(own + np.einsum("rs,sr->", across, back))
+        """Return tr(TB), for a T whose core is explicit."""
+        return self.explicit.inner(other.on_pattern) + float(np.vdot(self.right, other @ self.left))
+
+    def pair_traces(self, other: "LowRank", penalties: Sequence[PenaltyMatrix]) -> Array:
+        """Return the matrix of tr(T Sⱼ B Sₖ): each core with the other, with the other's low rank, and those two."""
+        traces = self.inverted.pair_traces(other.core, penalties)
+        rights = [penalty @ self.right for penalty in penalties]
+        mixed = self._traces_with_core(other.core, penalties, rights)
+        ours = np.array([product(right.T, other.left) for right in rights])
+        if other is self:
+            return traces + 2 * mixed + np.einsum("jrs,ksr->jk", ours, ours)
+        rights = [penalty @ other.right for penalty in penalties]
+        mixed += other._traces_with_core(self.core, penalties, rights)
+        theirs = np.array([product(right.T, self.left) for right in rights])
+        return traces + mixed + np.einsum("jrs,ksr->jk", ours, theirs)
+
+    def _traces_with_core(self, core: Core, penalties: Sequence[PenaltyMatrix], rights: list[Array]) -> Array:
+        """Return the matrix of tr(RᵀSⱼ C Sₖ L), given each SⱼR."""
+        images = (core @ (penalty @ self.left) for penalty in penalties)
+        return np.array([[np.einsum("ir,ir->", right, image) for right in rights] for image in images])
 
     def product_moments(self, other: "LowRank") -> tuple[float, float]:
-        """Return the traces of ``self @ other`` and of its square."""
+        """Return the traces of TB and of its square, where both cores are block diagonal.
+
+        With B = D + UVᵀ, the product is CD + [CU, L][V, BR]ᵀ.
+        """
         if other.left.shape[1] > other.size / 2:  # the factors are larger than the whole matrix
             whole = self @ other.toarray()
             return whole.trace(), np.einsum("ij,ji->", whole, whole)
-        both = self.times(other)
-        return both.diagonal().sum(), both.product_trace(both)
-
-    def block(self, places: Array) -> Array:
-        """Return the entries in some rows and the same columns."""
-        levels, offsets = np.divmod(places, self.blocks.shape[1])
-        same_level = levels[:, None] == levels
-        within = self.blocks[levels[:, None], offsets[:, None], offsets] * same_level
-        return within + self.left[places] @ self.right[places].T
-
-    def toarray(self) -> Array:
-        check_memory(3.0 * self.size**2, f"a dense matrix of {self.size:,} coefficients squared")
-        levels, block, _ = self.blocks.shape
-        full = product(self.left, self.right.T)
-        full.reshape(levels, block, levels, block)[np.arange(levels), :, np.arange(levels)] += self.blocks
-        return full
+        assert isinstance(self.core, BlockDiagonal)
+        assert isinstance(other.core, BlockDiagonal)
+        blocks = stacks.times(self.core.blocks, other.core.blocks)
+        left = np.hstack([self.core @ other.left, self.left])
+        right = np.hstack([other.right, other @ self.right])
+        across = product(right.T, left)
+        first = stacks.diagonals(blocks).sum() + across.trace()
+        mixed = np.einsum("ir,ir->", stacks.applied(blocks, left), right)
+        return first, stacks.product_trace(blocks, blocks) + 2 * mixed + np.einsum("rs,sr->", across, across)

@@ -1,7 +1,7 @@
 """Which entries of XᵀWX can be other than zero, and so how a model's matrices are stored."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,14 @@ import numpy as np
 from gamformula.linalg import Array
 from gamformula.matrix.base import Matrix
 from gamformula.matrix.blocks import Blocks
+from gamformula.matrix.graph import Graph
+from gamformula.matrix.tail_rows import Tail
 from gamformula.memory import check_memory
 
 _SMALLEST_TAIL = 150  # below this many columns, dense algebra is as fast
+# Beside the largest run, another costs its width squared for each of that one's columns if it is stored in full.
+_DEAR, _NARROWEST_LINKED = 2e8, 50
+_CROWDED = 8  # index operations that take as long as one dense column
 _SQUARE_COPIES = 12  # how many coefficient-sized matrices a fit holds at once
 
 
@@ -22,20 +27,23 @@ class Pattern:
     Attributes
     ----------
     widths : tuple of int
-    eliminated : int or None
-        The run, if any, whose corner of XᵀWX is block diagonal. It goes last, and is never stored in full.
+    eliminated : tuple of int
+        The runs whose corner of XᵀWX is sparse. They go last, and are never stored in full.
     level_width : int
-        How many columns each of its levels has.
+        How many columns each level has, if that corner is block diagonal.
+    graph : Graph, optional
+        The corner's entries, if it is not.
     """
 
     widths: tuple[int, ...]
-    eliminated: int | None = None
+    eliminated: tuple[int, ...] = ()
     level_width: int = 1
+    graph: Graph | None = None
 
     @cached_property
     def order(self) -> list[int]:
         """The runs in the order of their columns."""
-        return sorted(range(len(self.widths)), key=lambda run: run == self.eliminated)
+        return sorted(range(len(self.widths)), key=lambda run: run in self.eliminated)
 
     @cached_property
     def starts(self) -> dict[int, int]:
@@ -48,24 +56,55 @@ class Pattern:
         """The number of columns."""
         return sum(self.widths)
 
-    @property
+    @cached_property
     def dense_size(self) -> int:
         """The number of columns whose cross-products are stored in full. The cost of a row goes with it."""
-        return self.size if self.eliminated is None else self.starts[self.eliminated]
+        return self.size - sum(self.widths[run] for run in self.eliminated)
 
     def model_matrix(self, rows: int, parts: Sequence[tuple[Array, Matrix]]) -> Blocks:
         """Put some parts together, each given with its column numbers."""
-        if self.eliminated is None:
+        if not self.eliminated:
             return Blocks.of(rows, parts, self.size)
-        levels = self.widths[self.eliminated] // self.level_width
-        return Blocks.of(rows, parts, self.dense_size, (levels, self.level_width))
+        return Blocks.of(
+            rows, parts, self.dense_size, Tail(self.size - self.dense_size, self.level_width, self.graph)
+        )
 
     def check_memory(self) -> None:
         """Refuse a model whose coefficient-sized matrices would not fit in memory."""
         numbers = _SQUARE_COPIES * float(self.dense_size + 4) * self.size
         check_memory(numbers, f"a model with {self.size:,} coefficients")
 
+    def in_tail(self, run: int) -> slice:
+        """Return an eliminated run's places among all of those."""
+        start = self.starts[run] - self.dense_size
+        return slice(start, start + self.widths[run])
 
-def worth_eliminating(widths: Sequence[int]) -> int | None:
-    """Choose among runs whose corners are block diagonal. Any other run is given with a width of zero."""
-    return int(np.argmax(widths)) if max(widths) >= _SMALLEST_TAIL else None
+    def keeping(self, runs: Collection[int]) -> "Pattern":
+        """Return the pattern in which only some of the eliminated runs are eliminated."""
+        kept = tuple(run for run in self.eliminated if run in runs)
+        if kept == self.eliminated:
+            return self
+        if not kept or self.graph is None:
+            return Pattern(self.widths)
+        places = np.r_[tuple(self.in_tail(run) for run in kept)]
+        return replace(self, eliminated=kept, graph=Graph.of(self.graph.adjacency[places][:, places]))
+
+    def crowded(self) -> list[int]:
+        """Return the eliminated runs that so many of the widest one's levels meet that dense algebra is faster."""
+        assert self.graph is not None
+        widest = max(self.eliminated, key=self.widths.__getitem__)
+        its_rows = self.graph.adjacency[self.in_tail(widest)]
+        met = {run: its_rows[:, self.in_tail(run)].sum(axis=1) for run in self.eliminated if run != widest}
+        return [run for run, counts in met.items() if np.mean(counts**2.0) > _CROWDED * self.widths[run]]
+
+
+def worth_eliminating(widths: Sequence[int]) -> tuple[int, ...]:
+    """Choose among runs whose corners are sparse. Any other run is given with a width of zero."""
+    widest = int(np.argmax(widths))
+    if widths[widest] < _SMALLEST_TAIL:
+        return ()
+    return tuple(
+        run
+        for run, width in enumerate(widths)
+        if run == widest or (width >= _NARROWEST_LINKED and widths[widest] * width**2 > _DEAR)
+    )

@@ -30,6 +30,13 @@ class PenaltyMatrix(NamedTuple):
     def is_diagonal(self) -> bool:
         return self.dense is None and self.sparse is None
 
+    @property
+    def is_zero(self) -> bool:
+        return self.is_diagonal and not self.diagonal.any()
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return self.postmultiply(vectors.T).T
+
     def postmultiply(self, rows: Array) -> Array:
         """Return ``rows @ self``."""
         result = rows * self.diagonal

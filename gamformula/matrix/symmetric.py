@@ -11,26 +11,24 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gamformula.linalg import Array
+from gamformula.matrix.core import LinearMap
 from gamformula.matrix.low_rank import LowRank
 from gamformula.matrix.penalty_matrix import PenaltyMatrix
+from gamformula.matrix.transform import Transform
 
-LinearMap = Callable[[Array], Array]
 Sampler = Callable[[np.random.Generator, int], Array]
 
 
 class Root(NamedTuple):
-    """A square root of ``columns @ columns.T + block_diagonal(blocks).T @ block_diagonal(blocks)``.
-
-    Any `blocks` belong to the last coefficients. Those of a dense matrix are None.
-    """
+    """A square root: ``columns @ columns.T``, plus what `of_core` stands for on a model's large terms."""
 
     columns: Array
-    blocks: Array | None = None
+    of_core: Array | None = None
 
     def difference(self, other: "Root", factor: float) -> "Root":
         """Return ``factor * (self - other)``."""
         columns = factor * (self.columns - other.columns)
-        return Root(columns, None if self.blocks is None else factor * (self.blocks - other.blocks))
+        return Root(columns, None if self.of_core is None else factor * (self.of_core - other.of_core))
 
 
 class Symmetric(ABC):
@@ -50,6 +48,14 @@ class Symmetric(ABC):
     def is_dense(self) -> bool:
         """Whether `toarray` costs nothing."""
         return self.dense_size == self.size
+
+    @property
+    def has_corners(self) -> bool:
+        """Whether each term's `corner` and `schur_complement` can be had, and XᵀWX put in a `sandwich`.
+
+        They cannot if several large terms are linked. Products with vectors must then serve.
+        """
+        return True
 
     # Entries
 
@@ -104,22 +110,22 @@ class Symmetric(ABC):
         """Return ASA."""
 
     @abstractmethod
-    def transformed(self, transform: LinearMap) -> Self:
-        """Return TATᵀ, for a T that changes only the densely stored coefficients."""
+    def transformed(self, transform: Transform) -> Self:
+        """Return TATᵀ. Beyond the densely stored coefficients, T can differ from the identity only by a low rank."""
 
     @abstractmethod
     def masked(self, kept: Array) -> Self:
-        """Put zeros in the rows and columns that are not `kept`."""
+        """Put zeros in the rows and columns that are not `kept`. In an inverse, none may be tied to a kept one."""
 
     @abstractmethod
     def on_pattern(self) -> Self:
-        """Keep only the entries that XᵀWX can have. They are all that a row's quadratic form needs."""
+        """Keep only the entries that XᵀWX can have. They are all that the quadratic form of a fitted row needs."""
 
     # Traces
 
     @abstractmethod
-    def product_diagonal(self, other: Self) -> Array:
-        """Return the diagonal of AB."""
+    def product_trace(self, other: Self) -> float:
+        """Return tr(AB), where A is XᵀWX or the Hessian."""
 
     def penalty_diagonal(self, penalty: PenaltyMatrix) -> Array:
         """Return the diagonal of AS."""

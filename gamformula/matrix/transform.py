@@ -2,11 +2,47 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from gamformula.linalg import Array
-from gamformula.matrix.symmetric import Symmetric
+
+
+@dataclass(frozen=True)
+class NearlySparse:
+    """The matrix ``base + left @ right.T``, for a sparse base: a constraint on a term with very many columns."""
+
+    base: sparse.csr_array
+    left: Array
+    right: Array
+
+    __array_ufunc__ = None  # so that an array on the left leaves its product to `__rmatmul__`
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.base.shape
+
+    @property
+    def T(self) -> "NearlySparse":
+        return NearlySparse(sparse.csr_array(self.base.T), self.right, self.left)
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return self.base @ vectors + self.left @ (self.right.T @ vectors)
+
+    def __rmatmul__(self, rows: Array) -> Array:
+        return (self.T @ rows.T).T
+
+    def toarray(self) -> Array:
+        return self.base.toarray() + self.left @ self.right.T
+
+
+class _Transformable(Protocol):
+    def transformed(self, transform: "Transform") -> Self: ...
+
+
+Matrix = TypeVar("Matrix", bound=_Transformable)
 
 
 @dataclass(frozen=True)
@@ -15,11 +51,11 @@ class Transform:
 
     Attributes
     ----------
-    blocks : tuple of ndarray or int
+    blocks : tuple of ndarray, sparse array, NearlySparse or int
         An integer stands for the identity of that size.
     """
 
-    blocks: tuple[Array | int, ...]
+    blocks: tuple[Any, ...]
 
     @cached_property
     def spans(self) -> list[tuple[slice, slice]]:
@@ -41,6 +77,31 @@ class Transform:
         ]
         return np.concatenate([*parts, vectors[self.spans[-1][1].stop if self.spans else 0 :]])
 
-    def congruent(self, matrix: Symmetric) -> Symmetric:
-        """Return ``T @ matrix @ T.T``."""
-        return matrix.transformed(self.__matmul__)
+    def leading(self, first: int) -> "Transform":
+        """Return the blocks that act on the first coefficients."""
+        spans = zip(self.blocks, self.spans, strict=True)
+        return Transform(tuple(block for block, (_, columns) in spans if columns.stop <= first))
+
+    def split(self, first: int, size: int) -> tuple["Transform", NearlySparse | None]:
+        """Return the `leading` blocks, and the others as one matrix if they are not the identity.
+
+        Each of those others must be an identity, or differ from one by a low rank.
+        """
+        leading = self.leading(first)
+        count = len(leading.blocks)
+        lefts, rights = [], []
+        for block, (_, columns) in zip(self.blocks[count:], self.spans[count:], strict=True):
+            if not isinstance(block, int):
+                assert isinstance(block, NearlySparse)
+                padding = ((columns.start - first, size - columns.stop), (0, 0))
+                lefts.append(np.pad(block.left, padding))
+                rights.append(np.pad(block.right, padding))
+        if not lefts:
+            return leading, None
+        return leading, NearlySparse(
+            sparse.eye_array(size - first, format="csr"), np.hstack(lefts), np.hstack(rights)
+        )
+
+    def congruent(self, matrix: Matrix) -> Matrix:
+        """Return ``T @ matrix @ T.T``, for a `Symmetric` matrix."""
+        return matrix.transformed(self)

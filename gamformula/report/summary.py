@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gamformula.inference.significance import chi_squared_test
+from gamformula.inference.chi_squares import chi_squared_test
 from gamformula.inference.statistics import Statistics
 from gamformula.report.document import Block, CellTable, Paragraph, Report, footnotes
 from gamformula.report.numbers import aligned, fixed, p_value, significant

@@ -13,7 +13,7 @@ from gamformula.design.smooth import RandomColumns, SmoothColumns
 from gamformula.design.terms import Design, Term
 from gamformula.linalg import Array
 from gamformula.matrix import Transform
-from gamformula.storage.matrices import read_penalty, write_penalty
+from gamformula.storage.matrices import read_graph, read_penalty, write_graph, write_penalty
 from gamformula.storage.recipe import read_coded_term, write_coded_term
 from gamformula.storage.records import (
     Entries,
@@ -92,7 +92,8 @@ def _write_layout(layout: Layout) -> Entries:
     pairs = zip(layout.sources, layout.predictors, strict=True)
     return {
         "sources": [{**_write_source(source), "predictor": predictor} for source, predictor in pairs],
-        "last_source": layout.eliminated,
+        "last_sources": layout.eliminated,
+        "graph": optional(write_graph, layout.graph),
         "later_offsets": layout.offsets,
     }
 
@@ -101,7 +102,8 @@ def _read_layout(record: Record, env: Env) -> Layout:
     return Layout(
         sources=tuple(_read_source(source, env) for source in record["sources"]),
         predictors=tuple(source["predictor"] for source in record["sources"]),
-        eliminated=record["last_source"],
+        eliminated=record["last_sources"],
+        graph=optional(read_graph, record["graph"]),
         offsets=record["later_offsets"],
     )
 

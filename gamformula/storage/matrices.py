@@ -5,30 +5,69 @@ from collections.abc import Sequence
 from gamformula.fit.penalty import Penalty
 from gamformula.fit.smoothing_penalty import SmoothingPenalty
 from gamformula.inference.posterior import Posterior
-from gamformula.matrix import Bordered, Full, LowRank, Symmetric
+from gamformula.matrix import (
+    BlockDiagonal,
+    Bordered,
+    Core,
+    Full,
+    Graph,
+    LowRank,
+    OnGraph,
+    Schedule,
+    SparseInverse,
+    Symmetric,
+)
 from gamformula.storage.records import Entries, Record
 
 
+def write_graph(graph: Graph) -> Entries:
+    """Return the record of a graph. What `SparseInverse.extra` means depends on its order of elimination."""
+    rounds, supernodes = graph.plan.schedule
+    return {"row_starts": graph.starts, "columns": graph.columns, "rounds": rounds, "supernodes": supernodes}
+
+
+def read_graph(record: Record) -> Graph:
+    """Undo `write_graph`."""
+    return Graph(record["row_starts"], record["columns"], Schedule(record["rounds"], record["supernodes"]))
+
+
 def write_symmetric(matrix: Symmetric) -> Entries:
-    """Describe a matrix as dense, or as [[corner, borderᵀ], [border, diag(blocks) + left rightᵀ]]."""
+    """Describe a matrix as dense, or as [[corner, borderᵀ], [border, core + left rightᵀ]]."""
     if not isinstance(matrix, Bordered):
         return {"dense": matrix.toarray()}
     rest = matrix.tail
     return {
         "corner": matrix.head,
         "border": matrix.side,
-        "blocks": rest.blocks,
+        **_write_core(rest.core),
         "left": rest.left,
         "right": rest.right,
     }
 
 
-def read_symmetric(record: Record) -> Symmetric:
-    """Undo `write_symmetric`."""
+def read_symmetric(record: Record, graph: Graph | None) -> Symmetric:
+    """Undo `write_symmetric`, given the layout's graph."""
     if "dense" in record:
         return Full(record["dense"])
-    rest = LowRank(blocks=record["blocks"], left=record["left"], right=record["right"])
+    rest = LowRank(_read_core(record, graph), record["left"], record["right"])
     return Bordered(record["corner"], record["border"], rest)
+
+
+def _write_core(core: Core) -> Entries:
+    if isinstance(core, BlockDiagonal):
+        return {"blocks": core.blocks}
+    if isinstance(core, OnGraph):
+        return {"sparse": core.values}
+    assert isinstance(core, SparseInverse)
+    return {"sparse_precision": core.matrix.values, "variances": core.weights}
+
+
+def _read_core(record: Record, graph: Graph | None) -> Core:
+    if graph is None:
+        return BlockDiagonal(record["blocks"])
+    if "sparse" in record:
+        return OnGraph(graph, record["sparse"])
+    return SparseInverse(OnGraph(graph, record["sparse_precision"]), 0.0, record["variances"])
 
 
 def write_penalty(penalty: SmoothingPenalty) -> Entries:
@@ -70,11 +109,11 @@ def write_posterior(posterior: Posterior) -> Entries:
     }
 
 
-def read_posterior(record: Record, penalty: Penalty) -> Posterior:
+def read_posterior(record: Record, penalty: Penalty, graph: Graph | None) -> Posterior:
     """Undo `write_posterior`."""
     return Posterior(
         coefficients=record["coefficients"],
-        information=read_symmetric(record["information"]),
+        information=read_symmetric(record["information"], graph),
         penalty=penalty,
         log_sp=record["log_sp"],
         scale=record["scale"],

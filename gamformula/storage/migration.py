@@ -262,7 +262,8 @@ def _layout(
 ) -> Entries:
     pairs = zip(sources, predictors, strict=True)
     placed = [source | {"predictor": predictor} for source, predictor in pairs]
-    return {"sources": placed, "last_source": tail, "later_offsets": list(offsets)}
+    last = [] if tail is None else [tail]
+    return {"sources": placed, "last_sources": last, "graph": None, "later_offsets": list(offsets)}
 
 
 def _design(

@@ -9,7 +9,7 @@ from gamformula.design.terms import as_array
 from gamformula.errors import DataError, FormulaError
 from gamformula.fit.factory import make_problem
 from gamformula.fit.pirls import unpenalised_fit
-from gamformula.inference.significance import chi_squared_test
+from gamformula.inference.chi_squares import chi_squared_test
 from gamformula.inference.tables import shown_statistic, table
 from gamformula.linalg import Array, Cholesky
 from gamformula.matrix import Transform

@@ -5,6 +5,7 @@ import pandas as pd
 
 from gamformula.errors import FormulaError
 from gamformula.inference.variance import component_table
+from gamformula.matrix import Full
 from gamformula.memory import check_memory
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.state import FitState
@@ -23,7 +24,7 @@ def cov(state: FitState, unconditional: bool) -> pd.DataFrame:
     design = state.model.design
     count = len(design.names)
     check_memory(4.0 * count**2, f"the covariance matrix of {count:,} coefficients")
-    public = design.to_public.congruent(state.covariance(unconditional))
+    public = design.to_public.congruent(Full(state.covariance(unconditional).toarray()))
     values = public.toarray()[np.ix_(design.shown, design.shown)]
     values = (values + values.T) / 2
     values[design.aliased] = values[:, design.aliased] = np.nan

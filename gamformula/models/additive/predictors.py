@@ -13,6 +13,7 @@ from gamformula.design.layout import Layout
 from gamformula.design.learn import Learner
 from gamformula.design.neighbours import with_neighbours
 from gamformula.design.parametric import ParametricColumns
+from gamformula.design.sparsity import with_sparsity
 from gamformula.design.spec import SmoothSpec, read_smooth
 from gamformula.errors import FormulaError
 from gamformula.families import Family
@@ -69,7 +70,7 @@ def lay_out(
         predictors += [k] * (len(columns) - len(predictors))
         if k:
             offsets += [(k, Use(node, "number").key) for node in formula.offsets]
-    return Layout.of(columns, predictors, offsets), specs
+    return with_sparsity(Layout.of(columns, predictors, offsets), data), specs
 
 
 def expand_formulas(texts: Any, columns: list[str], smooths: bool) -> list[Formula]:

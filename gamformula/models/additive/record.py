@@ -87,15 +87,16 @@ def _read(record: Record, env: Env) -> tuple[Model, Stored]:
         family=read_value(record["family"], env),
         recipe=read_recipe(record["recipe"], env),
         design=design,
-        posterior=read_posterior(record["estimates"], design.penalty),
+        posterior=read_posterior(record["estimates"], design.penalty, design.layout.graph),
         statistics=Statistics(**read_entries(record["statistics"], _STATISTICS)),
     )
+    read_matrix = partial(read_symmetric, graph=design.layout.graph)
     derived = Stored(
-        corrected_covariance=optional(read_symmetric, record["corrected_covariance"]),
+        corrected_covariance=optional(read_matrix, record["corrected_covariance"]),
         component_errors=optional(
             lambda own: (own["scale"], own["log_errors"]), record["variance_components"]
         ),
-        gram=read_symmetric(record["gram"]),
+        gram=read_matrix(record["gram"]),
         ranges=dict(record["parametric_ranges"]),
         margins=dict(record["parametric_means"]),
     )

@@ -50,5 +50,5 @@ class FitState:
         corrected = self.derived.corrected_covariance
         if corrected is None or not statistics.scale > 0:
             return statistics.edf
-        trace = posterior.information.product_diagonal(corrected).sum() / posterior.scale
+        trace = posterior.information.product_trace(corrected) / posterior.scale
         return float(min(trace, posterior.reference_df.sum()))

@@ -1,0 +1,161 @@
+"""The test that a random effect, or any fully penalised term, has a variance of zero."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from gamformula.design.terms import Design, Term
+from gamformula.inference.chi_squares import Test, chi_squared_test, upper_tail, whole_df
+from gamformula.inference.posterior import Posterior
+from gamformula.inference.probing import probed_p_value
+from gamformula.linalg import EPSILON, Array, Cholesky, balanced_root, unit_vectors
+from gamformula.matrix import PenaltyMatrix, Symmetric
+from gamformula.parallel import product
+
+_LARGEST_SPECTRUM = 400  # beyond this many levels, a random effect's null law is matched by its moments
+_FAINT = 1e-8
+
+
+def random_places(design: Design, but: Term) -> list[slice]:
+    """Return where the random effects stand, other than one term."""
+    return [design.internal(term) for term in design.smooths if design.is_random(term) and term is not but]
+
+
+def random_effect_test(posterior: Posterior, own: slice, random: list[slice], residual_df: float) -> Test:
+    """Wood (2013b): test that some fully penalised coefficients have zero variance.
+
+    The coefficients in `random` are other random effects, which vary from sample to sample under the
+    null hypothesis. All other terms are taken as fixed. The statistic is b̂ᵀPb̂/φ, for a precision matrix P.
+    If b̂ has the sampling covariance φC, that is a sum of χ²₁ variables weighted by the eigenvalues of PC.
+    """
+    is_random = np.zeros(len(posterior.coefficients), dtype=bool)
+    for places in random:
+        is_random[places] = True
+    few_levels = own.stop - own.start <= _LARGEST_SPECTRUM
+    if few_levels or own.stop <= posterior.information.dense_size:
+        return _spectral_test(posterior, own, is_random, whole_df(residual_df))
+    test = _two_moment_test if posterior.information.has_corners else _probed_test
+    return test(posterior, own, is_random, whole_df(residual_df))
+
+
+def _spectral_test(posterior: Posterior, own: slice, is_random: Array, residual_df: float) -> Test:
+    """Find all the eigenvalues."""
+    units = np.eye(own.stop - own.start)
+    if not is_random.any():
+        precision = Cholesky(posterior.inverse.block(own)).inverse()
+    elif posterior.information.has_corners:
+        precision = _test_metric(posterior, is_random).schur_complement(own).toarray()
+    else:
+        precision = _precision(posterior, own, is_random)(units)
+    columns = posterior.inverse @ _padded(units, own, posterior.inverse.size)
+    sampling = product(columns.T, _score_covariance(posterior, is_random) @ columns)
+
+    root = balanced_root(precision)
+    weights = np.linalg.eigvalsh(root @ sampling @ root.T)
+    weights = weights[weights > EPSILON**0.8 * weights.max(initial=0)]
+    statistic = float(np.sum((root @ posterior.coefficients[own]) ** 2)) / posterior.scale
+    return Test(statistic, len(weights), upper_tail(statistic, weights, 1.0, residual_df))
+
+
+def _two_moment_test(posterior: Posterior, own: slice, is_random: Array, residual_df: float) -> Test:
+    """Match the null law's mean and variance by a scaled χ² (Satterthwaite), which needs only two traces."""
+    inverse, estimate = posterior.inverse, posterior.coefficients[own]
+    precision = _test_metric(posterior, is_random).schur_complement(own)
+    sampling = inverse - inverse.sandwich(posterior.total_penalty.matrix.masked(~is_random))
+    first, second = precision.product_moments(sampling.corner(own))
+    statistic = float(estimate @ (precision @ estimate)) / posterior.scale
+    p_value = chi_squared_test(statistic * first / second, first**2 / second, residual_df).p_value
+    return Test(statistic, _informed_rank(posterior, own), p_value)
+
+
+def _probed_test(posterior: Posterior, own: slice, is_random: Array, residual_df: float) -> Test:
+    """Find the null law from products with vectors."""
+    inverse, estimate = posterior.inverse, posterior.coefficients[own]
+    precision = _precision(posterior, own, is_random)
+    score_covariance = _score_covariance(posterior, is_random)
+
+    def sampling(vectors: Array) -> Array:
+        return (inverse @ (score_covariance @ (inverse @ _padded(vectors, own, inverse.size))))[own]
+
+    statistic = float(estimate @ precision(estimate)) / posterior.scale
+    p_value = probed_p_value(statistic, precision, sampling, len(estimate), residual_df)
+    return Test(statistic, _informed_rank(posterior, own), p_value)
+
+
+def _score_covariance(posterior: Posterior, is_random: Array) -> Symmetric:
+    """Return XᵀWX + Sᵣ, with Sᵣ the other random effects' penalty. C is a block of H⁻¹ times this times H⁻¹."""
+    return posterior.information.plus(posterior.total_penalty.matrix.masked(is_random))
+
+
+def _padded(vectors: Array, own: slice, size: int) -> Array:
+    whole = np.zeros((size, *vectors.shape[1:]))
+    whole[own] = vectors
+    return whole
+
+
+def _precision(posterior: Posterior, own: slice, is_random: Array) -> Callable[[Array], Array]:
+    """Return the product with P, which is the Schur complement of `_test_metric`, without forming either.
+
+    That needs the inverse of the metric for the fixed terms. If those include a large one, the metric is H.
+    """
+    hessian, information = posterior.hessian, posterior.information
+    others = np.ones(hessian.size, dtype=bool)
+    others[own] = False
+    fixed = np.flatnonzero(others & ~is_random)
+    if fixed.max(initial=-1) >= hessian.dense_size:
+        factor = hessian.masked(others).plus(PenaltyMatrix(1.0 - others)).factorise()
+
+        def of_hessian(vectors: Array) -> Array:
+            images = hessian @ _padded(vectors, own, hessian.size)
+            return (images - hessian @ factor.solve((others * images.T).T))[own]
+
+        return of_hessian
+
+    variances = _variances(posterior, is_random)
+
+    def metric(vectors: Array) -> Array:
+        return hessian @ vectors + information @ (variances @ (information @ vectors))
+
+    columns = metric(unit_vectors(fixed, hessian.size))
+    sizes = np.sqrt(columns[fixed].diagonal())
+    across = columns[own] / sizes
+    regression = linalg.pinvh(columns[fixed] / np.outer(sizes, sizes)) @ across.T
+    return lambda vectors: metric(_padded(vectors, own, hessian.size))[own] - across @ (regression @ vectors)
+
+
+def _variances(posterior: Posterior, is_random: Array) -> PenaltyMatrix:
+    """Return the other random effects' prior covariance, over the scale."""
+    return posterior.total_penalty.matrix.masked(is_random).pseudo_inverse()
+
+
+def _test_metric(posterior: Posterior, is_random: Array) -> Symmetric:
+    """Return the matrix whose Schur complement is P.
+
+    Without other random effects it is XᵀWX + S. With them it is that matrix for the other
+    coefficients, plus GᵀS⁻¹G for their cross-product G with the random effects; that is the
+    statistic that mgcv reports. The null law accounts for the metric, so the test is valid with any.
+    """
+    if not is_random.any():
+        return posterior.hessian
+    metric = posterior.hessian + posterior.information.sandwich(_variances(posterior, is_random))
+    return metric.masked(~is_random).plus(PenaltyMatrix(is_random.astype(float)))
+
+
+def _informed_rank(posterior: Posterior, own: slice) -> int:
+    """Count a random effect's directions that have data and that the unpenalised terms do not already span.
+
+    The directions with data are the degrees of freedom that the effect would have alone, under a faint ridge.
+    """
+    information = posterior.information
+    is_own = np.zeros(information.size, dtype=bool)
+    is_own[own] = True
+    alone = information.masked(is_own)
+    sizes = alone.diagonal()
+    inverse = alone.plus(PenaltyMatrix(np.where(sizes > 0, _FAINT * sizes, 1))).factorise().inverse()
+
+    free = np.flatnonzero((~posterior.penalty.penalised & ~is_own)[: information.dense_size])
+    across = (information @ unit_vectors(free, information.size)) * is_own[:, None]
+    # The squared cosines of the angles between the effect's columns and the unpenalised ones.
+    cosines = linalg.eigvalsh(across.T @ (inverse @ across), information.block(free))
+    return round(alone.product_trace(inverse)) - int((cosines > 1 - 100 * _FAINT).sum())
