@@ -1,6 +1,6 @@
 """A small model for every basis and every family in the tables.
 
-`python tests/every_kind.py NAME` stores the model of a new basis or family in saved/2, with its answers.
+`python tests/every_kind.py NAME` stores the model of a new basis, family or kind of term in saved/2, with its answers.
 """
 
 import sys
@@ -29,6 +29,7 @@ RESPONSES = {
     "betar": "plogis(y)",
     "cox.ph": "Surv(exp(y), z < 0.8)",
 }
+TERMS = {"bar": "y ~ s(x, k=5) + (z | site) + (x || g:h)"}
 
 
 def of_basis(code, data):
@@ -42,7 +43,12 @@ def of_family(name):
     return quietly(gf.gam, [f"{RESPONSES.get(name, 'size')} ~ s(x, k=6)", *others], simulated(), family)
 
 
+def of_kind(name):
+    if name in TERMS:
+        return gf.gam(TERMS[name], simulated())
+    return of_family(name) if name in FAMILIES else of_basis(name, simulated())
+
+
 if __name__ == "__main__":
     name = sys.argv[1]
-    fit = of_family(name) if name in FAMILIES else of_basis(name, simulated())
-    store(Path(__file__).parent / "saved" / "2" / name, {name: fit}, simulated().head(4))
+    store(Path(__file__).parent / "saved" / "2" / name, {name: of_kind(name)}, simulated().head(4))

@@ -91,7 +91,7 @@ def test_an_error_underlines_and_suggests(data):
         ("y ~ te(x, z, k=c(3, 4, 5))", "3 entries"),
         ("y ~ s(x, period=24)", "cyclic"),
         ("y ~ s(x, xt=list(colour=1))", "no xt setting"),
-        ("y ~ x + (1 | g)", r's\(g, bs="re"\)'),
+        ("y ~ x + 1 | g", r"needs parentheses, as in y ~ x \+ \(1 \| g\)"),
         ("y ~ s(x):g", r"by=.*ti\("),
         ("y ~ s(x) * g", r"by=.*ti\("),
         ("y ~ I(s(x))", "term of its own"),

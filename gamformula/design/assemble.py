@@ -1,6 +1,7 @@
 """Put a `Design` together from a layout and what one pass over the rows measured."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from gamformula.design.draft import Draft
 from gamformula.design.identify import identify
 from gamformula.design.layout import Layout
-from gamformula.design.terms import Design, Term
+from gamformula.design.terms import Design, OwnPenalty, Term
 from gamformula.errors import FormulaError, listing, suggest
 from gamformula.fit.smoothing_penalty import SmoothingPenalty
 from gamformula.linalg import triangle
@@ -39,8 +40,9 @@ def assemble(
         notes += found.notes
     terms.sort(key=lambda term: layout.pattern.order.index(term.source))
     log_volume = sum(_log_volume(term, term.label in identified) for term in terms)
-    penalty = _penalty(terms, identified, sp)
-    return Design(layout, tuple(terms), penalty, sp, np.hstack(aliases), log_volume), notes
+    smoothing = _smoothing_penalty(terms, identified, sp)
+    design = Design(layout, tuple(terms), smoothing, sp, np.hstack(aliases), log_volume)
+    return _with_own_penalties(design, identified, information), notes
 
 
 def apply_sp_argument(sp: dict[str, float], given: Any) -> dict[str, float]:
@@ -76,14 +78,33 @@ def _log_volume(term: Term, smooth: bool) -> float:
     return float(np.log(np.abs(factor.diagonal())).sum())
 
 
-def _penalty(terms: Sequence[Term], drafts: Mapping[str, Draft], sp: dict[str, float]) -> SmoothingPenalty:
-    """Put each draft's penalties in its term's place."""
+def _with_own_penalties(design: Design, drafts: Mapping[str, Draft], information: Symmetric) -> Design:
+    """Add the penalties that terms supply for themselves."""
+    parts = []
+    for term in design.terms:
+        draft = drafts.get(term.label)
+        if draft is None or draft.penalty is None:
+            continue
+        own_information = information.diagonal()[design.columns(term)]
+        penalty = draft.penalty.placed(design.internal(term).start, design.smoothing.size, own_information)
+        with draft.spec.node.blamed():  # it may refuse the values that were given
+            penalty.parameters_for(np.array([design.sp[name] for name in draft.parameters]))
+        parts.append(OwnPenalty(term.label, draft.parameters, penalty))
+    return replace(design, own_penalties=tuple(parts)) if parts else design
+
+
+def _smoothing_penalty(
+    terms: Sequence[Term], drafts: Mapping[str, Draft], sp: dict[str, float]
+) -> SmoothingPenalty:
+    """Put each draft's penalties in its term's place, unless it has one of its own."""
+    own = {name for draft in drafts.values() if draft.penalty for name in draft.parameters}
+    sp = {name: value for name, value in sp.items() if name not in own}
     spans = [columns for _, columns in Transform(tuple(term.to_public for term in terms)).spans]
     size = spans[-1].stop
     penalised = [
         (drafts[term.label], slice(span.start + term.free, span.stop))
         for term, span in zip(terms, spans, strict=True)
-        if term.label in drafts
+        if term.label in drafts and drafts[term.label].penalty is None
     ]
     blocks = [(d.coordinates.extra, places) for d, places in penalised if d.coordinates.extra is not None]
     width = max((places.stop for _, places in blocks), default=0)

@@ -7,6 +7,7 @@ import numpy as np
 from gamformula.bases import Covariates
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import UnsuitableData
+from gamformula.formula.bars import read_bars
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Call
 from gamformula.formula.terms import Formula
@@ -114,6 +115,7 @@ def lacks_main_effect(
     assert spec.by
     carriers = [[Use(node, "term") for node in term] for term in formula.terms]
     carriers += [other.covariates for other in specs if other.random and not other.by]
+    carriers += [[bar.group] for bar in read_bars(formula) if bar.effects.intercept]
     carriers += [
         [use for use in other.covariates if not isinstance(rows.variables[use.key], Numeric)]
         for other in specs

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import reduce
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,7 @@ from scipy import sparse
 from gamformula.design.by import By
 from gamformula.design.curve import Curve
 from gamformula.design.spec import SmoothSpec
+from gamformula.fit.penalty_sum import TermPenalty
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
 from gamformula.matrix import Matrix
@@ -24,6 +25,9 @@ from gamformula.matrix import Matrix
 # Whether a term is made to average zero over the rows, the intercept taking up the rest. It is approximate
 # if the constraint is on something else: the sum of the smooths that share an id, or a product's margins.
 Centring = Literal["exact", "approximate", "none"]
+
+# The key of a factor that a table of a term adds to its rows, to pick one of each level's public coefficients.
+COEFFICIENT = "coefficient"
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,14 @@ class Parameterisation:
     metric : ndarray, optional
         Maps the columns' coefficients to those whose length measures a function's size, if theirs does not.
     centring : Centring
+    penalty : TermPenalty, optional
+        A penalty of the term's own, on the columns' coefficients. It takes the place of `roots`, and
+        `from_public` must be an integer.
+    public_maps : pair of sparse arrays, optional
+        If `from_public` is an integer but the public coefficients are not the columns' own: the maps from
+        and to them. The penalties are then on the columns' coefficients.
+    coefficient_names : tuple of str, optional
+        By default they are numbered.
     """
 
     from_public: Array | int
@@ -72,6 +84,35 @@ class Parameterisation:
     names: tuple[str, ...] = ()
     metric: Array | None = None
     centring: Centring = "none"
+    penalty: TermPenalty | None = None
+    public_maps: tuple[Any, ...] | None = None
+    coefficient_names: tuple[str, ...] | None = None
+
+    @property
+    def count(self) -> int:
+        """The number of smoothing parameters."""
+        return self.penalty.count if self.penalty else len(self.roots)
+
+
+class ByLevel(NamedTuple):
+    """How a term's coefficients form a table with a row for each level, whose columns have a covariance.
+
+    Attributes
+    ----------
+    name : str
+        What the results call the table.
+    key : str
+        The factor.
+    levels, columns : tuple of str
+    to_public : ndarray
+        Maps one level's internal coefficients to its public ones.
+    """
+
+    name: str
+    key: str
+    levels: tuple[str, ...]
+    columns: tuple[str, ...]
+    to_public: Array
 
 
 class Columns(ABC):
@@ -136,9 +177,12 @@ class PenalisedColumns(Columns):
         Whether it is a random effect of some levels: tests treat it as one, and a plot ranks the levels.
     summed : bool
         Whether a row's value is a sum over many points, so that the row has no one place on the curve.
+    other_names : tuple of str
+        What else a user may call its terms. Several sources can answer to one name.
     """
 
     keys: tuple[str, ...]
+    other_names: tuple[str, ...] = ()
     random: ClassVar[bool] = False
     summed: ClassVar[bool] = False
 
@@ -162,6 +206,11 @@ class PenalisedColumns(Columns):
     @property
     def curve(self) -> Curve | None:
         """The smooth function behind its terms, if there is one."""
+        return None
+
+    @property
+    def by_level(self) -> ByLevel | None:
+        """Its coefficients as a table, if the summary is to give their variances and not a test."""
         return None
 
     @property

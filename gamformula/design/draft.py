@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from gamformula.design.coordinates import Coordinates, diagonalise
 from gamformula.design.layout import Layout
 from gamformula.design.spec import SmoothSpec
 from gamformula.design.terms import Term
+from gamformula.fit.penalty_sum import TermPenalty
 from gamformula.linalg import Array
 
 
@@ -20,7 +22,7 @@ class Draft:
 
     Attributes
     ----------
-    from_public, roots, metric, centring
+    from_public, roots, metric, centring, penalty, public_maps, coefficient_names
         As for `Parameterisation`.
     parameters : tuple of str
         The name of each penalty's smoothing parameter.
@@ -40,6 +42,9 @@ class Draft:
     allowed: Array | None = None
     metric: Array | None = None
     centring: Centring = "none"
+    penalty: TermPenalty | None = None
+    public_maps: tuple[Any, ...] | None = None
+    coefficient_names: tuple[str, ...] | None = None
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -52,19 +57,23 @@ class Draft:
         return replace(found, to_public=self.allowed @ found.to_public)
 
     def term(self) -> Term:
-        to_public = self.coordinates.to_public
+        from_public, to_public = self.from_public, self.coordinates.to_public
         to_columns: Array | int
         if isinstance(to_public, int):
             size = to_columns = to_public
         else:
             size = len(to_public)
             to_columns = self.from_public @ to_public
+        if self.public_maps:
+            from_public, to_public = self.public_maps
+        aliased = np.zeros(size, dtype=bool)
+        aliased[list(self.dropped)] = True
         return Term(
             label=self.label,
             source=self.source,
-            names=tuple(f"{self.label}.{number + 1}" for number in range(size)),
-            aliased=np.isin(np.arange(size), self.dropped),
-            from_public=self.from_public,
+            names=self.coefficient_names or tuple(f"{self.label}.{number + 1}" for number in range(size)),
+            aliased=aliased,
+            from_public=from_public,
             to_columns=to_columns,
             to_public=to_public,
             free=self.coordinates.free,
@@ -106,7 +115,7 @@ def draft_smooths(
             names = tuple(label + suffix for suffix in _suffixes(found))
             if spec.id is not None:
                 names = shared.setdefault(spec.id, names)
-            if len(names) != len(found.roots):
+            if len(names) != found.count:
                 raise spec.node.error("smooths that share an id must have the same number of penalties")
             _record_given(sp, names, spec)
             drafts.append(
@@ -119,6 +128,9 @@ def draft_smooths(
                     names,
                     metric=found.metric,
                     centring=found.centring,
+                    penalty=found.penalty,
+                    public_maps=found.public_maps,
+                    coefficient_names=found.coefficient_names,
                 )
             )
     return drafts, sp
@@ -134,7 +146,7 @@ def _pooled(at: int, specs: Mapping[int, SmoothSpec], moments: Mapping[int, Mome
 
 def _suffixes(found: Parameterisation) -> list[str]:
     """Return what follows a term's label in the names of its smoothing parameters."""
-    count = len(found.roots)
+    count = found.count
     if count <= 1:
         return [""] * count
     return [*found.names, *(str(number + 1) for number in range(len(found.names), count))]

@@ -14,6 +14,8 @@ from gamformula.bases.kernel import MAX_KNOTS, spread_sample
 from gamformula.bases.natural import curve_form, margin_form
 from gamformula.bases.tensor import TensorProduct, as_margin
 from gamformula.data.base import Data
+from gamformula.design.bar_checks import check_independent, check_overlaps, check_width
+from gamformula.design.bars import BarColumns
 from gamformula.design.by import By
 from gamformula.design.cautions import (
     check_has_groups,
@@ -27,11 +29,14 @@ from gamformula.design.columns import PenalisedColumns
 from gamformula.design.functional import FunctionalColumns, summed_columns
 from gamformula.design.grouped import GroupedColumns, check_deviations, without_factors
 from gamformula.design.level_ranges import level_ranges
+from gamformula.design.parametric import ParametricColumns
 from gamformula.design.period import find_period, without_rounding_noise
 from gamformula.design.smooth import RandomColumns, SmoothColumns
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import DataError, FormulaError, Unsuitable, listing, suggest
 from gamformula.formula import arguments
+from gamformula.formula.bars import Bar, read_bars
+from gamformula.formula.coding import code_terms
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Name, format_number
 from gamformula.formula.table import Table
@@ -96,6 +101,7 @@ class Learner:
         self.notes: list[str] = []
         self.remarks: list[str] = []
         self._labels: set[str] = set()
+        self._group_names: set[str] = set()
         for spec in (spec for spec in specs if spec.random and spec.id is not None):
             if any(other.id == spec.id for other in self._curves):
                 raise spec.node.error("a random effect can share an id only with other random effects")
@@ -126,6 +132,34 @@ class Learner:
             return self._with_norm(spec, smooth)
         self.remarks.append(f"{spec.label}: summed over {each} columns")
         return FunctionalColumns(smooth)
+
+    def bars(self, formula: Formula, suffix: str = "") -> list[tuple[Bar, BarColumns]]:
+        """Learn a formula's bar terms. `suffix` marks a linear predictor after the first."""
+        learned = [(bar, self._bar(bar, suffix)) for bar in read_bars(formula)]
+        smooths = [spec for spec in self.specs if spec.node in formula.smooths]
+        self.notes += check_overlaps(learned, formula, smooths, self.rows)
+        return learned
+
+    def _bar(self, bar: Bar, suffix: str) -> BarColumns:
+        coded = [term.marked(suffix) for term in code_terms(bar.effects, self.rows.variables)]
+        check_width(bar, coded)
+        effects = ParametricColumns.learn(coded, self.rows, self.data.sum)
+        check_independent(bar, effects)
+        self.notes += bar.effects.notes
+
+        name, copy = bar.grouping.name, 0
+        while name in self._group_names:
+            copy += 1
+            name = f"{bar.grouping.name}.{copy}"
+        self._group_names.add(name)
+        return BarColumns(
+            labels=(bar.label + suffix,),
+            name=name,
+            key=bar.group.key,
+            levels=self._levels(bar.group),
+            effects=effects,
+            other_names=tuple(bar.other_names(suffix)),
+        )
 
     def _with_norm(self, spec: SmoothSpec, smooth: SmoothColumns) -> SmoothColumns:
         """Scale a kernel's penalty by a sample of very many points on a line, which includes both ends."""

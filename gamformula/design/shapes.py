@@ -45,7 +45,7 @@ def with_shapes(design: Design, specs: Mapping[int, SmoothSpec]) -> Design:
                 )
             blocks.append(np.zeros((len(rows), width)))
             blocks[-1][:, design.internal(term)] = rows
-    return replace(design, penalty=replace(design.penalty, cone=np.vstack(blocks))) if blocks else design
+    return replace(design, smoothing=replace(design.smoothing, cone=np.vstack(blocks))) if blocks else design
 
 
 def _spline(curve: Curve | None, spec: SmoothSpec, order: int) -> tuple[Piecewise, int]:

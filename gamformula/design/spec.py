@@ -12,7 +12,7 @@ from gamformula.errors import listing, suggest
 from gamformula.formula import arguments
 from gamformula.formula.roles import Role
 from gamformula.formula.rows import Use
-from gamformula.formula.syntax import Call, Literal
+from gamformula.formula.syntax import Call, Literal, Name, Unary
 
 _TENSORS = ("te", "ti", "t2")
 
@@ -93,6 +93,12 @@ class SmoothSpec:
         """R's name for the term, before any level of `by`."""
         by = f":{self.by.node.label}" if self.by else ""
         return f"{self.function}({','.join(use.node.label for use in self.covariates)}){by}"
+
+
+def bar_spec(node: Unary) -> SmoothSpec:
+    """Return the specification of a bar term, which has no basis and none of a smooth's settings."""
+    place = (node.source, node.start, node.end)
+    return SmoothSpec(Call(*place, Name(*place, ""), (node.operand,), (None,)), (), None, None, None, False)
 
 
 def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:

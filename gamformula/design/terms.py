@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from gamformula.design.columns import Centring
+from gamformula.design.columns import ByLevel, Centring
 from gamformula.design.layout import Layout
+from gamformula.fit.penalty import Penalty
+from gamformula.fit.penalty_sum import PenaltySum, TermPenalty
 from gamformula.fit.smoothing_penalty import SmoothingPenalty
 from gamformula.linalg import Array
 from gamformula.matrix import Transform
@@ -30,7 +33,8 @@ class Term:
     aliased : ndarray of bool
         The public coefficients that could not be estimated.
     from_public, to_columns, to_public : ndarray or int
-        Maps from public to columns, from internal to columns, and from internal to public.
+        Maps from public to columns, from internal to columns, and from internal to public. If
+        `to_columns` is an integer, the other two can be sparse arrays.
     free : int
         How many internal coefficients, at the start, are unpenalised.
     centring : Centring
@@ -48,6 +52,14 @@ class Term:
     centring: Centring = "none"
 
 
+class OwnPenalty(NamedTuple):
+    """The penalty that a term supplies for itself, and the names of its smoothing parameters."""
+
+    label: str
+    parameters: tuple[str, ...]
+    penalty: TermPenalty
+
+
 @dataclass(frozen=True)
 class Design:
     """Everything about a model that does not depend on the response.
@@ -57,7 +69,8 @@ class Design:
     layout : Layout
     terms : tuple of Term
         In the order of the layout's columns.
-    penalty : SmoothingPenalty
+    smoothing : SmoothingPenalty
+        The penalty of all the terms that have none of their own.
     sp : dict
         Each smoothing parameter by name: its given value, or NaN if it is estimated.
     aliases : ndarray, shape (columns, dropped)
@@ -68,15 +81,43 @@ class Design:
         prior is on the public ones.
     sp_unit : float
         What multiplies the estimated smoothing parameters to put them on mgcv's scale, as `sp` is.
+    own_penalties : tuple of OwnPenalty
     """
 
     layout: Layout
     terms: tuple[Term, ...]
-    penalty: SmoothingPenalty
+    smoothing: SmoothingPenalty
     sp: dict[str, float]
     aliases: Array
     log_volume: float
     sp_unit: float = 1.0
+    own_penalties: tuple[OwnPenalty, ...] = ()
+
+    @cached_property
+    def estimated(self) -> list[str]:
+        """The names of the smoothing parameters that are estimated, in the order of the penalty's."""
+        return [name for name, value in self.sp.items() if np.isnan(value)]
+
+    @cached_property
+    def shared_parameters(self) -> list[str]:
+        """Those of them that belong to `smoothing`."""
+        own = {name for part in self.own_penalties for name in part.parameters}
+        return [name for name in self.estimated if name not in own]
+
+    @cached_property
+    def penalty(self) -> Penalty:
+        """The whole of the model's penalty."""
+        if not self.own_penalties:
+            return self.smoothing
+        names, held = list(self.shared_parameters), [np.full(self.smoothing.count, np.nan)]
+        for _, parameters, penalty in self.own_penalties:
+            names += parameters
+            held.append(
+                penalty.parameters_for(np.array([self.sp[name] for name in parameters]) / self.sp_unit)
+            )
+        free = np.array([names.index(name) for name in self.estimated], dtype=np.intp)
+        parts = (self.smoothing, *(part.penalty for part in self.own_penalties))
+        return PenaltySum(parts, np.concatenate(held), free)
 
     @cached_property
     def to_columns(self) -> Transform:
@@ -116,6 +157,16 @@ class Design:
         smooths = (term for term in self.terms if term.source in self.layout.penalised)
         return sorted(smooths, key=lambda term: term.source)
 
+    @cached_property
+    def by_level(self) -> dict[Term, ByLevel]:
+        """Those of the `smooths` that are bar terms, with their coefficients as tables."""
+        tables = {term: self.layout.penalised[term.source].by_level for term in self.smooths}
+        return {term: table for term, table in tables.items() if table}
+
+    def own_penalty(self, label: str) -> OwnPenalty | None:
+        """Return the penalty that a term supplies for itself, if it does."""
+        return next((part for part in self.own_penalties if part.label == label), None)
+
     def is_random(self, term: Term) -> bool:
         """Whether one of the `smooths` is a random effect of some levels."""
         return self.layout.penalised[term.source].random
@@ -140,5 +191,7 @@ class Design:
 
 
 def as_array(block: Array | int) -> Array:
-    """Spell out a map that may be given as the size of an identity."""
-    return np.eye(block) if isinstance(block, int) else block
+    """Spell out a map that may be sparse, or given as the size of an identity."""
+    if isinstance(block, int):
+        return np.eye(block)
+    return block if isinstance(block, np.ndarray) else block.toarray()

@@ -17,6 +17,7 @@ import scipy
 from gamformula.fit import newton, pirls
 from gamformula.fit.criteria import Criterion
 from gamformula.fit.line import Line
+from gamformula.fit.penalty import Penalty
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.solution import Solution
 from gamformula.fit.surrogate import Surrogate
@@ -60,7 +61,8 @@ def other_basins(surrogate: Surrogate, x: Array, ranges: Ranges, exact: bool) ->
     count, solution = len(ranges.lower), surrogate.solve(x)
     log_sp, parameters = x[:count], x[count:]
     lower, upper = np.append(ranges.lower, parameters), np.append(ranges.upper, parameters)
-    seen, blind_tries = [_shrinkage(solution)], _BLIND_TRIES
+    penalty = surrogate.criterion.penalty
+    seen, blind_tries = [_shrinkage(penalty, solution)], _BLIND_TRIES
     slack = -1e-4 if exact else _PROMISING / 3
     value_here = cache(lambda: surrogate(x).value)
     for restart in _restarts(surrogate, solution, log_sp, ranges):
@@ -78,7 +80,7 @@ def other_basins(surrogate: Surrogate, x: Array, ranges: Ranges, exact: bool) ->
                 yield start
         elif value < bar and not _interpolates(surrogate, found[:count], ranges):
             try:
-                shrinkage = _shrinkage(surrogate.solve(found))
+                shrinkage = _shrinkage(penalty, surrogate.solve(found))
             except NotPositiveDefinite:  # Newton's last step is taken on trust
                 continue
             if min(np.abs(shrinkage - other).max() for other in seen) > 0.02:
@@ -113,17 +115,26 @@ def _interpolates(surrogate: Surrogate, log_sp: Array, ranges: Ranges) -> bool:
     return bool(has_few_rows(criterion) and vanished.any() and criterion.penalty.leaves_free(vanished))
 
 
-def _shrinkage(solution: Solution) -> Array:
-    """Return the degrees of freedom that each penalty removes. Unlike its parameter, that levels off."""
-    return solution.total_penalty.derivative_traces(solution.inverse)[0]
+def _shrinkage(penalty: Penalty, solution: Solution) -> Array:
+    """Return the degrees of freedom that each penalty removes. Unlike its parameter, that levels off.
+
+    For a parameter of another kind it is the slope of log|H| − log|S|₊, without its arbitrary sign.
+    """
+    total_penalty = solution.total_penalty
+    removed = total_penalty.derivative_traces(solution.inverse)[0]
+    if penalty.logarithmic.all():
+        return removed
+    return np.where(penalty.logarithmic, removed, np.abs(removed - total_penalty.log_determinant().gradient))
 
 
 def _restarts(surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: Ranges) -> Iterator[_Restart]:
+    penalty = surrogate.criterion.penalty
+    yield from map(_Restart, penalty.restarts(log_sp))
     yield from _each_alone(surrogate, solution, log_sp, ranges)
     # With few rows, overlapping terms have several optima of much the same support, and the far ones are
     # often wild between the rows. So a regular optimum, which is the one that mgcv reaches, is left only for
     # a clearly better one. With many rows every start must lead to the same fit, and the margin vanishes.
-    stranded = np.abs(log_sp - ranges.middle) > _STRANDED
+    stranded = penalty.logarithmic & (np.abs(log_sp - ranges.middle) > _STRANDED)
     margin = 0.0 if stranded.any() else _CLEAR_WIN * min(_FEW_ROWS / surrogate.criterion.totals.rows, 1)
     for start in _several_at_once(surrogate, log_sp, ranges, stranded):
         yield _Restart(start, margin)
@@ -132,10 +143,12 @@ def _restarts(surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: R
 def _several_at_once(surrogate: Surrogate, log_sp: Array, ranges: Ranges, stranded: Array) -> Iterator[Array]:
     """Move penalties that can stand in for each other: those of one term, or of terms that overlap."""
     penalty = surrogate.criterion.penalty
-    if len(log_sp) < 2 or (penalty.size > _WIDEST_SCAN and not stranded.any()):
+    movable = penalty.logarithmic
+    if movable.sum() < 2 or (penalty.size > _WIDEST_SCAN and not stranded.any()):
         return
-    overlapping = _coupling(surrogate, ranges.middle - _FAINT) & ~penalty.same_term
-    coupled = (overlapping | penalty.same_term) & ~np.eye(len(log_sp), dtype=bool)
+    faint = np.where(movable, ranges.middle - _FAINT, log_sp)
+    overlapping = _coupling(surrogate, faint) & ~penalty.same_term & movable & movable[:, None]
+    coupled = (overlapping | penalty.same_term) & movable & ~np.eye(len(log_sp), dtype=bool)
     suspect = overlapping.any(axis=1) | (stranded & coupled.any(axis=1))
     if not suspect.any():
         return
@@ -155,8 +168,8 @@ def _each_alone(
     surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: Ranges
 ) -> Iterator[_Restart]:
     """Vary each parameter over its range with the others held, and yield the other dips."""
-    for j, here in enumerate(log_sp):
-        own = np.arange(len(log_sp)) == j
+    for j in np.flatnonzero(surrogate.criterion.penalty.logarithmic).tolist():
+        here, own = log_sp[j], np.arange(len(log_sp)) == j
         part = solution.total_penalty.multiple(j, _WIDEST_SCAN)
         if part is None or (part.places >= solution.hessian.dense_size).any():  # no cheap scan exists
             if here > ranges.middle[j] + _STRANDED:

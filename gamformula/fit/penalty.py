@@ -10,6 +10,7 @@ kind: S(ρ) can be any smooth function whose null space stays fixed, such as the
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,20 @@ from gamformula.fit.ranges import Ranges
 from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array
 from gamformula.matrix import PenaltyMatrix, Symmetric
+
+
+class Components(NamedTuple):
+    """How the variance components move with a penalty's parameters. There is one for each parameter.
+
+    Attributes
+    ----------
+    jacobian : ndarray
+        A row for each: the gradient of log(variance / φ) or, for a correlation r, of log((1 + r) / (1 − r)).
+    are_variances : ndarray of bool
+    """
+
+    jacobian: Array
+    are_variances: Array
 
 
 class Penalty(ABC):
@@ -54,7 +69,24 @@ class Penalty(ABC):
     def ranges(self, information: Symmetric) -> Ranges:
         """Return the values between which each parameter makes a difference, given XᵀWX."""
 
+    def smoothing_parameters(self, log_sp: Array) -> Array:
+        """Return the positive numbers, one for each parameter, that a fit reports as `sp`."""
+        return np.exp(log_sp)
+
+    def components(self, log_sp: Array) -> Components:
+        """Return the derivatives of the variance components."""
+        return Components(-np.eye(self.count), np.ones(self.count, dtype=bool))
+
     # The rest serves the scan for other optima.
+
+    @property
+    def logarithmic(self) -> Array:
+        """Whether each parameter is the log of a multiplier of some part of S. The scan moves only those."""
+        return np.ones(self.count, dtype=bool)
+
+    def restarts(self, log_sp: Array) -> Iterator[Array]:
+        """Yield points from which the other parameters might reach a better optimum."""
+        yield from ()
 
     @property
     def same_term(self) -> Array:
@@ -108,6 +140,10 @@ class TotalPenalty(ABC):
     def trace(self, matrix: Symmetric) -> float:
         """Return tr(AS)."""
         return matrix.penalty_diagonal(self.matrix).sum()
+
+    def prior_covariance(self, kept: Array) -> PenaltyMatrix:
+        """Return S⁻ for the marked coefficients, which are whole terms, and zero for the others."""
+        return self.matrix.masked(kept).pseudo_inverse()
 
     @abstractmethod
     def root(self, term: slice) -> Array:

@@ -58,6 +58,10 @@ class CodedTerm:
     def categorical(self) -> bool:
         return bool(self.parts) and all(part.contrast != "numeric" for part in self.parts)
 
+    def marked(self, suffix: str) -> "CodedTerm":
+        """Mark it as R does a term of a later linear predictor: ``(Intercept).1``."""
+        return CodedTerm(self.label + suffix, self.parts, tuple(name + suffix for name in self.names))
+
     def cells(self, rows: Rows) -> Array:
         """Return the number of each row's combination of levels, with the first factor varying fastest."""
         cells, stride = np.zeros(len(rows), dtype=np.intp), 1

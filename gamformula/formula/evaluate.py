@@ -11,9 +11,10 @@ import pandas as pd
 from gamformula.errors import Unsuitable, listing, suggest
 from gamformula.formula.arguments import AbsentLevel, State, is_column
 from gamformula.formula.functions import FUNCTIONS, NAMED_CONSTANTS, Function
+from gamformula.formula.groups import as_groups, combined_groups
 from gamformula.formula.operators import apply_binary, apply_unary
 from gamformula.formula.precision import EXACT_BELOW, is_narrow, widened
-from gamformula.formula.syntax import Call, Chain, Literal, Name, Node, Unary
+from gamformula.formula.syntax import Call, Chain, Grouping, Literal, Name, Node, Unary
 from gamformula.formula.table import Table
 from gamformula.formula.terms import SMOOTH_FUNCTIONS
 from gamformula.formula.values import Column, Numeric, Value
@@ -71,8 +72,19 @@ class Evaluator:
                         state = self.states.setdefault(node.label, {})
                         value = self._apply(apply_binary, symbol, value, other, state)
                 return value
+            case Grouping():
+                return self._groups(node)
         assert isinstance(node, Call)
         return self._call(node)
+
+    def _groups(self, node: Grouping) -> Value:
+        factors = []
+        for part in node.factors:
+            value = self.evaluate(part)
+            with part.blamed(self.index):
+                factors.append(as_groups(value, part.label))
+        with node.blamed(self.index):
+            return combined_groups(factors, self.states.setdefault(node.label, {}))
 
     def _look_up(self, node: Name) -> Value:
         if node.name in self.columns:

@@ -18,10 +18,11 @@ _TOKEN = re.compile(
     |(?P<symbol>%in%|%/%|%%|\*\*|[<>=!]=|&&|\|\||[-+*/:^<>=!&|~,()\[\]])""",
     re.VERBOSE | re.DOTALL,
 )
-_SPELLINGS = {"**": "^", "&&": "&", "||": "|"}
+_SPELLINGS = {"**": "^", "&&": "&"}
 _NOT, _SIGN, _POWER = 3, 9, 10
 _PRECEDENCE = {
     "|": 1,
+    "||": 1,
     "&": 2,
     **dict.fromkeys(("<", ">", "<=", ">=", "==", "!="), 4),
     **dict.fromkeys("+-", 5),
@@ -56,6 +57,7 @@ def parse_formula(source: str) -> tuple[Node | None, Node]:
     parser = _Parser(source)
     left = None if parser.next.kind == "~" else parser.expression()
     parser.expect("~", "a formula needs '~' after the response, as in y ~ s(x)")
+    parser.among_terms = True
     right = parser.expression()
     parser.expect("end", "expected an operator such as '+'")
     return left, right
@@ -82,6 +84,7 @@ class _Parser:
         self.source = source
         self.tokens = _tokenize(source)[::-1]
         self.nesting = 0
+        self.among_terms = False  # elsewhere an expression is computed, and || is a spelling of |
 
     @property
     def next(self) -> _Token:
@@ -108,7 +111,8 @@ class _Parser:
         while (level := _PRECEDENCE.get(self.next.kind, -1)) >= weakest:
             operands, operators = [node], []
             while _PRECEDENCE.get(self.next.kind) == level:
-                operators.append(self.tokens.pop().kind)
+                operator = self.tokens.pop().kind
+                operators.append(operator if self.among_terms else operator.replace("||", "|"))
                 operands.append(self.expression(level if level == _POWER else level + 1))
             node = Chain(self.source, node.start, operands[-1].end, tuple(operands), tuple(operators))
             if level == _PRECEDENCE["<"] and len(operators) > 1:
@@ -160,6 +164,7 @@ class _Parser:
         arguments: list[Node] = []
         keywords: list[Name | None] = []
         seen = set()
+        among_terms, self.among_terms = self.among_terms, False
         while self.next.kind not in (")", "]", "end"):
             node, keyword = self.expression(), None
             if self.next.kind == "=" and isinstance(node, Name):
@@ -173,5 +178,6 @@ class _Parser:
             if self.next.kind != ",":
                 break
             self.tokens.pop()
+        self.among_terms = among_terms
         end = self.close(opening).end
         return Call(self.source, function.start, end, function, tuple(arguments), tuple(keywords))

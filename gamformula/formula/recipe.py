@@ -25,7 +25,7 @@ from gamformula.formula.reading import (
     usable_rows,
     with_trials,
 )
-from gamformula.formula.roles import cast
+from gamformula.formula.roles import RANDOM_ROLES, cast
 from gamformula.formula.rows import NewRows, Rows, Use
 from gamformula.formula.syntax import Name, Node
 from gamformula.formula.table import Table
@@ -225,7 +225,7 @@ class Recipe:
                 return _of_width(numbers, self.widths.get(use.key, 1), or_one=use.role != "term")
             levels = self.levels[use.key]
             factor = self.conventions.to_match(as_factor(column), levels)
-            if notes is None or use.role not in ("group", "random"):
+            if notes is None or use.role not in RANDOM_ROLES:
                 return conform(factor, list(levels))
         known = factor.recode(levels)
         if known.missing.any():

@@ -20,7 +20,9 @@ from gamformula.formula.values import Column, Factor, Numeric, as_factor, as_num
 # random:  one of several variables in a random effect
 # group:   the only variable in a random effect; whole numbers are levels
 # region:  the factor of a Markov random field; like a group, but its levels are all known
-Role = Literal["term", "number", "by", "random", "group", "region"]
+# grouping: what follows a bar, which is always a factor
+Role = Literal["term", "number", "by", "random", "group", "region", "grouping"]
+RANDOM_ROLES = ("random", "group", "grouping")  # in these, a factor's unseen level is a new group
 
 MOST_CODES = 20
 _INVISIBLE = re.compile(

@@ -167,3 +167,22 @@ class Chain(Node):
     def _print(self) -> str:
         joints = ["", *(op if op in _UNSPACED else f" {op} " for op in self.operators)]
         return "".join(joint + node.label for joint, node in zip(joints, self.operands, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping(Node):
+    """The groups of a bar term: the combinations of some expressions' values, each read as a factor."""
+
+    factors: tuple[Node, ...]
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return self.factors
+
+    @property
+    def name(self) -> str:
+        """The label, without backticks."""
+        return ":".join(node.name if isinstance(node, Name) else node.label for node in self.factors)
+
+    def _print(self) -> str:
+        return ":".join(node.label for node in self.factors)

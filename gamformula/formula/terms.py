@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.syntax import Call, Chain, Literal, Name, Node, Unary
@@ -26,6 +27,8 @@ class Formula:
     terms : tuple of tuple of Node
         The parametric terms, lowest order first. Each is the variables that it multiplies.
     smooths : tuple of Call
+    bars : tuple of Unary
+        lme4's terms, each with its parentheses.
     offsets : tuple of Call
     removed : tuple of Node
         Variables that the formula names only to remove them.
@@ -38,6 +41,7 @@ class Formula:
     intercept: bool
     terms: tuple[tuple[Node, ...], ...]
     smooths: tuple[Call, ...]
+    bars: tuple[Unary, ...]
     offsets: tuple[Call, ...]
     removed: tuple[Node, ...]
     notes: tuple[str, ...]
@@ -48,10 +52,13 @@ def term_label(term: Sequence[Node]) -> str:
     return ":".join(node.label for node in term)
 
 
-def expand_formula(source: str, columns: Iterable[str], earlier: Node | None = None) -> Formula:
+def expand_formula(
+    source: str, columns: Iterable[str], earlier: Node | None = None, bars: bool = False
+) -> Formula:
     """Parse and expand a formula. `columns` gives the meaning of ``.``.
 
-    A formula after the first in a list has no left side, and takes the `earlier` response.
+    A formula after the first in a list has no left side, and takes the `earlier` response. Bar terms
+    are refused, unless the caller fits `bars`.
     """
     left, right = parse_formula(source)
     if left and earlier:
@@ -61,10 +68,23 @@ def expand_formula(source: str, columns: Iterable[str], earlier: Node | None = N
     if (response := left or earlier) is None:
         raise right.error("the formula needs a response before '~'")
     in_response = {node.name for node in response.walk() if isinstance(node, Name)}
-    expansion = _Expansion([column for column in columns if column not in in_response])
+    text = f"{left.label} ~ {right.label}" if left else f"~{right.label}"
+    formula = expand_terms(right, response, [column for column in columns if column not in in_response], text)
+    if formula.bars and not bars:
+        raise formula.bars[0].error(
+            f"a random effect needs gf.gam, which also fits mixed models with no smooth. Write "
+            f"gf.gam({text!r}, data), with any family as the third argument."
+        )
+    return formula
+
+
+def expand_terms(right: Node, response: Node, dot: list[str], text: str) -> Formula:
+    """Expand the right side of a formula, in which ``.`` stands for the columns in `dot`."""
+    expansion = _Expansion(dot)
     masks = sorted(expansion.expand(right), key=int.bit_count)
     terms, used = [], 0
     smooths: list[Call] = []
+    bars: list[Unary] = []
     offsets: list[Call] = []
     for mask in masks:
         used |= mask
@@ -72,7 +92,11 @@ def expand_formula(source: str, columns: Iterable[str], earlier: Node | None = N
         if term[0].label == response.label and len(term) == 1:
             raise term[0].error("the response cannot also be a predictor")
         special = next((node for node in term if _is_smooth(node) or _is_offset(node)), None)
-        if not isinstance(special, Call):
+        if bar := next(filter(_is_bar, term), None):
+            if len(term) > 1:
+                raise bar.error("a bar term cannot be part of an interaction. Write (x | g) or (1 | a:b).")
+            bars.append(bar)
+        elif not isinstance(special, Call):
             terms.append(term)
         elif len(term) > 1:
             raise special.error(_IN_INTERACTION[_is_offset(special)])
@@ -81,13 +105,13 @@ def expand_formula(source: str, columns: Iterable[str], earlier: Node | None = N
     removed = tuple(node for at, node in enumerate(expansion.variables) if not used >> at & 1)
     if lost := next(filter(_is_offset, removed), None):
         raise lost.error("an offset cannot be removed. To subtract it, write + offset(-x).")
-    text = f"{left.label} ~ {right.label}" if left else f"~{right.label}"
     return Formula(
         text,
         response,
         expansion.intercept,
         tuple(terms),
         tuple(smooths),
+        tuple(bars),
         tuple(offsets),
         removed,
         tuple(expansion.notes),
@@ -103,6 +127,11 @@ _IN_INTERACTION = {
 
 def _is_smooth(node: Node) -> bool:
     return isinstance(node, Call) and node.function.name in SMOOTH_FUNCTIONS
+
+
+def _is_bar(node: Node) -> TypeGuard[Unary]:
+    inside = node.operand if isinstance(node, Unary) and node.operator == "(" else None
+    return isinstance(inside, Chain) and inside.operators[0] in ("|", "||")
 
 
 def _is_offset(node: Node) -> bool:
@@ -138,6 +167,8 @@ class _Expansion:
                 return {self.mask(Name(node.source, node.start, node.end, name)): None for name in self.dot}
             case Name() | Call():
                 return {self.mask(node): None}
+            case Unary() if _is_bar(node):
+                return {self.mask(node): None}
             case Literal(value=float(value)) if value in (0, 1):
                 self.intercept = bool(value) == adding
                 return {}
@@ -152,8 +183,8 @@ class _Expansion:
                 return self.power(node, adding)
             case Chain() if set(node.operators) <= {"*", "/", ":", "%in%"}:
                 return self.product(node, adding)
-            case Chain(operators=("|", *_)):
-                raise node.error(_mixed_model_advice(node))
+            case Chain(operators=("|" | "||", *_)):
+                raise node.error(_missing_parentheses(node))
             case Literal(value=str(text)):
                 raise node.error(f"a string cannot be a term. For a column, write `{text}` in backticks.")
             case Literal():
@@ -236,8 +267,13 @@ def _check_count(count: int, node: Node) -> None:
         raise node.error(f"this expands to {count:,} terms or more; the limit is {MAX_TERMS:,}")
 
 
-def _mixed_model_advice(node: Chain) -> str:
-    slope, group = node.operands[0], node.operands[-1].label
-    advice = f'write a random intercept as s({group}, bs="re")'
-    slopes = [part.label for part in slope.walk() if isinstance(part, Name)]
-    return advice + (f', and a random slope as s({slopes[-1]}, {group}, bs="re")' if slopes else "")
+def _missing_parentheses(node: Chain) -> str:
+    """Say how to enclose a bar, which otherwise takes in the whole of each side."""
+    before, after = node.operands[0], node.operands[-1]
+    left = before.operands[-1] if _is_sum(before) else before
+    right = after.operands[0] if _is_sum(after) else after
+    return f"a bar term needs parentheses, as in y ~ x + ({left.label} {node.operators[0]} {right.label})"
+
+
+def _is_sum(node: Node) -> TypeGuard[Chain]:
+    return isinstance(node, Chain) and node.operators[0] in "+-"

@@ -13,7 +13,7 @@ import pandas as pd
 from gamformula.errors import DataError, FormulaError, listing, suggest
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Use
-from gamformula.formula.syntax import Call, Name, Node
+from gamformula.formula.syntax import Call, Grouping, Name, Node
 from gamformula.formula.table import Table
 from gamformula.formula.times import as_durations, as_times
 from gamformula.formula.values import Column, Factor, Numeric
@@ -57,10 +57,10 @@ class Covariate:
 
     @classmethod
     def factor(cls, node: Node, levels: tuple[str, ...]) -> "Covariate":
-        inner = node
-        if isinstance(node, Call) and node.function.name in _KEEP_LEVELS and node.positional:
-            relabelled = len(node.positional) > 2 or any(key.name == "labels" for key in node.named)
-            inner = node if relabelled else node.positional[0]
+        inner = node.factors[0] if isinstance(node, Grouping) and len(node.factors) == 1 else node
+        if isinstance(inner, Call) and inner.function.name in _KEEP_LEVELS and inner.positional:
+            relabelled = len(inner.positional) > 2 or any(key.name == "labels" for key in inner.named)
+            inner = node if relabelled else inner.positional[0]
         name = inner.name if isinstance(inner, Name) else node.label
         return cls(node, _unreserved(name), np.arange(len(levels)), levels)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.data.base import Chunk, Data
-from gamformula.design.columns import PenalisedColumns
+from gamformula.design.columns import COEFFICIENT, PenalisedColumns
 from gamformula.design.curve import Curve
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
@@ -45,6 +45,8 @@ class TermFunction:
         For a smooth with a curve for each level: that factor's other spellings in the model, with its own key.
     parametric : bool
         Whether it is one of its predictor's parametric terms.
+    coefficients : tuple of str
+        For a bar term, the names of a level's coefficients. If there are several, the first covariate picks one.
     curve, random, summed
         As for `PenalisedColumns`.
     """
@@ -62,6 +64,7 @@ class TermFunction:
     curve: Curve | None = None
     random: bool = False
     summed: bool = False
+    coefficients: tuple[str, ...] = ()
 
     @property
     def linked_only(self) -> bool:
@@ -102,6 +105,9 @@ class TermFunction:
         evaluator = _Substituting(given, pd.RangeIndex(len(x)), self.recipe.env, self.recipe.states)
         variables = {key: evaluator.evaluate(self.recipe.uses[key].node) for key in self.keys}
         variables |= {key: Numeric(np.ones(len(x))) for key in self.held}
+        if self.coefficients:
+            picked = x[:, 0] if len(self.coefficients) > 1 else np.zeros(len(x))
+            variables[COEFFICIENT] = Factor(picked.astype(np.intp), self.coefficients)
         for spelling, key in self.groups.items():
             factor = variables[key]
             assert isinstance(factor, Factor)
@@ -170,6 +176,10 @@ def _penalised_function(
     keys = [key for key in source.keys if key not in held]
     extents = curve.extents() if curve else {}
     covariates = [_axis(key, recipe, extents) for key in keys]
+    coefficients = source.by_level.columns if source.by_level else ()
+    if len(coefficients) > 1:
+        name = COEFFICIENT + "_" * (covariates[0].name == COEFFICIENT)
+        covariates.insert(0, Covariate.factor(Name(name, 0, len(name), name), coefficients))
     label = labels[0]
     if by and by.levels:
         codes = np.array([source.labels.index(own) + by.skipped for own in labels])
@@ -194,6 +204,7 @@ def _penalised_function(
         curve=curve,
         random=source.random,
         summed=source.summed,
+        coefficients=coefficients,
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gamformula.design.terms import Design, Term
 from gamformula.formula.recipe import Recipe
+from gamformula.formula.roles import RANDOM_ROLES
 from gamformula.formula.rows import Rows
 from gamformula.formula.values import Factor
 from gamformula.inference.posterior import Posterior
@@ -45,7 +46,7 @@ class GroupEffect:
 def grouping_keys(design: Design, recipe: Recipe, term: Term) -> list[str]:
     """Return the factors whose levels a term treats as random."""
     needs = design.layout.needs({term.label})
-    return [key for key in needs if key in recipe.levels and recipe.uses[key].role in ("group", "random")]
+    return [key for key in needs if key in recipe.levels and recipe.uses[key].role in RANDOM_ROLES]
 
 
 def slope_keys(design: Design, recipe: Recipe) -> list[str]:
@@ -146,6 +147,6 @@ def _prior(design: Design, posterior: Posterior, term: Term) -> Symmetric:
     """Return the prior covariance of a term's penalised part, in the layout's columns."""
     own = np.zeros(design.penalty.size, dtype=bool)
     own[design.internal(term)] = True
-    variances = posterior.total_penalty.matrix.masked(own).pseudo_inverse()
+    variances = posterior.total_penalty.prior_covariance(own)
     nothing = posterior.information.masked(np.zeros_like(own))
     return design.to_columns.congruent(nothing.plus(variances) * posterior.scale)

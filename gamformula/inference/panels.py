@@ -31,7 +31,7 @@ class Panel:
     ----------
     name : str
         The term, and for a slice where it was taken.
-    kind : {"curves", "points", "surface", "quantiles"}
+    kind : {"curves", "points", "surface", "quantiles", "caterpillar"}
     term : TermFunction
     axes, groups : tuple of Covariate
         What runs along the axes, and the factors that tell curves or points apart.
@@ -45,7 +45,7 @@ class Panel:
     """
 
     name: str
-    kind: Literal["curves", "points", "surface", "quantiles"]
+    kind: Literal["curves", "points", "surface", "quantiles", "caterpillar"]
     term: TermFunction
     axes: tuple[Covariate, ...]
     groups: tuple[Covariate, ...]
@@ -59,6 +59,8 @@ def term_panels(estimator: Estimator, term: TermFunction, rows: Rows | None, too
     """Lay a term out in one panel or, if it is a surface with further covariates, in a panel per slice."""
     if term.linked_only:
         estimator = replace(estimator, links=None)
+    if term.coefficients:
+        return list(_caterpillars(estimator, term))
     if term.random:
         return [_quantiles(estimator, term)]
     factors = tuple(term.covariates[at] for at in term.factors)
@@ -94,9 +96,22 @@ def _quantiles(estimator: Estimator, term: TermFunction) -> Panel:
     table = estimator.table(term, grid(term.covariates))
     if len(term.factors) > 1 and table["estimate"].any():  # a combination with no rows is exactly zero
         table = table[table["estimate"] != 0]
+    return Panel(term.label, "quantiles", term, (), (), _ranked(table))
+
+
+def _caterpillars(estimator: Estimator, term: TermFunction) -> Iterator[Panel]:
+    """Rank a bar term's levels by each of their coefficients."""
+    count = len(term.coefficients)
+    table = estimator.table(term, grid(term.covariates))
+    for at, coefficient in enumerate(term.coefficients):
+        name, note = (f"{term.label}, {coefficient}", coefficient) if count > 1 else (term.label, "")
+        yield Panel(name, "caterpillar", term, term.covariates[-1:], (), _ranked(table.iloc[at::count]), note)
+
+
+def _ranked(table: pd.DataFrame) -> pd.DataFrame:
     table = table.sort_values("estimate", ignore_index=True)
     table["quantile"] = special.ndtri((np.arange(len(table)) + 0.5) / len(table))
-    return Panel(term.label, "quantiles", term, (), (), table)
+    return table
 
 
 def _thinned(term: TermFunction, most: int) -> tuple[tuple[Covariate, ...], str]:

@@ -50,9 +50,11 @@ def term_table(posterior: Posterior, design: Design, residual_df: float) -> pd.D
 
 
 def smooth_table(posterior: Posterior, design: Design, residual_df: float) -> pd.DataFrame:
-    """Tabulate each smooth's degrees of freedom and test."""
+    """Tabulate each smooth's degrees of freedom and test. Bar terms have their variances instead."""
     rows = {}
     for term in design.smooths:
+        if term in design.by_level:
+            continue
         test = smooth_test(posterior, design, term, residual_df)
         edf = posterior.edf[design.internal(term)].sum()
         rows[term.label] = (edf, test.df, shown_statistic(test, residual_df), test.p_value)

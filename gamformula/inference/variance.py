@@ -1,13 +1,20 @@
 """Smoothing parameters as variance components: each is the scale over the variance of its term's prior."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 import pandas as pd
 
 from gamformula.design.terms import Design
+from gamformula.fit.covariance_penalty import covariance_entries
 from gamformula.fit.criteria import Laplace
 from gamformula.fit.iterate import Iterate
+from gamformula.inference.bar_terms import GroupCovariance, group_covariances
 from gamformula.inference.posterior import Posterior
+from gamformula.inference.tables import table
 from gamformula.linalg import Array
+
+Interval = tuple[float, ...]  # an estimate and its two ends
 
 _FLAT = 1e-10  # less curvature than this is rounding error
 
@@ -20,6 +27,7 @@ def likelihood_uncertainty(best: Iterate, hessian: Array) -> tuple[float, Array]
 
     With penalised deviance D and saturated log-likelihood l, that curvature is c = D / 2φ - d²l / d(log φ)²,
     and the function's gradient is ∇D / 2φc. A component's log standard deviation is (log φ - log λ) / 2.
+    For a correlation the standard error is that of Fisher's z, which does not involve the scale.
     """
     criterion = best.surrogate.criterion
     assert isinstance(criterion, Laplace)
@@ -32,10 +40,12 @@ def likelihood_uncertainty(best: Iterate, hessian: Array) -> tuple[float, Array]
         curvature = misfit.value / (2 * scale) - saturated_curvature
         log_scale_gradient = misfit.gradient / (2 * scale * curvature)
         noise_variance = criterion.gamma / curvature
-    log_sp_gradients = np.eye(len(best.log_sp), len(best.x))
-    gradients = np.vstack([log_scale_gradient - log_sp_gradients, log_scale_gradient])
+    jacobian, are_variances = criterion.penalty.components(best.log_sp)
+    with_scale = np.append(are_variances, True)
+    gradients = np.outer(with_scale, log_scale_gradient)
+    gradients[: len(jacobian), : len(jacobian)] += jacobian
     values, vectors = np.linalg.eigh(hessian)
-    variances = (gradients @ vectors) ** 2 @ (1 / np.maximum(values, _FLAT)) + noise_variance
+    variances = (gradients @ vectors) ** 2 @ (1 / np.maximum(values, _FLAT)) + with_scale * noise_variance
     return float(scale), np.sqrt(variances) / 2
 
 
@@ -47,23 +57,56 @@ def component_table(
     multiple: float,
 ) -> pd.DataFrame:
     """Return the standard deviation behind each estimated smoothing parameter, and any estimated scale."""
-    names = [name for name, value in design.sp.items() if np.isnan(value)]
-    scale, errors = likelihood or (posterior.scale, np.full(len(names) + 1, np.nan))
-    precisions = np.exp(posterior.log_sp) * [
-        _rescaling(design, weights) for weights in design.penalty.weights
-    ]
-    deviations = np.sqrt(scale / np.append(precisions, 1))
-    factors = np.exp(multiple * errors)
-    table = pd.DataFrame(
-        {"std_dev": deviations, "lower": deviations / factors, "upper": deviations * factors},
-        [*names, "scale"],
-    )
-    return table.iloc[:-1] if scale_known else table
+    scale, errors = likelihood or (posterior.scale, np.full(len(design.estimated) + 1, np.nan))
+    margins = dict(zip(design.estimated, multiple * errors, strict=False))
+    log_sp = dict(zip(design.estimated, posterior.log_sp, strict=True))
+    weights = dict(zip(design.shared_parameters, design.smoothing.weights, strict=True))
+    of_bars: dict[str, tuple[str, Interval]] = {}
+    for covariance in group_covariances(design, posterior, scale):
+        own = design.own_penalty(covariance.label)
+        names = own.parameters if own else (covariance.label,)
+        if names[0] in margins:
+            of_bars |= zip(names, _bar_components(covariance, [margins[name] for name in names]), strict=True)
+
+    rows: dict[str, Interval] = {}
+    for name in design.estimated:
+        if name in of_bars:
+            rows.update([of_bars[name]])
+            continue
+        rescaling = _rescaling(design, weights[name]) if name in weights else 1.0
+        rows[name] = _deviation_interval(np.sqrt(scale / (np.exp(log_sp[name]) * rescaling)), margins[name])
+    if not scale_known:
+        rows["scale"] = _deviation_interval(np.sqrt(scale), multiple * errors[-1])
+    return table(rows, ["std_dev", "lower", "upper"])
+
+
+def _deviation_interval(deviation: float, margin: float) -> Interval:
+    """Return an interval that is symmetric in the logarithm."""
+    return deviation, deviation / np.exp(margin), deviation * np.exp(margin)
+
+
+def _bar_components(covariance: GroupCovariance, margins: Sequence[float]) -> Iterator[tuple[str, Interval]]:
+    """Yield a bar term's standard deviations and then its correlations, under lme4's names.
+
+    On a boundary the curvature says nothing about the distance to the truth, so the interval is everything.
+    """
+    names, group = covariance.by_level.columns, covariance.by_level.name
+    for row, column, margin in zip(*covariance_entries(len(names)), margins, strict=True):
+        if row == column:
+            deviation = covariance.deviations[row]
+            interval = _deviation_interval(deviation, margin) if deviation else (0.0, 0.0, np.inf)
+            name = f"sd_{names[row]}|{group}"
+        else:
+            correlation = covariance.correlations[row, column]
+            ends = np.tanh(np.arctanh(correlation) + np.array([-margin, margin]))  # by Fisher's z
+            interval = (correlation, *ends) if covariance.rank > 1 else (correlation, -1.0, 1.0)
+            name = f"cor_{names[row]}.{names[column]}|{group}"
+        yield name, (interval[0], np.nan, np.nan) if np.isnan(margin) else interval
 
 
 def _rescaling(design: Design, weights: Array) -> float:
     """Return the factor by which the design multiplied the basis's own penalty, given the product."""
-    penalty = design.penalty
+    penalty = design.smoothing
     diagonal = weights[: penalty.size].copy()
     diagonal[: penalty.extra.shape[1]] += weights[penalty.size :] @ penalty.extra**2
     term = next((term for term in design.smooths if diagonal[design.internal(term)].any()), None)

@@ -15,18 +15,23 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class CellTable:
-    """A titled table of formatted cells. If `p_values` are given they form a last column, with stars."""
+    """A titled table of formatted cells. If `p_values` are given they form a last column, with stars.
+
+    `corner` heads the labels. The first `text_columns` of the columns are words, and so are aligned left.
+    """
 
     title: str
     labels: Sequence[str]
     columns: Mapping[str, Sequence[str]]
     p_values: tuple[str, Sequence[float]] | None = None
+    corner: str = ""
+    text_columns: int = 0
 
     def cells(self) -> tuple[list[str], list[tuple[str, ...]], list[str]]:
         """Return the header, the rows and each column's alignment."""
-        header = ["", *self.columns]
+        header = [self.corner, *self.columns]
         columns = [self.labels, *self.columns.values()]
-        alignment = ["left", *["right"] * len(self.columns)]
+        alignment = ["left"] * (1 + self.text_columns) + ["right"] * (len(self.columns) - self.text_columns)
         if self.p_values:
             name, values = self.p_values
             header, alignment = [*header, name, ""], [*alignment, "right", "left"]

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from gamformula.inference.bar_terms import GroupCovariance
 from gamformula.inference.chi_squares import chi_squared_test
 from gamformula.inference.statistics import Statistics
 from gamformula.report.document import Block, CellTable, Paragraph, Report, footnotes
 from gamformula.report.numbers import aligned, fixed, p_value, significant
+from gamformula.report.variances import variance_blocks, variance_table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -23,6 +25,9 @@ class Summary(Report):
         A Wald test per parametric term: `df`, `statistic` (F or chi-squared), `p_value`.
     smooths : DataFrame
         A row per smooth: `edf`, `ref_df`, `statistic` (F or chi-squared), `p_value`.
+    variances : DataFrame
+        A row per coefficient of each bar term, and for the residuals: the number of `levels`, `variance`,
+        `std_dev`, and in `corr_1`, `corr_2`, ... its correlation with the term's first, second, ... coefficient.
     r_squared_adj : float
     deviance_explained : float
         As a proportion. For `lm` this is R².
@@ -40,6 +45,12 @@ class Summary(Report):
     statistics: Statistics
     remarks: tuple[str, ...]
     warnings: tuple[str, ...]
+    covariances: tuple[GroupCovariance, ...] = ()
+    residual_variance: float | None = None
+
+    @property
+    def variances(self) -> pd.DataFrame:
+        return variance_table(self.covariances, self.residual_variance)
 
     @property
     def r_squared_adj(self) -> float:
@@ -71,6 +82,8 @@ class Summary(Report):
             Paragraph([f"Family: {self.family}", f"Link function: {self.link}"]),
             Paragraph(["Formula:", *self.formula.splitlines()]),
         ]
+        if self.covariances:
+            blocks += variance_blocks(self.covariances, self.residual_variance, stats.nobs)
         if len(self.parametric):
             blocks.append(self._coefficients("Parametric coefficients:"))
         if len(self.smooths):

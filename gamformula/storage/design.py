@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, get_args
 
+from gamformula.design.bars import BarColumns
 from gamformula.design.by import By
 from gamformula.design.columns import Centring, Columns
 from gamformula.design.functional import FunctionalColumns
@@ -14,6 +15,7 @@ from gamformula.design.terms import Design, Term
 from gamformula.linalg import Array
 from gamformula.matrix import Transform
 from gamformula.storage.matrices import read_graph, read_penalty, write_graph, write_penalty
+from gamformula.storage.penalties import read_map, read_own_penalty, write_map, write_own_penalty
 from gamformula.storage.recipe import read_coded_term, write_coded_term
 from gamformula.storage.records import (
     Entries,
@@ -47,14 +49,21 @@ _SMOOTH = {
 }
 _RANDOM = {"labels": "labels", "variables": "keys", "level_counts": "sizes"}
 _GROUPED = {**_RANDOM, "ranges": "ranges", "sum_to_zero": "zero_sum"}
+_BAR = {
+    "labels": "labels",
+    "other_names": "other_names",
+    "name": "name",
+    "variable": "key",
+    "levels": "levels",
+}
 
 
 def write_design(design: Design) -> Entries:
     """Return the record of a design."""
     return {
         **_write_layout(design.layout),
-        "terms": [write_entries(term, _TERM) for term in design.terms],
-        "penalty": write_penalty(design.penalty),
+        "terms": [_write_term(design, term) for term in design.terms],
+        "penalty": write_penalty(design.smoothing),
         "smoothing_parameters": list(design.sp.items()),
         "sp_unit": design.sp_unit,
         "aliases": design.aliases,
@@ -64,19 +73,35 @@ def write_design(design: Design) -> Entries:
 
 def read_design(record: Record, env: Env) -> Design:
     """Undo `write_design`."""
-    for term in record["terms"]:
-        term.choice("centring", get_args(Centring))
-    terms = tuple(Term(**read_entries(term, _TERM)) for term in record["terms"])
-    spans = Transform(tuple(term.to_public for term in terms)).spans
+    terms = tuple(_read_term(term) for term in record["terms"])
+    spans = [internal for _, internal in Transform(tuple(term.to_public for term in terms)).spans]
+    own_penalties = tuple(
+        read_own_penalty(term["own_penalty"], term["label"], span.start, spans[-1].stop)
+        for term, span in zip(record["terms"], spans, strict=True)
+        if "own_penalty" in term
+    )
     return Design(
         layout=_read_layout(record, env),
         terms=terms,
-        penalty=read_penalty(record["penalty"], [internal for _, internal in spans]),
+        smoothing=read_penalty(record["penalty"], spans),
         sp=dict(record["smoothing_parameters"]),
         aliases=record["aliases"],
         log_volume=record["log_volume"],
         sp_unit=record["sp_unit"],
+        own_penalties=own_penalties,
     )
+
+
+def _write_term(design: Design, term: Term) -> Entries:
+    entries = {name: write_map(value) for name, value in write_entries(term, _TERM).items()}
+    if own := design.own_penalty(term.label):
+        entries["own_penalty"] = write_own_penalty(own)
+    return entries
+
+
+def _read_term(record: Record) -> Term:
+    record.choice("centring", get_args(Centring))
+    return Term(**{name: read_map(value) for name, value in read_entries(record, _TERM).items()})
 
 
 def smooth_ranges(design: Design) -> dict[str, Array]:
@@ -170,6 +195,14 @@ def _read_grouped(record: Record, env: Env) -> GroupedColumns:
     return GroupedColumns(**read_entries(record, _GROUPED), by=by, inner=read_value(record["basis"], env))
 
 
+def _write_bar(source: BarColumns) -> Entries:
+    return {**write_entries(source, _BAR), "effects": _write_parametric(source.effects)}
+
+
+def _read_bar(record: Record, env: Env) -> BarColumns:
+    return BarColumns(**read_entries(record, _BAR), effects=_read_parametric(record["effects"], env))
+
+
 class SourceSchema(NamedTuple):
     """A class of sources, and the functions that write and read its record."""
 
@@ -184,4 +217,5 @@ SOURCES = {
     "functional": SourceSchema(FunctionalColumns, _write_functional, _read_functional),
     "random": SourceSchema(RandomColumns, _write_random, _read_random),
     "grouped": SourceSchema(GroupedColumns, _write_grouped, _read_grouped),
+    "bar": SourceSchema(BarColumns, _write_bar, _read_bar),
 }

@@ -12,7 +12,7 @@ from gamformula.formula.parse import parse_formula
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.roles import Role
 from gamformula.formula.rows import Use
-from gamformula.formula.syntax import Name, Node
+from gamformula.formula.syntax import Chain, Grouping, Name, Node
 from gamformula.storage.records import Entries, Env, Record, read_entries, write_entries
 from gamformula.storage.values import read_value, write_value
 
@@ -63,8 +63,7 @@ def read_recipe(record: Record, env: Env) -> Recipe:
     columns = {column["name"]: column for column in record["columns"]}
     return Recipe(
         uses={
-            key: Use(_node(own["expression"]), own.choice("role", get_args(Role)))
-            for key, own in variables.items()
+            key: _use(own["expression"], own.choice("role", get_args(Role))) for key, own in variables.items()
         },
         levels={key: own["levels"] for key, own in variables.items() if own["levels"] is not None},
         widths={key: own["width"] for key, own in variables.items() if own["width"] > 1},
@@ -107,7 +106,17 @@ def _text(node: Node) -> str:
     """Return an expression as it was written, since its label rounds numbers."""
     if isinstance(node, Name):
         return node.label  # one that "." stands for is not in the source
+    if isinstance(node, Grouping):
+        return ":".join(map(_text, node.factors))
     return node.source[node.start : node.end]
+
+
+def _use(text: str, role: Role) -> Use:
+    node = _node(text)
+    if role == "grouping":
+        factors = node.operands if isinstance(node, Chain) else (node,)
+        node = Grouping(node.source, node.start, node.end, factors)
+    return Use(node, role)
 
 
 def _node(text: str) -> Node:

@@ -33,9 +33,10 @@ def cov(state: FitState, unconditional: bool) -> pd.DataFrame:
 
 def smoothing_parameters(model: Model) -> pd.Series:
     """Return the given smoothing parameters and the estimated ones together, on mgcv's scale."""
-    sp = pd.Series(model.design.sp, dtype=float, name="sp")
+    design = model.design
+    sp = pd.Series(design.sp, dtype=float, name="sp")
     estimated = sp.isna().to_numpy()
-    sp[estimated] = np.exp(model.posterior.log_sp) * model.design.sp_unit
+    sp[estimated] = design.penalty.smoothing_parameters(model.posterior.log_sp) * design.sp_unit
     return sp
 
 
@@ -43,7 +44,7 @@ def variance_components(state: FitState, level: float) -> pd.DataFrame:
     """Tabulate the estimated smoothing parameters as standard deviations."""
     model = state.model
     multiple = critical_value(level, np.inf)
-    if not len(model.posterior.log_sp):
+    if not model.design.estimated:
         raise FormulaError(
             "variance components come from estimated smoothing parameters, and this model has none"
         )

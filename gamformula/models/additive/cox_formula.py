@@ -38,7 +38,7 @@ def _translated(formula: Formula, table: Table, weights: Any) -> Formula:
     if stratum and weights is not None:
         right += f" + strata({stratum})"
     if isinstance(weights, str) and weights in table and _is_status(table.column(weights)):
-        return expand_formula(f"Surv({time}, {quote_name(weights)}) ~ {right}", table.names)
+        return expand_formula(f"Surv({time}, {quote_name(weights)}) ~ {right}", table.names, bars=True)
     status = stratum if stratum and weights is None and isinstance(node, Name) else "status"
     text = f"Surv({time}, {status}) ~ {right}"
     raise node.error(

@@ -14,6 +14,7 @@ from gamformula.models.additive import (
     information_criteria,
     plotting,
     predict,
+    random_effects,
     row_values,
     sampling,
     summary,
@@ -131,7 +132,7 @@ class Fit(Result[Model, Training]):
         Summary
             Prints as R's summary, and holds its tables as DataFrames.
         """
-        return summary.summarise(self._model)
+        return summary.full_summary(self._state)
 
     @numerics()
     def cov(self, unconditional: bool = False) -> pd.DataFrame:
@@ -161,9 +162,33 @@ class Fit(Result[Model, Training]):
         DataFrame
             `std_dev`, `lower` and `upper`, with a row for each smoothing parameter and, if it was
             estimated, for the `scale`. For a random effect this is the standard deviation between its
-            groups. The intervals need REML or ML, and are otherwise NaN.
+            groups. A bar term has a row for each standard deviation and each correlation, named as in
+            lme4's ``confint``. The intervals need REML or ML, and are otherwise NaN.
         """
         return coefficients.variance_components(self._state, level)
+
+    @numerics()
+    def random_covariance(self) -> dict[str, pd.DataFrame]:
+        """Return the covariance matrix of each bar term, such as ``(x | g)``: lme4's ``VarCorr``.
+
+        Returns
+        -------
+        dict of DataFrame
+            By grouping factor, in the formula's order. A factor that comes again is ``g.1``, ``g.2``, ...
+        """
+        return random_effects.random_covariance(self._state)
+
+    @numerics()
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """Return each level's coefficients in each bar term: lme4's ``ranef``.
+
+        Returns
+        -------
+        dict of DataFrame
+            With the keys of `random_covariance`, and a row for each level. `estimate` and `se` each hold a
+            column for each coefficient. The standard errors allow for uncertainty in all other coefficients.
+        """
+        return random_effects.random_effects(self._model)
 
     @numerics()
     def nonlinearity(self) -> pd.DataFrame:
@@ -513,7 +538,7 @@ class Fit(Result[Model, Training]):
         -------
         dict of DataFrame
             By panel, with the columns of `effect`. The blank part of a surface is NaN. A random effect is
-            sorted, and has its normal `quantile` too.
+            sorted, and has its normal `quantile` too. A bar term has a panel for each coefficient.
         """
         return plotting.plot_data(
             self._state,

@@ -10,10 +10,10 @@ from gamformula.errors import FormulaError, warn
 from gamformula.inference.effects import Estimator
 from gamformula.inference.functions import TermFunction
 from gamformula.inference.panels import Panel, term_panels, with_residuals
-from gamformula.models.additive.effects import estimable_function, make_estimator, named_function
+from gamformula.models.additive.effects import estimable_function, make_estimator
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.state import FitState
-from gamformula.models.additive.term_names import term_groups
+from gamformula.models.additive.term_names import find_named_terms, term_groups
 from gamformula.models.base import require_training
 
 if TYPE_CHECKING:
@@ -72,7 +72,8 @@ def _panels(state: FitState, estimator: Estimator, terms: Any, too_far: float) -
         functions = _default_functions(state)
     else:
         names = terms if pd.api.types.is_list_like(terms) else [terms]
-        functions = [named_function(state, name) for name in names]
+        found = (labels for name in names for labels in find_named_terms(state.model, name))
+        functions = [estimable_function(state, labels) for labels in found]
     if not functions:
         raise FormulaError("there is no term to plot, other than an intercept")
     rows = state.training.rows if state.training else None

@@ -1,6 +1,5 @@
 """Read the formula of each linear predictor, and lay out its columns."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,9 +13,10 @@ from gamformula.design.learn import Learner
 from gamformula.design.neighbours import with_neighbours
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.sparsity import with_sparsity
-from gamformula.design.spec import SmoothSpec, read_smooth
+from gamformula.design.spec import SmoothSpec, bar_spec, read_smooth
 from gamformula.errors import FormulaError
 from gamformula.families import Family
+from gamformula.formula.bars import read_bars
 from gamformula.formula.coding import CodedTerm, code_terms
 from gamformula.formula.frame import ModelFrame, term_uses
 from gamformula.formula.rows import Rows, Use
@@ -39,6 +39,7 @@ def variable_uses(formulas: list[Formula], written: list[SmoothSpec], family: Fa
     """List the variables to evaluate."""
     uses = [use for formula in formulas for use in term_uses(formula)]
     uses += [use for spec in written for use in spec.uses]
+    uses += [use for formula in formulas for bar in read_bars(formula) for use in bar.uses]
     # The first formula's offsets are the rows' own, but one formula may serve every class's predictor.
     later = formulas if family.categorical else formulas[1:]
     return uses + [Use(node, "number") for formula in later for node in formula.offsets]
@@ -67,6 +68,9 @@ def lay_out(
             source.check_beyond_sample(data, partial(check_all_inside, spec, smooth))
             specs[len(columns)] = spec
             columns.append(smooth)
+        for bar, effects in learner.bars(formula, suffix):
+            specs[len(columns)] = bar_spec(bar.node)
+            columns.append(effects)
         predictors += [k] * (len(columns) - len(predictors))
         if k:
             offsets += [(k, Use(node, "number").key) for node in formula.offsets]
@@ -77,10 +81,10 @@ def expand_formulas(texts: Any, columns: list[str], smooths: bool) -> list[Formu
     """Parse one formula or a list of them."""
     formulas: list[Formula] = []
     for text in texts if isinstance(texts, list | tuple) and texts else [texts]:
-        formula = expand_formula(text, columns, formulas[0].response if formulas else None)
+        formula = expand_formula(text, columns, formulas[0].response if formulas else None, bars=smooths)
         if formula.smooths and not smooths:
             raise formula.smooths[0].error("a smooth needs gf.gam")
-        if not (formula.intercept or formula.terms or formula.smooths):
+        if not (formula.intercept or formula.terms or formula.smooths or formula.bars):
             raise FormulaError(f"{formula.text} has no terms to estimate")
         formulas.append(formula)
     return formulas
@@ -99,11 +103,8 @@ def one_each(formulas: list[Formula], family: Family) -> list[Formula]:
 
 
 def _coded(formula: Formula, rows: Rows, suffix: str, absorbed: list[str]) -> list[CodedTerm]:
-    """Code the parametric terms. Those of later predictors are marked as in R: ``(Intercept).1``."""
+    """Code the parametric terms."""
     coded = code_terms(formula, rows.variables, absorbed)
     width = sum(len(term.names) for term in coded)
     Pattern((width,)).check_memory()
-    return [
-        replace(term, label=term.label + suffix, names=tuple(name + suffix for name in term.names))
-        for term in coded
-    ]
+    return [term.marked(suffix) for term in coded]

@@ -1,11 +1,27 @@
 """The tables of tests: R's summary, and the tests of nonlinearity."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from gamformula.inference import tables
+from gamformula.inference.bar_terms import group_covariances
 from gamformula.inference.nonlinearity import nonlinearity_table
 from gamformula.models.additive.model import Model
+from gamformula.models.additive.random_effects import prior_scale
+from gamformula.models.additive.state import FitState
 from gamformula.report.summary import Summary
+
+
+def full_summary(state: FitState) -> Summary:
+    """Return the tests, and the variances of any bar terms."""
+    model = state.model
+    tests = summarise(model)
+    if not model.design.by_level:
+        return tests
+    scale = prior_scale(state)
+    covariances = tuple(group_covariances(model.design, model.posterior, scale))
+    return replace(tests, covariances=covariances, residual_variance=scale if model.has_free_scale else None)
 
 
 def summarise(model: Model) -> Summary:

@@ -40,6 +40,7 @@ def find_terms(design: Design, names: str | Iterable[str], argument: str) -> lis
     for source in design.layout.sources:
         if source.by and source.by.levels:
             groups.setdefault(_plain(source.by.label), list(source.labels))
+    groups = _by_other_name(design) | groups
     if isinstance(names, str) or not isinstance(names, Iterable):
         names = [names]
     found = []
@@ -56,17 +57,39 @@ def find_terms(design: Design, names: str | Iterable[str], argument: str) -> lis
     return found
 
 
+def _by_other_name(design: Design) -> dict[str, list[str]]:
+    """Return the terms that each of their other names stands for, as ``(1 | a/b)`` does for two."""
+    groups: dict[str, list[str]] = {}
+    for source in design.layout.penalised.values():
+        for name in dict.fromkeys(map(_plain, source.other_names)):
+            groups.setdefault(name, []).extend(source.labels)
+    return groups
+
+
 def find_one_term(model: Model, name: Any) -> list[str]:
     """Return the labels of the term with some name, or with a short name that fits no other."""
+    first, *others = find_named_terms(model, name)
+    if others:
+        choices = listing([labels[0] for labels in (first, *others)])
+        raise FormulaError(f"{name} stands for several terms. Name one of {choices}.")
+    return first
+
+
+def find_named_terms(model: Model, name: Any) -> list[list[str]]:
+    """Do the same for a name that may stand for several terms, and return the labels of each."""
     if not isinstance(name, str):
         raise FormulaError(f"`term` must be the name of one term, such as 's(x)', not {name!r}")
     try:
-        return find_terms(model.design, name, "term")
+        found = find_terms(model.design, name, "term")
     except FormulaError:
         matches = short_name_matches(model, name)
         if len(matches) != 1:
             raise
-        return matches[0]
+        return matches
+    by_source = (
+        [label for label in found if label in source.labels] for source in model.design.layout.sources
+    )
+    return [labels for labels in by_source if labels]
 
 
 def short_name_matches(model: Model, name: str) -> list[list[str]]:

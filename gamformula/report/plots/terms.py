@@ -14,6 +14,7 @@ from gamformula.inference.panels import Panel
 from gamformula.report.plots import canvas
 from gamformula.report.plots.axes import label_axis, positions
 from gamformula.report.plots.canvas import BAND_OPACITY, COLOURS, GREY, plain
+from gamformula.report.plots.caterpillar import draw_caterpillar
 from gamformula.report.plots.surfaces import colour_levels, draw_surface
 
 _DASHES = ("-", "--", "-.", ":")  # so that curves stay distinct in grey too
@@ -33,6 +34,9 @@ def draw_terms(panels: Sequence[Panel], responses: Sequence[str] | None, rug: bo
         if panel.kind == "surface":
             slices = [other.table["estimate"] for other in panels if other.term is panel.term]
             draw_surface(own, panel, colour_levels(np.concatenate(slices), linked), linked, quantity, rug)
+            continue
+        if panel.kind == "caterpillar":
+            draw_caterpillar(own, panel)
             continue
         own.set_ylabel(quantity)
         if linked:

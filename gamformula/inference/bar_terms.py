@@ -1,0 +1,93 @@
+"""The covariance that each bar term estimates, and its levels' own coefficients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gamformula.design.columns import ByLevel
+from gamformula.design.terms import Design, Term
+from gamformula.fit.covariance_penalty import FLOOR
+from gamformula.inference.posterior import Posterior
+from gamformula.linalg import EPSILON, Array
+
+
+@dataclass(frozen=True)
+class GroupCovariance:
+    """The estimated covariance of one level's public coefficients.
+
+    Attributes
+    ----------
+    label : str
+    by_level : ByLevel
+    root : ndarray, shape (coefficients, rank)
+        It times its transpose is the covariance.
+    """
+
+    label: str
+    by_level: ByLevel
+    root: Array
+
+    @property
+    def rank(self) -> int:
+        return self.root.shape[1]
+
+    @property
+    def is_singular(self) -> bool:
+        return self.rank < len(self.root)
+
+    @property
+    def deviations(self) -> Array:
+        return np.linalg.norm(self.root, axis=1)
+
+    @property
+    def correlations(self) -> Array:
+        """The correlation matrix, with NaN where a variance is zero."""
+        deviations = np.where(self.deviations > 0, self.deviations, np.nan)
+        return (self.root @ self.root.T / np.outer(deviations, deviations)).clip(-1, 1)
+
+    def table(self) -> pd.DataFrame:
+        names = list(self.by_level.columns)
+        return pd.DataFrame(self.root @ self.root.T, names, names)
+
+
+def group_covariances(design: Design, posterior: Posterior, scale: float) -> list[GroupCovariance]:
+    """Return each bar term's covariance, which is `scale` times the inverse of one level's penalty."""
+    found = []
+    for term, by_level in design.by_level.items():
+        root = by_level.to_public @ _prior_root(design, posterior, term, len(by_level.columns))
+        found.append(GroupCovariance(term.label, by_level, np.sqrt(scale) * root))
+    return found
+
+
+def _prior_root(design: Design, posterior: Posterior, term: Term, order: int) -> Array:
+    """Return a root of S⁻¹ for the first level, less the directions whose variance is as good as zero."""
+    own, size = design.internal(term), len(posterior.coefficients)
+    kept = np.zeros(size, dtype=bool)
+    kept[own] = True
+    first_rows = posterior.total_penalty.prior_covariance(kept).postmultiply(np.eye(order, size, own.start))
+    variances, axes = np.linalg.eigh(first_rows[:, own][:, :order])
+
+    # The search ends near a boundary and not on it: at the penalty's floor, or where the data cannot tell.
+    if part := design.own_penalty(term.label):
+        floor = part.penalty.least_variance
+    else:
+        floor = FLOOR / np.abs(posterior.information.diagonal()[own]).mean()
+    negligible = 2 * floor + 8 * EPSILON * variances.max()
+    return (axes * np.sqrt(np.abs(variances)))[:, variances > negligible]
+
+
+def level_table(design: Design, posterior: Posterior, term: Term) -> pd.DataFrame:
+    """Tabulate each level's public coefficients and their standard errors."""
+    by_level, own = design.by_level[term], design.internal(term)
+    order, to_public = len(by_level.columns), by_level.to_public
+    places = np.arange(own.start, own.stop).reshape(-1, order)
+    rows, columns = np.repeat(places, order, axis=1), np.tile(places, order)
+    blocks = posterior.inverse.at(rows.ravel(), columns.ravel()).reshape(-1, order, order)
+    variances = posterior.scale * np.einsum("ia,lab,ib->li", to_public, blocks, to_public)
+    estimates = posterior.coefficients[places] @ to_public.T
+    return pd.DataFrame(
+        np.hstack([estimates, np.sqrt(np.maximum(variances, 0))]),
+        pd.Index(by_level.levels, name=by_level.name),
+        pd.MultiIndex.from_product([["estimate", "se"], by_level.columns]),
+    )
