@@ -174,7 +174,7 @@ def test_check_uses_standardised_residuals(series):
     check = fit.check()
     close(check.residuals["residual"], fit.standardised_residuals() / np.sqrt(fit.scale))
     close(check.response["observed"], table.y)
-    assert not check.advice and "AR(1)" in str(check)
+    assert not check.advice and "correlation has been removed" in str(check)
     assert gf.gam("y ~ s(t) + x", table, weights="w").check().advice
 
 

@@ -11,6 +11,8 @@ from gamformula.bases import Covariates
 from gamformula.data.base import Change, Chunk, Data, Keys, Result, thinning, totals_of
 from gamformula.data.source import Census, LearningRows, Request
 from gamformula.families import Family
+from gamformula.fit.correlations import Correlation
+from gamformula.fit.error_structure import ErrorStructure
 from gamformula.fit.shards import combine
 from gamformula.formula.rows import points
 from gamformula.formula.table import Table
@@ -81,6 +83,27 @@ class LocalData:
 
     def changed(self, change: Change) -> "LocalData":
         return LocalData(change(self.whole))
+
+
+@dataclass(frozen=True)
+class GroupedData(LocalData):
+    """Rows that can be cut only in certain places. `runs` splits them, given about how many each run should have."""
+
+    runs: Callable[[int], list[slice]]
+
+    def sum(self, function: Callable[[Chunk], Result], most: int = SHARD_ROWS) -> Result:
+        chunks = [self.whole.take(run) for run in self.runs(most)]
+        return reduce(combine, threaded_map(function, chunks))
+
+
+def arranged_for(errors: ErrorStructure, data: Data) -> Data:
+    """Return the rows in the order and in the runs that an error structure whitens them in."""
+    if not isinstance(errors, Correlation):
+        return data
+    assert data.whole is not None
+    order = errors.groups.order
+    in_order = (order[1:] > order[:-1]).all()
+    return GroupedData(data.whole if in_order else data.whole.take(order), errors.runs)
 
 
 def _of_rare_levels(factor: Factor, every: int) -> Array:

@@ -1,17 +1,21 @@
 """The Source interface: the user's table, from before a model is evaluated on it until it is `Data`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 from gamformula.data.base import Data
 from gamformula.data.response import ResponseRules, frame_with_response, response_levels
+from gamformula.errors import DataError, collecting
 from gamformula.families import Family, Response
 from gamformula.fit.totals import Totals
 from gamformula.formula.frame import ModelFrame
+from gamformula.formula.reading import usable_rows, why_no_rows
 from gamformula.formula.rows import Use
+from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
+from gamformula.linalg import Array
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Request:
         The variables of all the formulas.
     arguments : dict
         The user's `weights` and `offset`.
+    needed : tuple of Node
+        Expressions that are no part of the model matrix, such as the errors' times. A row that lacks one is dropped.
     """
 
     formula: Formula
@@ -34,6 +40,7 @@ class Request:
     rules: ResponseRules
     env: dict[str, Any]
     arguments: dict[str, Any]
+    needed: tuple[Node, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,7 @@ class LearningRows:
     def of(cls, table: Table, request: Request, represents: int | None = None) -> "LearningRows":
         """Evaluate a request on a table. If that is only part of the data, it `represents` so many rows."""
         formula, family = request.formula, request.family
+        complete = _complete_rows(table, request) if request.needed else None
         frame, response, notes = frame_with_response(
             formula,
             table,
@@ -66,10 +74,24 @@ class LearningRows:
             family,
             request.rules,
             env=request.env,
+            keep=complete,
             represents=represents,
             **request.arguments,
         )
+        if complete is not None:
+            frame = replace(frame, missing=int((~complete).sum()))
         return cls(frame, response, response_levels(formula.response, frame.response, family), notes)
+
+
+def _complete_rows(table: Table, request: Request) -> Array:
+    """Mark the rows that have all that the model uses, and all else that is needed."""
+    formula = request.formula
+    nodes = [formula.response, *(use.node for use in request.uses), *formula.offsets, *request.needed]
+    with collecting():  # any warning is given again when the frame is built
+        columns, complete, used, _, _ = usable_rows(table, nodes, request.env, **request.arguments)
+    if not used.any():
+        raise DataError(why_no_rows(table, columns, complete))
+    return complete
 
 
 class Census(NamedTuple):

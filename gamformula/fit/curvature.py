@@ -1,4 +1,4 @@
-"""How the information I = XᵀWX moves with the coefficients β and with a family's own parameters θ.
+"""How the information I = XᵀWX moves with the coefficients β and with a problem's own parameters θ.
 
 A criterion depends on I through a log determinant or a trace, so to first order a change dI moves it by
 tr(M·dI). M is the criterion's `sensitivity` to I; for log|I + S| it is (I + S)⁻¹. With M held fixed, and
@@ -10,6 +10,7 @@ So one pass serves every smoothing parameter: each only multiplies this gradient
 With several linear predictors, the sums also run over their pairs.
 """
 
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import combinations
 from operator import add
@@ -18,7 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gamformula.families import Family
+from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.shards import Largest, Shard
+from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array
 from gamformula.matrix import Symmetric, Transform
 
@@ -30,7 +33,7 @@ _STEP = 2e-4  # for central differences in θ
 
 
 class ParameterDerivatives(NamedTuple):
-    """How a `Quadratic` changes with the family's own parameters θ."""
+    """How a `Quadratic` changes with the problem's own parameters θ."""
 
     gradient: Array  # ∂D/∂θ
     hessian: Array  # ∂²D/∂θ∂θᵀ
@@ -42,8 +45,11 @@ class Curvature(NamedTuple):
 
     coefficients: Array  # ∂tr(M·I)/∂β
     parameters: Array  # ∂tr(M·I)/∂θ
-    parameter_derivatives: ParameterDerivatives | None  # None if the family has no parameters
+    parameter_derivatives: ParameterDerivatives | None  # None if the problem has no parameters
     largest_variance: float  # the largest xᵢᵀMxᵢ, which under REML is var(ηᵢ) / φ
+    second_order: Array | None = (
+        None  # the complexity's second derivatives in (ρ, θ) and θ, if they are known
+    )
 
 
 def as_curvature(sums: CurvatureSums, to_columns: Transform) -> Curvature:
@@ -55,6 +61,44 @@ def as_curvature(sums: CurvatureSums, to_columns: Transform) -> Curvature:
         gradient, hessian, cross = parameter_sums
         derivatives = ParameterDerivatives(gradient, hessian, from_columns @ cross)
     return Curvature(from_columns @ by_columns, by_parameters, derivatives, largest_form)
+
+
+def stencil(count: int) -> list[Array]:
+    """Return the steps in θ that `differenced` needs: up each axis, down each, and up each pair of them."""
+    steps = _STEP * np.eye(count)
+    return [*steps, *-steps, *(first + second for first, second in combinations(steps, 2))]
+
+
+def differenced(
+    count: int, models: Sequence[Quadratic], complexity: Callable[[Quadratic], Taylor]
+) -> Curvature:
+    """Find a linear problem's curvature from its working models: at θ, and then at each step of the `stencil`.
+
+    Its information does not move with the coefficients. So the complexity itself can be differenced, to second
+    order, and Newton's method gets the true Hessian.
+    """
+    deviance_gradient, deviance_hessian = _derivatives(count, np.array([model.deviance for model in models]))
+    cross = _gradient(count, np.array([model.score for model in models])).T
+    expansions = [complexity(model) for model in models]
+    gradient, hessian = _derivatives(count, np.array([own.value for own in expansions]))
+    with_smoothing = _gradient(count, np.array([own.gradient for own in expansions])).T
+    derivatives = ParameterDerivatives(deviance_gradient, deviance_hessian, cross)
+    return Curvature(
+        np.zeros(len(cross)), gradient, derivatives, np.inf, np.vstack([with_smoothing, hessian])
+    )
+
+
+def _gradient(count: int, values: Array) -> Array:
+    up, down = np.split(values[1 : 1 + 2 * count], 2)
+    return (up - down) / (2 * _STEP)
+
+
+def _derivatives(count: int, values: Array) -> tuple[Array, Array]:
+    up, down, both = np.split(values[1:] - values[0], [count, 2 * count])
+    hessian = np.diag(up + down)
+    rows, columns = np.triu_indices(count, 1)
+    hessian[rows, columns] = hessian[columns, rows] = both - up[rows] - up[columns]
+    return _gradient(count, values), hessian / _STEP**2
 
 
 def curvature_sums(

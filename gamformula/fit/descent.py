@@ -29,7 +29,7 @@ _JUDGING_MARGIN = 20  # a gain can be judged from values whose errors are this m
 _LOOSENESS = 30  # how far `large_sample.safe_decrement` usually falls short of what is safe
 _MAX_ROUNDS, _MAX_WIDENINGS = 80, 4
 _RADIUS = 30.0
-_PARAMETER_RADIUS = 1.5  # the loss is only locally quadratic in a family's parameters
+_PARAMETER_RADIUS = 1.5  # the loss is only locally quadratic in a problem's parameters
 _STUCK_RADIUS = 0.1
 _CLIFF_REFUSALS, _CLIFF_RADIUS = 10, 0.01
 
@@ -132,8 +132,8 @@ class Descent:
             if _is_no_worse(trial, current):
                 if gain < TOLERANCE and trial.error <= TOLERANCE:  # a parameter is running along a plateau
                     return replace(trial, rounds=rounds)
-                family_is_near = change[self.count :].max(initial=0) <= 0.5
-                region.accept(change.max(), gain, should_be_quadratic=rounds > 2 and family_is_near)
+                is_near = change[self.count :].max(initial=0) <= 0.5
+                region.accept(change.max(), gain, should_be_quadratic=rounds > 2 and is_near)
                 current = trial
             elif current.error > max(gain / _JUDGING_MARGIN, TOLERANCE):  # the fault may lie with `current`
                 current = self._polish(current, gain / _JUDGING_MARGIN)
@@ -143,7 +143,7 @@ class Descent:
             else:
                 region.refuse(change.max(), gain)
                 # Where a likelihood's mode is about to vanish, the criterion falls without limit towards a cliff.
-                if region.has_collapsed and not self.problem.family.canonical:
+                if region.has_collapsed and not self.criterion.family.canonical:
                     break
         return replace(current, failure=current.failure or "smoothing parameters", rounds=rounds)
 
@@ -152,7 +152,7 @@ class Descent:
         origin, surrogate = current.x, current.surrogate
         radii = np.full(len(origin), region.radius)
         radii[self.count :] = min(region.radius, _PARAMETER_RADIUS)
-        least, most = self.problem.family.parameter_bounds()
+        least, most = self.problem.parameter_bounds()
         lower = np.maximum(np.append(ranges.lower, least), origin - radii)
         upper = np.minimum(np.append(ranges.upper, most), origin + radii)
 
@@ -206,13 +206,13 @@ class Descent:
     def run_pirls(
         self, x: Array, model: Quadratic, tolerance: float, complexity_gradient: Array | None = None
     ) -> Iterate:
-        """Optimise the coefficients at `x`, from a working model of the family there, and evaluate the criterion."""
+        """Optimise the coefficients at `x`, from a working model of the problem there, and evaluate the criterion."""
         log_sp, parameters = x[: self.count], x[self.count :]
         problem, total_penalty = self.problem.with_parameters(parameters), self.penalty.at(log_sp)
         tolerance = max(tolerance, TOLERANCE) if len(x) else TOLERANCE / 100
         model, converged = pirls.converge(problem, model, total_penalty, tolerance, complexity_gradient)
         try:
-            surrogate = Surrogate.measure(problem, self.criterion, model, total_penalty, self.rough)
+            surrogate = Surrogate.measure(problem, self.criterion, model, total_penalty, self.rough, log_sp)
         except NotPositiveDefinite:
             return Iterate.impossible(x, Surrogate(self.criterion, model, parameters))
         iterate = self.evaluate(x, surrogate)

@@ -1,8 +1,10 @@
-"""Make every `Problem`. The family decides its class, and the error structure decides its rows."""
+"""Make every `Problem`. The error structure or else the family decides its class."""
 
 from typing import Any
 
 from gamformula.families import CoxPH, Family
+from gamformula.fit.correlated import CorrelatedProblem
+from gamformula.fit.correlations import Correlation
 from gamformula.fit.cox import CoxProblem
 from gamformula.fit.error_structure import INDEPENDENT, ErrorStructure
 from gamformula.fit.pilot import Pilot
@@ -24,7 +26,9 @@ def make_problem(
     errors: ErrorStructure = INDEPENDENT,
 ) -> Problem:
     """Return the problem of fitting a family to some rows."""
-    return _kind(family)(errors.whitened(shards), family, to_columns, errors.adjusted(totals))
+    if isinstance(errors, Correlation):
+        return CorrelatedProblem(shards, family, to_columns, totals, errors)
+    return _kind(family)(shards, family, to_columns, totals)
 
 
 def first_pass(
@@ -34,7 +38,10 @@ def first_pass(
 
     The constraints, and so the coefficients of the fit, depend on the moments. One pass finds all three.
     """
-    return _kind(family).first_pass(errors.whitened(shards), family, errors.adjusted(totals), size, pilot)
+    if isinstance(errors, Correlation):
+        problem = CorrelatedProblem(shards, family, Transform(()), totals, errors)
+        return problem, *problem.start_with_moments(size)
+    return _kind(family).first_pass(shards, family, totals, size, pilot)
 
 
 def _kind(family: Family) -> type[Problem]:

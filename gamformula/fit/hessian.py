@@ -1,4 +1,4 @@
-"""The criterion's true Hessian in the log smoothing parameters and the family's own.
+"""The criterion's true Hessian in the log smoothing parameters and the problem's own.
 
 The surrogate has the true gradient but not the true curvature, as it leaves out how the weights bend.
 The difference is found by differencing exact gradients, at two passes over the rows for each parameter.
@@ -31,7 +31,7 @@ def hessian_correction(problem: Problem, surrogate: Surrogate, x: Array) -> Arra
     """Return the true Hessian less the surrogate's."""
     size = len(x)
     correction = np.zeros((size, size))
-    if problem.family.linear or large_sample.is_quadratic(surrogate):
+    if problem.linear or large_sample.is_quadratic(surrogate):
         return correction
     count = size - len(surrogate.parameters)
     last_step = surrogate.solve(x).step

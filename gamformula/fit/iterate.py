@@ -18,7 +18,7 @@ class Iterate:
     Attributes
     ----------
     x : ndarray
-        The log smoothing parameters, then the family's own parameters.
+        The log smoothing parameters, then the problem's own parameters.
     value : float
         The criterion, to within about `error`.
     error : float

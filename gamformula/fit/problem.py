@@ -7,7 +7,7 @@ So Tβ goes out to the shards, and a score g and an information I come back as T
 Problems are made in `factory`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ import numpy as np
 from gamformula.families import Derivatives, Family
 from gamformula.fit import likelihood
 from gamformula.fit.curvature import Curvature, CurvatureSums, as_curvature, curvature_sums
+from gamformula.fit.error_structure import INDEPENDENT, ErrorStructure
 from gamformula.fit.likelihood import QuadraticSums, Restraint
 from gamformula.fit.pilot import Pilot
 from gamformula.fit.quadratic import Quadratic
@@ -38,6 +39,8 @@ class Problem:
         T, which turns the coefficients into those of the shards' columns.
     totals : Totals
     """
+
+    errors: ErrorStructure = INDEPENDENT
 
     def __init__(self, shards: Shards, family: Family, to_columns: Transform, totals: Totals) -> None:
         self.shards = shards
@@ -63,11 +66,33 @@ class Problem:
         problem.family = family
         return problem
 
+    @property
+    def linear(self) -> bool:
+        """Whether the deviance is exactly quadratic in the coefficients."""
+        return self.family.linear
+
+    @property
+    def parameters(self) -> Array:
+        """θ, which the search estimates beside the smoothing parameters: the family's own, or a correlation's."""
+        return self.family.parameters
+
+    def parameter_bounds(self) -> tuple[Array, Array]:
+        """Return the box in which to search for the `parameters`."""
+        return self.family.parameter_bounds()
+
+    def parameter_starts(self) -> list[Array]:
+        """Return values of the `parameters` to compare before the search, if the criterion can have several optima."""
+        return []
+
     def with_parameters(self, parameters: Array) -> Self:
-        """Return the same problem at other values of the family's own parameters."""
+        """Return the same problem at other values of its `parameters`."""
         if not len(parameters):
             return self
         return self.with_family(self.family.with_parameters(parameters))
+
+    def relinearised(self, coefficients: Array) -> Self:
+        """Return the problem about some coefficients, if it is itself only an approximation about some."""
+        return self
 
     def reexpressed(self, to_columns: Transform, start: Quadratic) -> tuple[Self, Quadratic]:
         """Change from the shards' own columns to other coefficients, carrying the `start` model along."""
@@ -76,7 +101,7 @@ class Problem:
         start = replace(start, coefficients=np.zeros_like(score), score=score, information=information)
         problem = copy(self)
         problem.to_columns = to_columns
-        problem._exact = start if self.family.linear else None
+        problem._exact = start if self.linear else None
         return problem, start
 
     def unweighted_gram(self) -> Symmetric:
@@ -96,11 +121,15 @@ class Problem:
 
     def quadratic(self, coefficients: Array, expected: bool = False) -> Quadratic:
         """Expand the deviance about some coefficients, with the observed or the expected information."""
-        if self._exact and (model := _recentred(self._exact, coefficients)):
+        if self._exact and (model := recentred(self._exact, coefficients)):
             return model
         columns = self.to_columns @ coefficients
         derivatives = partial(likelihood.at_coefficients, self.family, self._restraint, columns, expected)
         return self._summed(coefficients, derivatives)
+
+    def quadratics(self, coefficients: Array, points: Sequence[Array]) -> list[Quadratic]:
+        """Expand the deviance at each of several values of the `parameters`."""
+        return [self.with_parameters(point).quadratic(coefficients) for point in points]
 
     def start(self, size: int, pilot: Pilot | None = None) -> Quadratic:
         """Return the working model at the family's starting values, or wherever it is safe at the `pilot`."""
@@ -162,7 +191,7 @@ class Problem:
         return model
 
 
-def _recentred(exact: Quadratic, coefficients: Array) -> Quadratic | None:
+def recentred(exact: Quadratic, coefficients: Array) -> Quadratic | None:
     """Move an exact expansion to other coefficients without the rows; None if that would lose precision.
 
     After a step δ, the deviance is D − δᵀ(2g − Hδ) and the score is g − Hδ.
@@ -173,7 +202,8 @@ def _recentred(exact: Quadratic, coefficients: Array) -> Quadratic | None:
     # Cancellation costs too many digits if the fit is close, or if huge coefficients offset each other.
     least = max(1e-4 * exact.deviance, 1e-7 * exact.information.diagonal() @ step**2)
     if deviance > least:
-        return Quadratic(coefficients, float(deviance), exact.score - score_change, exact.information)
+        score = exact.score - score_change
+        return replace(exact, coefficients=coefficients, deviance=float(deviance), score=score)
     return None
 
 

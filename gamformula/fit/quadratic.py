@@ -25,6 +25,8 @@ class Quadratic:
         I = ½·∂²D/∂β∂βᵀ, or its expectation: XᵀWX.
     loss_is_loglik : bool
         Whether D is really minus twice a log-likelihood, which can be negative.
+    log_determinant : float
+        log|C|, if the errors have a correlation matrix C. Minus twice the log-likelihood has it beside D / φ.
     """
 
     coefficients: Array
@@ -32,6 +34,7 @@ class Quadratic:
     score: Array
     information: Symmetric
     loss_is_loglik: bool = False
+    log_determinant: float = 0.0
 
     @cached_property
     def resolution(self) -> float:

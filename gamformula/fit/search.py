@@ -1,4 +1,4 @@
-"""The search for smoothing parameters, and for any parameters of the family's own.
+"""The search for smoothing parameters, and for any parameters of the problem's own.
 
 It descends to a local optimum, and then from each point where a scan suggests that a better one may lie.
 """
@@ -19,14 +19,18 @@ from gamformula.linalg import Array
 
 _MAX_RIVALS = 20
 _RIVAL_TOLERANCE = 1e-3
+_CONTENDING = 5.0  # in log-likelihood
 _SEPARATED = 0.01  # a deviance
 _CERTAIN = 20.0  # a linear predictor
 
 
 def search(descent: Descent, start: Quadratic, pilot: Pilot | None = None) -> Iterate:
     """Return the best optimum found. `start` is the working model at the `pilot`, or at the family's own start."""
-    first = starts.from_pilot(descent, start, pilot) if pilot else starts.from_scratch(descent, start)
-    best = descent.local_optimum(first)
+    if candidates := starts.candidates(descent, start):
+        best = _best_from(descent, candidates)
+    else:
+        first = starts.from_pilot(descent, start, pilot) if pilot else starts.from_scratch(descent, start)
+        best = descent.local_optimum(first)
     if descent.rough:
         return best
     points: Iterator[Array] = chain(_second_start(descent, start), _scan(descent, best))
@@ -40,12 +44,24 @@ def search(descent: Descent, start: Quadratic, pilot: Pilot | None = None) -> It
     return best
 
 
+def _best_from(descent: Descent, candidates: list[starts.Candidate]) -> Iterate:
+    """Descend from the best candidate, and from any others that are not far behind it."""
+    leader, *others = candidates
+    best = descent.local_optimum(starts.from_candidate(descent, leader))
+    for candidate in others:
+        if candidate.value < leader.value + _CONTENDING or best.failure:
+            rival = descent.local_optimum(starts.from_candidate(descent, candidate))
+            if rival.beats(best) or (best.failure and not rival.failure and rival.value < best.value + 1):
+                best = rival
+    return best
+
+
 def _second_start(descent: Descent, start: Quadratic) -> Iterator[Array]:
     """If the coefficients can have several modes, yield the smoothness that the response itself calls for.
 
     The first iterate is often far too smooth, and may have given up rows that this fit keeps.
     """
-    family = descent.problem.family
+    family = descent.criterion.family
     if descent.count and not (family.unimodal or family.signed):
         yield starts.best_for(descent, start)
 
@@ -54,15 +70,15 @@ def _scan(descent: Descent, best: Iterate) -> Iterator[Array]:
     """Yield points from which a descent might beat `best`."""
     if _is_hopeless(descent, best):
         return
-    # Away from home the surrogate is exact for a linear family, and nearly so with many rows.
-    exact = descent.problem.family.linear or large_sample.is_quadratic(best.surrogate)
+    # Away from home the surrogate is exact for a linear problem with no parameters, and nearly so with many rows.
+    exact = (descent.problem.linear and not len(best.parameters)) or large_sample.is_quadratic(best.surrogate)
     ranges = descent.ranges_at(best.surrogate.model).including(best.log_sp)
     yield from other_basins(best.surrogate, best.x, ranges, exact)
 
 
 def _is_hopeless(descent: Descent, best: Iterate) -> bool:
     """Tell whether the criterion means nothing here: at a cliff, or with every class predicted exactly."""
-    family = descent.problem.family
+    family = descent.criterion.family
     has_classes = family.categorical or (family.discrete and not family.signed)
     separated = has_classes and best.surrogate.model.deviance < _SEPARATED
     return not np.isfinite(best.value) or separated or (family.signed and bool(best.failure))
@@ -76,7 +92,7 @@ def _jump(descent: Descent, start: Quadratic, origin: Iterate, x: Array) -> Iter
     log_sp, parameters = np.split(x, [descent.count])
     problem = descent.problem.with_parameters(parameters)
     moved = descent.move(origin, x, _RIVAL_TOLERANCE)
-    if problem.family.unimodal:
+    if descent.criterion.family.unimodal:
         return moved
     model = problem.quadratic(pirls.damped(start, descent.penalty.at(log_sp)).coefficients)
     if not np.isfinite(model.deviance):
@@ -87,7 +103,7 @@ def _jump(descent: Descent, start: Quadratic, origin: Iterate, x: Array) -> Iter
 
 def _separates(descent: Descent, rival: Iterate, best: Iterate) -> bool:
     """Tell whether a rival owes its score to predicting some of a few rows exactly, which no criterion punishes."""
-    family = descent.problem.family
+    family = descent.criterion.family
     if not ((family.discrete or family.categorical) and has_few_rows(descent.criterion)):
         return False
     theirs, ours = (descent.problem.largest_move(own.coefficients) for own in (rival, best))

@@ -5,7 +5,7 @@ At the minimum β̂ of the penalised deviance, the score equals Sβ̂. Different
     dβ̂/dρⱼ = −H⁻¹Sⱼβ̂
     d²β̂/dρⱼdρₖ = −H⁻¹(Sⱼₖβ̂ + Sⱼ dβ̂/dρₖ + Sₖ dβ̂/dρⱼ)
 
-(Wood 2017, section 6.5.1, with W held fixed.) A parameter θ of the family acts as a ρ does, with minus the
+(Wood 2017, section 6.5.1, with W held fixed.) A parameter θ of the problem acts as a ρ does, with minus the
 score's derivative in θ in the place of Sⱼβ̂.
 """
 
@@ -26,7 +26,7 @@ class Solution:
     """One Newton step from a working model's coefficients β: it solves H step = score − Sβ, and needs no rows.
 
     Raises `NotPositiveDefinite` if the penalised model has no minimum. Derivatives are in ρ followed, if
-    `in_parameters` is given, by the family's own parameters.
+    `in_parameters` is given, by the problem's own parameters.
 
     If the penalty has a cone, the minimum is taken within it, and the derivatives are those along the
     `face` where it lies. `factor` and `inverse` stay those of the whole Hessian, so that a criterion's

@@ -6,8 +6,8 @@ is linear in the coefficients:
 
     complexity(x) ≈ complexity(x; W(β)) + cᵀ(β̂(x) − β),    c = ∂complexity/∂β, through W.
 
-Where β is optimal it has the true value and the true gradient. For a Gaussian model it is exact everywhere.
-Its argument x is the log smoothing parameters, followed by any parameters of the family's own.
+Where β is optimal it has the true value and the true gradient. For a linear problem it is exact in the
+smoothing parameters. Its argument x is their logs ρ, followed by any parameters θ of the problem's own.
 """
 
 from collections.abc import Callable
@@ -16,8 +16,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from gamformula.fit.criteria import Criterion
-from gamformula.fit.curvature import Curvature
+from gamformula.fit.criteria import Criterion, Laplace
+from gamformula.fit.curvature import Curvature, differenced, stencil
 from gamformula.fit.line import Line
 from gamformula.fit.penalty import TotalPenalty
 from gamformula.fit.problem import Problem
@@ -37,11 +37,13 @@ class Surrogate:
     ----------
     model : Quadratic
     parameters : ndarray
-        The family's own parameters at which all this was measured.
+        The problem's own parameters at which all this was measured.
     expected : Quadratic or None
         The working model with the expected information, if the criterion needs that.
     curvature : Curvature or None
         The gradient of the complexity through the weights.
+    log_sp : ndarray or None
+        Where the curvature's `second_order` was measured.
     """
 
     criterion: Criterion
@@ -49,6 +51,7 @@ class Surrogate:
     parameters: Array
     expected: Quadratic | None = None
     curvature: Curvature | None = None
+    log_sp: Array | None = None
     # The search asks for the solution and the expansion at one point several times over.
     _latest: dict[str, tuple[bytes, Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -60,16 +63,22 @@ class Surrogate:
         model: Quadratic,
         total_penalty: TotalPenalty,
         rough: bool = False,
+        log_sp: Array | None = None,
     ) -> Self:
         """Take the passes over the rows that make the surrogate accurate near `total_penalty`.
 
-        A `rough` one ignores how the weights move, unless the family has parameters to estimate.
+        A `rough` one ignores how the weights move, unless the problem has parameters to estimate. A linear
+        problem with parameters also needs the `log_sp` that gave the penalty.
         """
-        family = problem.family
+        parameters = problem.parameters
         expected = problem.quadratic(model.coefficients, expected=True) if criterion.expected else None
-        surrogate = cls(criterion, model, family.parameters, expected)
-        weights_matter = len(family.parameters) or (total_penalty.count and not rough)
-        if family.linear or not weights_matter:
+        surrogate = cls(criterion, model, parameters, expected)
+        if problem.linear and len(parameters):
+            assert log_sp is not None
+            curvature = _linear_curvature(problem, criterion, model, total_penalty)
+            return replace(surrogate, curvature=curvature, log_sp=log_sp)
+        weights_matter = len(parameters) or (total_penalty.count and not rough)
+        if problem.linear or not weights_matter:
             return surrogate
         sensitivity = criterion.sensitivity(Solution(expected or model, total_penalty))
         curvature = problem.curvature(model.coefficients, sensitivity, criterion.expected)
@@ -100,7 +109,7 @@ class Surrogate:
         derivatives = self.curvature.parameter_derivatives if self.curvature else None
         if derivatives is None:
             return Solution(model, total_penalty)
-        # Carry the working model to other values of the family's parameters, by Taylor's expansion.
+        # Carry the working model to other values of the problem's parameters, by Taylor's expansion.
         change = x[penalty.count :] - self.parameters
         gradient_change = derivatives.hessian @ change
         deviance = model.deviance + (derivatives.gradient + gradient_change / 2) @ change
@@ -126,7 +135,7 @@ class Surrogate:
 
     def _complexity(self, solution: Solution, x: Array) -> Taylor:
         measured = Solution(self.expected, solution.total_penalty) if self.expected else solution
-        complexity = self.criterion.complexity(measured)
+        complexity = _complexity_of(self.criterion, measured)
         if self.curvature is None:
             return complexity
         if len(self.parameters):  # they move the weights too
@@ -136,7 +145,26 @@ class Surrogate:
                 np.append(complexity.gradient, gradient),
                 np.pad(complexity.hessian, (0, len(gradient))),
             )
+        if self.curvature.second_order is not None:
+            return complexity.plus(self._second_order(self.curvature.second_order, x))
         return complexity.plus(solution.expand_linear(self.curvature.coefficients))
+
+    def _second_order(self, derivatives: Array, x: Array) -> Taylor:
+        """Expand ½·δᵀBδ + t(ρ − ρ₀)ᵀ·Aδ, for a change δ in θ and the complexity's second derivatives A and B.
+
+        A change in ρ acts through its term's degrees of freedom, which level off on either side. So does
+        t(u) = 2·tanh(u / 2), which lets a smoothing parameter run to its limit as it truly would.
+        """
+        count = self.criterion.penalty.count
+        mixed, own = derivatives[:count], derivatives[count:]
+        change = x[count:] - self.parameters
+        level = np.tanh((x[:count] - self.log_sp) / 2)
+        slope = 1 - level**2  # t′, and t″ is −level·t′
+        by_sp = mixed @ change
+        value = change @ own @ change / 2 + 2 * level @ by_sp
+        gradient = np.append(slope * by_sp, own @ change + 2 * level @ mixed)
+        across = slope[:, None] * mixed
+        return Taylor(value, gradient, np.block([[np.diag(-level * slope * by_sp), across], [across.T, own]]))
 
     def along(self, line: Line) -> Array:
         """Approximate the surrogate along a line through one of its solutions, up to a constant."""
@@ -148,3 +176,24 @@ class Surrogate:
             moves = line.coefficients - line.solution.coefficients[:, None]
             through_weights = self.complexity_gradient @ moves
         return self.criterion.along(line, deviance, through_weights)
+
+
+def _complexity_of(criterion: Criterion, solution: Solution) -> Taylor:
+    """Expand the complexity in ρ. In a likelihood it takes in the errors' log|C|, which `gamma` discounts."""
+    complexity, log_determinant = criterion.complexity(solution), solution.model.log_determinant
+    if log_determinant and isinstance(criterion, Laplace):
+        return complexity._replace(value=complexity.value + log_determinant / criterion.gamma)
+    return complexity
+
+
+def _linear_curvature(
+    problem: Problem, criterion: Criterion, model: Quadratic, total_penalty: TotalPenalty
+) -> Curvature:
+    """Measure how a linear problem's working model and complexity change with its parameters."""
+    count = len(problem.parameters)
+    nearby = problem.quadratics(model.coefficients, [problem.parameters + step for step in stencil(count)])
+    if not all(np.isfinite(own.deviance) for own in nearby):
+        raise NotPositiveDefinite
+    return differenced(
+        count, [model, *nearby], lambda own: _complexity_of(criterion, Solution(own, total_penalty))
+    )

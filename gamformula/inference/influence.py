@@ -8,11 +8,9 @@ Cook's usual formula.
 
 import numpy as np
 
-from gamformula.data.base import Data
-from gamformula.design.shards import ModelShards
 from gamformula.design.terms import Design
 from gamformula.families import Family, Response
-from gamformula.fit.error_structure import ErrorStructure
+from gamformula.fit.correlated import CorrelatedProblem
 from gamformula.fit.shards import Shard
 from gamformula.formula.rows import Rows
 from gamformula.inference.posterior import Posterior
@@ -46,17 +44,15 @@ def influence(
     return result
 
 
-def whitened_influence(design: Design, posterior: Posterior, data: Data, errors: ErrorStructure) -> Array:
+def whitened_influence(design: Design, posterior: Posterior, problem: CorrelatedProblem) -> Array:
     """Do the same for the whitened rows of a model with correlated errors."""
     middle = design.to_columns.congruent(posterior.inverse).on_pattern()
     columns, unit = design.to_columns @ posterior.coefficients, posterior.scale * posterior.edf.sum()
 
     def measure(shard: Shard) -> list[Array]:
-        matrix = shard.matrices[0]
-        residuals = shard.response.y - shard.predictors(columns)[:, 0]
+        ((matrix, residuals, _),) = problem.whitened(columns, [problem.errors], shard)
         leverage = matrix.row_quadratic(middle, matrix)
         moves = residuals / np.where(1 - leverage > _SINGULAR, 1 - leverage, np.nan)
         return [np.column_stack([leverage, moves**2 * leverage / unit])]
 
-    shards = ModelShards(data, design.layout)
-    return np.vstack(errors.whitened(shards).sum(measure))
+    return problem.errors.groups.restored(np.vstack(problem.shards.sum(measure)))

@@ -68,18 +68,17 @@ def check_seams(
     design: Design,
     family: Family,
     posterior: Posterior,
-    rho: float,
+    inflation: float,
 ) -> None:
     """Raise a `DataError` if the ends of a guessed cycle do not meet. Without one, no row is read.
 
-    `sample` shows every level, and `rho` is the correlation of any AR(1) errors.
+    `sample` shows every level, and `inflation` is the `ErrorStructure`'s.
     """
     seams = _seams(design.layout, sample)
     if not seams:
         return
     columns = design.to_columns @ posterior.coefficients
     totals = data.sum(partial(_bin_chunk, design.layout, family, columns, seams), design.layout.shard_rows)
-    inflation = max((1 + rho) / (1 - rho), 1)
     for seam, curves in zip(seams, totals, strict=True):
         for sums in curves:
             if jump := _clear_jump(sums, posterior.scale, inflation):

@@ -83,6 +83,8 @@ class RowSums:
         As the family counts them.
     eta : ndarray or None
         The linear predictors, if they were kept.
+    log_determinant : float
+        log|C|, if the errors have a correlation matrix C.
     """
 
     loss: float
@@ -95,6 +97,7 @@ class RowSums:
     perfect: int
     abandoned: int
     eta: Array | None
+    log_determinant: float = 0.0
 
     @classmethod
     def of(cls, problem: Problem, coefficients: Array, keep: bool) -> "RowSums":

@@ -84,7 +84,9 @@ class Check(Report):
         outcome = "The fit converged" if stats.converged else "The fit did NOT converge"
         if len(self.basis) and stats.iterations:
             outcome += f" ({stats.method}, {stats.iterations} iteration{'s' * (stats.iterations > 1)})"
-        whitened = ["These checks use the standardised residuals, without their AR(1) correlation."]
+        whitened = [
+            "These checks use the standardised residuals, from which the model's correlation has been removed."
+        ]
         blocks: list[Block] = [Paragraph([outcome + ".", *whitened * self.correlated])]
         if len(self.basis):
             k, edf, index, p_values = self.basis.to_numpy().T

@@ -313,6 +313,7 @@ def _model(
     warned = any(note.startswith("separation") or " runs to " in note for note in warnings)
     names = {"kind": "function", "posterior": "estimates"}
     fields |= {"correlation": [["rho", rho]] if rho else [], "correlation_df": int(rho_estimated)}
+    fields["correlation_structure"] = "AR(1)" if rho else ""
     return {**_renamed(fields, names), "warnings": warnings, "separated": separated or warned}
 
 

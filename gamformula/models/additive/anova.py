@@ -14,7 +14,7 @@ from gamformula.inference.tables import shown_statistic, table
 from gamformula.linalg import Array, Cholesky
 from gamformula.matrix import Transform
 from gamformula.models.additive.fit import Fit
-from gamformula.models.additive.model import Training
+from gamformula.models.additive.model import Model, Training
 from gamformula.models.additive.row_values import standardised_residuals
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import summarise
@@ -36,7 +36,8 @@ def anova(fit: Fit, *others: Fit) -> pd.DataFrame:
         all the others.
     *others : Fit
         Each is compared with the one before it. All must have the same response, rows and family.
-        With AR(1) errors they need the same `rho` too, and the deviances are of the standardised residuals.
+        With correlated errors they must be Gaussian and have the same correlation too, and the deviances are of
+        the standardised residuals.
 
     Returns
     -------
@@ -125,14 +126,51 @@ def _check_comparable(first: FitState, other: FitState) -> None:
         raise DataError(
             f"models with {ours.family} and {theirs.family} are not nested, and cannot be compared"
         )
-    if ours.correlation != theirs.correlation:
+    if ours.correlation or theirs.correlation:
+        _check_correlations(first, other)
+
+
+def _check_correlations(first: FitState, other: FitState) -> None:
+    ours, theirs = first.model, other.model
+    if not ours.family.linear:
         raise DataError(
-            f"the models have different AR(1) correlations, {_differences(ours.correlation, theirs.correlation)}, so "
-            "their deviances cannot be compared. Refit the smaller with rho=larger.rho, or compare their aic."
+            f"a working correlation leaves the {ours.family.name} family no deviance to compare models by. "
+            "Use the tests in the larger model's summary(), or anova() of that model alone."
         )
-    rows, others = first.training, other.training
-    if ours.correlation and rows and others and not rows.errors.matches(others.errors):
-        raise DataError("the models split the rows into different series. Give both the same `ar_start`.")
+    if ours.correlation_structure != theirs.correlation_structure:
+        structures = " and ".join(model.correlation_structure or "independent" for model in (ours, theirs))
+        raise DataError(
+            f"the models have different errors, {structures}, so their deviances cannot be compared. Give both "
+            "the same `correlation` or `rho`, or compare their aic."
+        )
+    if ours.correlation != theirs.correlation:
+        larger = max(ours, theirs, key=lambda model: model.statistics.edf)
+        raise DataError(
+            f"the models have different correlations, {_differences(ours.correlation, theirs.correlation)}, so "
+            f"their deviances cannot be compared. Refit the smaller with {_holding(larger)}, or compare their aic."
+        )
+    if first.training and other.training and not _same_whitening(first.training, other.training):
+        raise DataError(
+            "the models split the rows into different series or groups. Give both the same `ar_start`, or the "
+            "same times and groups."
+        )
+
+
+def _holding(model: Model) -> str:
+    """Return the argument that holds a correlation at a model's own."""
+    if "rho" in model.correlation:
+        return "rho=larger.rho"
+    values = ", ".join(map(repr, model.correlation.values()))
+    return f'correlation="{model.correlation_structure[:-1]}, value = c({values}), fixed = TRUE)"'
+
+
+def _same_whitening(first: Training, other: Training) -> bool:
+    """Compare the correlated deviances of one response, which are equal whatever the order of the rows."""
+    squares = []
+    for training in (first, other):
+        y = training.response.y
+        squares.append(np.sum(training.errors.standardised(y - y.mean()).values ** 2))
+    return bool(np.isclose(squares[0], squares[1], rtol=1e-7, atol=0))
 
 
 def _differences(ours: dict[str, float], theirs: dict[str, float]) -> str:

@@ -10,6 +10,7 @@ from gamformula.design.shapes import shape_remarks
 from gamformula.design.shards import ModelShards
 from gamformula.families import Family
 from gamformula.fit import pirls
+from gamformula.fit.correlations import Correlation
 from gamformula.fit.criteria import Laplace
 from gamformula.fit.error_structure import ErrorStructure
 from gamformula.fit.factory import make_problem
@@ -32,10 +33,10 @@ def conclude(
     prepared: Prepared, optimum: Optimum, options: FitOptions
 ) -> tuple[Model, OnDemand, Training | None, Resumable]:
     """Take a last pass over the rows, and gather all that a result reports."""
-    design, family, errors = optimum.design, optimum.problem.family, options.errors
-    coefficients, sums = _last_pass(prepared, optimum, errors)
+    design, family, errors = optimum.design, optimum.problem.family, optimum.problem.errors
+    coefficients, sums = _last_pass(prepared, optimum)
     posterior = _posterior(optimum, options, coefficients, sums)
-    check_seams(prepared.data, prepared.sample, prepared.specs, design, family, posterior, errors.rho)
+    check_seams(prepared.data, prepared.sample, prepared.specs, design, family, posterior, errors.inflation)
     notes, separated = _warnings(prepared, optimum, posterior, sums)
     training = _training(prepared, sums, errors)
     model = Model(
@@ -46,17 +47,18 @@ def conclude(
         design,
         posterior,
         _statistics(prepared, optimum, posterior, sums, training, options),
-        (*prepared.remarks, *shape_remarks(prepared.specs, family.link.name)),
+        (*prepared.remarks, *shape_remarks(prepared.specs, family.link.name), *_correlation_remarks(optimum)),
         tuple(dict.fromkeys(notes)),
         correlation=errors.parameters,
+        correlation_structure=errors.title,
         correlation_df=errors.estimated,
         separated=separated,
     )
-    resumable = Resumable(prepared.data, optimum.best)
+    resumable = Resumable(prepared.data, optimum.best, errors)
     return model, OnDemand(model, resumable), training, resumable
 
 
-def _last_pass(prepared: Prepared, optimum: Optimum, errors: ErrorStructure) -> tuple[Array, RowSums]:
+def _last_pass(prepared: Prepared, optimum: Optimum) -> tuple[Array, RowSums]:
     """Return the final coefficients, and the sums over the rows at those."""
     problem, coefficients = optimum.problem, optimum.coefficients
     keep = prepared.data.whole is not None  # the linear predictors are kept if the rows are
@@ -64,13 +66,29 @@ def _last_pass(prepared: Prepared, optimum: Optimum, errors: ErrorStructure) -> 
     if not np.isfinite(sums.loss):  # the search's last step left the family's range
         coefficients = optimum.best.surrogate.model.coefficients
         sums = RowSums.of(problem, coefficients, keep)
-    if errors.independent:
+    if not isinstance(problem.errors, Correlation):
         return coefficients, sums
-    # Only the likelihood and the scale come from the whitened rows.
-    shards = ModelShards(prepared.data, optimum.design.layout)
-    unwhitened = make_problem(shards, problem.family, problem.to_columns, prepared.totals)
-    plain = RowSums.of(unwhitened, coefficients, keep)
-    return coefficients, replace(plain, loss=sums.loss, pearson=sums.pearson)
+    # Only the likelihood and the scale come from the whitened residuals.
+    assert prepared.data.whole is not None
+    eta = problem.errors.groups.restored(sums.eta)
+    pearson = residuals(problem.family, prepared.data.whole.response, eta, "pearson")
+    whitened, log_determinant = problem.errors.standardised(pearson)
+    squares = float(whitened @ whitened)
+    return coefficients, replace(
+        sums, loss=squares, pearson=squares, skew=0.0, eta=eta, log_determinant=log_determinant
+    )
+
+
+def _is_working(optimum: Optimum) -> bool:
+    """Tell whether the errors have a working correlation, which is no part of a likelihood."""
+    return not (optimum.problem.errors.independent or optimum.problem.family.linear)
+
+
+def _correlation_remarks(optimum: Optimum) -> list[str]:
+    working = (
+        "The correlation is a working one, so the fit has no likelihood, AIC or score to compare with others."
+    )
+    return optimum.problem.errors.remarks() + [working] * _is_working(optimum)
 
 
 def _posterior(optimum: Optimum, options: FitOptions, coefficients: Array, sums: RowSums) -> Posterior:
@@ -78,7 +96,9 @@ def _posterior(optimum: Optimum, options: FitOptions, coefficients: Array, sums:
     problem, best, penalty = optimum.problem, optimum.best, optimum.design.penalty
     # Away from an optimum, the observed information can be indefinite and give negative degrees of freedom.
     observed = problem.family.canonical or not (problem.family.fisher or best.failure)
-    model = best.surrogate.model if observed else problem.quadratic(coefficients, expected=True)
+    # The search's last step moves an estimated correlation, and with it the information.
+    measured = observed and not problem.errors.estimated
+    model = best.surrogate.model if measured else problem.quadratic(coefficients, expected=True)
     solution = pirls.damped(model, penalty.at(best.log_sp))
     binding = solution.face.binding if solution.face else None
     unit = Posterior(coefficients, solution.model.information, penalty, best.log_sp, 1.0, binding)
@@ -102,8 +122,15 @@ def _warnings(
     separation = runaway_notes(problem, prepared.data, design, posterior, prepared.recipe)
     if sums.perfect:
         separation += separation_notes(problem, prepared.data, design, posterior, prepared.recipe)
-    convergence = _convergence_notes(optimum.best, family)
-    notes = [*prepared.notes, *optimum.notes, *family.notes(), *convergence, *separation]
+    convergence = _convergence_notes(optimum.best, family, problem.errors)
+    notes = [
+        *prepared.notes,
+        *optimum.notes,
+        *family.notes(),
+        *problem.errors.notes(),
+        *convergence,
+        *separation,
+    ]
     if sums.abandoned:
         notes.append(
             f"the fit gives up on {sums.abandoned:,} of the rows: their fitted means are over a million times their "
@@ -117,10 +144,12 @@ def _warnings(
     return notes, bool(separation) or optimum.separated or family.separated
 
 
-def _convergence_notes(best: Iterate, family: Family) -> list[str]:
+def _convergence_notes(best: Iterate, family: Family, errors: ErrorStructure) -> list[str]:
     if not best.failure:
         return []
     cause = "The model is probably too flexible for the data; lower k or remove terms."
+    if errors.estimated:
+        cause += " Or simplify the errors' correlation, or give a spatial one a nugget."
     if (
         best.failure == "coefficients"
         and family.link.name in ("identity", "sqrt", "inverse", "1/mu^2")
@@ -150,6 +179,10 @@ def _statistics(
     unexplained = sums.unexplained / np.float64(sums.total) if smooth else sums.deviance / np.float64(null)
     r_squared = 1 - unexplained * (rows - intercept) / np.float64(rows - edf)
     scale = _likelihood_scale(optimum, options, posterior, sums)
+    constant = totals.likelihood_constant - sums.log_determinant / 2
+    loglik, score = family.log_likelihood(constant, sums.loss, scale, rows, totals.weight), optimum.score
+    if _is_working(optimum):  # no other model shares its pseudodata, so its likelihood compares with nothing
+        loglik = score = np.nan
     quantiles = []
     if options.kind == "lm" and training:
         weighted = residuals(family, training.response, training.eta, "pearson")
@@ -163,10 +196,10 @@ def _statistics(
         deviance=sums.deviance,
         null_deviance=null,
         null_df=rows - intercept,
-        loglik=family.log_likelihood(totals.likelihood_constant, sums.loss, scale, rows, totals.weight),
+        loglik=loglik,
         r_squared_adj=float(r_squared) if family.has_mean else np.nan,
         method=criterion.name,
-        score=optimum.score,
+        score=score,
         converged=not best.failure,
         iterations=best.rounds,
         response_digest=(totals.mean, float(np.sqrt(max(sums.total, 0) / rows)), totals.weight),

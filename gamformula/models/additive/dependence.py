@@ -1,13 +1,43 @@
-"""What the arguments that tie rows together have in common: AR(1) errors and NCV's neighbourhoods."""
+"""What the arguments that tie rows together have in common: correlated errors and NCV's neighbourhoods."""
 
 from dataclasses import replace
 
+from gamformula.data.source import Source
 from gamformula.errors import DataError, FormulaError, suggest
+from gamformula.families import ExponentialFamily, Family
+from gamformula.fit.correlations import Groups
 from gamformula.formula.table import Table
 from gamformula.formula.values import Column
 from gamformula.models.additive.stages import Prepared
 
 _MOST_DENSE_LEVELS = 3000
+
+
+def check_correlated(argument: str, estimated: bool, family: Family, method: str, source: Source) -> None:
+    """Refuse, before any work, a request for correlated errors that cannot be met."""
+    if not isinstance(family, ExponentialFamily):
+        raise FormulaError(
+            f'`{argument}` needs an exponential family, such as "gaussian", "binomial" or "Gamma", not '
+            f'{family.name}. For overdispersed counts, use "quasipoisson".'
+        )
+    if method == "NCV" or (method == "GCV" and estimated):
+        which = "An estimated " if method == "GCV" else ""
+        raise FormulaError(
+            f'{which}`{argument}` cannot be combined with method="{method}"; use "REML" or "ML"'
+        )
+    source.require_memory(f"`{argument}` needs the rows in memory")
+
+
+def with_groups(prepared: Prepared, groups: Groups, group_name: str, advice: str) -> Prepared:
+    """Let whitening mix the rows of a group. A random effect whose level changes within one must be dense."""
+    layout = prepared.layout
+    labels = {label for source in layout.sparse_sources() for label in source.labels}
+    if not labels:
+        return prepared
+    matrices, _ = layout.matrices(prepared.sample.take(groups.order), labels)
+    if not matrices[0].would_join_levels(~groups.firsts):
+        return prepared
+    return without_elimination(prepared, f"changes level within {group_name}", advice)
 
 
 def without_elimination(prepared: Prepared, reason: str, advice: str) -> Prepared:

@@ -105,7 +105,7 @@ class OnDemand:
     @cached_property
     @numerics()
     def _hessian(self) -> Array | None:
-        """The marginal likelihood's Hessian in the log smoothing parameters and the family's own."""
+        """The marginal likelihood's Hessian in the log smoothing parameters and the problem's own."""
         model, best = self._model, self._resumable.iterate
         has_likelihood = model.statistics.method in ("REML", "ML") and np.isfinite(best.value)
         if not (has_likelihood and len(best.log_sp)):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gamformula.data.base import totals_of
+from gamformula.data.local import arranged_for
 from gamformula.design.assemble import apply_sp_argument, assemble
 from gamformula.design.columns import Moments
 from gamformula.design.draft import draft_smooths
@@ -13,10 +14,10 @@ from gamformula.design.shapes import with_shapes
 from gamformula.design.shards import ModelShards
 from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError
-from gamformula.families import Family
+from gamformula.families import Family, Gaussian
+from gamformula.fit.correlated import CorrelatedProblem
 from gamformula.fit.criteria import Criterion, Laplace, PredictionError
 from gamformula.fit.descent import Descent
-from gamformula.fit.error_structure import INDEPENDENT
 from gamformula.fit.factory import first_pass, make_problem
 from gamformula.fit.ncv import NeighbourhoodError, cross_validate
 from gamformula.fit.pilot import Pilot
@@ -25,6 +26,7 @@ from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.search import search
 from gamformula.formula.values import Numeric
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
+from gamformula.models.additive.working import fit_working_model
 
 _WORTH_KEEPING = 2**24  # numbers in the model matrix of a Gaussian fit, which reads it only twice
 # Each shard of a wide model has a fixed cost. Longer shards save that, if enough remain to share among threads.
@@ -39,18 +41,22 @@ _PILOT_ROWS_EACH = 30  # but needs this many for each coefficient
 def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Optimum:
     """Run the engine. `rough` is as for `Descent`."""
     family, pilot = _pilot(prepared, options)
-    shards = _shards(prepared)
+    shards = _shards(prepared, options)
     raw, start, moments = first_pass(
         shards, family, prepared.totals, options.errors, prepared.layout.size, pilot
     )
-    _check_start(start, family)
+    _check_start(start, raw)
     design, notes = _design(prepared, options, raw, start, moments)
     problem, start = raw.reexpressed(design.to_columns, start)
     criterion = _criterion(problem, design, options)
+    if isinstance(problem, CorrelatedProblem) and not family.linear:
+        criterion = replace(criterion, family=Gaussian())
+        problem, best = fit_working_model(problem, criterion, design, prepared.data, prepared.recipe)
+        return Optimum(design, problem.with_parameters(best.parameters), best, notes)
     descent = Descent(problem, criterion, pilot is not None, rough)
     best = search(descent, start, pilot)
     if pilot and best.failure:  # the pilot may be to blame, so nothing of it is kept
-        problem = make_problem(shards, prepared.family, design.to_columns, prepared.totals, options.errors)
+        problem = make_problem(shards, prepared.family, design.to_columns, prepared.totals)
         descent = Descent(problem, replace(criterion, family=prepared.family))
         best = search(descent, problem.start(len(start.score)))
     if options.neighbourhoods:
@@ -63,7 +69,7 @@ def _pilot(prepared: Prepared, options: FitOptions) -> tuple[Family, Pilot | Non
 
     The search then runs to convergence on all the rows, so a poor or failed pilot only costs passes.
     """
-    every = _pilot_spacing(prepared)
+    every = _pilot_spacing(prepared) if options.errors.independent else None
     found = _fit_thinned(prepared, options, every) if every else None
     if found is None or found.best.failure:
         return prepared.family, None
@@ -85,30 +91,36 @@ def _pilot_spacing(prepared: Prepared) -> int | None:
 
 
 def _fit_thinned(prepared: Prepared, options: FitOptions, every: int) -> Optimum | None:
-    """Fit about one row in `every`, roughly and as independent rows; None if that cannot be done."""
+    """Fit about one row in `every`, roughly; None if that cannot be done."""
     data = prepared.data.thinned(every)
     totals = totals_of(data, prepared.family)
     if totals is None:  # every partition was too short to give a row
         return None
     thinned = replace(prepared, data=data, totals=totals)
     try:
-        return optimise(thinned, replace(options, errors=INDEPENDENT, neighbourhoods=None), rough=True)
+        return optimise(thinned, replace(options, neighbourhoods=None), rough=True)
     except (DataError, FormulaError):  # the sample may lack any event, or the rows that identify a term
         return None
 
 
-def _shards(prepared: Prepared) -> ModelShards:
+def _shards(prepared: Prepared, options: FitOptions) -> ModelShards:
     """Set up the model matrix, to be kept between passes unless it is large and seldom read."""
     rows, width = prepared.totals.rows, prepared.layout.pattern.dense_size
-    seldom_read = prepared.family.linear and rows * width > _WORTH_KEEPING
+    seldom_read = prepared.family.linear and not options.errors.estimated and rows * width > _WORTH_KEEPING
     long = width >= _WIDE and rows >= _MANY_SHARDS * prepared.layout.shard_rows
-    return ModelShards(prepared.data, prepared.layout, keep=not seldom_read, long=long)
+    data = arranged_for(options.errors, prepared.data)
+    return ModelShards(data, prepared.layout, keep=not seldom_read, long=long)
 
 
-def _check_start(start: Quadratic, family: Family) -> None:
+def _check_start(start: Quadratic, problem: Problem) -> None:
+    if not np.isfinite(start.log_determinant):
+        raise DataError(
+            f"the correlation matrix of {problem.errors.title} is singular at its `value`, as some errors all but "
+            "determine others. Give a weaker correlation, or in a spatial structure add nugget = TRUE."
+        )
     if not np.isfinite(start.deviance):
         raise DataError(
-            f"the {family.link.name} link gives no finite starting values for this response; "
+            f"the {problem.family.link.name} link gives no finite starting values for this response; "
             "rescale the data or choose another link"
         )
 

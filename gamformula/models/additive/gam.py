@@ -9,8 +9,12 @@ import numpy as np
 from gamformula.data.opening import open_source
 from gamformula.errors import FormulaError, choose, warn
 from gamformula.families import ExponentialFamily, Family, Gaussian, resolve_family
+from gamformula.formula.correlation import CorrelationSpec, read_correlation
+from gamformula.formula.frame import check_env
 from gamformula.models.additive.autocorrelation import check_rho, with_autocorrelation
 from gamformula.models.additive.conclude import conclude
+from gamformula.models.additive.correlation import with_correlation
+from gamformula.models.additive.dependence import check_correlated
 from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.given_sp import random_curve_notes
 from gamformula.models.additive.hooks import hooks_for
@@ -40,6 +44,7 @@ def gam(
     gamma: float = 1.0,
     sp: Any = None,
     scale: float = 0.0,
+    correlation: str | None = None,
     rho: float | str | None = None,
     ar_start: Any = None,
     nei: Any = None,
@@ -84,9 +89,13 @@ def gam(
         one is estimated.
     scale : float, default 0
         If positive, the known scale. If negative, estimate it. If zero, as the family has it.
+    correlation : str, optional
+        Correlated errors in nlme's spelling, such as ``"corAR1(form = ~ t | g)"``: `corAR1`, `corCAR1`,
+        `corARMA`, `corCompSymm`, `corExp` or `corGaus`. The estimates are in ``fit.correlation``. Exponential
+        families other than the Gaussian get a working correlation, which has no likelihood.
     rho : float or "estimate", optional
-        The correlation between the errors of successive rows of the table: AR(1) errors, for the Gaussian
-        family with the identity link. A dropped row leaves a gap.
+        As in `bam`, the correlation between the errors of successive rows of the table: AR(1) errors. A dropped
+        row leaves a gap.
     ar_start : str or array of bool, optional
         True at the first row of each independent series.
     nei : int, str, list or dict, optional
@@ -131,6 +140,14 @@ def gam(
     known_scale = _known_scale(scale, chosen)
     method = _METHODS[choose("method", method, _METHODS)]
     source = open_source(data)
+    structure = None
+    if correlation is not None:
+        if rho is not None or ar_start is not None:
+            raise FormulaError(
+                "give the errors' correlation by `correlation`, or by `rho` and `ar_start`, not both"
+            )
+        structure = read_correlation(correlation, check_env(env))
+        check_correlated("correlation", not structure.fixed, chosen, method, source)
     check_rho(rho, ar_start, chosen, method, source)
     if method in ("GCV", "NCV") and not isinstance(chosen, ExponentialFamily):
         raise FormulaError(f'the {chosen.name} family is fitted by method="REML" or "ML"')
@@ -142,6 +159,7 @@ def gam(
         chosen,
         options,
         progress,
+        correlation=structure,
         rho=rho,
         ar_start=ar_start,
         nei=nei,
@@ -219,13 +237,18 @@ def _fit(
     family: Family,
     options: FitOptions,
     bar: bool | None = None,
+    correlation: CorrelationSpec | None = None,
     rho: float | str | None = None,
     ar_start: Any = None,
     nei: Any = None,
     **arguments: Any,
 ) -> Fit:
     with numerics(), progress_bar(bar):
-        prepared = prepare(formula, data, family, smooths=options.kind == "gam", **arguments)
+        needed = correlation.nodes if correlation else []
+        prepared = prepare(formula, data, family, smooths=options.kind == "gam", needed=needed, **arguments)
+        if correlation:
+            table = prepared.recipe.table(data)
+            prepared, options = with_correlation(prepared, options, table, correlation, arguments["env"])
         if rho:
             prepared, options = with_autocorrelation(
                 prepared, options, prepared.recipe.table(data), rho, ar_start

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gamformula.data.base import Data
+from gamformula.data.local import arranged_for
 from gamformula.design.shards import ModelShards
 from gamformula.design.terms import Design
 from gamformula.families import Family, Response
@@ -24,7 +25,8 @@ class Model:
     """A fitted model as plain data, with no training rows.
 
     Several formulas are joined by newlines. `correlation` holds the parameters of any `ErrorStructure`, of
-    which `correlation_df` were estimated. `separated` says that the best coefficients are infinite.
+    which `correlation_df` were estimated, and `correlation_structure` is its title. `separated`
+    says that the best coefficients are infinite.
     """
 
     kind: str
@@ -37,6 +39,7 @@ class Model:
     remarks: tuple[str, ...]
     warnings: tuple[str, ...]
     correlation: dict[str, float]
+    correlation_structure: str
     correlation_df: int
     separated: bool
 
@@ -63,12 +66,15 @@ class Resumable:
 
     data: Data
     iterate: Iterate
+    errors: ErrorStructure
 
     def problem(self, model: Model) -> Problem:
-        """Set the problem up again, on rows that are not whitened.
+        """Set the problem up again, at the fitted parameters.
 
         A fit does not keep its model matrix, which dwarfs the data.
         """
-        shards = ModelShards(self.data, model.design.layout, keep=not model.family.linear)
+        data = arranged_for(self.errors, self.data)
+        shards = ModelShards(data, model.design.layout, keep=not model.family.linear)
         totals = self.iterate.surrogate.criterion.totals
-        return make_problem(shards, model.family, model.design.to_columns, totals)
+        problem = make_problem(shards, model.family, model.design.to_columns, totals, self.errors)
+        return problem.relinearised(model.posterior.coefficients)

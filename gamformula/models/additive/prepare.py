@@ -11,6 +11,7 @@ from gamformula.design.learn import Learner, read_knots
 from gamformula.design.neighbours import with_all_regions
 from gamformula.families import Family
 from gamformula.formula.frame import check_env
+from gamformula.formula.syntax import Node
 from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.predictors import (
     expand_formulas,
@@ -34,8 +35,9 @@ def prepare(
     offset: Any,
     boundary: Any = None,
     neighbours: Any = None,
+    needed: Sequence[Node] = (),
 ) -> Prepared:
-    """Evaluate formulas on a table and learn their bases."""
+    """Evaluate formulas on a table and learn their bases. A row must also have whatever else is `needed`."""
     env, hooks, source = check_env(env), hooks_for(family), open_source(data)
     source.check_family(family)
 
@@ -48,7 +50,7 @@ def prepare(
 
     # Evaluate the sample, set the family up for it, and check all the rows.
     uses = variable_uses(formulas, written, family)
-    request = Request(first, uses, family, hooks, env, {"weights": weights, "offset": offset})
+    request = Request(first, uses, family, hooks, env, {"weights": weights, "offset": offset}, tuple(needed))
     source = source.narrowed(request)
     sample = source.sample(request)
     frame = sample.frame

@@ -32,6 +32,7 @@ _TERM_TOLERANCE = 1e-4  # a large thin plate spline of a skewed covariate differ
 _MODEL = {
     "function": "kind",
     "formula": "formula",
+    "correlation_structure": "correlation_structure",
     "correlation_df": "correlation_df",
     "separated": "separated",
     "remarks": "remarks",

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from gamformula.errors import FormulaError, choose
+from gamformula.fit.correlated import CorrelatedProblem
 from gamformula.inference import statistics
 from gamformula.inference.influence import influence as independent_influence
 from gamformula.inference.influence import whitened_influence
@@ -40,7 +41,7 @@ def residuals(state: FitState, kind: str, seed: int = 0) -> pd.Series:
 def standardised_residuals(state: FitState) -> pd.Series:
     """Return the Pearson residuals, whitened if the errors are correlated."""
     pearson = residuals(state, "pearson")
-    values = require_training(state.training).errors.standardised(pearson.to_numpy())
+    values = require_training(state.training).errors.standardised(pearson.to_numpy()).values
     return pd.Series(values, pearson.index, name=pearson.name, copy=True)
 
 
@@ -55,5 +56,7 @@ def influence(state: FitState) -> pd.DataFrame:
         )
     else:
         assert state.resumable  # there whenever the rows are
-        values = whitened_influence(model.design, model.posterior, state.resumable.data, training.errors)
+        problem = state.resumable.problem(model)
+        assert isinstance(problem, CorrelatedProblem)
+        values = whitened_influence(model.design, model.posterior, problem)
     return pd.DataFrame(values, training.index, ["leverage", "cooks_distance"])

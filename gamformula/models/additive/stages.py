@@ -80,7 +80,7 @@ class Optimum:
     Attributes
     ----------
     problem : Problem
-        With the family's estimated parameters.
+        With its estimated parameters.
     notes : list of str
         Warnings, such as of aliasing.
     separated : bool
