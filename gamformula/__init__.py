@@ -1,12 +1,14 @@
 """Generalized additive models from mgcv formulas, with R's numbers and tables."""
 
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from gamformula import datasets, families
 from gamformula.errors import DataError, FormulaError, ModelWarning
 from gamformula.models.additive.anova import anova
 from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.gam import gam, glm, lm
+from gamformula.models.additive.unsupported import refuse_function
 from gamformula.models.elastic_net.fitting import elastic_net, lasso, ridge
 from gamformula.models.elastic_net.result import NetFit
 from gamformula.models.loess.fitting import loess, lowess
@@ -48,3 +50,6 @@ __all__ = [
     "ridge",
     "smooth_spline",
 ]
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name to exist
+    __getattr__ = refuse_function

@@ -1,5 +1,7 @@
 """What mgcv has and we lack is refused by name, with the nearest thing."""
 
+import re
+
 import pytest
 
 import gamformula as gf
@@ -20,6 +22,44 @@ import gamformula as gf
 def test_gam_names_the_nearest_thing(arguments, message, data):
     with pytest.raises(gf.FormulaError, match=message):
         gf.gam("y ~ s(x)", data, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("random", "terms"),
+    [
+        ("list(g=~1)", "(1 | g)"),
+        ("~x | g", "(x | g)"),
+        ("~1 | g/site", "(1 | g/site)"),
+        ("~(1 | g) + (0 + z | site)", "(1 | g) + (0 + z | site)"),
+        ({"g": "~1", "site": "~x"}, "(1 | g) + (x | g:site)"),
+        ("list(g = pdDiag(~x))", "(x || g)"),
+    ],
+)
+def test_random_is_translated(random, terms, data):
+    with pytest.raises(
+        gf.FormulaError, match=re.escape(f"Write gf.gam('count ~ s(x) + {terms}', data, 'poisson')")
+    ):
+        gf.gam("count ~ s(x)", data, "poisson", random=random)
+
+
+@pytest.mark.parametrize("random", ["list(g = pdBlocked(list(~1, ~x)))", "~(", "~x", 3, {}])
+def test_any_other_random_gets_an_example(random, data):
+    with pytest.raises(
+        gf.FormulaError, match=re.escape("For example, write gf.gam('y ~ x + (1 + x | g)', data)")
+    ):
+        gf.gam("y ~ x", data, random=random)
+
+
+@pytest.mark.parametrize("function", [gf.lm, gf.glm])
+def test_correlation_needs_gam(function, data):
+    with pytest.raises(gf.FormulaError, match=re.escape("gf.gam('y ~ x', data, correlation='corAR1()')")):
+        function("y ~ x", data, correlation="corAR1()")
+
+
+@pytest.mark.parametrize("name", ["gamm", "gamm4", "bam", "lmer", "glmer", "lme", "gls"])
+def test_other_fitting_functions_show_the_call(name):
+    with pytest.raises(AttributeError, match=re.escape('write gf.gam("y ~ ')):
+        getattr(gf, name)
 
 
 @pytest.mark.parametrize("function", [gf.lm, gf.glm])

@@ -91,7 +91,8 @@ def _minimum(descent: Descent, model: Quadratic) -> tuple[Array, float]:
 def _smooth_enough(descent: Descent, ranges: Ranges, log_sp: Array, model: Quadratic) -> Iterate:
     """Run PIRLS at some smoothing parameters, or at larger ones if the criterion has no value there."""
     for shift in _SMOOTHER if descent.count else (0,):
-        x = np.append(np.minimum(log_sp + shift, ranges.upper), descent.problem.parameters)
+        smoother = log_sp + shift * descent.penalty.logarithmic
+        x = np.append(np.minimum(smoother, ranges.upper), descent.problem.parameters)
         iterate = descent.run_pirls(x, model, 1.0)
         if np.isfinite(iterate.value) and not iterate.failure:
             break

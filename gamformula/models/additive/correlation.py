@@ -30,6 +30,7 @@ from gamformula.formula.table import Table
 from gamformula.formula.values import Numeric, as_factor, as_numeric
 from gamformula.linalg import Array
 from gamformula.models.additive.dependence import with_groups
+from gamformula.models.additive.error_groups import check_groups, with_default_groups
 from gamformula.models.additive.stages import FitOptions, Prepared
 
 _NUGGET = 0.1  # nlme's, where `value` gives only the range
@@ -40,9 +41,11 @@ def with_correlation(
 ) -> tuple[Prepared, FitOptions]:
     """Set a model up for correlated errors."""
     env = check_env(env)
+    spec = with_default_groups(spec, prepared)
     columns, _ = read_columns(table, spec.nodes, table, env)
     evaluator = evaluator_on(table, columns, prepared.used, env, {})
     codes = _group_codes(evaluator, spec.groups)
+    check_groups(spec, codes, prepared)
     rows = _Arranged(spec, evaluator, codes)
     value = spec.value
     if spec.nugget and value is not None and len(value) == 1:

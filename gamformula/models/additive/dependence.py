@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gamformula.data.source import Source
+from gamformula.design.columns import Columns
 from gamformula.errors import DataError, FormulaError, suggest
 from gamformula.families import ExponentialFamily, Family
 from gamformula.fit.correlations import Groups
@@ -31,24 +32,28 @@ def check_correlated(argument: str, estimated: bool, family: Family, method: str
 def with_groups(prepared: Prepared, groups: Groups, group_name: str, advice: str) -> Prepared:
     """Let whitening mix the rows of a group. A random effect whose level changes within one must be dense."""
     layout = prepared.layout
-    labels = {label for source in layout.sparse_sources() for label in source.labels}
-    if not labels:
+    if not layout.sparse_sources():
         return prepared
-    matrices, _ = layout.matrices(prepared.sample.take(groups.order), labels)
-    if not matrices[0].would_join_levels(~groups.firsts):
+    rows = prepared.sample.take(groups.order)
+    changing = [
+        source
+        for source in layout.sparse_sources()
+        if layout.matrices(rows, source.labels)[0][0].would_join_levels(~groups.firsts)
+    ]
+    if not changing:
         return prepared
-    return without_elimination(prepared, f"changes level within {group_name}", advice)
+    return without_elimination(prepared, changing, f"changes level within {group_name}", advice)
 
 
-def without_elimination(prepared: Prepared, reason: str, advice: str) -> Prepared:
-    """Treat the largest random effect as any other term, where its structure is of no use."""
-    layout = prepared.layout
-    for source in layout.sparse_sources(wider_than=_MOST_DENSE_LEVELS):
-        raise DataError(
-            f"{source.labels[0]} {reason}, which limits it to "
-            f"{_MOST_DENSE_LEVELS:,} coefficients; it has {source.width:,}. {advice}"
-        )
-    return replace(prepared, layout=layout.dense())
+def without_elimination(prepared: Prepared, sources: list[Columns], reason: str, advice: str) -> Prepared:
+    """Treat some large terms as any others, where their structure is of no use."""
+    for source in sources:
+        if source.width > _MOST_DENSE_LEVELS:
+            raise DataError(
+                f"{source.labels[0]} {reason}, which limits it to "
+                f"{_MOST_DENSE_LEVELS:,} coefficients; it has {source.width:,}. {advice}"
+            )
+    return replace(prepared, layout=prepared.layout.dense(sources))
 
 
 def named_column(table: Table, name: str, argument: str) -> Column:

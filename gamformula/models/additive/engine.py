@@ -8,6 +8,7 @@ import numpy as np
 from gamformula.data.base import totals_of
 from gamformula.data.local import arranged_for
 from gamformula.design.assemble import apply_sp_argument, assemble
+from gamformula.design.bar_checks import check_beside_residuals
 from gamformula.design.columns import Moments
 from gamformula.design.draft import draft_smooths
 from gamformula.design.shapes import with_shapes
@@ -138,6 +139,8 @@ def _design(
     drafts, sp = draft_smooths(layout, prepared.specs, moments, constant, options.select)
     gram = raw.unweighted_gram
     design, notes = assemble(layout, drafts, apply_sp_argument(sp, options.sp), start.information, gram)
+    if prepared.family.linear and options.scale is None:
+        notes += check_beside_residuals(layout, prepared.specs, prepared.totals.rows)
     return with_shapes(design, prepared.specs), notes
 
 

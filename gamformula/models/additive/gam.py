@@ -128,7 +128,7 @@ def gam(
     >>> list(fit.summary().smooths.index)
     ['s(age)', 'cc(hour)']
     """
-    refuse_arguments(gam, unsupported)
+    refuse_arguments(gam, unsupported, formula, family)
     refuse_method(method)
     refuse_family(family)
     chosen = resolve_family(family, link)
@@ -193,7 +193,7 @@ def lm(
     Fit
         Its summary is that of R's ``lm``.
     """
-    refuse_arguments(lm, unsupported)
+    refuse_arguments(lm, unsupported, formula)
     return _fit(
         formula, data, Gaussian(), FitOptions("lm"), knots=None, weights=weights, offset=offset, env=env
     )
@@ -222,7 +222,7 @@ def glm(
     Fit
         Its summary is that of R's ``glm``.
     """
-    refuse_arguments(glm, unsupported)
+    refuse_arguments(glm, unsupported, formula, family)
     refuse_family(family)
     chosen = resolve_family(family, link)
     if not isinstance(chosen, ExponentialFamily):

@@ -36,7 +36,8 @@ def with_neighbourhoods(
     prepared: Prepared, options: FitOptions, table: Table, nei: Any
 ) -> tuple[Prepared, FitOptions]:
     """Set a model up for cross-validation."""
-    prepared = without_elimination(prepared, "is cross-validated", 'Use method="REML".')
+    large = prepared.layout.sparse_sources()
+    prepared = without_elimination(prepared, large, "is cross-validated", 'Use method="REML".')
     if nei is None:
         return prepared, replace(options, neighbourhoods=Neighbourhoods.singletons(prepared.totals.rows))
     used = np.flatnonzero(prepared.used)

@@ -1,10 +1,11 @@
-"""The arguments, methods and families of R's fitting functions that ours lack, each with the nearest thing."""
+"""R's fitting functions, arguments, methods and families that we lack, each with the nearest thing."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Never
 
 from gamformula.errors import FormulaError, listing, suggest
+from gamformula.models.additive.random_argument import as_bar_terms
 
 _ADVICE = {
     "subset": "Filter the table first, as in data[data.age > 30].",
@@ -14,8 +15,9 @@ _ADVICE = {
     "discrete chunk_size samfrac use_chol gc_level": "Leave it out: one exact method serves every size of data.",
     "nthreads cluster": "All cores are used. For a cluster, pass a Dask DataFrame.",
     "optimizer control start etastart mustart in_out coef": "Leave it out: the search needs no tuning or start.",
-    "random": 'Write random effects in the formula of gf.gam, as in s(g, bs="re").',
-    "correlation": "For AR(1) errors, gf.gam takes `rho` and `ar_start`.",
+    "REML": 'REML is the default of gf.gam. For maximum likelihood, pass method="ML".',
+    "nAGQ": "Leave it out: random effects are integrated by Laplace's approximation.",
+    "niterPQL verbosePQL": "Leave it out: a working model is refitted until it converges.",
     "AR_start": "In gf.gam it is spelled `ar_start`.",
     "contrasts": "Use relevel() or ordered() in the formula, or columns of your own.",
     "drop_unused_levels": "Unused levels are always dropped.",
@@ -33,10 +35,31 @@ _NEAREST_FAMILY = {
     "clog": '"cnorm"',
     "bcg": '"gaussian" or "cnorm", on a transformed response',
 }
+_CALLS = {
+    "gamm": 'gf.gam("y ~ s(x) + (1 | g)", data, correlation="corAR1(form = ~ t | g)")',
+    "gamm4": 'gf.gam("y ~ s(x) + (1 + x | g)", data)',
+    "bam": 'gf.gam("y ~ s(x)", data), which suits any size of data and takes `rho` and `ar_start`',
+    "lmer": 'gf.gam("y ~ x + (1 + x | g)", data), with method="ML" for REML=FALSE',
+    "glmer": 'gf.gam("y ~ x + (1 | g)", data, "binomial", method="ML")',
+    "lme": 'gf.gam("y ~ x + (1 + x | g)", data, correlation="corAR1(form = ~ t | g)")',
+    "gls": 'gf.gam("y ~ x", data, correlation="corAR1(form = ~ t | g)")',
+}
 
 
-def refuse_arguments(function: Callable[..., Any], given: Mapping[str, Any]) -> None:
+def refuse_function(name: str) -> Never:
+    """Raise the error for a name that the package lacks. For one of R's functions, show the call to write."""
+    message = f"module 'gamformula' has no attribute {name!r}"
+    if name in _CALLS:
+        message += f". gf.gam fits those models: write {_CALLS[name]}"
+    raise AttributeError(message)
+
+
+def refuse_arguments(
+    function: Callable[..., Any], given: Mapping[str, Any], formula: Any, family: Any = "gaussian"
+) -> None:
     """Raise an error about the first of the keyword arguments that `function` did not recognise."""
+    if "random" in given or "correlation" in given:
+        raise FormulaError(_mixed_model_advice(function.__name__, given, formula, family))
     for name in given:
         for names, advice in _ADVICE.items():
             if name.replace(".", "_") in names.split():
@@ -46,6 +69,28 @@ def refuse_arguments(function: Callable[..., Any], given: Mapping[str, Any]) -> 
             f"gf.{function.__name__} has no argument {name!r}.{suggest(name, known)} "
             f"It takes {listing(known, len(known))}."
         )
+
+
+def _mixed_model_advice(function: str, given: Mapping[str, Any], formula: Any, family: Any) -> str:
+    """Show the call of gam that takes the place of one with `random` or `correlation`."""
+    text = formula if isinstance(formula, str) else "y ~ x"
+    problem = f"gf.{function} does not support `correlation`, but gf.gam does, with or without smooths. Write"
+    if "random" in given:
+        terms = as_bar_terms(given["random"])
+        text += f" + {terms or '(1 + x | g)'}"
+        lead = "Write" if terms else "For example, write"
+        problem = (
+            f"gf.{function} does not support `random`: random effects are terms of gf.gam's formula. {lead}"
+        )
+    arguments = [repr(text), "data"]
+    if family != "gaussian":
+        arguments.append(repr(family))
+    if "correlation" in given:
+        structure = given["correlation"]
+        arguments.append(
+            f"correlation={structure if isinstance(structure, str) else 'corAR1(form = ~ t | g)'!r}"
+        )
+    return f"{problem} gf.gam({', '.join(arguments)}), with any other arguments as they were."
 
 
 def refuse_method(method: object) -> None:
