@@ -95,14 +95,15 @@ def triangle(matrix: Array) -> Array:
     return np.linalg.qr(matrix, mode="r")
 
 
-def independent_columns(gram: Array, tolerance: float) -> Array:
+def independent_columns(gram: Array, tolerance: float, squares: Array | None = None) -> Array:
     """Mark each column that is not dependent on the independent ones before it.
 
     A column is dependent if some combination with those has a relative square below the tolerance. A
     small pivot alone is no test: rounding error in it grows with the earlier columns' collinearity.
+    If something has been projected out of the columns, `squares` are their squared lengths before that.
     """
     independent, places = np.zeros(len(gram), dtype=bool), np.flatnonzero(gram.diagonal() > 0)
-    lengths = np.sqrt(gram.diagonal()[places])
+    lengths = np.sqrt((gram.diagonal() if squares is None else squares)[places])
     unit = gram[np.ix_(places, places)] / np.outer(lengths, lengths)
     kept, accepted = np.arange(len(places)), 0
     while len(kept) > accepted:

@@ -44,6 +44,12 @@ def of_family(name):
 
 
 def of_kind(name):
+    if name == "field":  # a chain, whose first three regions have data
+        regions = ["a", "b", "c", *(f"r{at}" for at in range(1100))]
+        chain = {
+            own: regions[max(at - 1, 0) : at] + regions[at + 1 : at + 2] for at, own in enumerate(regions)
+        }
+        return gf.gam('y ~ x + s(g, bs="mrf")', simulated(), neighbours={"g": chain})
     if name in TERMS:
         return gf.gam(TERMS[name], simulated())
     return of_family(name) if name in FAMILIES else of_basis(name, simulated())

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gamformula.design.absorbed import Products
 from gamformula.design.draft import Draft
 from gamformula.design.identify import identify
 from gamformula.design.layout import Layout
@@ -25,21 +26,20 @@ def assemble(
     gram: Callable[[], Symmetric],
 ) -> tuple[Design, list[str]]:
     """Return the design and any warnings. `information` and `gram` are as for `identify`."""
-    # Only unpenalised functions can be aliased, and their columns are among those stored in full.
-    leading = slice(information.dense_size)
-    leading_gram = cache(lambda: gram().block(leading))
+    weighted = Products.of(information, layout, drafts)
+    unweighted = cache(lambda: Products.of(gram(), layout, drafts))
     zero = [name for name, value in sp.items() if value == 0]
     terms, aliases, notes = [], [], []
     identified: dict[str, Draft] = {}
     for predictor, at in enumerate(layout.parametric):
         own = [draft.without(zero) for draft in drafts if layout.predictors[draft.source] == predictor]
-        found = identify(layout, at, own, information.block(leading), leading_gram)
+        found = identify(layout, at, own, weighted, unweighted)
         terms += [found.parametric, *(draft.term() for draft in found.drafts)]
         identified |= {draft.label: draft for draft in found.drafts}
         aliases.append(found.aliases)
         notes += found.notes
     terms.sort(key=lambda term: layout.pattern.order.index(term.source))
-    log_volume = sum(_log_volume(term, term.label in identified) for term in terms)
+    log_volume = sum(_log_volume(term, layout) for term in terms)
     smoothing = _smoothing_penalty(terms, identified, sp)
     design = Design(layout, tuple(terms), smoothing, sp, np.hstack(aliases), log_volume)
     return _with_own_penalties(design, identified, information), notes
@@ -71,11 +71,17 @@ def apply_sp_argument(sp: dict[str, float], given: Any) -> dict[str, float]:
     }
 
 
-def _log_volume(term: Term, smooth: bool) -> float:
-    if not term.free or isinstance(term.to_public, int):
+def _log_volume(term: Term, layout: Layout) -> float:
+    if isinstance(term.to_public, int):
         return 0.0
-    factor = triangle(term.to_public[:, : term.free]) if smooth else term.to_public[~term.aliased]
-    return float(np.log(np.abs(factor.diagonal())).sum())
+    if term.source in layout.parametric:
+        served = layout.parametric[term.source].served
+        diagonal = term.to_public[served[~term.aliased[served]]].diagonal()
+    elif term.free:
+        diagonal = triangle(term.to_public @ np.eye(term.to_public.shape[1], term.free)).diagonal()
+    else:
+        return 0.0
+    return float(np.log(np.abs(diagonal)).sum())
 
 
 def _with_own_penalties(design: Design, drafts: Mapping[str, Draft], information: Symmetric) -> Design:

@@ -20,7 +20,7 @@ from gamformula.design.spec import SmoothSpec
 from gamformula.fit.penalty_sum import TermPenalty
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
-from gamformula.matrix import Matrix
+from gamformula.matrix import Matrix, NearlySparse
 
 # Whether a term is made to average zero over the rows, the intercept taking up the rest. It is approximate
 # if the constraint is on something else: the sum of the smooths that share an id, or a product's margins.
@@ -75,6 +75,9 @@ class Parameterisation:
     public_maps : pair of sparse arrays, optional
         If `from_public` is an integer but the public coefficients are not the columns' own: the maps from
         and to them. The penalties are then on the columns' coefficients.
+    constraint : (NearlySparse, int), optional
+        Beside those maps, for a term that is too wide to absorb its constraint: the square map from its internal
+        coefficients to the columns', and how many of the first are unpenalised. The penalty is then on those.
     coefficient_names : tuple of str, optional
         By default they are numbered.
     """
@@ -86,6 +89,7 @@ class Parameterisation:
     centring: Centring = "none"
     penalty: TermPenalty | None = None
     public_maps: tuple[Any, ...] | None = None
+    constraint: tuple[NearlySparse, int] | None = None
     coefficient_names: tuple[str, ...] | None = None
 
     @property
@@ -157,9 +161,14 @@ class Columns(ABC):
         """The columns of each level, if levels share no row; otherwise zero. Its parts are then one `Indexed`."""
         return 0
 
+    @property
+    def sparse_width(self) -> int:
+        """How many of its last columns belong to such levels."""
+        return self.width if self.independent_block else 0
+
     def ties(self) -> sparse.csr_array:
-        """Mark the pairs of columns, of different levels, that a penalty joins."""
-        return sparse.csr_array((self.width, self.width), dtype=bool)
+        """Mark the pairs of those columns, of different levels, that a penalty joins."""
+        return sparse.csr_array((self.sparse_width, self.sparse_width), dtype=bool)
 
     def outside(self, rows: Rows) -> Array:
         """Mark the rows at which the columns are not defined."""

@@ -14,6 +14,7 @@ from gamformula.design.spec import SmoothSpec
 from gamformula.design.terms import Term
 from gamformula.fit.penalty_sum import TermPenalty
 from gamformula.linalg import Array
+from gamformula.matrix import NearlySparse
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Draft:
 
     Attributes
     ----------
-    from_public, roots, metric, centring, penalty, public_maps, coefficient_names
+    from_public, roots, metric, centring, penalty, public_maps, constraint, coefficient_names
         As for `Parameterisation`.
     parameters : tuple of str
         The name of each penalty's smoothing parameter.
@@ -44,6 +45,7 @@ class Draft:
     centring: Centring = "none"
     penalty: TermPenalty | None = None
     public_maps: tuple[Any, ...] | None = None
+    constraint: tuple[NearlySparse, int] | None = None
     coefficient_names: tuple[str, ...] | None = None
 
     @cached_property
@@ -66,6 +68,8 @@ class Draft:
             to_columns = self.from_public @ to_public
         if self.public_maps:
             from_public, to_public = self.public_maps
+            size = to_public.shape[0]
+        to_columns, free = self.constraint or (to_columns, self.coordinates.free)
         aliased = np.zeros(size, dtype=bool)
         aliased[list(self.dropped)] = True
         return Term(
@@ -76,14 +80,14 @@ class Draft:
             from_public=from_public,
             to_columns=to_columns,
             to_public=to_public,
-            free=self.coordinates.free,
+            free=free,
             centring=self.centring,
         )
 
     def without(self, parameters: Sequence[str]) -> "Draft":
         """Remove the penalties whose smoothing parameters are zero."""
         kept = [at for at, name in enumerate(self.parameters) if name not in parameters]
-        if len(kept) == len(self.parameters):
+        if len(kept) == len(self.parameters) or self.penalty:  # a penalty of its own judges the values
             return self
         if isinstance(self.from_public, int):
             raise self.spec.node.error("a random effect cannot have sp=0. For fixed effects, use factor().")
@@ -130,6 +134,7 @@ def draft_smooths(
                     centring=found.centring,
                     penalty=found.penalty,
                     public_maps=found.public_maps,
+                    constraint=found.constraint,
                     coefficient_names=found.coefficient_names,
                 )
             )

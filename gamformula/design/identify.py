@@ -12,14 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
+from gamformula.design.absorbed import TOLERANCE, Products
 from gamformula.design.draft import Draft
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Term
 from gamformula.errors import listing
-from gamformula.linalg import Array, Cholesky, independent_columns, orthogonal_complement, triangular_inverse
-
-_TOLERANCE = 1e-12
+from gamformula.linalg import Array, Cholesky, orthogonal_complement, triangular_inverse, unit_vectors
 
 
 @dataclass(frozen=True)
@@ -33,14 +32,14 @@ class Identified:
 
 
 def identify(
-    layout: Layout, at: int, drafts: Sequence[Draft], information: Array, gram: Callable[[], Array]
+    layout: Layout, at: int, drafts: Sequence[Draft], information: Products, gram: Callable[[], Products]
 ) -> Identified:
     """Remove the aliases from the terms of the linear predictor whose parametric columns are source `at`.
 
-    `information` is the dense part of XᵀWX, at any positive weights. Extreme weights can mimic aliasing,
+    `information` comes from XᵀWX, at any positive weights. Extreme weights can mimic aliasing,
     so what it suggests is confirmed on the unweighted `gram`.
     """
-    source = layout.parametric[at]
+    source = layout.parametric[at].others
     own = np.arange(source.width) + layout.starts[at]
     aliased = np.zeros(source.width, dtype=bool)
     aliased[source.dense_places] = source.aliased
@@ -57,14 +56,7 @@ def identify(
             *(_null_columns(layout, drafts[which]) for which in ranked),
         ]
     )
-    across = information[own[~aliased]] @ nulls
-    quick = np.block(
-        [
-            [information[np.ix_(own[~aliased], own[~aliased])], across],
-            [across.T, nulls.T @ information @ nulls],
-        ]
-    )
-    if not independent_columns(quick, _TOLERANCE).all():
+    if not information.among(np.hstack([unit_vectors(own[~aliased], len(nulls)), nulls])).independent().all():
         early = np.array(
             [not drafts or term.categorical or not term.parts for term in source.terms for _ in term.names],
             bool,
@@ -75,7 +67,7 @@ def identify(
         columns[own] = np.linalg.qr(source.from_public()[:, order])[0]
         columns = np.hstack([columns[:, :split], nulls, columns[:, split:]])
         products = gram()
-        relations = _relations(columns.T @ products @ columns)
+        relations = _relations(products.among(columns))
         dependent = np.array([np.flatnonzero(relation)[-1] for relation in relations], dtype=int)
         smooth = (dependent >= split) & (dependent < split + len(owners))
         among_parametric = np.where(dependent < split, dependent, dependent - len(owners))[~smooth]
@@ -84,7 +76,7 @@ def identify(
         for which in np.unique(owners[dependent[smooth] - split]):
             mine = split + np.flatnonzero(owners == which)
             lost = relations[np.isin(dependent, mine)][:, mine]
-            drafts[which] = _restricted(layout, drafts[which], drafts, lost, products, notes)
+            drafts[which] = _restricted(layout, drafts[which], drafts, lost, products.whole, notes)
     names = tuple(name for term in source.terms for name in term.names)
     if aliased.any():
         dropped = [name for name, gone in zip(names, aliased, strict=True) if gone]
@@ -94,7 +86,10 @@ def identify(
             "dropped. Each dropped coefficient is NaN; fitted values are unaffected."
         )
     aliases_array = np.array(aliases).reshape(len(aliases), layout.pattern.dense_size).T
-    return Identified(_parametric_term(source, at, names, aliased), drafts, aliases_array, notes)
+    # What an alias leaves in the dense columns, the large terms take away.
+    aliases_array = np.vstack([aliases_array, -information.regression @ aliases_array])
+    term = _with_last_factor(_parametric_term(source, at, names, aliased), layout.parametric[at])
+    return Identified(term, drafts, aliases_array, notes)
 
 
 def _place(layout: Layout, draft: Draft) -> slice:
@@ -113,9 +108,9 @@ def _null_columns(layout: Layout, draft: Draft) -> Array:
     return columns
 
 
-def _relations(gram: Array) -> Array:
+def _relations(products: Products) -> Array:
     """Return, for each dependent column, the combination of it and earlier columns that vanishes."""
-    independent = independent_columns(gram, _TOLERANCE)
+    independent, gram = products.independent(), products.left
     kept = np.flatnonzero(independent)
     dependent = np.flatnonzero(~independent)
     relations = np.zeros((len(dependent), len(gram)))
@@ -161,7 +156,7 @@ def _sums_away(layout: Layout, draft: Draft, directions: Array, gram: Array) -> 
     place = _place(layout, draft)
     columns = draft.from_public @ directions
     own = gram[place, place]
-    return bool(np.trace(columns.T @ own @ columns) < _TOLERANCE * own.trace() * np.sum(columns**2))
+    return bool(np.trace(columns.T @ own @ columns) < TOLERANCE * own.trace() * np.sum(columns**2))
 
 
 def _is_nested(inner: Draft, outer: Draft) -> bool:
@@ -180,3 +175,19 @@ def _parametric_term(source: ParametricColumns, at: int, names: tuple[str, ...],
     to_public = np.zeros((source.width, len(triangle)))
     to_public[~aliased] = triangular_inverse(triangle)
     return Term(f"parametric {at}", at, names, aliased, from_public, to_columns, to_public, len(triangle))
+
+
+def _with_last_factor(term: Term, source: ParametricColumns) -> Term:
+    """Add a factor with very many levels, whose coefficients are the same in every form."""
+    if source.last is None:
+        return term
+    public = np.argsort(source.served)
+    return replace(
+        term,
+        names=tuple(name for coded in source.terms for name in coded.names),
+        aliased=np.append(term.aliased, np.zeros(source.sparse_width, dtype=bool))[public],
+        from_public=source.from_public(),
+        to_columns=source.width if isinstance(term.to_columns, int) else source.extended(term.to_columns),
+        to_public=source.extended(term.to_public)[public],
+        free=term.free + source.sparse_width,
+    )

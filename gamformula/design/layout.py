@@ -69,14 +69,20 @@ class Layout:
     @cached_property
     def pattern(self) -> Pattern:
         widths = tuple(source.width for source in self.sources)
-        level_width = self.sources[self.eliminated[0]].independent_block if self.is_blockwise else 1
-        return Pattern(widths, self.eliminated, level_width, self.graph)
+        if not self.eliminated:
+            return Pattern(widths)
+        first = self.sources[self.eliminated[0]]
+        level_width = first.independent_block if self.is_blockwise else 1
+        return Pattern(widths, self.eliminated, level_width, self.graph, first.width - first.sparse_width)
 
     @property
     def is_blockwise(self) -> bool:
         """Whether one term is eliminated, and nothing ties its levels together."""
         sources = self.sparse_sources()
-        return len(sources) == 1 and len(sources[0].labels) == 1 and not sources[0].ties().nnz
+        if len(sources) != 1:
+            return False
+        has_copies = sources[0].by is not None and len(sources[0].labels) > 1
+        return not (has_copies or sources[0].ties().nnz)
 
     @property
     def starts(self) -> dict[int, int]:

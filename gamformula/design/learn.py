@@ -26,6 +26,7 @@ from gamformula.design.cautions import (
     unused_size,
 )
 from gamformula.design.columns import PenalisedColumns
+from gamformula.design.field import FieldColumns
 from gamformula.design.functional import FunctionalColumns, summed_columns
 from gamformula.design.grouped import GroupedColumns, check_deviations, without_factors
 from gamformula.design.level_ranges import level_ranges
@@ -121,6 +122,9 @@ class Learner:
                 return effects
             if spec.grouping:
                 return self._grouped(spec, labels, by)
+            field = FieldColumns.if_large(spec, labels, self._levels(spec.covariates[0]))
+            if field:
+                return field
             ranges = np.hstack([self._summary([use]).points[[0, -1]] for use in spec.covariates])
             distinct = np.prod([float(self._summary(margin.uses).distinct) for margin in spec.margins])
             each = summed_columns(spec, self.rows)

@@ -1,11 +1,12 @@
 """The parametric columns, orthogonalised so that forming cross-products loses no accuracy."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from gamformula import linalg
 from gamformula.design.columns import Columns, Moments
@@ -15,6 +16,7 @@ from gamformula.linalg import Array, triangular_inverse
 from gamformula.matrix import Dense, Indexed, Matrix
 
 _WIDEST_DENSE_FACTOR = 24
+_NARROWEST_SPARSE_FACTOR = 250
 # A column is aliased if what the earlier ones leave of it is rounding error in its values, or, for
 # a variable on its own, a negligible part of its spread (a total that a file stored to ten digits).
 _ROUNDING, _NEGLIGIBLE = 1e-12, 1e-8
@@ -33,12 +35,15 @@ class ParametricColumns(Columns):
         Upper triangular, so that every leading set of columns keeps its span.
     aliased : ndarray of bool
         The dense columns that those before them determine. Such a column is served as its residual.
+    last : int, optional
+        The place among the terms of a factor with very many levels. Its columns are served after all the others.
     """
 
     terms: tuple[CodedTerm, ...]
     centre: Array
     triangle: Array
     aliased: Array
+    last: int | None = None
 
     by = None
 
@@ -69,6 +74,42 @@ class ParametricColumns(Columns):
     def width(self) -> int:
         return sum(len(term.names) for term in self.terms)
 
+    def with_factor_last(self) -> Self:
+        """Serve the widest factor last, if it has very many levels and an indicator for each."""
+        widths = [len(term.names) * (term.categorical and len(term.parts) == 1) for term in self.terms]
+        if max(widths, default=0) < _NARROWEST_SPARSE_FACTOR:
+            return self
+        return replace(self, last=int(np.argmax(widths)))
+
+    @property
+    def sparse_width(self) -> int:
+        return 0 if self.last is None else len(self.terms[self.last].names)
+
+    @property
+    def independent_block(self) -> int:
+        return int(self.last is not None)
+
+    @cached_property
+    def others(self) -> "ParametricColumns":
+        """The source without its `last` factor. Its columns are the first of this one's."""
+        if self.last is None:
+            return self
+        return replace(self, terms=self.terms[: self.last] + self.terms[self.last + 1 :], last=None)
+
+    @cached_property
+    def served(self) -> Array:
+        """The coded columns, in the order in which they are served."""
+        is_last = np.zeros(self.width, dtype=bool)
+        if self.last is not None:
+            is_last[self.places[self.last]] = True
+        return np.argsort(is_last, kind="stable")
+
+    def extended(self, block: Array) -> Array | sparse.csr_array:
+        """Extend a map for the `others` by the identity for the `last` factor."""
+        if self.last is None:
+            return block
+        return sparse.csr_array(sparse.block_diag([block, sparse.eye_array(self.sparse_width)]))
+
     @cached_property
     def labels(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(term.label for term in self.terms)
@@ -93,12 +134,21 @@ class ParametricColumns(Columns):
         return triangular_inverse(self.triangle)
 
     def from_public(self) -> Array:
-        """Return the upper triangular M for which the coded columns are the served ones times M."""
+        """Return M, for which the coded columns are the served ones times M.
+
+        It is upper triangular but for the place of a `last` factor, with which it is sparse.
+        """
+        if self.last is not None:
+            return self.extended(self.others.from_public())[:, np.argsort(self.served)]
         result = np.eye(self.width)
         dense = self.triangle.copy()
         dense[:1] += dense[:1, :1] * self.centre
         result[np.ix_(self.dense_places, self.dense_places)] = dense
         return result
+
+    def to_public(self) -> Array:
+        """Return the inverse of `from_public`."""
+        return self.extended(triangular_inverse(self.others.from_public()))[np.argsort(self.served)]
 
     def needs(self, wanted: Collection[str]) -> list[str]:
         return [part.key for term in self.terms if term.label in wanted for part in term.parts]
@@ -107,6 +157,12 @@ class ParametricColumns(Columns):
         self, rows: Rows, wanted: Collection[str], measure: bool
     ) -> tuple[list[tuple[Array, Matrix]], Moments]:
         parts: list[tuple[Array, Matrix]] = []
+        if self.last is not None:
+            parts, moments = self.others.parts(rows, wanted, measure)
+            factor = self.terms[self.last]
+            if factor.label in wanted:
+                parts.append((np.arange(self.others.width, self.width), _indicators(factor, rows)))
+            return parts, moments
         dense = np.zeros((len(rows), len(self.centre)), order="F")
         at = 0
         for term, places in zip(self.terms, self.places, strict=True):
@@ -121,6 +177,13 @@ class ParametricColumns(Columns):
             dense -= self.centre
         orthogonalised = (self._inverse.T @ dense.T).T
         return [*parts, (self.dense_places, Dense(orthogonalised))], Moments()
+
+
+def _indicators(factor: CodedTerm, rows: Rows) -> Indexed:
+    """Return a factor's columns. Under treatment contrasts its first level has none."""
+    (part,) = factor.parts
+    columns = rows.codes(part.key) - (part.size - part.width)
+    return Indexed(np.maximum(columns, 0), part.width, factors=(columns >= 0)[:, None].astype(float))
 
 
 def _is_wide(term: CodedTerm) -> bool:

@@ -33,8 +33,8 @@ class Term:
     aliased : ndarray of bool
         The public coefficients that could not be estimated.
     from_public, to_columns, to_public : ndarray or int
-        Maps from public to columns, from internal to columns, and from internal to public. If
-        `to_columns` is an integer, the other two can be sparse arrays.
+        Maps from public to columns, from internal to columns, and from internal to public. For a term with
+        very many levels they can be sparse arrays, or `NearlySparse`.
     free : int
         How many internal coefficients, at the start, are unpenalised.
     centring : Centring
@@ -150,6 +150,12 @@ class Design:
     @cached_property
     def parametric(self) -> list[Term]:
         return [term for term in self.terms if term.source in self.layout.parametric]
+
+    def ordinary_part(self, term: Term) -> tuple[slice, Array]:
+        """Return a `parametric` term's internal places but for a last factor's, and their map to the public ones."""
+        own = self.internal(term)
+        count = own.stop - own.start - self.layout.parametric[term.source].sparse_width
+        return slice(own.start, own.start + count), term.to_public @ np.eye(own.stop - own.start, count)
 
     @cached_property
     def smooths(self) -> list[Term]:

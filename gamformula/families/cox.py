@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from gamformula.errors import FormulaError, UnsuitableData
 from gamformula.families.base import Derivatives, Family, Response, require
@@ -28,6 +28,9 @@ class Baseline:
         That of `log_hazard`, were the coefficients known.
     centres, means : ndarray, shapes (strata, columns) and (steps, columns)
         A stratum's centre plus a step's mean is minus the gradient of `log_hazard` in the coefficients.
+        They cover the first columns, which are all but those of frailties with many levels.
+    leavers : sparse array, shape (steps, other columns), or None
+        The sum of the rows that leave the risk set after each step, times their shares of its hazard.
     ends : ndarray, shape (strata,)
         The last time at which anyone was observed.
     null_log_hazard : ndarray, shape (steps,)
@@ -41,6 +44,7 @@ class Baseline:
     variance: Array
     centres: Array
     means: Array
+    leavers: sparse.csr_array | None
     ends: Array
     null_log_hazard: Array
 
@@ -52,6 +56,7 @@ class Baseline:
         "variance": "variance",
         "stratum_centres": "centres",
         "step_means": "means",
+        "leavers": "leavers",
         "last_times": "ends",
         "null_log_hazard": "null_log_hazard",
     }
@@ -63,6 +68,29 @@ class Baseline:
     def cumulative(self, steps: Array, eta: Array) -> Array:
         """Return the cumulative hazard at some steps and linear predictors."""
         return np.exp(np.where(steps < 0, -np.inf, self.log_hazard[steps] + eta))
+
+    def mean_rows(self, steps: Array) -> Array:
+        """Return the `means` of all the columns, at some steps of one stratum.
+
+        With the leavers' sums Lⱼ and C = Σ h / R, the others are Σⱼ Lⱼ·C(min(t, j)) / Λ(t) at step t.
+        """
+        if self.leavers is None:
+            return self.means[steps]
+        own = np.flatnonzero(self.strata == self.strata[steps[0]])
+        unit = self.log_risk[own[0]]  # so that nothing overflows
+        hazard = np.exp(self.log_hazard[own] + unit)
+        accumulated = self.variance[own] * hazard**2
+        sums = self.leavers[own] * np.exp(self.log_risk[own] - unit)[:, None]
+
+        # The given steps cut the stratum into spans, of which each has those before it and those after.
+        cuts, places = np.unique(steps - own[0], return_inverse=True)
+        spans = (cuts.searchsorted(np.arange(len(own))), np.arange(len(own)))
+        gone, staying = (
+            (sparse.csr_array((weights, spans), (len(cuts) + 1, len(own))) @ sums).toarray()
+            for weights in (accumulated, np.ones(len(own)))
+        )
+        totals = gone.cumsum(axis=0)[:-1] + accumulated[cuts, None] * staying[::-1].cumsum(axis=0)[-2::-1]
+        return np.hstack([self.means[steps], (totals / hazard[cuts, None])[places]])
 
 
 def last_steps(

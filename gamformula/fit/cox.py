@@ -10,42 +10,31 @@ Risk sets are nested, so all of these are cumulative sums.
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from gamformula.families import Family
 from gamformula.families.cox import Baseline, status_and_strata
+from gamformula.fit.cox_columns import CoxColumns, Hazards
 from gamformula.fit.curvature import Curvature
+from gamformula.fit.frailty import FrailtyColumns
 from gamformula.fit.pilot import Pilot
 from gamformula.fit.problem import Problem
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.risk_sets import RiskSets
 from gamformula.fit.shards import Shard, Shards
 from gamformula.fit.totals import Totals
-from gamformula.linalg import EPSILON, Array
-from gamformula.matrix import Dense, Full, Symmetric, Transform
-from gamformula.memory import check_memory
+from gamformula.linalg import Array
+from gamformula.matrix import PenaltyMatrix, Symmetric, Transform
 
 # If a group has no events the likelihood rises for ever. A ridge this faint, on the centred linear
 # predictor, stops it at a finite point and moves nothing else measurably.
 _RIDGE = 1e-10
-_COPIES = 5  # how many arrays the size of the model matrix a pass holds at once
-
-
-class _Hazards(NamedTuple):
-    """The state at some coefficients. Each stratum's linear predictors have its `peak` taken off."""
-
-    deviance: float
-    peak: Array
-    relative: Array  # r, by row
-    risk: Array  # R, by step
-    hazard: Array  # h, by step
 
 
 class CoxProblem(Problem):
-    """The partial likelihood, on one dense matrix whose columns are centred within each stratum.
+    """The partial likelihood, on all the rows at once.
 
     `parts` lists the shards, if they have already been read.
     """
@@ -60,10 +49,6 @@ class CoxProblem(Problem):
     ) -> None:
         super().__init__(shards, family, to_columns, totals)
         parts = parts or shards.sum(_listed)
-        rows, width = totals.rows, parts[0].matrices[0].size
-        description = f"a Cox model of {rows:,} rows and {width:,} coefficients"
-        check_memory(_COPIES * float(rows) * width, description)
-
         statuses, strata = zip(*(status_and_strata(part.response) for part in parts), strict=True)
         self.strata = np.concatenate(strata)
         self.offset = np.concatenate([part.offset[:, 0] for part in parts])
@@ -72,11 +57,12 @@ class CoxProblem(Problem):
         self.events = self.weights * np.concatenate(statuses)
         self.sets = RiskSets(self.strata, self.times, self.events)
 
-        columns = np.vstack([part.matrices[0].toarray() for part in parts])
-        self.centres = _centre_within(self.strata, columns)
-        self.matrix = Dense(columns)
-        self._gram = columns.T @ columns
-        self._ridge = _RIDGE * self.weights.mean() * self._gram
+        matrices = [part.matrices[0] for part in parts]
+        kind = CoxColumns if matrices[0].tail is None else FrailtyColumns
+        self.matrix = kind(matrices, self.strata, self.sets)
+        self.centres = self.matrix.centres
+        ridge = _RIDGE * self.weights.mean() * self.matrix.dense_gram
+        self._ridge = PenaltyMatrix(np.zeros(matrices[0].size), ridge)
 
     @classmethod
     def first_pass(
@@ -89,14 +75,14 @@ class CoxProblem(Problem):
 
     def unweighted_gram(self) -> Symmetric:
         """Return XᵀX within strata, since the baseline hazards absorb whatever is constant there."""
-        return Full(self._gram)
+        return self.matrix.gram()
 
     def restraint_gradient(self, coefficients: Array) -> Array:
         """Return half the gradient of the faint ridge that holds the coefficients back from infinity."""
         columns = self.to_columns @ coefficients
         return self.to_columns.transposed @ (self._ridge @ columns)
 
-    def _hazards(self, columns: Array) -> _Hazards:
+    def _hazards(self, columns: Array) -> Hazards:
         eta = self.offset + self.matrix.matvec(columns)
         peak = np.full(len(self.centres), -np.inf)
         np.maximum.at(peak, self.strata, eta)
@@ -105,14 +91,10 @@ class CoxProblem(Problem):
         risk = self.sets.totals(relative, np.ones(len(eta)))
         hazard = self.sets.events / risk
         log_likelihood = self.events @ eta - self.sets.events @ np.log(risk)
-        deviance = -2 * log_likelihood + columns @ self._ridge @ columns
+        deviance = -2 * log_likelihood + columns @ (self._ridge @ columns)
         if not np.isfinite(deviance + hazard.sum()):
             deviance = np.inf
-        return _Hazards(deviance, peak, relative, risk, hazard)
-
-    def _means(self, state: _Hazards) -> Array:
-        """Return each risk set's mean row, a = Σ r·x / R."""
-        return self.sets.totals(state.relative, self.matrix.values) / state.risk[:, None]
+        return Hazards(deviance, peak, relative, risk, hazard)
 
     def deviance(self, coefficients: Array) -> float:
         return float(self._hazards(self.to_columns @ coefficients).deviance)
@@ -121,16 +103,14 @@ class CoxProblem(Problem):
         columns = self.to_columns @ coefficients
         state = self._hazards(columns)
         expected_events = state.relative * self.sets.by_row(state.hazard)  # rΛ
-        means = Dense(self._means(state))
         score = self.matrix.rmatvec(self.events - expected_events) - self._ridge @ columns
-        second_moments = self.matrix.gram(expected_events, self.matrix)
-        information = second_moments - means.gram(self.sets.events, means) + self._ridge
+        information = self.matrix.information(state, expected_events).plus(self._ridge)
         from_columns = self.to_columns.transposed
         return Quadratic(
             coefficients,
             float(state.deviance),
             from_columns @ score,
-            from_columns.congruent(Full(information)),
+            from_columns.congruent(information),
             loss_is_loglik=True,
         )
 
@@ -148,19 +128,14 @@ class CoxProblem(Problem):
         """
         sets = self.sets
         state = self._hazards(self.to_columns @ coefficients)
-        sensitivity = self.to_columns.congruent(sensitivity)
-        forms = self.matrix.row_quadratic(sensitivity.toarray(), self.matrix)  # q
-        means = self._means(state)
-        images = means @ sensitivity.toarray()  # Ma
-        mean_forms = sets.totals(state.relative, forms) / state.risk  # q̄
-        forms_of_means = np.einsum("ij,ij->i", images, means)  # aᵀMa
+        forms = self.matrix.forms(state, self.to_columns.congruent(sensitivity))
+        mean_forms = sets.totals(state.relative, forms.of_rows) / state.risk  # q̄
 
-        own = forms * sets.by_row(state.hazard)
-        shared = sets.by_row(state.hazard * (mean_forms - 2 * forms_of_means))
-        cross = self.matrix.row_dot(sets.by_row(state.hazard[:, None] * images))
-        by_eta = state.relative * (own - shared - 2 * cross)
+        own = forms.of_rows * sets.by_row(state.hazard)
+        shared = sets.by_row(state.hazard * (mean_forms - 2 * forms.of_means))
+        by_eta = state.relative * (own - shared - 2 * forms.across)
         gradient = self.to_columns.transposed @ self.matrix.rmatvec(by_eta)
-        return Curvature(gradient, np.zeros(0), None, float(forms.max()))
+        return Curvature(gradient, np.zeros(0), None, float(forms.of_rows.max()))
 
     def baseline(self, coefficients: Array) -> Baseline:
         """Return Breslow's estimate Λ = Σ h of the baseline hazard, with what its standard errors need.
@@ -172,7 +147,9 @@ class CoxProblem(Problem):
         state = self._hazards(columns)
         null = self._hazards(np.zeros_like(columns))
         cumulative = sets.so_far(state.hazard)
-        taken_off = (state.peak + self.centres @ columns)[sets.strata]  # from each step's linear predictors
+        taken_off = (state.peak + self.centres @ columns[: self.centres.shape[1]])[
+            sets.strata
+        ]  # from each step's linear predictors
         ends = np.zeros(len(self.centres))
         np.maximum.at(ends, self.strata, self.times)
         return Baseline(
@@ -182,7 +159,8 @@ class CoxProblem(Problem):
             log_risk=np.log(state.risk) + taken_off,
             variance=sets.so_far(state.hazard / state.risk) / cumulative**2,
             centres=self.centres,
-            means=sets.so_far(state.hazard[:, None] * self._means(state)) / cumulative[:, None],
+            means=sets.so_far(state.hazard[:, None] * self.matrix.means(state)) / cumulative[:, None],
+            leavers=self.matrix.leavers(state),
             ends=ends,
             null_log_hazard=np.log(sets.so_far(null.hazard)) - null.peak[sets.strata],
         )
@@ -190,15 +168,3 @@ class CoxProblem(Problem):
 
 def _listed(shard: Shard) -> list[Shard]:
     return [shard]
-
-
-def _centre_within(strata: Array, columns: Array) -> Array:
-    """Centre the columns within each stratum, in place. Return the strata's means."""
-    rows = len(strata)
-    shares = 1 / np.bincount(strata)[strata]
-    centres = sparse.csr_array((shares, (strata, np.arange(rows)))) @ columns
-    columns -= centres[strata]
-    # What is left of a column that is constant within strata is rounding error, and must not be fitted.
-    rounding = rows * EPSILON * np.abs(centres).max(axis=0) / 2
-    columns[:, np.abs(columns).max(axis=0) <= rounding] = 0
-    return centres

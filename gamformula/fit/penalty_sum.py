@@ -57,6 +57,11 @@ class TermPenalty(Penalty):
         """The smallest eigenvalue that S⁻ can have. It stands for zero."""
         return 0.0
 
+    @property
+    def rescalings(self) -> Array:
+        """What the design multiplied the matrix of each smoothing parameter by. Its variance is reported without."""
+        return np.ones(self.count)
+
     def placed(self, start: int, model_size: int, information: Array) -> Self:
         """Put the penalty in a model. `information` is the diagonal of XᵀWX in the term's columns."""
         return replace(self, start=start, model_size=model_size)

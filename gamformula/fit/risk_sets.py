@@ -6,7 +6,44 @@ from scipy import sparse
 from gamformula.families.cox import last_steps
 from gamformula.linalg import Array
 
-_FORWARDS, _BACKWARDS = 1, -1
+
+class Runs:
+    """Cumulative sums that start afresh in each run of some sorted labels."""
+
+    def __init__(self, labels: Array) -> None:
+        # Runs of equal length are summed together, so that thousands of matched sets are quick.
+        _, self._firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
+        self._lasts = self._firsts + sizes - 1
+        self._batches = [self._firsts[sizes == size, None] + np.arange(size) for size in np.unique(sizes)]
+
+    def _accumulate(self, values: Array, direction: int) -> Array:
+        if len(self._firsts) == 1:
+            return np.cumsum(values[::direction], axis=0)[::direction]
+        result = np.empty_like(values)
+        for batch in self._batches:
+            places = batch[:, ::direction]
+            result[places] = np.cumsum(values[places], axis=1)
+        return result
+
+    def so_far(self, values: Array) -> Array:
+        """Sum each place and those before it."""
+        return self._accumulate(values, 1)
+
+    def from_here(self, values: Array) -> Array:
+        """Sum each place and those after it."""
+        return self._accumulate(values, -1)
+
+    def before(self, values: Array) -> Array:
+        """Sum the places before each."""
+        sums = np.roll(self.so_far(values), 1, axis=0)
+        sums[self._firsts] = 0
+        return sums
+
+    def after(self, values: Array) -> Array:
+        """Sum the places after each."""
+        sums = np.roll(self.from_here(values), -1, axis=0)
+        sums[self._lasts] = 0
+        return sums
 
 
 class RiskSets:
@@ -31,31 +68,17 @@ class RiskSets:
         never_at_risk = np.count_nonzero(self.last < 0)
         self._leavers = np.argsort(self.last, kind="stable")[never_at_risk:]
         self._leaver_starts = np.searchsorted(self.last[self._leavers], np.arange(len(steps) + 1))
-
-        # Strata with equally many steps are summed together, so that thousands of matched sets are quick.
-        _, firsts, sizes = np.unique(self.strata, return_index=True, return_counts=True)
-        self._batches = [firsts[sizes == size, None] + np.arange(size) for size in np.unique(sizes)]
-        self._stratified = len(firsts) > 1
-
-    def _accumulate(self, values: Array, direction: int) -> Array:
-        """Return cumulative sums over the steps, starting afresh in each stratum."""
-        if not self._stratified:
-            return np.cumsum(values[::direction], axis=0)[::direction]
-        result = np.empty_like(values)
-        for batch in self._batches:
-            steps = batch[:, ::direction]
-            result[steps] = np.cumsum(values[steps], axis=1)
-        return result
+        self._by_stratum = Runs(self.strata)
 
     def totals(self, weights: Array, values: Array) -> Array:
         """Sum weighted rows over each risk set, which holds those that leave at its step or later."""
         entries = (weights[self._leavers], self._leavers, self._leaver_starts)
         leaving = sparse.csr_array(entries, shape=(len(self.times), len(weights)))
-        return self._accumulate(leaving @ values, _BACKWARDS)
+        return self._by_stratum.from_here(leaving @ values)
 
     def so_far(self, values: Array) -> Array:
         """Sum the steps' values over time, within each stratum."""
-        return self._accumulate(values, _FORWARDS)
+        return self._by_stratum.so_far(values)
 
     def by_row(self, values: Array) -> Array:
         """Sum the steps' values over the risk sets that hold each row."""

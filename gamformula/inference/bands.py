@@ -94,7 +94,9 @@ class Contrasts:
             variances = eta_covariance[:, self.predictor, self.predictor] + 2 * values[:, self.predictor]
         else:
             for run, used, matrix in self._runs():
-                variances[run] = np.sum((matrix @ covariance.block(used) + 2 * across[used]) * matrix, axis=1)
+                variances[run] = np.sum(
+                    (_times_block(matrix, covariance, used) + 2 * across[used]) * matrix, axis=1
+                )
         return np.sqrt(np.maximum(variances + self.shift @ across, 0))
 
     def simultaneous_multiple(self, covariance: Symmetric, errors: Array, level: float, df: float) -> float:
@@ -153,6 +155,15 @@ class Contrasts:
                 matrix[:, self.coded.columns] = self.coded.combined(parts)
             used = np.flatnonzero(matrix.any(axis=0))
             yield run, used, matrix[:, used]
+
+
+def _times_block(rows: Array, covariance: Symmetric, used: Array) -> Array:
+    """Return ``rows @ covariance.block(used)``, without forming the square of a term with very many levels."""
+    if np.count_nonzero(used >= covariance.dense_size) <= len(rows):
+        return rows @ covariance.block(used)
+    columns = np.zeros((covariance.size, len(rows)))
+    columns[used] = rows.T
+    return (covariance @ columns)[used].T
 
 
 def stencil(x: Array, ends: Array, order: int) -> list[tuple[Array, Array]]:

@@ -24,7 +24,7 @@ from gamformula.inference.mean_rows import (
     weighted_mean_row,
 )
 from gamformula.inference.predict import prediction_notes, through_link
-from gamformula.linalg import Array, triangular_inverse
+from gamformula.linalg import Array
 from gamformula.matrix import Symmetric
 
 _MOST_PAIRED_LEVELS = 50
@@ -210,8 +210,8 @@ class Estimator:
         if not terms:
             return None
         chosen = np.array([term in terms for term in source.terms for _ in term.names])
-        to_columns = triangular_inverse(source.from_public())[chosen]
-        used = np.flatnonzero(to_columns.any(axis=0))
+        to_columns = source.to_public()[chosen]
+        used = np.flatnonzero(abs(to_columns).sum(axis=0))
         by_label = coded_means(layout, predictor, self._overall(predictor))
         means = np.concatenate([by_label[term.label] for term in terms])
         margins = self.margins() if any(len(term.parts) > 1 for term in terms) else {}

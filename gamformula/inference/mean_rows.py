@@ -1,14 +1,16 @@
 """The mean row of the model matrix, which gives a linear predictor's overall level."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, lsqr
 
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Design
 from gamformula.linalg import Array
-from gamformula.matrix import Symmetric, Transform
+from gamformula.matrix import Symmetric
 
 
 def mean_row(layout: Layout, predictor: int, gram: Symmetric) -> Array:
@@ -22,10 +24,20 @@ def weighted_mean_row(design: Design, predictor: int, information: Symmetric) ->
     layout, intercept = design.layout, _intercept(design.layout, predictor)
     if not intercept.any():
         return intercept
-    inverse = Transform(
-        tuple(b if isinstance(b, int) else np.linalg.pinv(b) for b in design.to_columns.blocks)
-    )
-    return _normalised(layout, predictor, inverse.transposed @ (information @ (inverse @ intercept)))
+    # The parametric coefficients' map has orthonormal columns, so its transpose undoes it.
+    sums = information @ (design.to_columns.transposed @ intercept)
+    by_term = [_with_products(term.to_columns, sums[design.internal(term)]) for term in design.terms]
+    return _normalised(layout, predictor, np.concatenate(by_term))
+
+
+def _with_products(to_columns: Any, products: Array) -> Array:
+    """Return the shortest row r for which ``r @ to_columns`` is given."""
+    if isinstance(to_columns, int):
+        return products
+    if isinstance(to_columns, np.ndarray):
+        return products @ np.linalg.pinv(to_columns)
+    transposed = LinearOperator(to_columns.shape[::-1], to_columns.T.__matmul__, to_columns.__matmul__)
+    return lsqr(transposed, products, atol=1e-14, btol=1e-14)[0]
 
 
 def _intercept(layout: Layout, predictor: int) -> Array:

@@ -1,17 +1,18 @@
 """The Gaussian approximation to the coefficients' posterior, and the degrees of freedom that it implies."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from gamformula.design.terms import Design
+from gamformula.design.terms import Design, as_array
 from gamformula.families import Family
 from gamformula.fit.cone import Face
 from gamformula.fit.hessian import LEVELLED_OFF
 from gamformula.fit.penalty import Penalty, TotalPenalty
 from gamformula.linalg import Array
-from gamformula.matrix import Full, Root, Symmetric, Transform
+from gamformula.matrix import Full, Root, Symmetric
 
 # The second-order correction is a linearisation, which a log smoothing parameter of unbounded variance
 # would ruin. A weak prior precision tames it; these values reproduce mgcv's AIC.
@@ -105,7 +106,7 @@ def corrected_covariance(
 
     is_general = family.predictors > 1 or not family.row_sum
     prior_precision = _GENERAL_PRIOR_PRECISION if is_general else _PRIOR_PRECISION
-    axes = _public_axes(design)
+    axes = partial(_public_axes, design)
     for value, direction in zip(np.maximum(values, 0), vectors.T, strict=True):
         step = _STEP * direction[: len(posterior.log_sp)]
         up = _inverse_root(posterior, axes, posterior.log_sp + step)
@@ -115,21 +116,20 @@ def corrected_covariance(
     return posterior.covariance.plus_squares(roots)
 
 
-def _public_axes(design: Design) -> Transform:
-    """Map to R's coefficients. The parametric block's map is triangular, so it can be left out."""
-    blocks: list[Array | int] = []
+def _public_axes(design: Design, root: Array) -> Array:
+    """Map a root on the first coefficients to R's, in the formula's order.
+
+    The parametric block's map is triangular, so it can be left out. A term with very many levels keeps its own too.
+    """
+    parts: dict[tuple[int, int], Array] = {}
     for term in design.terms:
-        if term in design.parametric:
-            blocks.append(term.free)
-        elif isinstance(term.to_public, np.ndarray):
-            blocks.append(term.to_public[~term.aliased])
-        else:  # a term with very many levels keeps its own coefficients
-            own = design.internal(term)
-            blocks.append(own.stop - own.start)
-    return Transform(tuple(blocks))
+        own = root[design.internal(term)]
+        is_mapped = isinstance(term.to_public, np.ndarray) and term not in design.parametric
+        parts[term.source, len(parts)] = as_array(term.to_public)[~term.aliased] @ own if is_mapped else own
+    return np.vstack([parts[place] for place in sorted(parts)])
 
 
-def _inverse_root(posterior: Posterior, axes: Transform, log_sp: Array) -> Root:
+def _inverse_root(posterior: Posterior, axes: Callable[[Array], Array], log_sp: Array) -> Root:
     """Return a root of the inverse Hessian at other smoothing parameters.
 
     The correction depends on which root is differentiated. This one is upper triangular in the coefficients
@@ -138,4 +138,4 @@ def _inverse_root(posterior: Posterior, axes: Transform, log_sp: Array) -> Root:
     hessian = posterior.information.plus(posterior.penalty.at(log_sp).matrix)
     if hessian.size <= _LARGEST_DENSE_ROOT:
         hessian = Full(hessian.toarray())
-    return hessian.factorise().inverse_root(axes.leading(hessian.dense_size).__matmul__)
+    return hessian.factorise().inverse_root(axes)

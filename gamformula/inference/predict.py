@@ -6,7 +6,7 @@ import numpy as np
 
 from gamformula.design.cycles import check_within_guesses
 from gamformula.design.layout import Layout
-from gamformula.design.terms import Design, as_array
+from gamformula.design.terms import Design
 from gamformula.families.links import Link
 from gamformula.formula.rows import Rows
 from gamformula.inference.posterior import Posterior
@@ -74,17 +74,35 @@ def centred_terms(
     """Return parametric terms less their training means, with variances, as R's `lm` does."""
     source, block = design.layout.parametric[0], design.terms[0]
     # The columns' sums are their cross-products with the intercept.
-    totals = as_array(block.from_public)[0, 0] * gram.toarray()[0] @ block.from_public
+    totals = gram @ np.eye(gram.size, 1)[:, 0]
+    means = totals @ source.from_public() / totals[0]
+    own, to_public = design.ordinary_part(block)
     results = []
-    for term, places in zip(source.terms, source.places, strict=True):
-        if term.label in labels:
-            matrix = term.matrix(rows) - totals[places] / totals[0]
-            to_public = as_array(block.to_public)[places]
-            covariance = to_public @ posterior.covariance.toarray() @ to_public.T
-            values = matrix @ (to_public @ posterior.coefficients)
-            variances = np.sum(matrix @ covariance * matrix, axis=1)
-            results.append((values[:, None], variances[:, None, None]))
+    for at, (term, places) in enumerate(zip(source.terms, source.places, strict=True)):
+        if term.label not in labels:
+            continue
+        if at == source.last:
+            shift = np.append(np.zeros(source.others.width), means[places])
+            results.append(_less_mean(design, posterior, rows, term.label, shift))
+            continue
+        matrix = (term.matrix(rows) - means[places]) @ to_public[places]
+        variances = np.sum(matrix @ posterior.covariance.block(own) * matrix, axis=1)
+        results.append((matrix @ posterior.coefficients[own, None], variances[:, None, None]))
     return results
+
+
+def _less_mean(
+    design: Design, posterior: Posterior, rows: Rows, label: str, mean: Array
+) -> tuple[Array, Array]:
+    """Return one term less its value at a mean row m, with the variances xᵀVx − 2xᵀVm + mᵀVm."""
+    columns, covariance = (
+        design.to_columns @ posterior.coefficients,
+        design.to_columns.congruent(posterior.covariance),
+    )
+    values, variances = linear_predictors(design.layout, rows, columns, covariance, {label})
+    image = covariance @ mean
+    across = linear_predictors(design.layout, rows, image, None, {label})[0]
+    return values - mean @ columns, variances - 2 * across[:, :, None] + mean @ image
 
 
 def prediction_matrix(design: Design, rows: Rows, wanted: Collection[str]) -> Array:

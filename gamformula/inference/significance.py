@@ -5,8 +5,10 @@ import numpy as np
 from gamformula.design.terms import Design, Term, as_array
 from gamformula.inference.chi_squares import Test, chi_squared_test, upper_tail, whole_df
 from gamformula.inference.posterior import Posterior
-from gamformula.inference.zero_variance import random_effect_test, random_places
+from gamformula.inference.zero_variance import marginal_precision, random_effect_test, random_places
 from gamformula.linalg import EPSILON, Array, eigh, symmetric_root
+
+_LARGEST_DENSE = 1000  # coefficients; a larger field with islands is tested as if it were fully penalised
 
 
 def wald_test(rows: Array, coefficients: Array, covariance: Array, residual_df: float) -> Test:
@@ -17,12 +19,19 @@ def wald_test(rows: Array, coefficients: Array, covariance: Array, residual_df: 
     return chi_squared_test(float(statistic), len(rows), residual_df)
 
 
+def wide_wald_test(posterior: Posterior, own: slice, residual_df: float) -> Test:
+    """Test that a run of very many coefficients is zero, without forming their covariance."""
+    estimate = posterior.coefficients[own]
+    statistic = estimate @ marginal_precision(posterior, own)(estimate) / np.float64(posterior.scale)
+    return chi_squared_test(float(statistic), len(estimate), residual_df)
+
+
 def smooth_test(posterior: Posterior, design: Design, term: Term, residual_df: float) -> Test:
     """Test a smooth as mgcv's summary does."""
     own = design.internal(term)
     if own.start == own.stop or not (residual_df > 0 and posterior.scale > 0):
         return Test(np.nan, float(posterior.reference_df[own].sum()), np.nan)
-    if term.free:
+    if term.free and (own.stop <= posterior.information.dense_size or own.stop - own.start <= _LARGEST_DENSE):
         return _fractional_rank_test(posterior, term, own, residual_df)
     return random_effect_test(posterior, own, random_places(design, term), residual_df)
 

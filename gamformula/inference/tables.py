@@ -7,19 +7,25 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gamformula.design.terms import Design, as_array
+from gamformula.design.terms import Design
 from gamformula.inference.chi_squares import Test
 from gamformula.inference.posterior import Posterior
-from gamformula.inference.significance import smooth_test, wald_test
+from gamformula.inference.significance import smooth_test, wald_test, wide_wald_test
 
 
 def parametric_table(posterior: Posterior, design: Design, residual_df: float) -> pd.DataFrame:
     """Tabulate the parametric coefficients. `residual_df` is infinite if the scale is known."""
     estimates, errors = [], []
     for term in design.parametric:
-        own, to_public = design.internal(term), as_array(term.to_public)
+        own, to_public = design.ordinary_part(term)
         variances = np.einsum("ij,ij->i", to_public @ posterior.covariance.block(own), to_public)
-        estimates.append(np.where(term.aliased, np.nan, to_public @ posterior.coefficients[own]))
+        source = design.layout.parametric[term.source]
+        if source.last is not None:
+            variances[source.places[source.last]] = posterior.covariance.diagonal()[own.stop :][
+                : source.sparse_width
+            ]
+        values = term.to_public @ posterior.coefficients[design.internal(term)]
+        estimates.append(np.where(term.aliased, np.nan, values))
         errors.append(np.where(term.aliased, np.nan, np.sqrt(variances)))
     estimate, error = np.concatenate(estimates), np.concatenate(errors)
     statistic = estimate / error
@@ -39,13 +45,19 @@ def term_table(posterior: Posterior, design: Design, residual_df: float) -> pd.D
     """Tabulate a Wald test of each parametric term but the intercept."""
     rows = {}
     for block in design.parametric:
-        source, own = design.layout.parametric[block.source], design.internal(block)
+        source = design.layout.parametric[block.source]
+        own, to_public = design.ordinary_part(block)
         coefficients, covariance = posterior.coefficients[own], posterior.covariance.block(own)
-        for term, places in zip(source.terms, source.places, strict=True):
-            if term.parts:
-                hypothesis = as_array(block.to_public)[places[~block.aliased[places]]]
-                test = wald_test(hypothesis, coefficients, covariance, residual_df)
-                rows[term.label] = (test.df, shown_statistic(test, residual_df), test.p_value)
+        for at, (term, places) in enumerate(zip(source.terms, source.places, strict=True)):
+            if not term.parts:
+                continue
+            if at == source.last:
+                test = wide_wald_test(posterior, slice(own.stop, own.stop + len(places)), residual_df)
+            else:
+                test = wald_test(
+                    to_public[places[~block.aliased[places]]], coefficients, covariance, residual_df
+                )
+            rows[term.label] = (test.df, shown_statistic(test, residual_df), test.p_value)
     return table(rows, ["df", "statistic", "p_value"])
 
 

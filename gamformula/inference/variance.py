@@ -60,7 +60,10 @@ def component_table(
     scale, errors = likelihood or (posterior.scale, np.full(len(design.estimated) + 1, np.nan))
     margins = dict(zip(design.estimated, multiple * errors, strict=False))
     log_sp = dict(zip(design.estimated, posterior.log_sp, strict=True))
-    weights = dict(zip(design.shared_parameters, design.smoothing.weights, strict=True))
+    shared = zip(design.shared_parameters, design.smoothing.weights, strict=True)
+    rescalings = {name: _rescaling(design, weights) for name, weights in shared}
+    for part in design.own_penalties:
+        rescalings |= zip(part.parameters, part.penalty.rescalings, strict=True)
     of_bars: dict[str, tuple[str, Interval]] = {}
     for covariance in group_covariances(design, posterior, scale):
         own = design.own_penalty(covariance.label)
@@ -73,8 +76,9 @@ def component_table(
         if name in of_bars:
             rows.update([of_bars[name]])
             continue
-        rescaling = _rescaling(design, weights[name]) if name in weights else 1.0
-        rows[name] = _deviation_interval(np.sqrt(scale / (np.exp(log_sp[name]) * rescaling)), margins[name])
+        rows[name] = _deviation_interval(
+            np.sqrt(scale / (np.exp(log_sp[name]) * rescalings[name])), margins[name]
+        )
     if not scale_known:
         rows["scale"] = _deviation_interval(np.sqrt(scale), multiple * errors[-1])
     return table(rows, ["std_dev", "lower", "upper"])

@@ -14,6 +14,7 @@ from gamformula.matrix import PenaltyMatrix, Symmetric
 from gamformula.parallel import product
 
 _LARGEST_SPECTRUM = 400  # beyond this many levels, a random effect's null law is matched by its moments
+_FEW_ENTRIES = 10**6  # the same, in levels times coefficients, where that takes probing
 _FAINT = 1e-8
 
 
@@ -32,10 +33,11 @@ def random_effect_test(posterior: Posterior, own: slice, random: list[slice], re
     is_random = np.zeros(len(posterior.coefficients), dtype=bool)
     for places in random:
         is_random[places] = True
-    few_levels = own.stop - own.start <= _LARGEST_SPECTRUM
-    if few_levels or own.stop <= posterior.information.dense_size:
+    information, levels = posterior.information, own.stop - own.start
+    is_small = levels * information.size <= _FEW_ENTRIES and not information.has_corners
+    if levels <= _LARGEST_SPECTRUM or is_small or own.stop <= information.dense_size:
         return _spectral_test(posterior, own, is_random, whole_df(residual_df))
-    test = _two_moment_test if posterior.information.has_corners else _probed_test
+    test = _two_moment_test if information.has_corners else _probed_test
     return test(posterior, own, is_random, whole_df(residual_df))
 
 
@@ -94,6 +96,20 @@ def _padded(vectors: Array, own: slice, size: int) -> Array:
     return whole
 
 
+def marginal_precision(posterior: Posterior, own: slice) -> Callable[[Array], Array]:
+    """Return the product with the inverse of a block of H⁻¹, which is the Schur complement of H."""
+    hessian = posterior.hessian
+    others = np.ones(hessian.size, dtype=bool)
+    others[own] = False
+    factor = hessian.masked(others).plus(PenaltyMatrix(1.0 - others)).factorise()
+
+    def times(vectors: Array) -> Array:
+        images = hessian @ _padded(vectors, own, hessian.size)
+        return (images - hessian @ factor.solve((others * images.T).T))[own]
+
+    return times
+
+
 def _precision(posterior: Posterior, own: slice, is_random: Array) -> Callable[[Array], Array]:
     """Return the product with P, which is the Schur complement of `_test_metric`, without forming either.
 
@@ -104,15 +120,9 @@ def _precision(posterior: Posterior, own: slice, is_random: Array) -> Callable[[
     others[own] = False
     fixed = np.flatnonzero(others & ~is_random)
     if fixed.max(initial=-1) >= hessian.dense_size:
-        factor = hessian.masked(others).plus(PenaltyMatrix(1.0 - others)).factorise()
+        return marginal_precision(posterior, own)
 
-        def of_hessian(vectors: Array) -> Array:
-            images = hessian @ _padded(vectors, own, hessian.size)
-            return (images - hessian @ factor.solve((others * images.T).T))[own]
-
-        return of_hessian
-
-    variances = _variances(posterior, is_random)
+    variances = posterior.total_penalty.prior_covariance(is_random)
 
     def metric(vectors: Array) -> Array:
         return hessian @ vectors + information @ (variances @ (information @ vectors))
@@ -124,11 +134,6 @@ def _precision(posterior: Posterior, own: slice, is_random: Array) -> Callable[[
     return lambda vectors: metric(_padded(vectors, own, hessian.size))[own] - across @ (regression @ vectors)
 
 
-def _variances(posterior: Posterior, is_random: Array) -> PenaltyMatrix:
-    """Return the other random effects' prior covariance, over the scale."""
-    return posterior.total_penalty.matrix.masked(is_random).pseudo_inverse()
-
-
 def _test_metric(posterior: Posterior, is_random: Array) -> Symmetric:
     """Return the matrix whose Schur complement is P.
 
@@ -138,7 +143,9 @@ def _test_metric(posterior: Posterior, is_random: Array) -> Symmetric:
     """
     if not is_random.any():
         return posterior.hessian
-    metric = posterior.hessian + posterior.information.sandwich(_variances(posterior, is_random))
+    metric = posterior.hessian + posterior.information.sandwich(
+        posterior.total_penalty.prior_covariance(is_random)
+    )
     return metric.masked(~is_random).plus(PenaltyMatrix(is_random.astype(float)))
 
 

@@ -16,6 +16,7 @@ from gamformula.matrix.pattern import Pattern, worth_eliminating
 from gamformula.matrix.penalty_matrix import PenaltyMatrix
 from gamformula.matrix.sparse import OnGraph, SparseInverse
 from gamformula.matrix.symmetric import Factorisation, Root, Symmetric
+from gamformula.matrix.tail_rows import TailRows
 from gamformula.matrix.transform import NearlySparse, Transform
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Schedule",
     "SparseInverse",
     "Symmetric",
+    "TailRows",
     "Transform",
     "worth_eliminating",
 ]

@@ -133,12 +133,16 @@ class Blocks:
             result += self.tail.row_quadratic(middle.tail, other.tail)
         return result
 
+    def dense_columns(self) -> Array:
+        """Return the entries of the head."""
+        return Blocks(self.rows, self.parts, self.head).toarray()
+
     def values(self) -> Array:
         """Return each row's entries, less the zeros that a tail has at the row's other levels.
 
         Rows of these can be mixed, and put back by `with_values`, unless that `would_join_levels`.
         """
-        head = Blocks(self.rows, self.parts, self.head).toarray()
+        head = self.dense_columns()
         return head if self.tail is None else np.hstack([head, *self.tail.values()])
 
     def with_values(self, values: Array) -> Self:

@@ -1,6 +1,6 @@
 """The columns of a model's large terms on some rows, and their cross-products."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement, product
@@ -55,6 +55,16 @@ class TailRows:
     tail: Tail
     parts: tuple[tuple[slice, Indexed], ...]
 
+    @classmethod
+    def stacked(cls, runs: Sequence["TailRows"]) -> "TailRows":
+        """Put runs of rows together."""
+        parts = []
+        for at, (columns, first) in enumerate(runs[0].parts):
+            index = np.concatenate([run.parts[at][1].index for run in runs])
+            factors = np.vstack([run.values()[at] for run in runs])
+            parts.append((columns, Indexed(index, first.levels, factors=factors)))
+        return cls(sum(run.rows for run in runs), runs[0].tail, tuple(parts))
+
     @property
     def stored(self) -> int:
         """About how many numbers are stored for each row."""
@@ -84,14 +94,22 @@ class TailRows:
             for offset in range(matrix.block)
         ]
 
-    def marks(self) -> sparse.csr_array:
-        """Mark the columns in which each row can be other than zero."""
-        count = len(self._entries)
-        columns = np.array([entry.columns for entry in self._entries], dtype=np.intp).T.ravel()
+    def _compressed(self, values: list[Array | float]) -> sparse.csr_array:
+        """Return the matrix that has given values at each row's entries."""
+        count = len(values)
+        data, columns = np.empty((self.rows, count)), np.empty((self.rows, count), dtype=np.intp)
+        for at, entry in enumerate(self._entries):
+            data[:, at], columns[:, at] = values[at], entry.columns
         starts = count * np.arange(self.rows + 1)
-        return sparse.csr_array(
-            (np.ones(len(columns), dtype=bool), columns, starts), (self.rows, self.tail.size)
-        )
+        return sparse.csr_array((data.ravel(), columns.ravel(), starts), (self.rows, self.tail.size))
+
+    def tosparse(self) -> sparse.csr_array:
+        """Return the entries."""
+        return self._compressed([entry.values for entry in self._entries])
+
+    def marks(self) -> sparse.csr_array:
+        """Return ones in the columns in which each row can be other than zero."""
+        return self._compressed([1.0] * len(self._entries))
 
     @cached_property
     def _own_pairs(self) -> list[_Pair]:

@@ -34,6 +34,14 @@ class NearlySparse:
     def __rmatmul__(self, rows: Array) -> Array:
         return (self.T @ rows.T).T
 
+    def times(self, other: "NearlySparse") -> "NearlySparse":
+        """Return the product (B + LRᵀ)(C + UVᵀ) = BC + L(CᵀR)ᵀ + ((B + LRᵀ)U)Vᵀ."""
+        left, right = (
+            np.hstack([self.left, self @ other.left]),
+            np.hstack([other.base.T @ self.right, other.right]),
+        )
+        return NearlySparse(self.base @ other.base, left, right)
+
     def toarray(self) -> Array:
         return self.base.toarray() + self.left @ self.right.T
 
@@ -77,22 +85,23 @@ class Transform:
         ]
         return np.concatenate([*parts, vectors[self.spans[-1][1].stop if self.spans else 0 :]])
 
-    def leading(self, first: int) -> "Transform":
-        """Return the blocks that act on the first coefficients."""
-        spans = zip(self.blocks, self.spans, strict=True)
-        return Transform(tuple(block for block, (_, columns) in spans if columns.stop <= first))
+    def _leading(self, first: int) -> "Transform":
+        """Return the part that acts on the first coefficients. Any block that goes on must end in the identity."""
+        blocks = []
+        for block, (_, columns) in zip(self.blocks, self.spans, strict=True):
+            beyond = columns.stop - first
+            if beyond <= 0:
+                blocks.append(block)
+            elif columns.start < first:
+                blocks.append(block - beyond if isinstance(block, int) else block[:-beyond, :-beyond])
+        return Transform(tuple(blocks))
 
     def split(self, first: int, size: int) -> tuple["Transform", NearlySparse | None]:
-        """Return the `leading` blocks, and the others as one matrix if they are not the identity.
-
-        Each of those others must be an identity, or differ from one by a low rank.
-        """
-        leading = self.leading(first)
-        count = len(leading.blocks)
+        """Return the leading part, and the rest if it is not the identity. It can differ only by a low rank."""
+        leading = self._leading(first)
         lefts, rights = [], []
-        for block, (_, columns) in zip(self.blocks[count:], self.spans[count:], strict=True):
-            if not isinstance(block, int):
-                assert isinstance(block, NearlySparse)
+        for block, (_, columns) in zip(self.blocks, self.spans, strict=True):
+            if columns.start >= first and isinstance(block, NearlySparse):
                 padding = ((columns.start - first, size - columns.stop), (0, 0))
                 lefts.append(np.pad(block.left, padding))
                 rights.append(np.pad(block.right, padding))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, get_args
 from gamformula.design.bars import BarColumns
 from gamformula.design.by import By
 from gamformula.design.columns import Centring, Columns
+from gamformula.design.field import FieldColumns
 from gamformula.design.functional import FunctionalColumns
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
@@ -14,8 +15,9 @@ from gamformula.design.smooth import RandomColumns, SmoothColumns
 from gamformula.design.terms import Design, Term
 from gamformula.linalg import Array
 from gamformula.matrix import Transform
+from gamformula.storage.maps import read_map, write_map
 from gamformula.storage.matrices import read_graph, read_penalty, write_graph, write_penalty
-from gamformula.storage.penalties import read_map, read_own_penalty, write_map, write_own_penalty
+from gamformula.storage.penalties import read_own_penalty, write_own_penalty
 from gamformula.storage.recipe import read_coded_term, write_coded_term
 from gamformula.storage.records import (
     Entries,
@@ -39,7 +41,7 @@ _TERM = {
     "centring": "centring",
 }
 _BY = {"variable": "key", "smooth_label": "label", "levels": "levels", "skipped": "skipped"}
-_PARAMETRIC = {"centre": "centre", "triangle": "triangle", "aliased": "aliased"}
+_PARAMETRIC = {"centre": "centre", "triangle": "triangle", "aliased": "aliased", "last_term": "last"}
 _SMOOTH = {
     "labels": "labels",
     "variables": "keys",
@@ -203,6 +205,14 @@ def _read_bar(record: Record, env: Env) -> BarColumns:
     return BarColumns(**read_entries(record, _BAR), effects=_read_parametric(record["effects"], env))
 
 
+def _write_field(source: FieldColumns) -> Entries:
+    return {"labels": source.labels, "variables": source.keys, "penalty": write_map(source.penalty)}
+
+
+def _read_field(record: Record, env: Env) -> FieldColumns:
+    return FieldColumns(record["labels"], record["variables"], read_map(record["penalty"]))
+
+
 class SourceSchema(NamedTuple):
     """A class of sources, and the functions that write and read its record."""
 
@@ -215,6 +225,7 @@ SOURCES = {
     "parametric": SourceSchema(ParametricColumns, _write_parametric, _read_parametric),
     "smooth": SourceSchema(SmoothColumns, _write_smooth, _read_smooth),
     "functional": SourceSchema(FunctionalColumns, _write_functional, _read_functional),
+    "field": SourceSchema(FieldColumns, _write_field, _read_field),
     "random": SourceSchema(RandomColumns, _write_random, _read_random),
     "grouped": SourceSchema(GroupedColumns, _write_grouped, _read_grouped),
     "bar": SourceSchema(BarColumns, _write_bar, _read_bar),

@@ -149,7 +149,7 @@ def _with_named_baseline(entries: Entries) -> Entries:
     if "baseline" not in entries:
         return entries
     hazard = dict(zip(_BASELINE_ENTRIES, entries["baseline"], strict=True))
-    return entries | {"baseline": {"hazard": "breslow", **hazard}}
+    return entries | {"baseline": {"hazard": "breslow", "leavers": None, **hazard}}
 
 
 def _link(name: str, /, **fields: Any) -> Entries:
@@ -382,7 +382,7 @@ _CONVERTERS: dict[str, Callable[..., Entries]] = {
     "part": _renaming(key="variable", contrast="coding"),
     "coded term": _renaming(names="column_names"),
     "by": _renaming(key="variable", label="smooth_label"),
-    "parametric columns": partial(_source, "parametric"),
+    "parametric columns": partial(_source, "parametric", last_term=None),
     "smooth columns": _smooth_source,
     "functional columns": _functional_source,
     "random columns": partial(_source, "random"),

@@ -1,16 +1,24 @@
 """The records of the penalties that terms supply for themselves, and of their sparse maps."""
 
-from typing import Any
-
-from scipy import sparse
-
 from gamformula.design.terms import OwnPenalty
 from gamformula.fit.covariance_penalty import CovariancePenalty
+from gamformula.fit.field_penalty import FieldPenalty
+from gamformula.storage.maps import read_map, write_map
 from gamformula.storage.records import Entries, Record, read_entries, write_entries
 
 # For each structure, its class and the attribute that holds each entry.
 PENALTIES: dict[str, tuple[type, dict[str, str]]] = {
     "covariance": (CovariancePenalty, {"levels": "levels", "to_public": "to_public", "unit": "unit"}),
+    "field": (
+        FieldPenalty,
+        {
+            "precision": "precision",
+            "log_determinant": "log_determinant",
+            "rescaling": "rescaling",
+            "unpenalised": "free",
+            "select": "select",
+        },
+    ),
 }
 
 
@@ -29,21 +37,3 @@ def read_own_penalty(record: Record, label: str, start: int, model_size: int) ->
     return OwnPenalty(
         label, record["smoothing_parameters"], kind(start=start, model_size=model_size, **values)
     )
-
-
-def write_map(value: Any) -> Any:
-    """Describe a sparse array by its compressed rows. Anything else is plain data already."""
-    if not sparse.issparse(value):
-        return value
-    rows = sparse.csr_array(value)
-    return {"values": rows.data, "columns": rows.indices, "row_starts": rows.indptr, "width": rows.shape[1]}
-
-
-def read_map(entry: Any) -> Any:
-    """Undo `write_map`."""
-    if not isinstance(entry, Record):
-        return entry
-    shape = (len(entry["row_starts"]) - 1, entry["width"])
-    rows = sparse.csr_array((entry["values"], entry["columns"], entry["row_starts"]), shape=shape)
-    rows.check_format()  # compiled code would trust a damaged file's indices
-    return rows

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gamformula.bases import BASES
 from gamformula.bases.anova_product import AnovaProduct
@@ -17,6 +18,7 @@ from gamformula.errors import FormulaError, listing
 from gamformula.families import FAMILIES, LINKS
 from gamformula.families.cox import Baseline
 from gamformula.families.links import Power
+from gamformula.storage.maps import read_map, write_map
 from gamformula.storage.records import Entries, Env, Record
 
 # The entry that marks each sort of record, and the class that each of its values stands for.
@@ -63,6 +65,8 @@ def write_value(value: Any, name: str = "") -> Any:
         return value
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return value
+    if sparse.issparse(value):
+        return {"sparse": write_map(value)}
     if type(value) is tuple:
         return [write_value(item) for item in value]
     if type(value) is list:
@@ -95,6 +99,8 @@ def read_value(data: Any, env: Env) -> Any:
             return _read_ours(kinds[data.choice(mark, kinds)], data, env)
     if "scalar" in data:
         return data["scalar"][()]
+    if "sparse" in data:
+        return read_map(data["sparse"])
     if "list" in data:
         return list(read_value(data["list"], env))
     if "dict" in data:

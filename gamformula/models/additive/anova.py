@@ -1,6 +1,7 @@
 """Analysis of deviance, within one model or between several."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -82,18 +83,23 @@ def _sequential(state: FitState) -> pd.DataFrame:
 def _leading_deviances(state: FitState, sizes: Array) -> Array:
     """Return the deviance of the models made of the first so many coefficients, which keep the formula's order."""
     model, posterior = state.model, state.model.posterior
+    block, layout = model.design.terms[0], model.design.layout.dense()
+    in_order = np.linalg.qr(as_array(block.from_public)[:, ~block.aliased])[
+        0
+    ]  # orthonormal, as the fit's own are
     if model.family.linear:
-        effects = Cholesky(posterior.information.toarray()).lower.T @ posterior.coefficients
+        rotation = in_order.T @ as_array(block.to_columns)
+        information = rotation @ posterior.information.toarray() @ rotation.T
+        effects = Cholesky(information).lower.T @ (rotation @ posterior.coefficients)
         # Dropping the last coefficients adds the squares of their effects to the residual sum of squares.
         dropped = np.append(np.cumsum(effects[::-1] ** 2)[::-1], 0)
         return model.statistics.deviance + dropped[sizes]
     if state.resumable is None:
         raise DataError("the sequential table refits the model, so it needs the data. Fit the model again.")
-    full = state.resumable.problem(model)
-    to_columns = as_array(model.design.terms[0].to_columns)
+    full = state.resumable.problem(replace(model, design=replace(model.design, layout=layout)))
     deviances = [model.statistics.null_deviance]
     for size in sizes[1:-1]:
-        problem = make_problem(full.shards, model.family, Transform((to_columns[:, :size],)), full.totals)
+        problem = make_problem(full.shards, model.family, Transform((in_order[:, :size],)), full.totals)
         deviances.append(problem.deviance(unpenalised_fit(problem, size)))
     return np.array([*deviances, model.statistics.deviance])
 

@@ -36,7 +36,9 @@ PILOT_FROM = 60_000  # rows; from here on, a fit to some of them supplies the st
 # The pilot takes one row in 16 at most. One Newton step from a fit to m of n rows leaves a decrement in
 # proportion to n / m², so a multiple of the root of n is enough.
 _PILOT_SHARE, _PILOT_ROOTS = 16, 50
-_PILOT_ROWS_EACH = 30  # but needs this many for each coefficient
+_PILOT_ROWS_EACH = (
+    30  # but needs this many for each coefficient, and one for each level of a large random effect
+)
 
 
 def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Optimum:
@@ -86,7 +88,9 @@ def _pilot_spacing(prepared: Prepared) -> int | None:
     if not family.unimodal:  # the start could decide which mode is reached
         return None
     wanted = max(_PILOT_SHARE, math.isqrt(rows) // _PILOT_ROOTS)
-    rows_needed = _PILOT_ROWS_EACH * prepared.layout.pattern.dense_size
+    layout = prepared.layout
+    random_levels = sum(layout.sources[at].width for at in layout.eliminated if at in layout.penalised)
+    rows_needed = _PILOT_ROWS_EACH * (layout.size - random_levels) + random_levels
     every = min(wanted, rows // max(rows_needed, 1))
     return every if every >= _PILOT_SHARE // 2 else None
 

@@ -66,8 +66,7 @@ def prepare(
     layout, specs = lay_out(
         one_each(formulas, family), written, absorbed, learner, frame, source, census.data
     )
-    if not family.row_sum:  # the information then ties all of a random effect's levels together
-        layout = layout.dense()
+    layout = hooks.arrange(layout, sample.response)
 
     later_notes = [note for formula in formulas[1:] for note in formula.notes]
     return Prepared(

@@ -20,8 +20,10 @@ from gamformula.models.additive.new_data import new_rows
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.term_names import included_terms
 from gamformula.models.output import critical_value
+from gamformula.parallel import split_rows
 
 _COPIES = 16  # how many arrays with an entry per row and time are held at once
+_RUN_NUMBERS = 2**21
 
 
 def survival_curves(
@@ -91,24 +93,29 @@ def _cumulative_hazard(
     m the mean row of the risk sets up to t, and V the coefficients' covariance.
     """
     design = state.model.design
-    covariance = design.to_columns.congruent(state.covariance(unconditional)).toarray()
-    check_memory(3.0 * len(rows) * len(covariance), f"a prediction matrix of {len(rows):,} rows")
-    matrix = design.layout.matrices(rows, set(terms))[0][0].toarray()
-    eta = rows.offset + matrix @ (design.to_columns @ state.model.posterior.coefficients)
+    covariance = design.to_columns.congruent(state.covariance(unconditional))
+    columns = design.to_columns @ state.model.posterior.coefficients
     hazard, variance = np.zeros((2, len(rows), len(times)))
     for stratum in np.unique(strata):
-        own = strata == stratum
+        own = np.flatnonzero(strata == stratum)
+        matrix = design.layout.matrices(rows.take(own), set(terms))[0][0]
         steps = baseline.steps(np.full(len(times), stratum), times)
-        centred = matrix[own] - baseline.centres[stratum]
-        means = baseline.means[steps]
-        images = centred @ covariance
-        hazard[own] = baseline.cumulative(steps, eta[own, None])
-        variance[own] = (steps >= 0) * (
-            baseline.variance[steps]
-            + np.sum(means @ covariance * means, axis=1)
-            + np.sum(images * centred, axis=1)[:, None]
-            - 2 * images @ means.T
-        )
+        hazard[own] = baseline.cumulative(steps, (rows.offset[own] + matrix.matvec(columns))[:, None])
+
+        centred = matrix.values()
+        centred[:, : baseline.centres.shape[1]] -= baseline.centres[stratum]
+        matrix = matrix.with_values(centred)
+        of_rows = matrix.row_quadratic(covariance, matrix)[:, None]
+        begun = np.flatnonzero(steps >= 0)
+        for run in (
+            split_rows(len(begun), max(_RUN_NUMBERS // max(covariance.size, 1), 1)) if len(begun) else ()
+        ):
+            at = begun[run]
+            means = baseline.mean_rows(steps[at])
+            images = (covariance @ means.T).T
+            across = np.column_stack([matrix.matvec(image) for image in images])
+            of_steps = baseline.variance[steps[at]] + np.sum(images * means, axis=1)
+            variance[np.ix_(own, at)] = of_steps + of_rows - 2 * across
     return hazard, np.sqrt(np.maximum(variance, 0))
 
 

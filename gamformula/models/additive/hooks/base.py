@@ -3,6 +3,7 @@
 from typing import Any
 
 from gamformula.data.response import ResponseRules
+from gamformula.design.layout import Layout
 from gamformula.families import Response
 from gamformula.formula.frame import ModelFrame
 from gamformula.formula.recipe import Recipe
@@ -39,6 +40,10 @@ class FamilyHooks(ResponseRules):
     def absorbed_terms(self, recipe: Recipe) -> list[str]:
         """Name the parametric terms that get no columns, because the family estimates them in its own way."""
         return []
+
+    def arrange(self, layout: Layout, response: Response) -> Layout:
+        """Return the layout, with any large terms stored in full whose levels the likelihood ties together."""
+        return layout
 
     def optimise(self, prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
         """Run the engine, as often as it takes. Also return the model as it was last fitted."""

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from gamformula.design.layout import Layout
 from gamformula.design.terms import Design
 from gamformula.errors import listing
 from gamformula.families import CoxPH, Response
 from gamformula.families.cox import status_and_strata
 from gamformula.fit.cox import CoxProblem
+from gamformula.fit.frailty import periods_of
+from gamformula.fit.risk_sets import RiskSets
 from gamformula.formula.coding import INTERCEPT
 from gamformula.formula.frame import ModelFrame
 from gamformula.formula.recipe import Recipe
@@ -24,6 +27,7 @@ from gamformula.models.additive.stages import Optimum, Prepared
 
 _ZERO = 1e-6  # the columns have about unit size
 _RUNNING = 0.05  # how far one more Newton step would move a linear predictor
+_LARGEST_DENSE, _LEVELS_EACH = 5e7, 4  # numbers in the frailties' columns; levels for each period
 
 
 class CoxHooks(FamilyHooks):
@@ -61,6 +65,16 @@ class CoxHooks(FamilyHooks):
         key = strata_key(recipe)
         return [INTERCEPT] if key is None else [INTERCEPT, recipe.uses[key].node.label]
 
+    def arrange(self, layout: Layout, response: Response) -> Layout:
+        """Keep frailties sparse if they have many levels for each period, or are too large to be dense."""
+        layout = layout.dense(list(layout.parametric.values()))
+        levels = layout.size - layout.pattern.dense_size
+        if not levels or levels * len(response.y) > _LARGEST_DENSE:
+            return layout
+        status, strata = status_and_strata(response)
+        periods = periods_of(RiskSets(strata, response.y, status))[-1] + 1
+        return layout if levels > _LEVELS_EACH * periods else layout.dense()
+
     def finish(self, prepared: Prepared, optimum: Optimum) -> Optimum:
         """Estimate the baseline hazard, and look for infinite coefficients."""
         problem, family = optimum.problem, optimum.problem.family
@@ -81,7 +95,7 @@ def _with_true_aliases(design: Design, problem: CoxProblem) -> Design:
     """Keep the aliases that are zero on the training rows. A baseline hazard absorbs the constant ones."""
     if not design.aliases.size:
         return design
-    levels = np.linalg.qr(problem.centres @ design.aliases, mode="r")
+    levels = np.linalg.qr(problem.centres @ design.aliases[: problem.centres.shape[1]], mode="r")
     _, values, directions = np.linalg.svd(levels)
     rank = np.count_nonzero(values > _ZERO)
     return replace(design, aliases=design.aliases @ directions[rank:].T)
