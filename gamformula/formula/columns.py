@@ -48,7 +48,7 @@ def read_column(series: pd.Series, name: str, zones: Zones) -> Column:
     if kind == "complex":
         raise DataError(f"column {name!r} holds {kind} values, which a model cannot use")
     codes, distinct = pd.factorize(series)
-    text = from_labels(codes, [level_label(value) for value in distinct], "text", sort=True)
+    text = from_labels(codes, [level_label(value) for value in distinct.tolist()], "text", sort=True)
     return _as_date_text(text, name, zones) if date_text.mostly_iso(text.levels) else text
 
 

@@ -28,6 +28,8 @@ def parse_number(text: str) -> float:
 
 def level_label(value: object) -> str:
     """Name a level, so that 3, 3.0 and "3" all get the same name."""
+    if type(value) in (str, int):
+        return str(value)
     if isinstance(value, bool | np.bool_):
         return LOGICAL_LEVELS[int(value)]
     if isinstance(value, float | np.floating):

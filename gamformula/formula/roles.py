@@ -76,11 +76,19 @@ def _refuse_codes(column: Numeric, node: Name) -> None:
 
 def lookalikes(levels: Iterable[str]) -> list[str]:
     """Return the levels that differ from another only in case, spacing, Unicode form or a final period."""
+    levels = list(levels)
+    keys = [level.lower() if level.isascii() and level.isalnum() else _appearance(level) for level in levels]
+    if len(set(keys)) == len(keys):
+        return []
     alike = defaultdict(list)
-    for level in levels:
-        visible = _INVISIBLE.sub("", unicodedata.normalize("NFKC", level))
-        alike[" ".join(visible.casefold().split()).removesuffix(".")].append(level)
+    for key, level in zip(keys, levels, strict=True):
+        alike[key].append(level)
     return [level for group in alike.values() if len(group) > 1 for level in group]
+
+
+def _appearance(level: str) -> str:
+    visible = _INVISIBLE.sub("", unicodedata.normalize("NFKC", level))
+    return " ".join(visible.casefold().split()).removesuffix(".")
 
 
 def lookalike_levels(factor: Factor, node: Node) -> list[str]:

@@ -6,7 +6,8 @@ the inverse is that core's inverse, plus a part whose rank is the head's size.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,10 @@ class Bordered(Symmetric):
     head: Array
     side: Array
     tail: LowRank
+    # The stages of a fit ask for the same Hessian several times over, and it keeps its costly factorisation.
+    _latest_sum: list[tuple[PenaltyMatrix, "Bordered"]] = field(
+        default_factory=list, init=False, repr=False, compare=False
+    )
 
     @property
     def size(self) -> int:
@@ -93,9 +98,14 @@ class Bordered(Symmetric):
         return np.concatenate([upper, lower])
 
     def plus(self, penalty: PenaltyMatrix) -> "Bordered":
+        for added, total in self._latest_sum:
+            if added.equals(penalty):
+                return total
         top, bottom = penalty.split(len(self.head))
         tail = self.tail.with_core(self.tail.explicit.plus(bottom))
-        return Bordered(Full(self.head).plus(top).entries, self.side, tail)
+        total = Bordered(Full(self.head).plus(top).entries, self.side, tail)
+        self._latest_sum[:] = [(penalty, total)]
+        return total
 
     def plus_squares(self, roots: Sequence[Root]) -> "Bordered":
         top, bottom = self._split(np.hstack([root.columns for root in roots]))
@@ -153,6 +163,10 @@ class Bordered(Symmetric):
         return traces
 
     def factorise(self) -> "BorderedFactorisation":
+        return self._factorisation
+
+    @cached_property
+    def _factorisation(self) -> "BorderedFactorisation":
         return BorderedFactorisation(self)
 
     def schur_complement(self, term: slice) -> LowRank:
@@ -221,6 +235,10 @@ class BorderedFactorisation(Factorisation):
         return np.concatenate([top, self._tail_inverse @ bottom - self._regression @ top])
 
     def inverse(self) -> Bordered:
+        return self._inverse
+
+    @cached_property
+    def _inverse(self) -> Bordered:
         head = self._schur.inverse().entries
         side = product(self._regression, -head)
         return Bordered(head, side, self._tail_inverse.plus_product(side, -self._regression))

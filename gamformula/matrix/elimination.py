@@ -5,9 +5,11 @@ its own rows and then those of its boundary. Panels of one shape in one round fo
 vector, the *storage*, which so has a slot for each entry on or below the diagonal that elimination can fill.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
@@ -42,6 +44,11 @@ class Batch:
     slots: slice
     boundaries: Array
     targets: Array = field(init=False)
+
+    @property
+    def nodes(self) -> Array:
+        """The ranks of each supernode's own nodes."""
+        return np.arange(self.ranks.start, self.ranks.stop).reshape(-1, self.width)
 
     def panels(self, storage: Array) -> tuple[Array, Array]:
         """Return views of the pivots' square, and of the boundary's rows below it."""
@@ -120,7 +127,7 @@ class Elimination:
         for batch in self.batches:
             count, reach = batch.boundaries.shape
             height = batch.width + reach
-            nodes = np.arange(batch.ranks.start, batch.ranks.stop).reshape(count, batch.width)
+            nodes = batch.nodes
             places = np.arange(count)[:, None] + count * height * np.arange(batch.width)
             self._firsts[batch.ranks] = nodes[:, 0].repeat(batch.width)
             self._starts[batch.ranks] = batch.slots.start + places.ravel()
@@ -154,16 +161,60 @@ class Elimination:
         targets[:, later, earlier] = targets[:, earlier, later] = slots
         return targets
 
-    def below(self, batches: list[Batch], stacks: list[Array]) -> csc_array:
-        """Lay out the boundary's rows of one round's panels as a matrix, from the next rank on to the padding."""
-        first = batches[-1].ranks.stop
+    @cached_property
+    def _round_layouts(self) -> list[tuple[slice, "_Columns", "_Columns"]]:
+        layouts = []
+        for _, batches in self.rounds():
+            ranks = slice(batches[0].ranks.start, batches[-1].ranks.stop)
+            widths = [batch.width for batch in batches]
+            squares = _Columns.of(
+                [batch.nodes - ranks.start for batch in batches], widths, ranks.stop - ranks.start
+            )
+            below = _Columns.of(
+                [batch.boundaries - ranks.stop for batch in batches], widths, self.size + 1 - ranks.stop
+            )
+            layouts.append((ranks, squares, below))
+        return layouts
+
+    def by_round(
+        self, squares: Sequence[Array], below: Sequence[Array]
+    ) -> list[tuple[slice, Any, csc_array]]:
+        """Lay out each batch's two stacks as matrices for each round, and give the round's ranks.
+
+        The second matrix has the rows from the next rank on to the padding.
+        """
+        matrices, first = [], 0
+        for (_, batches), (ranks, of_squares, of_below) in zip(
+            self.rounds(), self._round_layouts, strict=True
+        ):
+            own = slice(first, first + len(batches))
+            is_single = len(batches) == len(squares[first]) == 1  # as the last, dense, supernode is
+            square = squares[first][0] if is_single else of_squares.matrix(squares[own])
+            matrices.append((ranks, square, of_below.matrix(below[own])))
+            first = own.stop
+        return matrices
+
+
+class _Columns(NamedTuple):
+    """The compressed columns of a matrix that has a block for each of some supernodes, side by side."""
+
+    rows: Array
+    starts: Array
+    height: int
+
+    @classmethod
+    def of(cls, rows: Sequence[Array], widths: Sequence[int], height: int) -> "_Columns":
+        """Take the rows of each batch's blocks, shape (count, length)."""
+        by_column = [
+            own.astype(np.int32).repeat(width, axis=0) for own, width in zip(rows, widths, strict=True)
+        ]
+        lengths = np.concatenate([np.full(len(own), own.shape[1]) for own in by_column])
+        starts = np.append(0, lengths.cumsum()).astype(np.int32)
+        return cls(np.concatenate([own.ravel() for own in by_column]), starts, height)
+
+    def matrix(self, stacks: Sequence[Array]) -> csc_array:
         values = np.concatenate([stack.mT.ravel() for stack in stacks])
-        rows = np.concatenate([batch.boundaries.repeat(batch.width, axis=0).ravel() for batch in batches])
-        lengths = np.concatenate(
-            [np.full(len(b.boundaries) * b.width, b.boundaries.shape[1]) for b in batches]
-        )
-        ends = np.append(0, lengths.cumsum())
-        return csc_array((values, rows - first, ends), (self.size + 1 - first, len(lengths)))
+        return csc_array((values, self.rows, self.starts), (self.height, len(self.starts) - 1))
 
 
 def _same_shapes(own: Round) -> Iterator[tuple[Array, Array]]:

@@ -34,6 +34,14 @@ class PenaltyMatrix(NamedTuple):
     def is_zero(self) -> bool:
         return self.is_diagonal and not self.diagonal.any()
 
+    def equals(self, other: "PenaltyMatrix") -> bool:
+        """Tell whether each part is the same."""
+        if not (np.array_equal(self.diagonal, other.diagonal) and np.array_equal(self.dense, other.dense)):  # type: ignore[arg-type]
+            return False
+        if self.sparse is None or other.sparse is None:
+            return self.sparse is other.sparse
+        return not (self.sparse != other.sparse).nnz
+
     def __matmul__(self, vectors: Array) -> Array:
         return self.postmultiply(vectors.T).T
 

@@ -159,11 +159,13 @@ class SparseInverse(Inverted):
 
     def __matmul__(self, vectors: Array) -> Array:
         factor = self.matrix.factor
-        whitened = factor.colour_transposed(vectors)
-        weighted = (self.weights * whitened.T).T
-        if self.middle is not None:
-            weighted += factor.colour_transposed(self.middle @ factor.colour(whitened))
-        return factor.colour(weighted)
+        if self.extra is not None:
+            assert self.middle is None
+            return factor.solve(vectors, self.weights)
+        solved = factor.solve(vectors)
+        if self.middle is None:
+            return self.scale * solved
+        return self.scale * solved + factor.solve(self.middle @ solved)
 
     def _multiple_of_inverse(self) -> float:
         assert self.extra is None

@@ -13,10 +13,10 @@ log|D| = Σ log|P| twice gives tr(Z Sⱼ Z Sₖ). All of it is exact, and none o
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, csr_array
 
 from gamformula.linalg import Array, NotPositiveDefinite
 from gamformula.matrix import stacks
@@ -58,50 +58,50 @@ class SparseFactor:
     # Products with G = U⁻ᵀdiag(Mᵀ), for which GGᵀ = D⁻¹
 
     @cached_property
-    def _sweeps(self) -> list[tuple[slice, csc_array]]:
-        """Each round's ranks, and the part of U below them."""
-        regressions = iter(self._regressions)
-        sweeps = []
-        for _, batches in self.plan.rounds():
-            below = self.plan.below(batches, [next(regressions) for _ in batches])
-            sweeps.append((slice(batches[0].ranks.start, batches[-1].ranks.stop), below))
-        return sweeps
+    def _rounds(self) -> list[tuple[slice, Any, csc_array]]:
+        """Each round's ranks, its M, and the part of U below it."""
+        return self.plan.by_round(self._roots, self._regressions)
+
+    @cached_property
+    def _transposed_rounds(self) -> list[tuple[slice, Any, csr_array]]:
+        return [(ranks, root.T, below.T) for ranks, root, below in self._rounds]
 
     def _by_rank(self, vectors: Array) -> Array:
         """Reorder, and add the padding's row."""
-        return np.concatenate([vectors[self.plan.order], np.zeros((1, *vectors.shape[1:]))])
+        return np.concatenate([vectors.take(self.plan.order, 0), np.zeros((1, *vectors.shape[1:]))])
 
-    def _scale(self, ranked: Array, roots: Sequence[Array]) -> None:
-        for batch, root in zip(self.plan.batches, roots, strict=True):
-            ranked[batch.ranks] = stacks.applied(root, ranked[batch.ranks])
-
-    def colour_transposed(self, vectors: Array) -> Array:
-        """Return Gᵀ times a vector or some columns."""
-        ranked = self._by_rank(vectors)
-        for ranks, below in self._sweeps:
+    def _forwards(self, ranked: Array) -> Array:
+        """Multiply by Gᵀ in place."""
+        for ranks, root, below in self._rounds:
             ranked[ranks.stop :] -= below @ ranked[ranks]
-        self._scale(ranked, self._roots)
-        return ranked[self.plan.ranks]
+            ranked[ranks] = root @ ranked[ranks]
+        return ranked
+
+    def _back(self, ranked: Array) -> Array:
+        """Multiply by G in place, and restore the order."""
+        for ranks, root, below in reversed(self._transposed_rounds):
+            ranked[ranks] = root @ ranked[ranks] - below @ ranked[ranks.stop :]
+        return ranked.take(self.plan.ranks, 0)
+
+    def solve(self, vectors: Array, weights: Array | None = None) -> Array:
+        """Return D⁻¹, or G·diag(weights)·Gᵀ, times a vector or some columns."""
+        ranked = self._forwards(self._by_rank(vectors))
+        if weights is not None:
+            ranked.T[...] *= self._by_rank(weights)
+        return self._back(ranked)
 
     def colour(self, vectors: Array) -> Array:
         """Return G times them."""
-        ranked = self._by_rank(vectors)
-        self._scale(ranked, [root.mT for root in self._roots])
-        for ranks, below in reversed(self._sweeps):
-            ranked[ranks] -= below.T @ ranked[ranks.stop :]
-        return ranked[self.plan.ranks]
+        return self._back(self._by_rank(vectors))
 
     def whiten(self, vectors: Array) -> Array:
         """Return G⁻¹ times them."""
         ranked = self._by_rank(vectors)
-        for ranks, below in self._sweeps:
-            ranked[ranks] += below.T @ ranked[ranks.stop :]
-        self._scale(ranked, [np.linalg.inv(root).mT for root in self._roots])
-        return ranked[self.plan.ranks]
-
-    def solve(self, vectors: Array) -> Array:
-        """Return D⁻¹ times them."""
-        return self.colour(self.colour_transposed(vectors))
+        for ranks, _, below in self._transposed_rounds:
+            ranked[ranks] += below @ ranked[ranks.stop :]
+        for batch, root in zip(self.plan.batches, self._roots, strict=True):
+            ranked[batch.ranks] = stacks.applied(np.linalg.inv(root).mT, ranked[batch.ranks])
+        return ranked.take(self.plan.ranks, 0)
 
     # Entries, in a storage
 
