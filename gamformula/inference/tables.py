@@ -7,43 +7,50 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gamformula.design.terms import Design
+from gamformula.design.terms import Design, Term
 from gamformula.inference.chi_squares import Test
 from gamformula.inference.posterior import Posterior
+from gamformula.inference.satterthwaite import Satterthwaite
 from gamformula.inference.significance import smooth_test, wald_test, wide_wald_test
 
 
-def parametric_table(posterior: Posterior, design: Design, residual_df: float) -> pd.DataFrame:
-    """Tabulate the parametric coefficients. `residual_df` is infinite if the scale is known."""
-    estimates, errors = [], []
+def parametric_table(
+    posterior: Posterior, design: Design, residual_df: float, mixed: Satterthwaite | None = None
+) -> pd.DataFrame:
+    """Tabulate the parametric coefficients. `residual_df` is infinite if the scale is known.
+
+    A `mixed` model has degrees of freedom for each.
+    """
+    estimates, errors, dfs = [], [], []
     for term in design.parametric:
         own, to_public = design.ordinary_part(term)
         variances = np.einsum("ij,ij->i", to_public @ posterior.covariance.block(own), to_public)
         source = design.layout.parametric[term.source]
         if source.last is not None:
-            variances[source.places[source.last]] = posterior.covariance.diagonal()[own.stop :][
-                : source.sparse_width
-            ]
+            of_factor = slice(own.stop, own.stop + source.sparse_width)
+            variances[source.places[source.last]] = posterior.covariance.diagonal()[of_factor]
         values = term.to_public @ posterior.coefficients[design.internal(term)]
         estimates.append(np.where(term.aliased, np.nan, values))
         errors.append(np.where(term.aliased, np.nan, np.sqrt(variances)))
+        if mixed:
+            dfs.append(np.where(term.aliased, np.nan, mixed.each(to_public, own)))
     estimate, error = np.concatenate(estimates), np.concatenate(errors)
     statistic = estimate / error
-    tail = (
-        special.ndtr(-np.abs(statistic))
-        if np.isinf(residual_df)
-        else special.stdtr(residual_df, -np.abs(statistic))
-    )
+    df = np.concatenate(dfs) if mixed else residual_df
+    tail = special.ndtr(-np.abs(statistic)) if np.isinf(df).all() else special.stdtr(df, -np.abs(statistic))
     names = [name for term in design.parametric for name in term.names]
     values = np.column_stack([estimate, error, statistic, 2 * tail])
-    return pd.DataFrame(
+    found = pd.DataFrame(
         values, names, _header("estimate", "std_error", "statistic", "p_value").copy(), copy=False
     )
+    return found.assign(df=df) if mixed else found
 
 
-def term_table(posterior: Posterior, design: Design, residual_df: float) -> pd.DataFrame:
+def term_table(
+    posterior: Posterior, design: Design, residual_df: float, mixed: Satterthwaite | None = None
+) -> pd.DataFrame:
     """Tabulate a Wald test of each parametric term but the intercept."""
-    rows = {}
+    rows, denominators = {}, []
     for block in design.parametric:
         source = design.layout.parametric[block.source]
         own, to_public = design.ordinary_part(block)
@@ -52,25 +59,44 @@ def term_table(posterior: Posterior, design: Design, residual_df: float) -> pd.D
             if not term.parts:
                 continue
             if at == source.last:
-                test = wide_wald_test(posterior, slice(own.stop, own.stop + len(places)), residual_df)
+                df = mixed.most if mixed else residual_df
+                test = wide_wald_test(posterior, slice(own.stop, own.stop + len(places)), df)
             else:
-                test = wald_test(
-                    to_public[places[~block.aliased[places]]], coefficients, covariance, residual_df
-                )
-            rows[term.label] = (test.df, shown_statistic(test, residual_df), test.p_value)
-    return table(rows, ["df", "statistic", "p_value"])
+                hypothesis = to_public[places[~block.aliased[places]]]
+                df = mixed.joint(hypothesis, own) if mixed else residual_df
+                test = wald_test(hypothesis, coefficients, covariance, df)
+            rows[term.label] = (test.df, shown_statistic(test, df), test.p_value)
+            denominators.append(df)
+    found = table(rows, ["df", "statistic", "p_value"])
+    return found.assign(denominator_df=denominators) if mixed else found
 
 
-def smooth_table(posterior: Posterior, design: Design, residual_df: float) -> pd.DataFrame:
+def smooth_table(
+    posterior: Posterior, design: Design, residual_df: float, mixed: Satterthwaite | None = None
+) -> pd.DataFrame:
     """Tabulate each smooth's degrees of freedom and test. Bar terms have their variances instead."""
-    rows = {}
+    rows, denominators = {}, []
     for term in design.smooths:
         if term in design.by_level:
             continue
-        test = smooth_test(posterior, design, term, residual_df)
+        df = _denominator(design, term, mixed) if mixed else residual_df
+        test = smooth_test(posterior, design, term, df)
         edf = posterior.edf[design.internal(term)].sum()
-        rows[term.label] = (edf, test.df, shown_statistic(test, residual_df), test.p_value)
-    return table(rows, ["edf", "ref_df", "statistic", "p_value"])
+        rows[term.label] = (edf, test.df, shown_statistic(test, df), test.p_value)
+        denominators.append(df)
+    found = table(rows, ["edf", "ref_df", "statistic", "p_value"])
+    return found.assign(denominator_df=denominators) if mixed else found
+
+
+def _denominator(design: Design, term: Term, mixed: Satterthwaite) -> float:
+    """Return the degrees of freedom of a smooth's unpenalised part or, if it has none, of its least shrunk function."""
+    own = design.internal(term)
+    if own.start == own.stop or own.start not in mixed.places:
+        return mixed.most
+    units = np.eye(own.stop - own.start)
+    if term.free:
+        return mixed.joint(units[: term.free], own)
+    return mixed.joint(units[[mixed.variances(own).argmax()]], own)
 
 
 def shown_statistic(test: Test, residual_df: float) -> float:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from gamformula.design.terms import Design
 from gamformula.fit.covariance_penalty import covariance_entries
-from gamformula.fit.criteria import Laplace
 from gamformula.fit.iterate import Iterate
+from gamformula.fit.uncertainty import parameter_root, scale_profile
 from gamformula.inference.bar_terms import GroupCovariance, group_covariances
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.tables import table
@@ -16,37 +16,20 @@ from gamformula.linalg import Array
 
 Interval = tuple[float, ...]  # an estimate and its two ends
 
-_FLAT = 1e-10  # less curvature than this is rounding error
-
 
 def likelihood_uncertainty(best: Iterate, hessian: Array) -> tuple[float, Array]:
     """Return REML's or ML's own scale, and the standard error of each component's log, the scale's last.
 
-    `hessian` is the criterion's with the scale profiled out. So the log of the scale is a function of the
-    other parameters, plus independent noise whose variance comes from the curvature in the scale alone.
-
-    With penalised deviance D and saturated log-likelihood l, that curvature is c = D / 2φ - d²l / d(log φ)²,
-    and the function's gradient is ∇D / 2φc. A component's log standard deviation is (log φ - log λ) / 2.
-    For a correlation the standard error is that of Fisher's z, which does not involve the scale.
+    A component's log standard deviation is (log φ - log λ) / 2. For a correlation the standard error is that of
+    Fisher's z, which does not involve the scale.
     """
-    criterion = best.surrogate.criterion
-    assert isinstance(criterion, Laplace)
-    misfit = criterion.misfit(best.surrogate.solve(best.x))
-    scale = criterion.best_scale(misfit.value)
-    log_scale_gradient = np.zeros(len(best.x))
-    noise_variance = 0.0
-    if criterion.scale is None:
-        _, _, saturated_curvature = criterion.saturated(np.log(scale))
-        curvature = misfit.value / (2 * scale) - saturated_curvature
-        log_scale_gradient = misfit.gradient / (2 * scale * curvature)
-        noise_variance = criterion.gamma / curvature
-    jacobian, are_variances = criterion.penalty.components(best.log_sp)
+    profile = scale_profile(best)
+    jacobian, are_variances = best.surrogate.criterion.penalty.components(best.log_sp)
     with_scale = np.append(are_variances, True)
-    gradients = np.outer(with_scale, log_scale_gradient)
+    gradients = np.outer(with_scale, profile.gradient)
     gradients[: len(jacobian), : len(jacobian)] += jacobian
-    values, vectors = np.linalg.eigh(hessian)
-    variances = (gradients @ vectors) ** 2 @ (1 / np.maximum(values, _FLAT)) + with_scale * noise_variance
-    return float(scale), np.sqrt(variances) / 2
+    variances = np.sum((gradients @ parameter_root(hessian)) ** 2, axis=1) + with_scale * profile.noise
+    return profile.scale, np.sqrt(variances) / 2
 
 
 def component_table(

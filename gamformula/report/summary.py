@@ -25,6 +25,8 @@ class Summary(Report):
         A Wald test per parametric term: `df`, `statistic` (F or chi-squared), `p_value`.
     smooths : DataFrame
         A row per smooth: `edf`, `ref_df`, `statistic` (F or chi-squared), `p_value`.
+        In a Gaussian model with bar terms, Satterthwaite's degrees of freedom are a last column of all three: `df` in
+        the first, and `denominator_df` in the others.
     variances : DataFrame
         A row per coefficient of each bar term, and for the residuals: the number of `levels`, `variance`,
         `std_dev`, and in `corr_1`, `corr_2`, ... its correlation with the term's first, second, ... coefficient.
@@ -60,18 +62,24 @@ class Summary(Report):
     def deviance_explained(self) -> float:
         return self.statistics.deviance_explained
 
+    @property
+    def _is_normal_theory(self) -> bool:
+        """Whether the tests are z and χ², with no degrees of freedom for an estimated variance."""
+        return self.statistics.scale_known and "df" not in self.parametric
+
     def blocks(self) -> list[Block]:
         body = {"gam": self._gam, "lm": self._lm, "glm": self._glm}[self.kind]()
         return body + footnotes(self.statistics.missing, self.remarks, self.warnings)
 
     def _coefficients(self, title: str) -> CellTable:
         table = self.parametric
-        letter = "z" if self.statistics.scale_known else "t"
-        estimate, error, statistic, p_values = table.to_numpy().T
+        letter = "z" if self._is_normal_theory else "t"
+        estimate, error, statistic, p_values, *df = table.to_numpy().T
         cells = aligned(np.append(estimate, error))
         columns = {
             "Estimate": cells[: len(table)],
             "Std. Error": cells[len(table) :],
+            **({"df": fixed(df[0], 1)} if df else {}),
             f"{letter} value": fixed(statistic),
         }
         return CellTable(title, list(table.index), columns, (f"Pr(>|{letter}|)", p_values))
@@ -87,11 +95,12 @@ class Summary(Report):
         if len(self.parametric):
             blocks.append(self._coefficients("Parametric coefficients:"))
         if len(self.smooths):
-            edf, ref_df, statistic, p_values = self.smooths.to_numpy().T
+            edf, ref_df, statistic, p_values, *df = self.smooths.to_numpy().T
             columns = {
                 "edf": fixed(edf),
                 "Ref.df": fixed(ref_df),
-                "Chi.sq" if stats.scale_known else "F": fixed(statistic),
+                **({"Den.df": fixed(df[0], 1)} if df else {}),
+                "Chi.sq" if self._is_normal_theory else "F": fixed(statistic),
             }
             title = "Approximate significance of smooth terms:"
             blocks.append(CellTable(title, list(self.smooths.index), columns, ("p-value", p_values)))

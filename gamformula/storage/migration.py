@@ -333,6 +333,7 @@ def _fit(
         **model,
         "corrected_covariance": corrected,
         "variance_components": components,
+        "satterthwaite": None,
         "gram": gram,
         "parametric_ranges": ranges["dict"],
         "parametric_means": margins["dict"] if margins else _means_from_gram(model["design"], gram),

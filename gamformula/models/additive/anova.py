@@ -54,7 +54,7 @@ def anova(fit: Fit, *others: Fit) -> pd.DataFrame:
         return _compare([each._state for each in (fit, *others)])
     if fit._model.kind != "gam":
         return _sequential(fit._state)
-    summary = summarise(fit._model)
+    summary = summarise(fit._state)
     parts = [summary.terms, summary.smooths.rename(columns={"ref_df": "df"})]
     return pd.concat([part for part in parts if len(part)] or parts[:1]).reindex(columns=_COLUMNS)
 

@@ -10,6 +10,7 @@ from gamformula.fit.hessian import true_hessian
 from gamformula.inference.averaging import Margins, measure_margins
 from gamformula.inference.functions import parametric_ranges
 from gamformula.inference.posterior import corrected_covariance
+from gamformula.inference.satterthwaite import Satterthwaite
 from gamformula.inference.variance import likelihood_uncertainty
 from gamformula.linalg import Array
 from gamformula.matrix import Symmetric
@@ -27,6 +28,10 @@ class Derived(Protocol):
     @property
     def component_errors(self) -> tuple[float, Array] | None:
         """The marginal likelihood's scale, and the standard errors of the log variance components."""
+
+    @property
+    def satterthwaite(self) -> Satterthwaite | None:
+        """What gives the tests of a Gaussian model with bar terms their degrees of freedom, under REML or ML."""
 
     @property
     def gram(self) -> Symmetric:
@@ -47,6 +52,7 @@ class Stored:
 
     corrected_covariance: Symmetric | None
     component_errors: tuple[float, Array] | None
+    satterthwaite: Satterthwaite | None
     gram: Symmetric
     ranges: dict[str, Array]
     margins: Margins
@@ -57,6 +63,7 @@ class Stored:
         return cls(
             derived.corrected_covariance,
             derived.component_errors,
+            derived.satterthwaite,
             derived.gram,
             derived.ranges,
             derived.margins,
@@ -87,6 +94,16 @@ class OnDemand:
         if self._hessian is None:
             return None
         return likelihood_uncertainty(self._resumable.iterate, self._hessian)
+
+    @cached_property
+    @numerics()
+    def satterthwaite(self) -> Satterthwaite | None:
+        model, resumable = self._model, self._resumable
+        if not (model.family.linear and model.design.by_level) or self._hessian is None:
+            return None
+        return Satterthwaite.of(
+            model.design, model.posterior, resumable.problem(model), resumable.iterate, self._hessian
+        )
 
     @cached_property
     @numerics()

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from gamformula.formula.rows import Rows
+from gamformula.inference.satterthwaite import Satterthwaite
 from gamformula.inference.statistics import Statistics
 from gamformula.linalg import Array
 from gamformula.matrix import Symmetric
@@ -37,6 +38,12 @@ _MODEL = {
     "separated": "separated",
     "remarks": "remarks",
     "warnings": "warnings",
+}
+_SATTERTHWAITE = {
+    "coefficients": "places",
+    "covariance": "covariance",
+    "errors": "errors",
+    "residual_df": "most",
 }
 _STATISTICS = {
     "nobs": "nobs",
@@ -74,6 +81,7 @@ def _write(parts: tuple[Model, Stored]) -> Entries:
         "statistics": write_entries(model.statistics, _STATISTICS),
         "corrected_covariance": optional(write_symmetric, derived.corrected_covariance),
         "variance_components": components,
+        "satterthwaite": optional(partial(write_entries, attributes=_SATTERTHWAITE), derived.satterthwaite),
         "gram": write_symmetric(derived.gram),
         "parametric_ranges": list(derived.ranges.items()),
         "parametric_means": list(derived.margins.items()),
@@ -96,6 +104,9 @@ def _read(record: Record, env: Env) -> tuple[Model, Stored]:
         corrected_covariance=optional(read_matrix, record["corrected_covariance"]),
         component_errors=optional(
             lambda own: (own["scale"], own["log_errors"]), record["variance_components"]
+        ),
+        satterthwaite=optional(
+            lambda own: Satterthwaite(**read_entries(own, _SATTERTHWAITE)), record["satterthwaite"]
         ),
         gram=read_matrix(record["gram"]),
         ranges=dict(record["parametric_ranges"]),

@@ -16,7 +16,7 @@ from gamformula.report.summary import Summary
 def full_summary(state: FitState) -> Summary:
     """Return the tests, and the variances of any bar terms."""
     model = state.model
-    tests = summarise(model)
+    tests = summarise(state)
     if not model.design.by_level:
         return tests
     scale = prior_scale(state)
@@ -24,9 +24,10 @@ def full_summary(state: FitState) -> Summary:
     return replace(tests, covariances=covariances, residual_variance=scale if model.has_free_scale else None)
 
 
-def summarise(model: Model) -> Summary:
+def summarise(state: FitState) -> Summary:
     """Test each coefficient, parametric term and smooth."""
-    inputs = (model.posterior, model.design, model.statistics.test_df)
+    model = state.model
+    inputs = (model.posterior, model.design, model.statistics.test_df, state.derived.satterthwaite)
     return Summary(
         model.kind,
         model.formula,
