@@ -12,6 +12,7 @@ import gamformula as gf
 from gamformula.design import layout
 from gamformula.fit.correlated import CorrelatedProblem
 from gamformula.fit.descent import Descent
+from gamformula.fit.hessian import hessian_correction
 
 SERIAL = "corAR1(form = ~ t | a/b)"
 STRUCTURES = [
@@ -107,11 +108,13 @@ def test_derivatives_of_the_true_criterion(d, correlation, method, rng):
 
     def exact(x):
         model = problem.with_parameters(x[descent.count :]).quadratic(best.coefficients)
-        return descent.run_pirls(x, model, 0.0).surrogate(x)
+        return descent.run_pirls(x, model, 0.0).surrogate
 
     at = best.x.clip(-2, 2) + 0.3 * rng.normal(size=len(best.x))
-    close(exact(at).gradient, central_difference(lambda x: exact(x).value, at, 1e-3), 1e-4, 1e-4)
-    close(exact(at).hessian, central_difference(lambda x: exact(x).gradient, at, 1e-3), 2e-3, 1e-2)
+    here = exact(at)
+    close(here(at).gradient, central_difference(lambda x: exact(x)(x).value, at, 1e-3), 1e-4, 1e-4)
+    true_hessian = central_difference(lambda x: exact(x)(x).gradient, at, 1e-3)
+    close(here(at).hessian + hessian_correction(problem, here, at), true_hessian, 2e-3, 1e-2)
 
 
 def arma_correlations(lags, autoregressive, moving_average):

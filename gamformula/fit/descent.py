@@ -149,16 +149,19 @@ class Descent:
 
     def _propose(self, current: Iterate, ranges: Ranges, region: _TrustRegion) -> _Proposal:
         """Minimise the surrogate within the region and the bounds."""
-        origin, surrogate = current.x, current.surrogate
+        origin, ranges = current.x, ranges.including(current.log_sp)
         radii = np.full(len(origin), region.radius)
         radii[self.count :] = min(region.radius, _PARAMETER_RADIUS)
         least, most = self.problem.parameter_bounds()
         lower = np.maximum(np.append(ranges.lower, least), origin - radii)
         upper = np.minimum(np.append(ranges.upper, most), origin + radii)
 
-        objective = _with_true_hessian(self.problem, current) if region.needs_true_hessian else surrogate
-        x, value = newton.minimise(objective, origin, lower, upper)
+        x, value = newton.minimise(self.objective(current, region.needs_true_hessian), origin, lower, upper)
         return _Proposal(x, value, current.value - value)
+
+    def objective(self, current: Iterate, needs_true_hessian: bool) -> newton.Objective:
+        """Return the stand-in for the criterion that a proposal minimises."""
+        return _with_true_hessian(self.problem, current) if needs_true_hessian else current.surrogate
 
     def _tolerance(self, iterate: Iterate) -> float:
         """Return how much gain may be left to the last, unchecked, step."""
@@ -212,7 +215,7 @@ class Descent:
         tolerance = max(tolerance, TOLERANCE) if len(x) else TOLERANCE / 100
         model, converged = pirls.converge(problem, model, total_penalty, tolerance, complexity_gradient)
         try:
-            surrogate = Surrogate.measure(problem, self.criterion, model, total_penalty, self.rough, log_sp)
+            surrogate = Surrogate.measure(problem, self.criterion, model, total_penalty, self.rough)
         except NotPositiveDefinite:
             return Iterate.impossible(x, Surrogate(self.criterion, model, parameters))
         iterate = self.evaluate(x, surrogate)

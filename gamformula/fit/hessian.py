@@ -1,7 +1,8 @@
 """The criterion's true Hessian in the log smoothing parameters and the problem's own.
 
 The surrogate has the true gradient but not the true curvature, as it leaves out how the weights bend.
-The difference is found by differencing exact gradients, at two passes over the rows for each parameter.
+The difference is found by differencing exact gradients, at two passes over the rows for each parameter. For a
+linear problem it was measured with the surrogate, and needs no rows.
 """
 
 import numpy as np
@@ -31,9 +32,14 @@ def hessian_correction(problem: Problem, surrogate: Surrogate, x: Array) -> Arra
     """Return the true Hessian less the surrogate's."""
     size = len(x)
     correction = np.zeros((size, size))
+    count = size - len(surrogate.parameters)
+    if surrogate.curvature and surrogate.curvature.second_order is not None:
+        # All that the surrogate lacks is these derivatives of the complexity, of which a likelihood takes half.
+        correction[:, count:] = surrogate.curvature.second_order / 2
+        correction[count:] = correction[:, count:].T.copy()
+        return correction
     if problem.linear or large_sample.is_quadratic(surrogate):
         return correction
-    count = size - len(surrogate.parameters)
     last_step = surrogate.solve(x).step
 
     def gradient_gap(moved: Array) -> Array:

@@ -14,20 +14,20 @@ from gamformula.fit.basins import has_few_rows, other_basins
 from gamformula.fit.descent import Descent
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.pilot import Pilot
+from gamformula.fit.profile import ProfileDescent
 from gamformula.fit.quadratic import Quadratic
 from gamformula.linalg import Array
 
 _MAX_RIVALS = 20
 _RIVAL_TOLERANCE = 1e-3
-_CONTENDING = 5.0  # in log-likelihood
 _SEPARATED = 0.01  # a deviance
 _CERTAIN = 20.0  # a linear predictor
 
 
 def search(descent: Descent, start: Quadratic, pilot: Pilot | None = None) -> Iterate:
     """Return the best optimum found. `start` is the working model at the `pilot`, or at the family's own start."""
-    if candidates := starts.candidates(descent, start):
-        best = _best_from(descent, candidates)
+    if isinstance(descent, ProfileDescent):
+        best = descent.first_optimum(start)
     else:
         first = starts.from_pilot(descent, start, pilot) if pilot else starts.from_scratch(descent, start)
         best = descent.local_optimum(first)
@@ -41,18 +41,6 @@ def search(descent: Descent, start: Quadratic, pilot: Pilot | None = None) -> It
         if rival.beats(best) and not _separates(descent, rival, best):
             best = replace(rival, rounds=best.rounds + rival.rounds)
             points = _scan(descent, best)
-    return best
-
-
-def _best_from(descent: Descent, candidates: list[starts.Candidate]) -> Iterate:
-    """Descend from the best candidate, and from any others that are not far behind it."""
-    leader, *others = candidates
-    best = descent.local_optimum(starts.from_candidate(descent, leader))
-    for candidate in others:
-        if candidate.value < leader.value + _CONTENDING or best.failure:
-            rival = descent.local_optimum(starts.from_candidate(descent, candidate))
-            if rival.beats(best) or (best.failure and not rival.failure and rival.value < best.value + 1):
-                best = rival
     return best
 
 

@@ -1,7 +1,5 @@
 """The first iterate of a search: from the family's own starting values, or from a pilot fit."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from gamformula.fit import large_sample, newton, pirls
@@ -14,37 +12,6 @@ from gamformula.fit.surrogate import Surrogate
 from gamformula.linalg import Array
 
 _SMOOTHER = (0, 3, 6, 12, 24)  # shifts of the log smoothing parameters to try in turn
-
-
-class Candidate(NamedTuple):
-    """Some values of the problem's parameters, with the smoothing parameters that are best there."""
-
-    value: float
-    x: Array
-    model: Quadratic
-
-
-def candidates(descent: Descent, start: Quadratic) -> list[Candidate]:
-    """Rank a linear problem's `parameter_starts` by the criterion, in one pass over the rows."""
-    points = descent.problem.parameter_starts()
-    if not points:
-        return []
-    # The rows are read at a fit, since their distance from zero would cost digits.
-    coefficients = pirls.damped(start, descent.penalty.at(descent.ranges_at(start).middle)).coefficients
-    found = []
-    for point, model in zip(points, descent.problem.quadratics(coefficients, points), strict=True):
-        if np.isfinite(model.deviance):
-            log_sp, value = _minimum(descent, model)
-            found.append(Candidate(value, np.append(log_sp, point), model))
-    return sorted((own for own in found if np.isfinite(own.value)), key=lambda own: own.value)
-
-
-def from_candidate(descent: Descent, candidate: Candidate) -> Iterate:
-    """Start from a candidate's own fit."""
-    log_sp, parameters = np.split(candidate.x, [descent.count])
-    coefficients = pirls.damped(candidate.model, descent.penalty.at(log_sp)).coefficients
-    model = descent.problem.with_parameters(parameters).quadratic(coefficients)
-    return descent.run_pirls(candidate.x, model, 1.0)
 
 
 def from_scratch(descent: Descent, start: Quadratic) -> Iterate:
@@ -79,13 +46,11 @@ def from_pilot(descent: Descent, start: Quadratic, pilot: Pilot) -> Iterate:
 
 def best_for(descent: Descent, model: Quadratic) -> Array:
     """Return the log smoothing parameters that are best for a working model, with its weights held fixed."""
-    return _minimum(descent, model)[0] if descent.count else np.zeros(0)
-
-
-def _minimum(descent: Descent, model: Quadratic) -> tuple[Array, float]:
     ranges = descent.ranges_at(model)
+    if not descent.count:
+        return ranges.middle
     surrogate = Surrogate(descent.criterion, model, np.zeros(0))
-    return newton.minimise(surrogate, ranges.middle, ranges.lower, ranges.upper)
+    return newton.minimise(surrogate, ranges.middle, ranges.lower, ranges.upper)[0]
 
 
 def _smooth_enough(descent: Descent, ranges: Ranges, log_sp: Array, model: Quadratic) -> Iterate:

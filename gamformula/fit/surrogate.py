@@ -42,8 +42,6 @@ class Surrogate:
         The working model with the expected information, if the criterion needs that.
     curvature : Curvature or None
         The gradient of the complexity through the weights.
-    log_sp : ndarray or None
-        Where the curvature's `second_order` was measured.
     """
 
     criterion: Criterion
@@ -51,7 +49,6 @@ class Surrogate:
     parameters: Array
     expected: Quadratic | None = None
     curvature: Curvature | None = None
-    log_sp: Array | None = None
     # The search asks for the solution and the expansion at one point several times over.
     _latest: dict[str, tuple[bytes, Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -63,20 +60,16 @@ class Surrogate:
         model: Quadratic,
         total_penalty: TotalPenalty,
         rough: bool = False,
-        log_sp: Array | None = None,
     ) -> Self:
         """Take the passes over the rows that make the surrogate accurate near `total_penalty`.
 
-        A `rough` one ignores how the weights move, unless the problem has parameters to estimate. A linear
-        problem with parameters also needs the `log_sp` that gave the penalty.
+        A `rough` one ignores how the weights move, unless the problem has parameters to estimate.
         """
         parameters = problem.parameters
         expected = problem.quadratic(model.coefficients, expected=True) if criterion.expected else None
         surrogate = cls(criterion, model, parameters, expected)
         if problem.linear and len(parameters):
-            assert log_sp is not None
-            curvature = _linear_curvature(problem, criterion, model, total_penalty)
-            return replace(surrogate, curvature=curvature, log_sp=log_sp)
+            return replace(surrogate, curvature=_linear_curvature(problem, criterion, model, total_penalty))
         weights_matter = len(parameters) or (total_penalty.count and not rough)
         if problem.linear or not weights_matter:
             return surrogate
@@ -145,26 +138,7 @@ class Surrogate:
                 np.append(complexity.gradient, gradient),
                 np.pad(complexity.hessian, (0, len(gradient))),
             )
-        if self.curvature.second_order is not None:
-            return complexity.plus(self._second_order(self.curvature.second_order, x))
         return complexity.plus(solution.expand_linear(self.curvature.coefficients))
-
-    def _second_order(self, derivatives: Array, x: Array) -> Taylor:
-        """Expand ½·δᵀBδ + t(ρ − ρ₀)ᵀ·Aδ, for a change δ in θ and the complexity's second derivatives A and B.
-
-        A change in ρ acts through its term's degrees of freedom, which level off on either side. So does
-        t(u) = 2·tanh(u / 2), which lets a smoothing parameter run to its limit as it truly would.
-        """
-        count = self.criterion.penalty.count
-        mixed, own = derivatives[:count], derivatives[count:]
-        change = x[count:] - self.parameters
-        level = np.tanh((x[:count] - self.log_sp) / 2)
-        slope = 1 - level**2  # t′, and t″ is −level·t′
-        by_sp = mixed @ change
-        value = change @ own @ change / 2 + 2 * level @ by_sp
-        gradient = np.append(slope * by_sp, own @ change + 2 * level @ mixed)
-        across = slope[:, None] * mixed
-        return Taylor(value, gradient, np.block([[np.diag(-level * slope * by_sp), across], [across.T, own]]))
 
     def along(self, line: Line) -> Array:
         """Approximate the surrogate along a line through one of its solutions, up to a constant."""

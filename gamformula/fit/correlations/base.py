@@ -17,7 +17,7 @@ from gamformula.parallel import SHARD_ROWS, split_rows
 
 # The correlations between neighbours from which a search may start. A wiggly trend with little correlation
 # and a smooth one with much can be rival optima.
-STARTING_CORRELATIONS = np.array([0.0, -0.6, 0.5, 0.8, 0.96])
+STARTING_CORRELATIONS = np.array([0.0, -0.6, 0.5, 0.8, 0.96, 0.995])
 HIGHEST_CORRELATION = 1 - 1e-6  # between neighbours
 AT_LIMIT = 0.05  # a free parameter this near to a bound has reached it
 
@@ -77,9 +77,12 @@ class Correlation(ErrorStructure, ABC):
         θ: the parameters on a scale where every value is allowed, and a change of one is large.
     held : ndarray or None
         The parameters as the user gave them, if they are not to be estimated.
+    taken_as_known : bool
+        Whether inference ignores the uncertainty in estimated parameters.
     """
 
     independent = False
+    taken_as_known = False
     names: tuple[str, ...]
 
     def __init__(self, title: str, groups: Groups) -> None:
@@ -129,6 +132,12 @@ class Correlation(ErrorStructure, ABC):
         moved = copy(self)
         moved.free = free
         return moved
+
+    def holding(self) -> Self:
+        """Return the structure with its parameters held where they are."""
+        structure = copy(self)
+        structure.held = np.array(list(self.parameters.values()))
+        return structure
 
     def given(self, values: Array | None, fixed: bool) -> Self:
         """Return the structure with values in nlme's units: to be held if `fixed`, and otherwise to start from."""

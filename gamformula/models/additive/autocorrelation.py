@@ -21,6 +21,7 @@ class _SuccessiveRows(AR1):
 
     names = ("rho",)
     highest = 0.999
+    taken_as_known = True  # as in bam, which cannot estimate it
 
 
 def check_rho(rho: Any, ar_start: Any, family: Family, method: str, source: Source) -> None:

@@ -15,6 +15,7 @@ from gamformula.fit.criteria import Laplace
 from gamformula.fit.error_structure import ErrorStructure
 from gamformula.fit.factory import make_problem
 from gamformula.fit.iterate import Iterate
+from gamformula.fit.surrogate import Surrogate
 from gamformula.formula.coding import INTERCEPT, CodedTerm
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.runaways import runaway_notes
@@ -54,7 +55,7 @@ def conclude(
         correlation_df=errors.estimated,
         separated=separated,
     )
-    resumable = Resumable(prepared.data, optimum.best, errors)
+    resumable = _resumable(prepared, optimum)
     return model, OnDemand(model, resumable), training, resumable
 
 
@@ -77,6 +78,15 @@ def _last_pass(prepared: Prepared, optimum: Optimum) -> tuple[Array, RowSums]:
     return coefficients, replace(
         sums, loss=squares, pearson=squares, skew=0.0, eta=eta, log_determinant=log_determinant
     )
+
+
+def _resumable(prepared: Prepared, optimum: Optimum) -> Resumable:
+    """Keep the end of the search, less any parameters whose uncertainty is to be ignored."""
+    best, errors = optimum.best, optimum.problem.errors
+    if isinstance(errors, Correlation) and errors.taken_as_known:
+        surrogate = Surrogate(best.surrogate.criterion, best.surrogate.model, np.zeros(0))
+        best, errors = replace(best, x=best.log_sp, surrogate=surrogate), errors.holding()
+    return Resumable(prepared.data, best, errors)
 
 
 def _is_working(optimum: Optimum) -> bool:

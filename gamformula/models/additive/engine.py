@@ -23,6 +23,7 @@ from gamformula.fit.factory import first_pass, make_problem
 from gamformula.fit.ncv import NeighbourhoodError, cross_validate
 from gamformula.fit.pilot import Pilot
 from gamformula.fit.problem import Problem
+from gamformula.fit.profile import descent_for
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.search import search
 from gamformula.formula.values import Numeric
@@ -56,7 +57,7 @@ def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Op
         criterion = replace(criterion, family=Gaussian())
         problem, best = fit_working_model(problem, criterion, design, prepared.data, prepared.recipe)
         return Optimum(design, problem.with_parameters(best.parameters), best, notes)
-    descent = Descent(problem, criterion, pilot is not None, rough)
+    descent = descent_for(problem, criterion, pilot is not None, rough)
     best = search(descent, start, pilot)
     if pilot and best.failure:  # the pilot may be to blame, so nothing of it is kept
         problem = make_problem(shards, prepared.family, design.to_columns, prepared.totals)

@@ -18,6 +18,7 @@ from gamformula.fit.descent import Descent
 from gamformula.fit.factory import make_problem
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
+from gamformula.fit.profile import descent_for
 from gamformula.fit.search import search
 from gamformula.formula.recipe import Recipe
 from gamformula.inference.posterior import Posterior
@@ -40,7 +41,7 @@ def fit_working_model(
     share, last_length = 1.0, np.inf
     for rounds in range(1, _MAX_ROUNDS + 1):
         working = problem.relinearised(coefficients)
-        best = _optimum(Descent(working, criterion), coefficients, best)
+        best = _optimum(descent_for(working, criterion), coefficients, best)
         step = best.coefficients - coefficients
         length = _squared_length(step, best, criterion)
         if length < _TOLERANCE or not np.isfinite(best.value):
