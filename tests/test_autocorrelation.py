@@ -95,6 +95,13 @@ def test_estimate_whitens_and_is_saved(d, tmp_path):
     assert (loaded.rho, loaded.aic, str(loaded.summary())) == (fit.rho, fit.aic, str(fit.summary()))
 
 
+def test_inference_takes_an_estimate_as_known(d):
+    fit = gf.gam(SMOOTH, d, rho="estimate")
+    known = gf.gam(SMOOTH, d, rho=fit.rho)
+    close(fit.aic, known.aic + 2)
+    close(fit.variance_components(), known.variance_components(), 1e-4)
+
+
 @pytest.mark.parametrize("changed", [lambda y: y + 1e9, lambda y: y * 1e-12])
 def test_units_do_not_matter(d, changed):
     fit, other = (gf.gam(SMOOTH, d.assign(series=y), rho="estimate") for y in (d.series, changed(d.series)))

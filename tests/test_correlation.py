@@ -114,7 +114,9 @@ def test_derivatives_of_the_true_criterion(d, correlation, method, rng):
     here = exact(at)
     close(here(at).gradient, central_difference(lambda x: exact(x)(x).value, at, 1e-3), 1e-4, 1e-4)
     true_hessian = central_difference(lambda x: exact(x)(x).gradient, at, 1e-3)
-    close(here(at).hessian + hessian_correction(problem, here, at), true_hessian, 2e-3, 1e-2)
+    sizes = np.sqrt(np.abs(true_hessian.diagonal()) + 1)
+    error = here(at).hessian + hessian_correction(problem, here, at) - true_hessian
+    close(error / np.outer(sizes, sizes), 0, atol=1e-3)
 
 
 def arma_correlations(lags, autoregressive, moving_average):
@@ -212,10 +214,11 @@ def test_units_do_not_matter(d, correlation, changed):
     close(*(fit.standardised_residuals() / fit.scale**0.5 for fit in (ours, theirs)), atol=1e-3)
 
 
-def test_long_steps_give_the_same_fit(d):
-    fit, usual = (gf.gam("y ~ x", table, correlation=SERIAL) for table in (d.assign(t=3600 * d.t), d))
-    close(fit.correlation**3600, usual.correlation, 1e-5)
-    close(fit.score, usual.score)
+@pytest.mark.parametrize("step", [2, 3600, 10**12])
+def test_long_steps_give_the_same_fit(d, step):
+    fit, usual = (gf.gam("y ~ x", table, correlation=SERIAL) for table in (d.assign(t=step * d.t), d))
+    close(fit.correlation, usual.correlation ** (1 / step))
+    assert_same_fit(fit, usual, 1e-6)
 
 
 def test_rho_is_a_case_of_it(d):
@@ -309,6 +312,11 @@ def test_a_working_correlation_refuses_separation(d):
         gf.gam("count ~ a + s(x)", d.assign(count=d["count"] * (d.a != "a03")), "poisson", correlation=SERIAL)
 
 
+def test_too_few_rows_for_the_parameters_are_reported():
+    with pytest.warns(gf.ModelWarning, match="too few to estimate"):
+        gf.gam("y ~ x", {"x": [1, 2, 4, 5], "y": [1, 3, 2, 7]}, correlation="corARMA(p = 2)")
+
+
 def test_a_trend_left_in_the_errors_is_reported(rng):
     table = {"t": np.arange(300), "y": np.cumsum(np.cumsum(rng.normal(size=300)))}
     for correlation in ("corAR1(form = ~ t)", "corCAR1(form = ~ t)", "corExp(form = ~ t)"):
@@ -340,6 +348,7 @@ def test_a_trend_left_in_the_errors_is_reported(rng):
         ("y ~ x", "corARMA(0.5, p = 2)", "needs 2: Phi1, Phi2"),
         ("y ~ x", "corARMA(c(0.7, 0.7), p = 2)", "stationary"),
         ("y ~ x", "corARMA(form = ~ I(5 * t) | a/b, q = 1)", "multiples of 5"),
+        ("y ~ x", "corARMA(form = ~ round(100 * time) | a/b, q = 1)", "no two rows are nearer"),
         ("y ~ x", "corCompSymm()", "one group"),
         ("y ~ x", "corCompSymm(-0.5, form = ~ 1 | a)", "as a group has"),
         ("y ~ x", "corExp(form = ~ t | a)", "same place.*nugget = TRUE"),

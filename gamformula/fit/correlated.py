@@ -69,8 +69,6 @@ class CorrelatedProblem(Problem):
         return lower[: self.errors.estimated], upper[: self.errors.estimated]
 
     def parameter_starts(self) -> list[Array]:
-        if not self.errors.estimated:
-            return []
         others = [start for start in self.errors.starts() if not np.array_equal(start, self.parameters)]
         return [self.parameters, *others]
 
@@ -102,9 +100,6 @@ class CorrelatedProblem(Problem):
 
     def start(self, size: int, pilot: Pilot | None = None) -> Quadratic:
         return self.quadratic(np.zeros(size))
-
-    def flat_start(self, size: int) -> Quadratic:
-        return self.start(size)
 
     def deviance(self, coefficients: Array) -> float:
         return self.quadratic(coefficients).deviance

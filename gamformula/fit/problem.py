@@ -81,8 +81,8 @@ class Problem:
         return self.family.parameter_bounds()
 
     def parameter_starts(self) -> list[Array]:
-        """Return values of the `parameters` to compare before the search, if the criterion can have several optima."""
-        return []
+        """Return values of the `parameters` to compare before a linear problem's search."""
+        return [self.parameters]
 
     def with_parameters(self, parameters: Array) -> Self:
         """Return the same problem at other values of its `parameters`."""

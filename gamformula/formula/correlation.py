@@ -86,8 +86,8 @@ class CorrelationSpec:
 
 def read_correlation(text: Any, env: Mapping[str, Any]) -> CorrelationSpec:
     """Read gam's `correlation`. Its settings may name constants in `env`."""
-    if not isinstance(text, str):
-        raise FormulaError(f"`correlation` must be text such as {_EXAMPLE}, not {type(text).__name__}")
+    if not isinstance(text, str) or not text.strip():
+        raise FormulaError(f"`correlation` must be text such as {_EXAMPLE}, not {text!r:.60}")
     call = _structure_call(parse_code(text))
     given = _bound_arguments(call)
     covariates, groups = _read_form(given.pop("form")) if "form" in given else ((), ())

@@ -28,17 +28,17 @@ def whole_steps(times: Numeric, firsts: Array) -> Steps:
     """
     if times.unit is None:
         gaps = _gaps(times.values, firsts)
-        if (uneven := np.abs(gaps - np.round(gaps)) > _ROUNDING).any():
+        whole = np.round(gaps)
+        uneven = np.abs(gaps - whole) > _ROUNDING * (whole > 0)
+        if uneven.any():
             row = int(uneven.argmax())
             raise UnsuitableData(
                 f"this is {gaps[row]:.6g} after the time before, which is no whole number", row
             )
-        return Steps(np.round(gaps).astype(np.int64), "")
+        return Steps(whole.astype(np.int64), "")
     ticks, tick = _ticks(times)
     gaps = _gaps(ticks, firsts)
     step = max(int(np.gcd.reduce(gaps)), 1)
-    if step < gaps[gaps > 0].min(initial=step * 2**20) / 4 and gaps.any():
-        raise UnsuitableData("these times are not evenly spaced, even allowing for gaps")
     return Steps(gaps // step, _in_words(step, tick))
 
 

@@ -12,8 +12,10 @@ from gamformula.fit.correlations import kalman
 from gamformula.fit.correlations.base import AT_LIMIT, STARTING_CORRELATIONS, Groups, Series
 from gamformula.fit.error_structure import Whitened
 from gamformula.linalg import Array
+from gamformula.memory import check_memory
 
 _BOUND = float(np.arctanh(0.9999))
+_COPIES = 12  # how many of the state's matrices the filter holds for each row
 
 
 class ARMA(Series):
@@ -22,6 +24,11 @@ class ARMA(Series):
     allowed = "the coefficients of a stationary and invertible process"
 
     def __init__(self, title: str, groups: Groups, gaps: Array, unit: str, p: int, q: int) -> None:
+        longest, states = int(groups.sizes[-1]), max(p, q + 1)
+        advice = "Lower p and q, or split the series into groups in `form`."
+        check_memory(
+            _COPIES * float(longest) * states**2, f"{title} with {longest:,} rows in a series", advice
+        )
         self.p, self.q = p, q
         self.names = (*(f"Phi{k + 1}" for k in range(p)), *(f"Theta{k + 1}" for k in range(q)))
         self._distinct_gaps, self._kinds = np.unique(gaps, return_inverse=True)

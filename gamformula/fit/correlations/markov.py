@@ -50,8 +50,12 @@ class Markov(Series):
     def overlap(self, run: slice) -> int:
         return int(self.gaps[run.start] > 0)
 
+    @property
+    def _at_limit(self) -> bool:
+        return bool(self.free[0] > self.bounds()[1][0] - AT_LIMIT)
+
     def notes(self) -> list[str]:
-        if not self.estimated or self.free[0] < self.bounds()[1][0] - AT_LIMIT:
+        if not (self.estimated and self._at_limit):
             return []
         ((name, value),) = self.parameters.items()
         return self._not_stationary(f"{name} reached its limit of {value:.6g}")
@@ -69,7 +73,11 @@ class AR1(Markov):
         super().__init__(title, groups, gaps, unit)
 
     def correlations(self, gaps: Array) -> Array:
-        return np.tanh(self.free[0]) ** gaps
+        # Over long gaps Φ is so near to one that only its logarithm keeps the digits.
+        (free,) = self.free
+        log_size = np.log1p(-2 / (np.exp(2 * abs(free)) + 1))
+        sizes = np.exp(log_size * gaps)
+        return sizes if free >= 0 else np.where(gaps % 2, -sizes, sizes)
 
     def to_values(self, free: Array) -> Array:
         return np.tanh(free)
@@ -79,7 +87,8 @@ class AR1(Markov):
 
     def _with_neighbours_at(self, correlation: float) -> Array:
         """Return the θ that gives the nearest rows a correlation."""
-        return np.arctanh([np.sign(correlation) * abs(correlation) ** (1 / self._shortest)])
+        log_size = np.log([abs(correlation)]) / self._shortest
+        return np.copysign(np.log(np.tanh(-log_size / 2)) / 2, correlation)  # artanh Φ, from log|Φ|
 
     def starts(self) -> list[Array]:
         correlations = STARTING_CORRELATIONS
@@ -96,11 +105,9 @@ class AR1(Markov):
         neighbours = float(self.correlations(self._shortest))
         return max((1 + neighbours) / (1 - neighbours), 1.0)
 
-    def notes(self) -> list[str]:
-        if self.estimated and self._signed and self.free[0] < self.bounds()[0][0] + AT_LIMIT:
-            ((name, value),) = self.parameters.items()
-            return self._not_stationary(f"{name} reached its limit of {value:.6g}")
-        return super().notes()
+    @property
+    def _at_limit(self) -> bool:
+        return bool(abs(self.free[0]) > self.bounds()[1][0] - AT_LIMIT)
 
 
 class ContinuousAR1(Markov):

@@ -147,6 +147,14 @@ def _warnings(
             f"responses, which costs little in the {family.name} family. The usual cause is a covariate with a "
             'long tail. Take its logarithm, or use bs="cr" or family="Gamma".'
         )
+    if (
+        problem.errors.estimated
+        and problem.totals.rows - posterior.edf.sum() < problem.errors.estimated + 0.5
+    ):
+        notes.append(
+            "the rows that the model leaves are too few to estimate the errors' correlation, so it means nothing, "
+            "nor do the standard errors. Simplify the model, or hold the correlation at a known value."
+        )
     if np.isnan(posterior.scale):
         notes.append(
             "the model has a coefficient for every row, so no standard errors or tests can be computed."

@@ -33,6 +33,7 @@ from gamformula.models.additive.dependence import with_groups
 from gamformula.models.additive.error_groups import check_groups, with_default_groups
 from gamformula.models.additive.stages import FitOptions, Prepared
 
+_FARTHEST_NEIGHBOURS = 4  # steps; beyond that, the times are no regular series with gaps
 _NUGGET = 0.1  # nlme's, where `value` gives only the range
 
 
@@ -140,6 +141,12 @@ def _arma(spec: CorrelationSpec, rows: _Arranged) -> Correlation:
         raise time.data_error(
             f"{time.label} moves in multiples of {step:,}, but corARMA's lags are steps of one. "
             f"Write I({time.label} / {step})."
+        )
+    if (nearest := gaps[gaps > 0].min()) > _FARTHEST_NEIGHBOURS:
+        time = spec.covariates[0]
+        raise time.data_error(
+            f"corARMA's lags are steps of {unit or 'one'}, but no two rows are nearer than {nearest:,} of those. "
+            f"Round {time.label} to a regular step and count in that, or use corCAR1."
         )
     return ARMA(spec.title, rows.groups, gaps, unit, spec.p, spec.q)
 
