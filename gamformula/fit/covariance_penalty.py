@@ -2,11 +2,12 @@
 
 So S = I ⊗ Σ⁻¹. With u the information that an average level has about one coefficient,
 
-    Σ = (ΛΛᵀ + εI) / u,     Λ lower triangular, with the entries sinh(ρⱼ).
+    Σ = (ΛΛᵀ + (ε + δ‖Λ‖²) I) / u,     Λ lower triangular, with the entries sinh(ρⱼ / 3).
 
 The best Σ is often singular: a variance is zero, or a correlation is ±1. Here that is where a diagonal entry of Λ
 passes through zero. The criterion is smooth and even there, so Newton's method converges as fast as anywhere.
-ε keeps S finite, and sinh puts a vast variance within a few steps.
+ε keeps S finite, δ keeps its weakest part above the rounding error of its strongest, and sinh puts a vast variance
+within a few steps.
 
 Derivatives are taken in coordinates in which Σ is the identity. With WΣWᵀ = I, Aⱼ = WΣⱼWᵀ and Aⱼₖ = WΣⱼₖWᵀ,
 
@@ -32,8 +33,9 @@ from gamformula.matrix import PenaltyMatrix, Symmetric
 # ε. Such a variance lets a level follow this share of its own data, and puts rounding errors of 1e-16 / ε²
 # into the criterion's Hessian.
 FLOOR = 1e-5
-_BOUND = 14.0  # on ρ: a variance of 4e11 / u
-_NEARLY_SINGULAR = 0.1  # a diagonal entry of Λ
+RELATIVE_FLOOR = 1e-11  # δ
+_STRETCH = 3.0  # the search's longest step then multiplies an entry of Λ by about 5, and seldom overshoots
+_LARGEST, _NEARLY_SINGULAR = 6e5, 0.1  # entries of Λ
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +89,8 @@ class CovariancePenalty(TermPenalty):
         return InverseCovariance(self, log_sp)
 
     def ranges(self, information: Symmetric) -> Ranges:
-        bound = np.full(self.count, _BOUND)
-        return Ranges(-bound, np.arcsinh(self._on_diagonal * 1.0), bound)
+        bound = _rho(np.full(self.count, _LARGEST))
+        return Ranges(-bound, _rho(self._on_diagonal * 1.0), bound)
 
     @property
     def logarithmic(self) -> Array:
@@ -96,9 +98,9 @@ class CovariancePenalty(TermPenalty):
 
     def restarts(self, log_sp: Array) -> Iterator[Array]:
         """Leave a singular Σ, which is a stationary point whether or not it is a minimum."""
-        vanished = self._on_diagonal & (np.abs(log_sp) < _NEARLY_SINGULAR)
+        vanished = self._on_diagonal & (np.abs(log_sp) < _rho(_NEARLY_SINGULAR))
         if vanished.any():
-            yield np.where(vanished, 1.0, log_sp)
+            yield np.where(vanished, _rho(1.0), log_sp)
 
     def smoothing_parameters(self, log_sp: Array) -> Array:
         """Return φ over the variance of each of a level's coefficients, and then over that of each pair's sum."""
@@ -119,8 +121,8 @@ class CovariancePenalty(TermPenalty):
         values, vectors = np.linalg.eigh(covariance, "L")
         if values[0] < -1e-4 * values[-1]:
             raise Unsuitable("the values of `sp` imply a correlation beyond ±1. Take them from a fit's `sp`.")
-        root = vectors * np.sqrt(np.maximum(values - FLOOR, 0))
-        return np.arcsinh(triangle(root.T).T[rows, columns])
+        root = vectors * np.sqrt(np.maximum(values - FLOOR - RELATIVE_FLOOR * values.sum(), 0))
+        return _rho(triangle(root.T).T[rows, columns])
 
     @property
     def _sums(self) -> Array:
@@ -157,6 +159,11 @@ class CovariancePenalty(TermPenalty):
         return total
 
 
+def _rho(entries: Array) -> Array:
+    """Return the parameters that give Λ some entries."""
+    return _STRETCH * np.arcsinh(entries)
+
+
 def repeated_block(block: Array, levels: int, start: int, size: int) -> csr_array:
     """Return a matrix of some `size` that is zero but for I ⊗ block, from the row and column `start` on."""
     columns, row_starts = _pattern(len(block), levels, start, size)
@@ -189,34 +196,39 @@ class InverseCovariance(TermTotal):
     def __init__(self, penalty: CovariancePenalty, rho: Array) -> None:
         self._penalty, self._rho, self.count = penalty, rho, penalty.count
         self._triangle = np.zeros((penalty.order, penalty.order))
-        self._triangle[penalty.entries] = np.sinh(rho)
+        self._triangle[penalty.entries] = np.sinh(rho / _STRETCH)
         axes, singular_values, _ = np.linalg.svd(self._triangle)
-        self._deviations = np.sqrt((singular_values**2 + FLOOR) / penalty.unit)
+        squares = singular_values**2
+        self._deviations = np.sqrt((squares + FLOOR + RELATIVE_FLOOR * squares.sum()) / penalty.unit)
         self.covariance_root = axes * self._deviations
         self._whitener = (axes / self._deviations).T
         self.matrix = penalty.repeated(self._whitener.T @ self._whitener)
 
     @cached_property
-    def _whitened_factors(self) -> tuple[Array, Array]:
-        """WΛ / √u, and its derivative in each ρⱼ."""
-        penalty = self._penalty
-        whitener = self._whitener / np.sqrt(penalty.unit)
-        derivatives = np.zeros((self.count, penalty.order, penalty.order))
-        derivatives[np.arange(self.count), *penalty.entries] = np.cosh(self._rho)
-        return whitener @ self._triangle, whitener @ derivatives
+    def _triangle_first(self) -> Array:
+        """Each Λⱼ."""
+        derivatives = np.zeros((self.count, *self._triangle.shape))
+        derivatives[np.arange(self.count), *self._penalty.entries] = np.cosh(self._rho / _STRETCH) / _STRETCH
+        return derivatives
+
+    def _whitened_change(self, left: Array, right: Array) -> Array:
+        """Return WMWᵀ, for the change M in Σ when ΛΛᵀ changes by left rightᵀ + right leftᵀ."""
+        whitener = self._whitener / np.sqrt(self._penalty.unit)
+        product = (whitener @ left) @ (whitener @ right).swapaxes(-1, -2)
+        of_floor = RELATIVE_FLOOR * np.sum(left * right, axis=(-1, -2), keepdims=True)
+        return _plus_transpose(product + of_floor * (whitener @ whitener.T))
 
     @cached_property
     def whitened_first(self) -> Array:
-        """Each Aⱼ, from Σⱼ = (ΛⱼΛᵀ + ΛΛⱼᵀ) / u."""
-        factor, derivatives = self._whitened_factors
-        return _plus_transpose(derivatives @ factor.T)
+        """Each Aⱼ."""
+        return self._whitened_change(self._triangle_first, self._triangle)
 
     @cached_property
     def _whitened_second(self) -> Array:
-        """Each Aⱼₖ. Λ's own second derivative is tanh(ρⱼ) Λⱼ if j = k, and zero otherwise."""
-        _, derivatives = self._whitened_factors
-        second = _plus_transpose(derivatives[:, None] @ derivatives.swapaxes(1, 2))
-        second[np.diag_indices(self.count)] += np.tanh(self._rho)[:, None, None] * self.whitened_first
+        """Each Aⱼₖ. Λ's own second derivative is tanh(ρⱼ / 3) Λⱼ / 3 if j = k, and zero otherwise."""
+        second = self._whitened_change(self._triangle_first[:, None], self._triangle_first)
+        bends = np.tanh(self._rho / _STRETCH) / _STRETCH
+        second[np.diag_indices(self.count)] += bends[:, None, None] * self.whitened_first
         return second
 
     @cached_property

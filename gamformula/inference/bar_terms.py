@@ -7,9 +7,11 @@ import pandas as pd
 
 from gamformula.design.columns import ByLevel
 from gamformula.design.terms import Design, Term
-from gamformula.fit.covariance_penalty import FLOOR
+from gamformula.fit.covariance_penalty import FLOOR, RELATIVE_FLOOR
 from gamformula.inference.posterior import Posterior
-from gamformula.linalg import EPSILON, Array
+from gamformula.linalg import Array
+
+_VAST = 1e10  # a variance, over that of the error in a level's own estimate
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,14 @@ class GroupCovariance:
     by_level : ByLevel
     root : ndarray, shape (coefficients, rank)
         It times its transpose is the covariance.
+    is_vast : bool
+        Whether it so dwarfs the errors' variance that the search cannot follow it.
     """
 
     label: str
     by_level: ByLevel
     root: Array
+    is_vast: bool
 
     @property
     def rank(self) -> int:
@@ -53,28 +58,24 @@ class GroupCovariance:
 
 def group_covariances(design: Design, posterior: Posterior, scale: float) -> list[GroupCovariance]:
     """Return each bar term's covariance, which is `scale` times the inverse of one level's penalty."""
-    found = []
-    for term, by_level in design.by_level.items():
-        root = by_level.to_public @ _prior_root(design, posterior, term, len(by_level.columns))
-        found.append(GroupCovariance(term.label, by_level, np.sqrt(scale) * root))
-    return found
+    return [_group_covariance(design, posterior, term, scale) for term in design.by_level]
 
 
-def _prior_root(design: Design, posterior: Posterior, term: Term, order: int) -> Array:
-    """Return a root of S⁻¹ for the first level, less the directions whose variance is as good as zero."""
-    own, size = design.internal(term), len(posterior.coefficients)
+def _group_covariance(design: Design, posterior: Posterior, term: Term, scale: float) -> GroupCovariance:
+    by_level, own = design.by_level[term], design.internal(term)
+    order, size = len(by_level.columns), len(posterior.coefficients)
     kept = np.zeros(size, dtype=bool)
     kept[own] = True
     first_rows = posterior.total_penalty.prior_covariance(kept).postmultiply(np.eye(order, size, own.start))
     variances, axes = np.linalg.eigh(first_rows[:, own][:, :order])
 
     # The search ends near a boundary and not on it: at the penalty's floor, or where the data cannot tell.
-    if part := design.own_penalty(term.label):
-        floor = part.penalty.least_variance
-    else:
-        floor = FLOOR / np.abs(posterior.information.diagonal()[own]).mean()
-    negligible = 2 * floor + 8 * EPSILON * variances.max()
-    return (axes * np.sqrt(np.abs(variances)))[:, variances > negligible]
+    information = np.abs(posterior.information.diagonal()[own]).mean()
+    part = design.own_penalty(term.label)
+    floor = part.penalty.least_variance if part else FLOOR / information
+    positive = variances > 2 * (floor + RELATIVE_FLOOR * variances.sum())
+    root = by_level.to_public @ axes[:, positive] * np.sqrt(scale * variances[positive])
+    return GroupCovariance(term.label, by_level, root, bool(variances.max() * information > _VAST))
 
 
 def level_table(design: Design, posterior: Posterior, term: Term) -> pd.DataFrame:

@@ -48,6 +48,11 @@ def variance_blocks(covariances: Sequence[GroupCovariance], residual: float | No
         counts.setdefault(own.by_level.key, f"{own.by_level.name}, {len(own.by_level.levels)}")
     lines = [f"Number of obs: {rows}, groups: {'; '.join(counts.values())}"]
     lines += [f"Singular fit: {_how_singular(own)}" for own in covariances if own.is_singular]
+    lines += [
+        f"The errors are negligible beside {own.label}, so its variances and the standard errors may be too small."
+        for own in covariances
+        if own.is_vast
+    ]
     return [CellTable("Random effects:", labels, columns, corner="Groups", text_columns=1), Paragraph(lines)]
 
 

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gamformula.inference.panels import Panel
-from gamformula.report.plots.canvas import COLOURS, GREY, plain
+from gamformula.report.plots.canvas import BAND_OPACITY, COLOURS, GREY, plain
 
-_MOST_NAMED, _MOST_LINES = 30, 150
+_MOST_NAMED, _MOST_LINES = 30, 80
 _STRIPES = 400  # about one for each row of pixels
 
 
@@ -16,12 +16,14 @@ def draw_caterpillar(ax: Axes, panel: Panel) -> None:
     count = len(table)
     ranks = np.unique(np.linspace(1, count, min(count, _STRIPES)).round().astype(int))
     shown = table.iloc[ranks - 1]
-    width, opacity, size = (1.4, 1.0, 4.0) if count <= _MOST_NAMED else (0.8, 0.55, 2.2)
-    if count > _MOST_LINES:
-        width, opacity, size = 0.6, 0.3, 1.4
+    width, size = (1.4, 4.0) if count <= _MOST_NAMED else (0.6, 2.0)
 
     ax.axvline(0, color=GREY, linewidth=0.6, linestyle=":", zorder=0)
-    ax.hlines(ranks, shown["lower"], shown["upper"], color=COLOURS[0], linewidth=width, alpha=opacity)
+    ends = shown["lower"], shown["upper"]
+    if count <= _MOST_LINES:
+        ax.hlines(ranks, *ends, color=COLOURS[0], linewidth=width)
+    else:  # lines would merge unevenly
+        ax.fill_betweenx(ranks, *ends, step="mid", color=COLOURS[0], alpha=BAND_OPACITY, linewidth=0)
     ax.plot(shown["estimate"], ranks, "o", color=COLOURS[0], markersize=size, markeredgewidth=0)
     ax.set_xlabel("Random effect")
     if count <= _MOST_NAMED:
