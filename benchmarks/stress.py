@@ -1,10 +1,11 @@
 """Fit seeded random models on untidy data, and use every method of each result.
 
-    python benchmarks/stress.py [--models 10000] [--first 0] [--only small|large] [--compare 300]
+    python benchmarks/stress.py [--models 10000] [--first 0] [--only small|large|grouped] [--compare 300]
 
 No model may crash or give NaN, and each must converge or say that it did not. One in 25 is large, and is
-fitted again without shortcuts, on shuffled rows and on Dask; a share of the small ones are too. No converged
-fit may be beaten by one of these twins. The first `--compare` models that mgcv can fit as written go to it
+fitted again without shortcuts, on shuffled rows and on Dask; a share of the small ones are too. One in
+four has random effects, a field or correlated errors, and is fitted again with sparse storage. No converged fit
+may be beaten by one of these twins. The first `--compare` models that mgcv can fit as written go to it
 too. Where the fits differ, mgcv's own criterion is evaluated at our smoothing parameters.
 """
 
@@ -28,6 +29,7 @@ import audit
 from random_models import LARGE, LINKS, SMALL, random_case
 
 LARGE_EVERY, SHUFFLED_EVERY, DASK_EVERY, PLOT_EVERY = 25, 3, 41, 37
+GROUPED_EVERY = 4
 PILOT_FROM = 60_000
 R_SIDE = """
 lapply(seq_len(nrow(cases)), function(i) tryCatch(suppressWarnings({
@@ -45,7 +47,7 @@ lapply(seq_len(nrow(cases)), function(i) tryCatch(suppressWarnings({
 
 
 def case_of(seed):
-    return random_case(seed, SMALL if seed % LARGE_EVERY else LARGE)
+    return random_case(seed, SMALL if seed % LARGE_EVERY else LARGE, grouped=seed % GROUPED_EVERY == 1)
 
 
 def examine(seed):
@@ -58,7 +60,10 @@ def examine(seed):
             findings["fit"] = "converged" if fit.converged else "said that it did not converge"
             audit.use_every_method(fit, case, plots=seed % PLOT_EVERY == 0)
             for name, refit in twins(seed, case).items():
-                findings[name] = verdict(fit, refit(), case)
+                twin = refit()
+                findings[name] = verdict(fit, twin, case)
+                if name == "stored sparsely":
+                    audit.use_every_method(twin, case)
         except audit.REFUSALS as error:
             reason = re.sub(r"[0-9.]+", "N", str(error))[:45]
             findings["twin" if findings else "fit"] = f"{'FAULT' if findings else 'refused'}: {reason}"
@@ -78,6 +83,8 @@ def twins(seed, case):
         found["without shortcuts"] = audit.without_shortcuts()(case.fit)
     if (large or seed % SHUFFLED_EVERY == 0) and not case.depends_on_order:
         found["shuffled"] = case.shuffled().fit
+    if seed % GROUPED_EVERY == 1:
+        found["stored sparsely"] = audit.sparse_storage()(case.fit)
     if seed % (3 * LARGE_EVERY if large else DASK_EVERY) == 0 and case.runs_on_dask:
         found["on Dask"] = case.on_dask().fit
     return found
@@ -104,7 +111,21 @@ def is_comparable(case):
     with a long tail, mgcv's `ds` fit changes with the units.
     """
     formula, options = case.formulas[0], case.options
-    own = ('"cs"', '"ds"', "hour", "shape=", '"so"', '"mrf"', '"fs"', "t2(", "te(x0", "curve", "sp=", "ns(")
+    own = (
+        '"cs"',
+        '"ds"',
+        "hour",
+        "shape=",
+        '"so"',
+        '"mrf"',
+        '"fs"',
+        "t2(",
+        "te(x0",
+        "curve",
+        "sp=",
+        "ns(",
+        "|",
+    )
     kernels = len(case.data) > 2000
     plain = set(options) <= {"weights", "link", "method", "select"} and options["method"] != "NCV"
     return case.family in LINKS and plain and not kernels and not any(mark in formula for mark in own)
@@ -166,12 +187,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--only", choices=["small", "large"])
+    parser.add_argument("--only", choices=["small", "large", "grouped"])
     parser.add_argument("--compare", type=int, default=300)
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
     seeds = range(arguments.first, arguments.first + arguments.models)
-    if arguments.only:
+    if arguments.only == "grouped":
+        seeds = [seed for seed in seeds if seed % GROUPED_EVERY == 1]
+    elif arguments.only:
         seeds = [seed for seed in seeds if (seed % LARGE_EVERY == 0) == (arguments.only == "large")]
 
     counts, piloted = Counter(), 0

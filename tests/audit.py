@@ -39,6 +39,25 @@ def without_shortcuts():
         yield
 
 
+@contextmanager
+def sparse_storage():
+    """Store terms of a few dozen levels as those of thousands are."""
+    settings = {
+        "matrix.pattern._SMALLEST_TAIL": 20,
+        "matrix.pattern._NARROWEST_LINKED": 20,
+        "matrix.pattern._DEAR": 0,
+        "matrix.ordering._SMALLEST_GRAPH": 4,
+        "matrix.ordering._INDEXING_COST": 5,
+        "design.parametric._NARROWEST_SPARSE_FACTOR": 20,
+        "design.field._FEWEST_REGIONS": 20,
+        "models.additive.hooks.cox._LEVELS_EACH": 0,
+    }
+    with ExitStack() as stack:
+        for name, value in settings.items():
+            stack.enter_context(patch(f"gamformula.{name}", value))
+        yield
+
+
 def shortfall(fit, rival):
     """Return how much better the rival scores, in units of log-likelihood."""
     method = fit.summary().statistics.method
@@ -55,6 +74,11 @@ def distance(fit, rival, case):
     return np.nanmax(np.abs(ours["fit"] - theirs["fit"]) / ours["se"])
 
 
+def has_no_score(fit, case):
+    """Whether the fit has a working correlation, and so no likelihood."""
+    return "correlation" in case.options and not fit.family.linear
+
+
 def is_noise_free(fit):
     """Whether rounding error sets the criterion, so that scores cannot be compared."""
     return abs(fit.summary().deviance_explained - 1) < 1e-7
@@ -69,7 +93,7 @@ def use_every_method(fit, case, plots=False):
     numbers = {
         "predict": fit.predict(new, "link", se=True),
         "smooths": summary.smooths.drop(columns=["statistic", "p_value"], errors="ignore"),
-        "score": fit.score,
+        "score": fit.edf if has_no_score(fit, case) else fit.score,
         "fitted": fit.fitted,
     }
     calls = [
@@ -88,6 +112,7 @@ def use_every_method(fit, case, plots=False):
         fit.concurvity,
         fit.nonlinearity,
         fit.variance_components,
+        lambda: (fit.correlation, fit.random_covariance(), fit.random_effects()),
         fit.plot_data,
         lambda: saved_and_loaded(fit).predict(new, "link", se=True),
     ]

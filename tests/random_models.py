@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 from scipy import special, stats
+from scipy.signal import lfilter
 
 import gamformula as gf
 
@@ -78,6 +79,33 @@ FURTHER = [
     's(u, v, bs="so")',
     "s(grid, by=curve, k=5)",
 ]
+GROUPED = [
+    "(1 | site)",
+    "(u | site)",
+    "(x0 | site)",
+    "(u || unit)",
+    "(u + v | site)",
+    "(0 + g | site)",
+    "(1 | site/unit)",
+    "(1 | site) + (1 | unit)",
+    "(u | unit) + (1 | site) + (1 | zone)",
+    "(z | site/g)",
+    's(site, bs="re") + s(unit, bs="re") + s(unit, u, bs="re")',
+    's(z, site, bs="fs", k=4) + (1 | unit)',
+    "site + z",
+    "site + (1 | unit)",
+    's(cell, bs="mrf")',
+    's(cell, bs="mrf") + (1 | site)',
+]
+CORRELATIONS = [
+    "corAR1(form = ~ day | unit)",
+    "corAR1(form = ~ day)",
+    "corCAR1(form = ~ u | site)",
+    "corARMA(form = ~ day, p = 1, q = 1)",
+    "corCompSymm(form = ~ 1 | unit)",
+    "corExp(form = ~ u + v | unit, nugget = TRUE)",
+    "corGaus(form = ~ u + v | unit, nugget = TRUE)",
+]
 LINKS = {
     "gaussian": ["identity", "identity", "log"],
     "binomial": ["logit", "logit", "probit", "cloglog", "cauchit"],
@@ -93,6 +121,8 @@ FAMILIES = [*["gaussian", "binomial", "poisson"] * 5, *LINKS, *LINKS, *EXTENDED,
 RESPONSES = {"cnorm": "cbind(y, ifelse(event, y, Inf))", "cox.ph": "Surv(y, event)"}
 SQUARE = np.array([[-0.1, -0.1], [1.1, -0.1], [1.1, 1.1], [-0.1, 1.1]])
 RING = {"zone": {f"r{i}": [f"r{(i - 1) % 6}", f"r{(i + 1) % 6}"] for i in range(6)}}
+# Two strips, of twenty cells and of ten.
+STRIPS = {"cell": {i: [j for j in (i - 1, i + 1) if 0 <= j < 30 and (i < 20) == (j < 20)] for i in range(30)}}
 
 
 @dataclass(frozen=True)
@@ -120,6 +150,7 @@ class Case:
     def runs_on_dask(self):
         learns_from_all_rows = "poly(" in self.formulas[0] or "ns(" in self.formulas[0]
         needs_memory = self.family == "cox.ph" or self.options["method"] == "NCV" or self.depends_on_order
+        needs_memory |= "correlation" in self.options
         return not (learns_from_all_rows or needs_memory or self.has_matrices)
 
     def table(self):
@@ -143,15 +174,26 @@ class Case:
         return replace(self, data=dd.from_pandas(self.data, npartitions=3))
 
 
-def random_case(seed, sizes=SMALL):
+def random_case(seed, sizes=SMALL, grouped=False):
+    """A `grouped` case has random effects, a field or a wide factor, and perhaps correlated errors."""
     rng = np.random.default_rng(seed)
     rows = int(np.exp(rng.uniform(*np.log(sizes))))
     family = pick(rng, FAMILIES)
     data, hidden = covariates(rng, rows)
     terms = random_terms(rng, rows)
+    if grouped:
+        data["cell"], data["day"] = rng.integers(0, 30, rows), rng.permutation(2 * rows)[:rows]
+        data["site"] = data["site"].astype(pd.CategoricalDtype(sorted(set(data["site"]))))
+        terms = " + ".join([terms.split(" + ")[0], pick(rng, GROUPED)])
     options = random_options(rng, family, terms, rows)
+    if grouped and family in LINKS and options["method"] in ("REML", "ML") and "rho" not in options:
+        options |= {"correlation": pick(rng, CORRELATIONS)} if rng.random() < 0.3 else {}
 
     eta = pick(rng, [0, 0.2, 1, 1, 1, 2]) * signal(rng, terms, data, hidden)
+    if "| site" in terms:
+        eta += pick(rng, [0, 1]) * (data["u"] * np.sin(5 * data["site"].astype(int))).to_numpy()
+    if "correlation" in options:
+        eta += pick(rng, [0, 0.2]) * lfilter([1], [1, -0.8], rng.normal(size=2 * rows))[data["day"]]
     if "offset" in options:
         eta += data["o"].to_numpy()
     if family in LINKS:
@@ -228,7 +270,7 @@ def random_options(rng, family, terms, rows):
     if '"so"' in terms:
         options["boundary"] = SQUARE
     if '"mrf"' in terms:
-        options["neighbours"] = RING
+        options["neighbours"] = STRIPS if "cell" in terms else RING
     return options
 
 
@@ -242,7 +284,7 @@ def signal(rng, terms, data, hidden):
         eta += 0.5 * np.sin(4 * data["u"]) * np.cos(3 * data["v"])
     if "hour" in terms:
         eta += 0.4 * np.cos(data["hour"] * np.pi / 12)
-    for name in ("site", "unit", "zone", "rare"):
+    for name in ("site", "unit", "zone", "rare", "cell"):
         if name in terms:
             codes, levels = pd.factorize(data[name])
             eta += rng.normal(0, pick(rng, [0, 0.3, 1]), len(levels))[codes]

@@ -2,12 +2,12 @@
 
 import tracemalloc
 import warnings
-from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
+from audit import sparse_storage
 from probes import reloaded
 from smooth_checks import assert_same_on_dask
 from support import assert_same_fit, close
@@ -53,20 +53,6 @@ def simulated():
         "arm": rng.integers(0, 3, ROWS),
     }
     return data.assign(**{name: pd.Categorical(codes) for name, codes in factors.items()})
-
-
-@contextmanager
-def sparse_storage():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gamformula.matrix.pattern._SMALLEST_TAIL", 20)
-        patch.setattr("gamformula.matrix.pattern._NARROWEST_LINKED", 20)
-        patch.setattr("gamformula.matrix.pattern._DEAR", 0)
-        patch.setattr("gamformula.matrix.ordering._SMALLEST_GRAPH", 4)
-        patch.setattr("gamformula.matrix.ordering._INDEXING_COST", 5)
-        patch.setattr("gamformula.design.parametric._NARROWEST_SPARSE_FACTOR", 60)
-        patch.setattr("gamformula.design.field._FEWEST_REGIONS", 20)
-        patch.setattr("gamformula.models.additive.hooks.cox._LEVELS_EACH", 0)
-        yield
 
 
 def re(*variables):

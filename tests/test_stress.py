@@ -35,3 +35,13 @@ def test_shortcuts_change_nothing(seed, monkeypatch):
             assert_same(fit, case.fit(), case)
         if seed % 4 == 0 and case.runs_on_dask:
             assert_same(fit, case.on_dask().fit(), case)
+
+
+@pytest.mark.parametrize("seed", range(200, 220))
+def test_grouped_models_answer_alike_in_any_order_and_storage(seed):
+    case = random_case(seed, SMALL, grouped=True)
+    with audit.strictly():
+        with audit.sparse_storage():
+            fit = case.fit()
+        audit.use_every_method(fit, case, plots=seed % 10 == 0)
+        assert_same(fit, (case if case.depends_on_order else case.shuffled()).fit(), case)
