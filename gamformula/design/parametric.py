@@ -76,7 +76,7 @@ class ParametricColumns(Columns):
 
     def with_factor_last(self) -> Self:
         """Serve the widest factor last, if it has very many levels and an indicator for each."""
-        widths = [len(term.names) * (term.categorical and len(term.parts) == 1) for term in self.terms]
+        widths = [len(term.names) * (_is_wide(term) and len(term.parts) == 1) for term in self.terms]
         if max(widths, default=0) < _NARROWEST_SPARSE_FACTOR:
             return self
         return replace(self, last=int(np.argmax(widths)))

@@ -15,7 +15,7 @@ from gamformula.memory import check_memory
 
 _SMALLEST_TAIL = 150  # below this many columns, dense algebra is as fast
 # Beside the largest run, another costs its width squared for each of that one's columns if it is stored in full.
-_DEAR, _NARROWEST_LINKED = 2e8, 50
+_DEAR, _NARROWEST_LINKED = 3e7, 50
 _CROWDED = 8  # index operations that take as long as one dense column
 _SQUARE_COPIES = 12  # how many coefficient-sized matrices a fit holds at once
 
