@@ -289,7 +289,8 @@ def test_every_family_takes_bar_terms_in_every_predictor(name, tmp_path):
     fit = quietly(gf.gam, [first + "(z | site)", *others], rows, family)
     assert fit.converged
     assert len(fit.random_covariance()) == fit.family.predictors
-    if name != "quantile":  # whose loss is tuned to each model
+    # The quantile loss is tuned to each model, and shash's criterion falls towards a cliff without the correlation.
+    if name not in ("quantile", "shash"):
         independent = quietly(gf.gam, [first + "(z || site)", *others], rows, family)
         assert fit.score < independent.score + 1e-3
     fit.save(tmp_path / "model.gam")

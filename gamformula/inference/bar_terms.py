@@ -11,7 +11,8 @@ from gamformula.fit.covariance_penalty import FLOOR, RELATIVE_FLOOR
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array
 
-_VAST = 1e10  # a variance, over that of the error in a level's own estimate
+# A variance, over that of the error in a level's own estimate. Rounding sets in sooner in a singular covariance.
+_VAST, _VAST_IF_SINGULAR = 1e10, 1e9
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def _group_covariance(design: Design, posterior: Posterior, term: Term, scale: f
     floor = part.penalty.least_variance if part else FLOOR / information
     positive = variances > 2 * (floor + RELATIVE_FLOOR * variances.sum())
     root = by_level.to_public @ axes[:, positive] * np.sqrt(scale * variances[positive])
-    return GroupCovariance(term.label, by_level, root, bool(variances.max() * information > _VAST))
+    limit = _VAST if positive.all() else _VAST_IF_SINGULAR
+    return GroupCovariance(term.label, by_level, root, bool(variances.max() * information > limit))
 
 
 def level_table(design: Design, posterior: Posterior, term: Term) -> pd.DataFrame:

@@ -111,7 +111,9 @@ class Summary(Report):
         }
         quality = "   ".join(text for text, value in fits.items() if np.isfinite(value))
         score, scale = significant(stats.score, 5), significant(stats.scale, 5)
-        sizes = f"{criterion} = {score:>6}  Scale est. = {scale:<8}  n = {stats.nobs}"
+        sizes = f"Scale est. = {scale:<8}  n = {stats.nobs}"
+        if not np.isnan(stats.score):  # a working correlation has no criterion
+            sizes = f"{criterion} = {score:>6}  {sizes}"
         return [*blocks, Paragraph([quality, sizes] if quality else [sizes])]
 
     def _lm(self) -> list[Block]:

@@ -1,5 +1,6 @@
 """`Fit`, the result of gam, lm and glm. Each method documents a call, and a function elsewhere answers it."""
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -105,8 +106,9 @@ class Fit(Result[Model, Training]):
 
     @property
     def rho(self) -> float:
-        """The correlation between successive errors, given or estimated; zero for independent errors."""
-        return self._model.correlation.get("rho", 0.0)
+        """The correlation between successive errors, given or estimated. Zero if independent; NaN unless AR(1)."""
+        own = self._model.correlation
+        return own.get("rho", own.get("Phi", math.nan if own else 0.0))
 
     @property
     def correlation(self) -> pd.Series:
@@ -115,7 +117,10 @@ class Fit(Result[Model, Training]):
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion. Under REML and ML its degrees of freedom allow for choosing the smoothness."""
+        """Akaike's criterion. Under REML and ML its degrees of freedom allow for choosing the smoothness.
+
+        NaN under a working correlation.
+        """
         return information_criteria.aic(self._state)
 
     @property
@@ -571,7 +576,7 @@ class Fit(Result[Model, Training]):
 
     @numerics()
     def standardised_residuals(self) -> pd.Series:
-        """Return the Pearson residuals with any AR(1) correlation removed: mgcv's ``std.rsd``.
+        """Return the Pearson residuals with any correlation of the errors removed: mgcv's ``std.rsd``.
 
         Returns
         -------
@@ -588,7 +593,7 @@ class Fit(Result[Model, Training]):
         -------
         DataFrame
             On the index of the rows used: `leverage`, which sums to `edf`, and `cooks_distance`.
-            With AR(1) errors, both are those of what a row adds to the one before.
+            With correlated errors, both are those of the whitened rows.
         """
         return row_values.influence(self._state)
 
@@ -596,7 +601,7 @@ class Fit(Result[Model, Training]):
     def check(self, *, level: float = 0.95, seed: int = 0) -> Check:
         """Check convergence, the size of each basis, the dispersion and the residuals.
 
-        Any AR(1) correlation that the model allows for is first removed from the residuals.
+        Any correlation that the model allows for is first removed from the residuals.
 
         Parameters
         ----------

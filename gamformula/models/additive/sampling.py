@@ -111,7 +111,7 @@ def _group_effects(
 def _warn_of_correlation(model: Model, data: NewRows) -> None:
     if model.correlation and len(data.rows) > 1:
         warn(
-            "new responses are drawn without the model's AR(1) correlation. Each row's draws are "
+            "new responses are drawn without the correlation of the model's errors. Each row's draws are "
             "right, but not those of a total or difference over rows."
         )
 
