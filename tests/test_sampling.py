@@ -179,5 +179,5 @@ def test_new_rows_need_their_trials_after_cbind(data, weights, tmp_path):
 
 
 def test_draws_say_that_they_lack_autocorrelation(data):
-    with pytest.warns(gf.ModelWarning, match="without the model's AR"):
+    with pytest.warns(gf.ModelWarning, match="without the correlation"):
         gf.gam("y ~ x", data, rho=0.5).sample(type="prediction", draws=2)
