@@ -3,7 +3,7 @@
 Points are the rows of an array, with a column per covariate. A factor gives its codes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -126,8 +126,8 @@ def read_points(covariates: Sequence[Covariate], at: Any, recipe: Recipe) -> tup
     if not (isinstance(at, Mapping) or hasattr(at, "columns")):
         at = _one_column(free, at)
     table = recipe.table(at)
-    given = [own for own in free if own.name in table or _sources(own, recipe) <= set(table.names)]
-    known = {name for own in covariates for name in (own.name, *_sources(own, recipe))}
+    given = set_by(free, table.names, recipe)
+    known = names_of(covariates, recipe)
     strays = [name for name in table.names if name not in known]
     if not given or (strays and isinstance(at, Mapping) and len(given) < len(free)):
         advice = suggest(strays[0], known) if strays else ""
@@ -142,6 +142,16 @@ def read_points(covariates: Sequence[Covariate], at: Any, recipe: Recipe) -> tup
     x = np.hstack([np.tile(values, (len(filler), 1)), np.repeat(filler, len(values), axis=0)])
     names = [own.name for own in (*given, *rest)]
     return x[:, [names.index(own.name) for own in covariates]], table.index if len(filler) == 1 else None
+
+
+def set_by(covariates: Sequence[Covariate], names: Collection[str], recipe: Recipe) -> list[Covariate]:
+    """Return the covariates that some columns give, or from which they can be computed."""
+    return [own for own in covariates if own.name in names or _sources(own, recipe) <= set(names)]
+
+
+def names_of(covariates: Sequence[Covariate], recipe: Recipe) -> set[str]:
+    """Return all the columns that could set one of some covariates."""
+    return {name for own in covariates for name in (own.name, *_sources(own, recipe))}
 
 
 def _one_column(covariates: Sequence[Covariate], at: Any) -> pd.DataFrame:

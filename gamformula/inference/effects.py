@@ -1,12 +1,13 @@
 """Tables of a term's values, derivatives and differences between levels, with confidence bands."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from gamformula.design.terms import Design, Term, as_array
 from gamformula.errors import FormulaError, listing, suggest, warn
@@ -14,7 +15,7 @@ from gamformula.families.links import Link
 from gamformula.formula.values import level_label, match_levels
 from gamformula.inference.averaging import Margins, terms_with
 from gamformula.inference.bands import Coded, Contrasts, stencil
-from gamformula.inference.covariates import Covariate, as_table, read_points
+from gamformula.inference.covariates import Covariate, as_table, names_of, read_points, set_by
 from gamformula.inference.functions import TermFunction
 from gamformula.inference.mean_rows import (
     coded_means,
@@ -51,12 +52,17 @@ class Estimator:
     separated : bool
         Whether some coefficients are infinite.
     rows : int
-    level, df, multiple : float
-        The confidence level, the degrees of freedom of the scale, and the pointwise critical value.
+    level : float
+    df : callable
+        Returns the degrees of freedom of a term's standard errors, given its label.
     simultaneous, with_mean : bool
         As for `Fit.effect`.
     links : sequence of Link, optional
-        Each linear predictor's link, if values are wanted on the response scale.
+        Each linear predictor's link, if values are wanted on the response scale or as `ratios`.
+    ratios : bool
+        Whether each term is exponentiated alone, without the others' mean.
+    reference : mapping
+        Values of some covariates. A term that has any of them is shown less its value there.
     """
 
     design: Design
@@ -68,47 +74,84 @@ class Estimator:
     separated: bool
     rows: int
     level: float
-    df: float
-    multiple: float
+    df: Callable[[str], float]
     simultaneous: bool
     with_mean: bool
     links: Sequence[Link] | None
+    ratios: bool = False
+    reference: Mapping[str, Any] = field(default_factory=dict)
 
     def effect(self, term: TermFunction, at: Any, derivative: int, along: str | None) -> pd.DataFrame:
         """Tabulate a term or a derivative of it."""
         x, index = read_points(term.covariates, at, term.recipe)
         if at is not None:
             self._warn_of_extrapolation(term, x)
-        if self.links and term.summed:
+        if self.links and term.summed and not self.ratios:
             raise FormulaError(
                 f"{term.label} is summed over a matrix, so one value of it has no response scale"
             )
         if not derivative:
             return self.table(term, x, index)
-        if self.links:
-            raise FormulaError('derivatives are on the scale of the link. Leave out scale="response".')
+        if self.links or self.reference:
+            raise FormulaError("derivatives are on the scale of the link. Leave out `scale` and `reference`.")
         usable = term.defined(x)
         contrasts = self._contrasts(term, _differentiated(term, x[usable], derivative, along))
-        band = self._band(contrasts)
+        band = self._band(term, contrasts)
         return _joined(as_table(term.covariates, x, index), band, usable)
 
     def table(self, term: TermFunction, x: Array, index: pd.Index | None = None) -> pd.DataFrame:
         """Tabulate a term at some points."""
         usable = term.defined(x)
-        shown = self._predictor(term, x[usable]) if self.links else self._own(term, x[usable])
-        widened = self.with_mean and not self.links and self._is_centred(term)
-        band = self._band(shown, self._with_mean(term, x[usable]) if widened else None)
+        shown = self._shown(term, x[usable])
+        is_absolute = self.links and not self.ratios
+        widened = self.with_mean and not (is_absolute or self.referenced(term)) and self._is_centred(term)
+        band = self._band(term, shown, self._with_mean(term, x[usable]) if widened else None)
         if self.links:
             band = dict(zip(band, through_link(self.links[term.predictor], *band.values()), strict=True))
         return _joined(as_table(term.covariates, x, index), band, usable)
 
     def partial_residuals(self, term: TermFunction, x: Array, working: Array) -> Array:
         """Add working residuals to a term's values. On the response scale they follow the link's tangent."""
+        values = self._shown(term, x).times(self.coefficients)
         if not self.links:
-            return self._own(term, x).times(self.coefficients) + working
+            return values + working
         link = self.links[term.predictor]
-        eta = self._predictor(term, x).times(self.coefficients)
-        return link.mean(eta) + link.slope(eta) * working
+        return (
+            link.mean(values + working) if self.ratios else link.mean(values) + link.slope(values) * working
+        )
+
+    def referenced(self, term: TermFunction) -> list[Covariate]:
+        """Return those of a term's covariates that the reference sets."""
+        return set_by(term.covariates, self.reference, term.recipe) if self.reference else []
+
+    def _shown(self, term: TermFunction, x: Array) -> Contrasts:
+        """Return what a table of the term shows, before any link is undone."""
+        if self.referenced(term):
+            ones = np.ones(len(x))
+            origins = self._at_reference(term, x)
+            sets_a_factor = any(own.levels for own in self.referenced(term))
+            if (
+                sets_a_factor and term.source.by and term.source.by.levels
+            ):  # the reference's curve may be another copy
+                term = replace(term, labels=term.source.labels)
+            return self._contrasts(term, [(ones, x), (-ones, origins)], with_groups=sets_a_factor)
+        return self._predictor(term, x) if self.links and not self.ratios else self._own(term, x)
+
+    def _at_reference(self, term: TermFunction, x: Array) -> Array:
+        """Move some points to the reference. They keep their own values of any covariates that it leaves out."""
+        covariates = self.referenced(term)
+        given = {
+            name: [self.reference[name]] for name in names_of(covariates, term.recipe) & set(self.reference)
+        }
+        # Any level can be the reference, even of a `by` factor whose other copies are not shown.
+        whole = [replace(own, values=np.arange(len(own.levels))) if own.levels else own for own in covariates]
+        (point,), _ = read_points(whole, given, term.recipe)
+        origins = x.copy()
+        origins[:, [[own.name for own in term.covariates].index(own.name) for own in covariates]] = point
+        if np.isnan(point).any() or not term.defined(origins).all():
+            raise FormulaError(f"{term.label} has no value at the reference {dict(self.reference)}")
+        self._warn_of_extrapolation(term, origins)
+        return origins
 
     def difference(
         self,
@@ -143,7 +186,7 @@ class Estimator:
         contrasts = self._contrasts(term, parts, with_groups=means)
         named = [*others, replace(factor, name="first"), replace(factor, name="second")]
         table = as_table(named, np.column_stack([repeated, *codes]), index if len(pairs) == 1 else None)
-        return _joined(table, self._band(contrasts), usable)
+        return _joined(table, self._band(term, contrasts), usable)
 
     def _contrasts(
         self, term: TermFunction, parts: Sequence[tuple[Array, Array]], with_groups: bool = False
@@ -239,12 +282,15 @@ class Estimator:
         sizes = np.sqrt(np.sum(functions * (products @ functions), axis=0) / self.rows)
         return bool((np.abs(means) <= _NEARLY_CENTRED * sizes).all())
 
-    def _band(self, shown: Contrasts, widened: Contrasts | None = None) -> dict[str, Array]:
+    def _band(
+        self, term: TermFunction, shown: Contrasts, widened: Contrasts | None = None
+    ) -> dict[str, Array]:
         """Return estimates, with their own band or that of the `widened` contrasts."""
         estimates = shown.times(self.coefficients)
         contrasts = shown if widened is None else widened
         errors = contrasts.errors(self.covariance)
-        multiple = self.multiple
+        df = self.df(term.labels[-1])
+        multiple = special.stdtrit(df, (1 + self.level) / 2)
         arbitrary = self._arbitrary(shown)
         if arbitrary.any():
             warn(
@@ -253,7 +299,7 @@ class Estimator:
             )
         errors = np.where(arbitrary, 0, errors)
         if self.simultaneous:
-            multiple = contrasts.simultaneous_multiple(self.covariance, errors, self.level, self.df)
+            multiple = contrasts.simultaneous_multiple(self.covariance, errors, self.level, df)
         margin = multiple * errors
         band = {"estimate": estimates, "se": errors, "lower": estimates - margin, "upper": estimates + margin}
         return {name: np.where(arbitrary, np.nan, values) for name, values in band.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -53,6 +53,13 @@ class Panel:
     note: str = ""
     data: pd.DataFrame | None = None
     residuals: pd.DataFrame | None = None
+
+
+class Quantity(NamedTuple):
+    """What a panel's estimates are, and on which scale."""
+
+    name: str
+    scale: Literal["link", "response", "ratio"]
 
 
 def term_panels(estimator: Estimator, term: TermFunction, rows: Rows | None, too_far: float) -> list[Panel]:

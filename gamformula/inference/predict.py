@@ -6,6 +6,7 @@ import numpy as np
 
 from gamformula.design.cycles import check_within_guesses
 from gamformula.design.layout import Layout
+from gamformula.design.parametric import ParametricColumns
 from gamformula.design.terms import Design
 from gamformula.families.links import Link
 from gamformula.formula.rows import Rows
@@ -68,14 +69,18 @@ def through_link(link: Link, estimate: Array, se: Array, lower: Array, upper: Ar
     )
 
 
+def coded_column_means(source: ParametricColumns, gram: Symmetric) -> Array:
+    """Return the means of a linear model's coded columns. Their sums are their cross-products with the intercept."""
+    totals = gram @ np.eye(1, gram.size)[0]
+    return totals @ source.from_public() / totals[0]
+
+
 def centred_terms(
     design: Design, posterior: Posterior, gram: Symmetric, rows: Rows, labels: Collection[str]
 ) -> list[tuple[Array, Array]]:
     """Return parametric terms less their training means, with variances, as R's `lm` does."""
     source, block = design.layout.parametric[0], design.terms[0]
-    # The columns' sums are their cross-products with the intercept.
-    totals = gram @ np.eye(gram.size, 1)[:, 0]
-    means = totals @ source.from_public() / totals[0]
+    means = coded_column_means(source, gram)
     own, to_public = design.ordinary_part(block)
     results = []
     for at, (term, places) in enumerate(zip(source.terms, source.places, strict=True)):

@@ -73,8 +73,8 @@ class Satterthwaite:
         ]
         return cls(places, covariance, np.array(errors), problem.totals.rows - float(posterior.edf.sum()))
 
-    def each(self, rows: Array, own: slice) -> Array:
-        """Return the degrees of freedom of each of some contrasts, which are rows on a run of the `places`."""
+    def each(self, rows: Array, own: slice | None = None) -> Array:
+        """Return the degrees of freedom of each of some contrasts, which are rows on the `places` or a run of them."""
         covariance, errors = self._among(own)
         variances = np.einsum("ij,ij->i", rows @ covariance, rows)
         squared_errors = np.sum(np.einsum("kij,ij->ki", rows @ errors, rows) ** 2, axis=0)
@@ -83,7 +83,7 @@ class Satterthwaite:
         )
         return np.minimum(df, max(self.most, 1))
 
-    def joint(self, rows: Array, own: slice) -> float:
+    def joint(self, rows: Array, own: slice | None = None) -> float:
         """Return the denominator's degrees of freedom for the F test of several contrasts (Fai and Cornelius 1996).
 
         The statistic is a mean of independent squared t statistics. The F distribution with its mean is taken.
@@ -101,7 +101,9 @@ class Satterthwaite:
         """Return the diagonal of H⁻¹ on a run of the `places`."""
         return self._among(own)[0].diagonal()
 
-    def _among(self, own: slice) -> tuple[Array, Array]:
+    def _among(self, own: slice | None) -> tuple[Array, Array]:
+        if own is None:
+            return self.covariance, self.errors
         first = int(self.places.searchsorted(own.start))
         run = slice(first, first + own.stop - own.start)
         return self.covariance[run, run], self.errors[:, run, run]

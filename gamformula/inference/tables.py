@@ -46,11 +46,24 @@ def parametric_table(
     return found.assign(df=df) if mixed else found
 
 
+def with_intervals(tests: pd.DataFrame, residual_df: float, level: float, exponentiate: bool) -> pd.DataFrame:
+    """Add Wald intervals to a `parametric_table`. A ratio's are made on the log scale, and its error is on its own."""
+    estimate, error = tests["estimate"], tests["std_error"]
+    margin = error * special.stdtrit(tests.get("df", residual_df), (1 + level) / 2)
+    found = tests.copy()
+    found.insert(2, "lower", estimate - margin)
+    found.insert(3, "upper", estimate + margin)
+    if exponentiate:
+        found[["estimate", "lower", "upper"]] = np.exp(found[["estimate", "lower", "upper"]])
+        found["std_error"] = error * found["estimate"]
+    return found
+
+
 def term_table(
     posterior: Posterior, design: Design, residual_df: float, mixed: Satterthwaite | None = None
 ) -> pd.DataFrame:
     """Tabulate a Wald test of each parametric term but the intercept."""
-    rows, denominators = {}, []
+    rows, dfs = {}, []
     for block in design.parametric:
         source = design.layout.parametric[block.source]
         own, to_public = design.ordinary_part(block)
@@ -66,16 +79,16 @@ def term_table(
                 df = mixed.joint(hypothesis, own) if mixed else residual_df
                 test = wald_test(hypothesis, coefficients, covariance, df)
             rows[term.label] = (test.df, shown_statistic(test, df), test.p_value)
-            denominators.append(df)
+            dfs.append(df)
     found = table(rows, ["df", "statistic", "p_value"])
-    return found.assign(denominator_df=denominators) if mixed else found
+    return found.assign(denominator_df=dfs) if mixed else found
 
 
 def smooth_table(
     posterior: Posterior, design: Design, residual_df: float, mixed: Satterthwaite | None = None
 ) -> pd.DataFrame:
     """Tabulate each smooth's degrees of freedom and test. Bar terms have their variances instead."""
-    rows, denominators = {}, []
+    rows, dfs = {}, []
     for term in design.smooths:
         if term in design.by_level:
             continue
@@ -83,9 +96,15 @@ def smooth_table(
         test = smooth_test(posterior, design, term, df)
         edf = posterior.edf[design.internal(term)].sum()
         rows[term.label] = (edf, test.df, shown_statistic(test, df), test.p_value)
-        denominators.append(df)
+        dfs.append(df)
     found = table(rows, ["edf", "ref_df", "statistic", "p_value"])
-    return found.assign(denominator_df=denominators) if mixed else found
+    return found.assign(denominator_df=dfs) if mixed else found
+
+
+def denominators(posterior: Posterior, design: Design, mixed: Satterthwaite) -> dict[str, float]:
+    """Return the degrees of freedom that the summary gives each term of a mixed model."""
+    of_terms = term_table(posterior, design, mixed.most, mixed)["denominator_df"].to_dict()
+    return of_terms | {term.label: _denominator(design, term, mixed) for term in design.smooths}
 
 
 def _denominator(design: Design, term: Term, mixed: Satterthwaite) -> float:

@@ -21,6 +21,7 @@ class Summary(Report):
     ----------
     parametric : DataFrame
         A row per parametric coefficient: `estimate`, `std_error`, `statistic` (t or z), `p_value`.
+        With ``exponentiate=True`` the first two are for the ratio, and `lower` and `upper` give its 95% interval.
     terms : DataFrame
         A Wald test per parametric term: `df`, `statistic` (F or chi-squared), `p_value`.
     smooths : DataFrame
@@ -49,6 +50,7 @@ class Summary(Report):
     warnings: tuple[str, ...]
     covariances: tuple[GroupCovariance, ...] = ()
     residual_variance: float | None = None
+    ratio: str | None = None
 
     @property
     def variances(self) -> pd.DataFrame:
@@ -74,15 +76,16 @@ class Summary(Report):
     def _coefficients(self, title: str) -> CellTable:
         table = self.parametric
         letter = "z" if self._is_normal_theory else "t"
-        estimate, error, statistic, p_values, *df = table.to_numpy().T
-        cells = aligned(np.append(estimate, error))
-        columns = {
-            "Estimate": cells[: len(table)],
-            "Std. Error": cells[len(table) :],
-            **({"df": fixed(df[0], 1)} if df else {}),
-            f"{letter} value": fixed(statistic),
-        }
-        return CellTable(title, list(table.index), columns, (f"Pr(>|{letter}|)", p_values))
+        if self.ratio:
+            names = {self.ratio: "estimate", "2.5%": "lower", "97.5%": "upper"}
+            columns = {name: [significant(value) for value in table[own]] for name, own in names.items()}
+        else:
+            cells = aligned(np.append(table["estimate"], table["std_error"]))
+            columns = {"Estimate": cells[: len(table)], "Std. Error": cells[len(table) :]}
+        if "df" in table:
+            columns["df"] = fixed(table["df"], 1)
+        columns[f"{letter} value"] = fixed(table["statistic"])
+        return CellTable(title, list(table.index), columns, (f"Pr(>|{letter}|)", table["p_value"].tolist()))
 
     def _gam(self) -> list[Block]:
         stats = self.statistics

@@ -1,23 +1,30 @@
 """`effect` and `difference` for gam, lm and glm."""
 
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from gamformula.errors import FormulaError, choose, listing
+from gamformula.errors import FormulaError, choose, listing, suggest, warn
+from gamformula.families import LINKS
 from gamformula.inference.averaging import WithGuesses
+from gamformula.inference.covariates import names_of
 from gamformula.inference.effects import Estimator
 from gamformula.inference.functions import TermFunction, term_function
+from gamformula.inference.tables import denominators
 from gamformula.models.additive.coefficients import coef
 from gamformula.models.additive.model import Model
+from gamformula.models.additive.ratios import require_ratio
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.term_names import find_one_term, short_name_matches, term_groups
-from gamformula.models.output import critical_value
+from gamformula.models.output import check_level
 
 
 def effect(
     state: FitState,
-    term: str,
+    term: str | None,
     *,
     at: Any,
     derivative: int,
@@ -25,12 +32,95 @@ def effect(
     level: float,
     simultaneous: bool,
     scale: str,
+    reference: Any,
     with_mean: bool,
     unconditional: bool,
 ) -> pd.DataFrame:
-    """Tabulate a term, or a derivative of it."""
+    """Tabulate a term or a derivative of it, or else every term."""
     estimator = make_estimator(state, level, simultaneous, unconditional, with_mean, scale)
-    return estimator.effect(named_function(state, term), at, _order(derivative, along), along)
+    order = _order(derivative, along)
+    if term is not None:
+        function = named_function(state, term)
+        return for_terms(estimator, state.model, [function], reference).effect(function, at, order, along)
+    if order:
+        raise FormulaError("a derivative is that of one term. Name it, as in effect('s(x)', derivative=1).")
+    functions = all_functions(state, term_groups(state.model.design))
+    if not functions:
+        raise FormulaError("the model has no term but an intercept")
+    return _long_table(for_terms(estimator, state.model, functions, reference), functions, at)
+
+
+def _long_table(estimator: Estimator, functions: list[TermFunction], at: Any) -> pd.DataFrame:
+    """Stack the terms' tables. Each takes every combination of the values that `at` gives its covariates."""
+    if not (at is None or isinstance(at, Mapping)):
+        raise FormulaError(
+            "with no term named, `at` must be a dict of values by covariate, as in {'age': [20, 40]}"
+        )
+    values = {name: own if pd.api.types.is_list_like(own) else [own] for name, own in (at or {}).items()}
+    _check_covariates("at", values, functions)
+    tables = []
+    for function in functions:
+        own = {
+            name: values[name] for name in values if name in names_of(function.covariates, function.recipe)
+        }
+        points = (
+            pd.MultiIndex.from_product(list(own.values()), names=list(own)).to_frame(index=False)
+            if own
+            else None
+        )
+        tables.append(estimator.effect(function, points, 0, None))
+    stacked = pd.concat(tables, ignore_index=True)
+    labels = np.repeat([function.label for function in functions], [len(table) for table in tables])
+    stacked.insert(0, "term", labels, allow_duplicates=True)
+    band = ["estimate", "se", "lower", "upper"]
+    return pd.concat([stacked.drop(columns=band), stacked[band]], axis=1)
+
+
+def for_terms(estimator: Estimator, model: Model, functions: list[TermFunction], reference: Any) -> Estimator:
+    """Check that some terms have any ratios that are wanted, and read the reference for them."""
+    for function in functions if estimator.ratios else ():
+        require_ratio(model, function.predictor, 'scale="ratio"')
+    if reference is None:
+        return estimator
+    if estimator.links and not estimator.ratios:
+        raise FormulaError(
+            '`reference` goes with scale="link" or "ratio". For differences in the mean, use compare().'
+        )
+    if not isinstance(reference, Mapping | pd.Series):
+        firsts = {function.covariates[0].name for function in functions}
+        if len(firsts) > 1:
+            raise FormulaError(
+                f"say which covariate `reference` is for, as in {{{min(firsts)!r}: {reference!r}}}"
+            )
+        reference = {firsts.pop(): reference}
+    reference = dict(reference)
+    _check_covariates("reference", reference, functions)
+    for name, value in reference.items():
+        if pd.api.types.is_list_like(value):
+            raise FormulaError(f"`reference` takes one value of {name}, not {value!r}")
+    return replace(estimator, reference=reference)
+
+
+def _check_covariates(argument: str, names: Iterable[str], functions: list[TermFunction]) -> None:
+    known = sorted(
+        {name for function in functions for name in names_of(function.covariates, function.recipe)}
+    )
+    for name in names:
+        if name not in known:
+            raise FormulaError(
+                f"`{argument}` names {name!r}, but the covariates here are {listing(known, 10)}.{suggest(name, known)}"
+            )
+
+
+def all_functions(state: FitState, groups: list[list[str]]) -> list[TermFunction]:
+    """List the terms that can be shown, and warn of any others."""
+    functions = []
+    for labels in groups:
+        try:
+            functions.append(estimable_function(state, labels))
+        except FormulaError as problem:
+            warn(f"{labels[0]} is not shown: {problem}")
+    return functions
 
 
 def difference(
@@ -62,9 +152,11 @@ def make_estimator(
     """Check the arguments that shape a band, and gather what it takes to estimate any term with one."""
     model, derived = state.model, state.derived
     design, family, df = model.design, model.family, model.statistics.test_df
-    multiple = critical_value(level, df)
-    links = None
-    if choose("scale", scale, ("link", "response")) == "response":
+    check_level(level)
+    dfs = denominators(model.posterior, design, derived.satterthwaite) if derived.satterthwaite else {}
+    scale = choose("scale", scale, ("link", "response", "ratio"))
+    links = [LINKS["log"]] * family.predictors if scale == "ratio" else None
+    if scale == "response":
         if not family.outputs_are_linked:
             raise FormulaError(
                 f"in the {family.name} family the response is not a link's inverse of one predictor. "
@@ -81,11 +173,11 @@ def make_estimator(
         model.separated,
         model.statistics.nobs,
         level,
-        df,
-        multiple,
+        lambda label: dfs.get(label, df),
         simultaneous,
         with_mean,
         links,
+        ratios=scale == "ratio",
     )
 
 

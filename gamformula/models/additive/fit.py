@@ -12,6 +12,7 @@ from gamformula.models.additive import (
     concurvity,
     diagnostics,
     effects,
+    hypotheses,
     information_criteria,
     plotting,
     predict,
@@ -47,7 +48,9 @@ class Fit(Result[Model, Training]):
         The total effective degrees of freedom.
     scale : float
         The scale (dispersion) parameter: the residual variance of a Gaussian model.
-    deviance : float
+    deviance, null_deviance : float
+    df_resid : float
+        The rows less the effective degrees of freedom.
     loglik : float
         NaN for a quasi family.
     score : float
@@ -75,6 +78,8 @@ class Fit(Result[Model, Training]):
         self.edf: float = stats.edf
         self.scale: float = stats.scale
         self.deviance: float = stats.deviance
+        self.null_deviance: float = stats.null_deviance
+        self.df_resid: float = stats.residual_df
         self.loglik: float = stats.loglik
         self.score: float = stats.score
         self.converged: bool = stats.converged
@@ -129,15 +134,61 @@ class Fit(Result[Model, Training]):
         return information_criteria.bic(self._state)
 
     @numerics()
-    def summary(self) -> Summary:
+    def summary(self, exponentiate: bool = False) -> Summary:
         """Summarise the fit as R does.
+
+        Parameters
+        ----------
+        exponentiate : bool, default False
+            Show the parametric coefficients as odds, rate or hazard ratios, with 95% intervals.
 
         Returns
         -------
         Summary
             Prints as R's summary, and holds its tables as DataFrames.
         """
-        return summary.full_summary(self._state)
+        return summary.full_summary(self._state, exponentiate)
+
+    @numerics()
+    def confint(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
+        """Return Wald intervals for the parametric coefficients, which agree with the summary's tests.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+        exponentiate : bool, default False
+            Give odds, rate or hazard ratios.
+
+        Returns
+        -------
+        DataFrame
+            A row per coefficient: `estimate`, `se`, `lower` and `upper`.
+        """
+        return hypotheses.confint(self._state, level, exponentiate)
+
+    @numerics()
+    def hypothesis(
+        self, *restrictions: Any, level: float = 0.95, unconditional: bool = False
+    ) -> pd.DataFrame:
+        """Test linear restrictions on the coefficients, one by one and jointly.
+
+        Parameters
+        ----------
+        *restrictions : str, dict or DataFrame
+            An equation in the names of `coef`, such as ``"groupb = groupc"`` or ``"2 * x + z = 1"``. Without an
+            equals sign it is set to zero, as is a dict of weights by name, or each row of a DataFrame of them.
+        level : float, default 0.95
+        unconditional : bool, default False
+            Allow for uncertainty in the smoothing parameters too.
+
+        Returns
+        -------
+        DataFrame
+            A row for each restriction and a last one, "joint". `estimate`, `se`, `lower` and `upper` are those of the
+            combination, with all coefficients moved to the left side. `statistic` is F on `df` and `denominator_df`
+            degrees of freedom or, if the latter are infinite, chi-squared. Last is `p_value`.
+        """
+        return hypotheses.hypothesis(self._state, restrictions, level, unconditional)
 
     @numerics()
     def cov(self, unconditional: bool = False) -> pd.DataFrame:
@@ -232,7 +283,8 @@ class Fit(Result[Model, Training]):
         type : {"response", "link", "terms", "lpmatrix", "quantile"}
             The mean, the linear predictor, each term's contribution to that, or the matrix that
             turns `coef` into it. The first two include every offset; the next two include none.
-            As in R, the terms of `lm` and `glm` are centred. "quantile" gives the quantiles `probs` of
+            As in R, the terms of `lm` and `glm` are centred, and the result's ``attrs["constant"]`` is what
+            the terms and offsets leave of the linear predictor. "quantile" gives the quantiles `probs` of
             the response's distribution at the fitted predictors.
         se : bool, default False
             Add standard errors.
@@ -363,7 +415,7 @@ class Fit(Result[Model, Training]):
     @numerics()
     def effect(
         self,
-        term: str,
+        term: str | None = None,
         at: Any = None,
         derivative: int = 0,
         simultaneous: bool = False,
@@ -371,6 +423,7 @@ class Fit(Result[Model, Training]):
         *,
         along: str | None = None,
         scale: str = "link",
+        reference: Any = None,
         with_mean: bool = True,
         unconditional: bool = False,
     ) -> pd.DataFrame:
@@ -378,8 +431,9 @@ class Fit(Result[Model, Training]):
 
         Parameters
         ----------
-        term : str
-            As the summary names it. ``"s(x):g"`` stands for all levels of a `by` factor, and a
+        term : str, optional
+            By default all terms, in one long table whose first column names them. Otherwise as the summary names it.
+            ``"s(x):g"`` stands for all levels of a `by` factor, and a
             covariate's name will do if only one term uses it. A parametric term is centred on its training
             mean, an interaction includes the lower-order terms within it, and any other variables that a term
             interacts with are averaged over the training rows.
@@ -393,8 +447,12 @@ class Fit(Result[Model, Training]):
         level : float, default 0.95
         along : str, optional
             The covariate of the derivative; by default, the first numeric one.
-        scale : {"link", "response"}
-            The second adds the training mean of all other terms, but no offset, and undoes the link.
+        scale : {"link", "response", "ratio"}
+            "response" adds the training mean of all other terms, but no offset, and undoes the link. "ratio"
+            exponentiates the term alone, which gives an odds, rate or hazard ratio.
+        reference : value or dict, optional
+            Show the term less its value at this value of its first covariate, or at these values by covariate.
+            Any covariate that is left out keeps each point's own value.
         with_mean : bool, default True
             Include the uncertainty of the intercept in that of a centred term, which improves coverage.
             Without it a smooth's `se` is that of ``predict(type="terms")``.
@@ -415,6 +473,7 @@ class Fit(Result[Model, Training]):
             level=level,
             simultaneous=simultaneous,
             scale=scale,
+            reference=reference,
             with_mean=with_mean,
             unconditional=unconditional,
         )
@@ -475,6 +534,7 @@ class Fit(Result[Model, Training]):
         terms: str | Iterable[str] | None = None,
         *,
         scale: str = "link",
+        reference: Any = None,
         residuals: bool = False,
         rug: bool = True,
         level: float = 0.95,
@@ -490,7 +550,7 @@ class Fit(Result[Model, Training]):
         ----------
         terms : str or list of str, optional
             The terms to draw, named as for `effect`; by default, all.
-        scale, level, simultaneous, with_mean, unconditional
+        scale, reference, level, simultaneous, with_mean, unconditional
             As for `effect`.
         residuals : bool, default False
             Add partial residuals: the term plus the working residual, for at most 5,000 rows.
@@ -510,6 +570,7 @@ class Fit(Result[Model, Training]):
             self._state,
             terms,
             scale=scale,
+            reference=reference,
             residuals=residuals,
             rug=rug,
             level=level,
@@ -526,6 +587,7 @@ class Fit(Result[Model, Training]):
         terms: str | Iterable[str] | None = None,
         *,
         scale: str = "link",
+        reference: Any = None,
         level: float = 0.95,
         simultaneous: bool = False,
         with_mean: bool = True,
@@ -536,7 +598,7 @@ class Fit(Result[Model, Training]):
 
         Parameters
         ----------
-        terms, scale, level, simultaneous, with_mean, unconditional, too_far
+        terms, scale, reference, level, simultaneous, with_mean, unconditional, too_far
             As for `plot`.
 
         Returns
@@ -549,6 +611,7 @@ class Fit(Result[Model, Training]):
             self._state,
             terms,
             scale=scale,
+            reference=reference,
             level=level,
             simultaneous=simultaneous,
             with_mean=with_mean,

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import FormulaError, warn
+from gamformula.inference.covariates import names_of
 from gamformula.inference.effects import Estimator
 from gamformula.inference.functions import TermFunction
-from gamformula.inference.panels import Panel, term_panels, with_residuals
-from gamformula.models.additive.effects import estimable_function, make_estimator
+from gamformula.inference.panels import Panel, Quantity, term_panels, with_residuals
+from gamformula.models.additive.effects import all_functions, estimable_function, for_terms, make_estimator
 from gamformula.models.additive.model import Model
+from gamformula.models.additive.ratios import require_ratio
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.term_names import find_named_terms, term_groups
 from gamformula.models.base import require_training
@@ -27,6 +29,7 @@ def plot(
     terms: Any,
     *,
     scale: str,
+    reference: Any,
     residuals: bool,
     rug: bool,
     level: float,
@@ -41,12 +44,11 @@ def plot(
     from gamformula.report.plots.terms import draw_terms
 
     estimator = make_estimator(state, level, simultaneous, unconditional, with_mean, scale)
-    panels = _panels(state, estimator, terms, too_far)
+    estimator, panels = _panels(state, estimator, terms, reference, too_far)
     if residuals:
         chosen = sample_rows(state.model.statistics.nobs)
         panels = _with_partial_residuals(state, estimator, panels, chosen)
-    response_names = _response_names(state.model) if estimator.links else None
-    return draw_terms(panels, response_names, rug, ax)
+    return draw_terms(panels, [_quantity(state.model, estimator, panel.term) for panel in panels], rug, ax)
 
 
 def plot_data(
@@ -54,6 +56,7 @@ def plot_data(
     terms: Any,
     *,
     scale: str,
+    reference: Any,
     level: float,
     simultaneous: bool,
     with_mean: bool,
@@ -62,10 +65,13 @@ def plot_data(
 ) -> dict[str, pd.DataFrame]:
     """Return the table behind each panel."""
     estimator = make_estimator(state, level, simultaneous, unconditional, with_mean, scale)
-    return {panel.name: panel.table for panel in _panels(state, estimator, terms, too_far)}
+    return {panel.name: panel.table for panel in _panels(state, estimator, terms, reference, too_far)[1]}
 
 
-def _panels(state: FitState, estimator: Estimator, terms: Any, too_far: float) -> list[Panel]:
+def _panels(
+    state: FitState, estimator: Estimator, terms: Any, reference: Any, too_far: float
+) -> tuple[Estimator, list[Panel]]:
+    """Lay the terms out. Also return the estimator, with the reference."""
     if not (isinstance(too_far, Real) and too_far >= 0):
         raise FormulaError(f"too_far must be a share of the panel, such as 0.1, or 0, not {too_far!r}")
     if terms is None:
@@ -77,7 +83,10 @@ def _panels(state: FitState, estimator: Estimator, terms: Any, too_far: float) -
     if not functions:
         raise FormulaError("there is no term to plot, other than an intercept")
     rows = state.training.rows if state.training else None
-    return [panel for function in functions for panel in term_panels(estimator, function, rows, too_far)]
+    estimator = for_terms(estimator, state.model, functions, reference)
+    return estimator, [
+        panel for function in functions for panel in term_panels(estimator, function, rows, too_far)
+    ]
 
 
 def _default_functions(state: FitState) -> list[TermFunction]:
@@ -85,13 +94,7 @@ def _default_functions(state: FitState) -> list[TermFunction]:
     groups = term_groups(state.model.design)
     if len(groups) > _MOST_TERMS:
         warn(f"only the first {_MOST_TERMS} of {len(groups):,} terms are shown. Choose with `terms`.")
-    functions = []
-    for labels in groups[:_MOST_TERMS]:
-        try:
-            functions.append(estimable_function(state, labels))
-        except FormulaError as problem:
-            warn(f"{labels[0]} is not shown: {problem}")
-    return functions
+    return all_functions(state, groups[:_MOST_TERMS])
 
 
 def _with_partial_residuals(
@@ -107,6 +110,14 @@ def _with_partial_residuals(
     return [with_residuals(estimator, panel, rows, working_residuals) for panel in panels]
 
 
-def _response_names(model: Model) -> list[str]:
+def _quantity(model: Model, estimator: Estimator, term: TermFunction) -> Quantity:
+    """Say what a term's panels show."""
+    names = sorted(names_of(estimator.referenced(term), term.recipe) & set(estimator.reference))
+    against = ", ".join(f"{name} = {estimator.reference[name]}" for name in names)
+    if not estimator.links or term.linked_only:
+        return Quantity(f"Difference from {against}" if against else "Partial effect", "link")
+    if estimator.ratios:
+        ratio = require_ratio(model, term.predictor, 'scale="ratio"')
+        return Quantity(f"{ratio} against {against or 'the average'}", "ratio")
     response = model.formula.partition("~")[0].strip()
-    return [f"{name.capitalize()} of {response}" for name in model.family.outputs]
+    return Quantity(f"{list(model.family.outputs)[term.predictor].capitalize()} of {response}", "response")

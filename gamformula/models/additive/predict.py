@@ -14,7 +14,13 @@ from gamformula.families import Family
 from gamformula.formula.coding import INTERCEPT
 from gamformula.formula.rows import NewRows
 from gamformula.inference.new_groups import new_group_covariance
-from gamformula.inference.predict import centred_terms, linear_predictors, prediction_matrix, standard_errors
+from gamformula.inference.predict import (
+    centred_terms,
+    coded_column_means,
+    linear_predictors,
+    prediction_matrix,
+    standard_errors,
+)
 from gamformula.inference.predictive import response_quantile
 from gamformula.linalg import Array
 from gamformula.matrix import Symmetric
@@ -224,4 +230,24 @@ def _term_contributions(model: Model, request: _Request, data: NewRows) -> pd.Da
         if errors is not None:
             errors[:, at] = standard_errors(eta_covariance).sum(axis=1)
     multiple = request.multiple if request.interval else None
-    return as_pandas(data, with_errors(values, errors, multiple), labels)
+    table = as_pandas(data, with_errors(values, errors, multiple), labels)
+    table.attrs["constant"] = _constant(model, request)
+    return table
+
+
+def _constant(model: Model, request: _Request) -> float | list[float]:
+    """Return what each linear predictor has beside its terms and offsets: its intercept, and any terms' means."""
+    design, constants = model.design, []
+    for block in sorted(design.parametric, key=lambda block: block.source):
+        source = design.layout.parametric[block.source]
+        means = np.zeros(source.width)
+        if request.centring_gram is not None:
+            means = coded_column_means(source, request.centring_gram)
+        if source.has_intercept:
+            means[0] = 1
+        included = np.array(
+            [term.label in request.terms for term in source.terms for _ in term.names], dtype=bool
+        )
+        coefficients = block.to_public @ model.posterior.coefficients[design.internal(block)]
+        constants.append(float(means[included] @ coefficients[included]))
+    return constants[0] if len(constants) == 1 else constants

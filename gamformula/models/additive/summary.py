@@ -7,16 +7,21 @@ import pandas as pd
 from gamformula.inference import tables
 from gamformula.inference.bar_terms import group_covariances
 from gamformula.inference.nonlinearity import nonlinearity_table
+from gamformula.models.additive.hypotheses import coefficient_ratio_name
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.random_effects import prior_scale
 from gamformula.models.additive.state import FitState
 from gamformula.report.summary import Summary
 
 
-def full_summary(state: FitState) -> Summary:
+def full_summary(state: FitState, exponentiate: bool = False) -> Summary:
     """Return the tests, and the variances of any bar terms."""
     model = state.model
     tests = summarise(state)
+    if exponentiate:
+        ratio = coefficient_ratio_name(model)
+        ratios = tables.with_intervals(tests.parametric, model.statistics.test_df, 0.95, exponentiate=True)
+        tests = replace(tests, parametric=ratios, ratio=ratio)
     if not model.design.by_level:
         return tests
     scale = prior_scale(state)

@@ -1,8 +1,11 @@
 """Put a covariate on an axis: numbers, levels, dates or durations."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib import dates
 from matplotlib.axis import Axis
+from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullLocator
 
 from gamformula.inference.covariates import Covariate
 from gamformula.linalg import Array
@@ -38,3 +41,22 @@ def label_axis(axis: Axis, covariate: Covariate) -> None:
         locator = dates.AutoDateLocator(zone, minticks=3, maxticks=8)
         axis.set_major_locator(locator)
         axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+
+
+def as_ratios(axis: Axis) -> None:
+    """Make an axis logarithmic, so that a halving is as long as a doubling, and label it with plain numbers."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    axis.set_major_locator(_RatioLocator())
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+
+
+class _RatioLocator(Locator):
+    """Round ticks, however narrow the range."""
+
+    def __call__(self) -> Any:
+        assert self.axis is not None
+        low, high = sorted(self.axis.get_view_interval())
+        if high < 4 * low:
+            return MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
+        return LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,), numticks=12).tick_values(low, high)

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from gamformula.inference.panels import Panel
+from gamformula.inference.panels import Panel, Quantity
 from gamformula.report.plots import canvas
-from gamformula.report.plots.axes import label_axis, positions
+from gamformula.report.plots.axes import as_ratios, label_axis, positions
 from gamformula.report.plots.canvas import BAND_OPACITY, COLOURS, GREY, plain
 from gamformula.report.plots.caterpillar import draw_caterpillar
 from gamformula.report.plots.surfaces import colour_levels, draw_surface
@@ -23,12 +23,11 @@ _VAST = 1000  # times the smallest standard error
 _RUG_HEIGHT = 0.025  # as a share of the axes
 
 
-def draw_terms(panels: Sequence[Panel], responses: Sequence[str] | None, rug: bool, ax: Any) -> Figure:
-    """Draw each panel. `responses` names each predictor's quantity, if the tables are on the response scale."""
+def draw_terms(panels: Sequence[Panel], quantities: Sequence[Quantity], rug: bool, ax: Any) -> Figure:
+    """Draw each panel, with the quantity that it shows."""
     figure, axes = canvas.panels(len(panels), ax)
-    for panel, own in zip(panels, axes, strict=True):
-        linked = responses is None or panel.term.linked_only
-        quantity = "Partial effect" if linked or not responses else plain(responses[panel.term.predictor])
+    for panel, (name, scale), own in zip(panels, quantities, axes, strict=True):
+        linked, quantity = scale == "link", plain(name)
         title = " + ".join(panel.term.labels) if panel.term.parametric else panel.term.label
         own.set_title(plain(title + f"\n{panel.note}" * bool(panel.note)), fontsize="medium", loc="left")
         if panel.kind == "surface":
@@ -39,8 +38,10 @@ def draw_terms(panels: Sequence[Panel], responses: Sequence[str] | None, rug: bo
             draw_caterpillar(own, panel)
             continue
         own.set_ylabel(quantity)
-        if linked:
-            own.axhline(0, color=GREY, linewidth=0.6, linestyle=":", zorder=0)
+        if scale == "ratio":
+            as_ratios(own.yaxis)
+        if scale != "response":
+            own.axhline(0 if linked else 1, color=GREY, linewidth=0.6, linestyle=":", zorder=0)
         if panel.kind == "curves":
             _draw_curves(own, panel, rug)
         elif panel.kind == "points":
