@@ -28,16 +28,17 @@ nav:
   - Start:
       - Quickstart: vignettes/quickstart.py
       - coming-from-mgcv.md
+      - coming-from-lme4.md
       - differences.md
       - formulas.md
       - data.md
-  - Using a fit: [summary.md, prediction.md, effects.md, plots.md, checking.md]
+  - Using a fit: [summary.md, prediction.md, effects.md, ratios.md, plots.md, checking.md]
   - Responses: [families.md, location-scale.md, survival.md, quantiles.md, own-family.md]
   - Smooths:
       [hierarchical.md, spatial.md, soap-films.md, adaptive.md, shape-constraints.md, functional-terms.md,
        autocorrelation.md, own-basis.md]
   - Other methods: [classic-terms.md, smoothing-splines.md, loess.md, regularisation.md]
-  - In production: [large-data.md, saving.md, scikit-learn.md]
+  - In production: [large-data.md, sparse-algebra.md, saving.md, scikit-learn.md]
   - Vignettes:
       - Wages: vignettes/wage.py
       - Regularisation: vignettes/regularisation.py

@@ -1,12 +1,14 @@
 """Fit seeded random models on untidy data, and use every method of each result.
 
-    python benchmarks/stress.py [--models 10000] [--first 0] [--only small|large|grouped] [--compare 300]
+    python benchmarks/stress.py [--models 10000] [--first 0] [--only small|large] [--grouped] [--compare 300]
 
 No model may crash or give NaN, and each must converge or say that it did not. One in 25 is large, and is
-fitted again without shortcuts, on shuffled rows and on Dask; a share of the small ones are too. One in
-four has random effects, a field or correlated errors, and is fitted again with sparse storage. No converged fit
-may be beaten by one of these twins. The first `--compare` models that mgcv can fit as written go to it
+fitted again without shortcuts, on shuffled rows and on Dask; a share of the small ones are too. No converged
+fit may be beaten by one of these twins. The first `--compare` models that mgcv can fit as written go to it
 too. Where the fits differ, mgcv's own criterion is evaluated at our smoothing parameters.
+
+With `--grouped`, every model has bar terms, a field or a wide factor, and perhaps correlated errors. Each is
+fitted again with its terms stored sparsely, and none goes to mgcv.
 """
 
 import argparse
@@ -16,6 +18,7 @@ import sys
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import matplotlib
@@ -29,7 +32,6 @@ import audit
 from random_models import LARGE, LINKS, SMALL, random_case
 
 LARGE_EVERY, SHUFFLED_EVERY, DASK_EVERY, PLOT_EVERY = 25, 3, 41, 37
-GROUPED_EVERY = 4
 PILOT_FROM = 60_000
 R_SIDE = """
 lapply(seq_len(nrow(cases)), function(i) tryCatch(suppressWarnings({
@@ -46,20 +48,20 @@ lapply(seq_len(nrow(cases)), function(i) tryCatch(suppressWarnings({
 """
 
 
-def case_of(seed):
-    return random_case(seed, SMALL if seed % LARGE_EVERY else LARGE, grouped=seed % GROUPED_EVERY == 1)
+def case_of(seed, grouped=False):
+    return random_case(seed, SMALL if seed % LARGE_EVERY else LARGE, grouped)
 
 
-def examine(seed):
+def examine(seed, grouped=False):
     """Return what happened to a model and to each of its twins, and its number of rows."""
-    case = case_of(seed)
+    case = case_of(seed, grouped)
     findings = {}
     with audit.strictly():
         try:
             fit = case.fit()
             findings["fit"] = "converged" if fit.converged else "said that it did not converge"
             audit.use_every_method(fit, case, plots=seed % PLOT_EVERY == 0)
-            for name, refit in twins(seed, case).items():
+            for name, refit in twins(seed, case, grouped).items():
                 twin = refit()
                 findings[name] = verdict(fit, twin, case)
                 if name == "stored sparsely":
@@ -76,14 +78,14 @@ def examine(seed):
     return findings, len(case.data)
 
 
-def twins(seed, case):
+def twins(seed, case, grouped):
     """Return other ways to reach the same fit."""
     large, found = seed % LARGE_EVERY == 0, {}
     if large:
         found["without shortcuts"] = audit.without_shortcuts()(case.fit)
     if (large or seed % SHUFFLED_EVERY == 0) and not case.depends_on_order:
         found["shuffled"] = case.shuffled().fit
-    if seed % GROUPED_EVERY == 1:
+    if grouped:
         found["stored sparsely"] = audit.sparse_storage()(case.fit)
     if seed % (3 * LARGE_EVERY if large else DASK_EVERY) == 0 and case.runs_on_dask:
         found["on Dask"] = case.on_dask().fit
@@ -187,24 +189,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--only", choices=["small", "large", "grouped"])
+    parser.add_argument("--only", choices=["small", "large"])
+    parser.add_argument("--grouped", action="store_true")
     parser.add_argument("--compare", type=int, default=300)
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
     seeds = range(arguments.first, arguments.first + arguments.models)
-    if arguments.only == "grouped":
-        seeds = [seed for seed in seeds if seed % GROUPED_EVERY == 1]
-    elif arguments.only:
+    if arguments.only:
         seeds = [seed for seed in seeds if (seed % LARGE_EVERY == 0) == (arguments.only == "large")]
 
     counts, piloted = Counter(), 0
     with ProcessPoolExecutor(arguments.workers, initializer=prepare_worker) as pool:
-        for findings, rows in pool.map(examine, seeds):
+        for findings, rows in pool.map(partial(examine, grouped=arguments.grouped), seeds):
             counts.update((name, re.sub(r" by \S+$", "", finding)) for name, finding in findings.items())
             piloted += rows > PILOT_FROM
     print(f"{len(seeds):,} models, {piloted} of them above {PILOT_FROM:,} rows")
     show([{"": name, "outcome": finding, "models": n} for (name, finding), n in sorted(counts.items())])
-    if fits := comparable_fits(seeds, arguments.compare):
+    if fits := comparable_fits(seeds, 0 if arguments.grouped else arguments.compare):
         show([{"beside mgcv": name, "models": n} for name, n in Counter(compare(fits)).most_common()])
 
 

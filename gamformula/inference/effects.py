@@ -97,7 +97,7 @@ class Estimator:
         usable = term.defined(x)
         contrasts = self._contrasts(term, _differentiated(term, x[usable], derivative, along))
         band = self._band(term, contrasts)
-        return _joined(as_table(term.covariates, x, index), band, usable)
+        return self._joined(term, as_table(term.covariates, x, index), band, usable)
 
     def table(self, term: TermFunction, x: Array, index: pd.Index | None = None) -> pd.DataFrame:
         """Tabulate a term at some points."""
@@ -108,7 +108,7 @@ class Estimator:
         band = self._band(term, shown, self._with_mean(term, x[usable]) if widened else None)
         if self.links:
             band = dict(zip(band, through_link(self.links[term.predictor], *band.values()), strict=True))
-        return _joined(as_table(term.covariates, x, index), band, usable)
+        return self._joined(term, as_table(term.covariates, x, index), band, usable)
 
     def partial_residuals(self, term: TermFunction, x: Array, working: Array) -> Array:
         """Add working residuals to a term's values. On the response scale they follow the link's tangent."""
@@ -186,7 +186,7 @@ class Estimator:
         contrasts = self._contrasts(term, parts, with_groups=means)
         named = [*others, replace(factor, name="first"), replace(factor, name="second")]
         table = as_table(named, np.column_stack([repeated, *codes]), index if len(pairs) == 1 else None)
-        return _joined(table, self._band(term, contrasts), usable)
+        return self._joined(term, table, self._band(term, contrasts), usable)
 
     def _contrasts(
         self, term: TermFunction, parts: Sequence[tuple[Array, Array]], with_groups: bool = False
@@ -323,11 +323,14 @@ class Estimator:
             for note in prediction_notes(self.design, term.rows(x[term.defined(x)]), term.labels):
                 warn(note)
 
-
-def _joined(table: pd.DataFrame, band: dict[str, Array], usable: Array) -> pd.DataFrame:
-    values = np.full((len(band), len(table)), np.nan)
-    values[:, usable] = list(band.values())
-    return table.assign(**dict(zip(band, values, strict=True)))
+    def _joined(
+        self, term: TermFunction, table: pd.DataFrame, band: dict[str, Array], usable: Array
+    ) -> pd.DataFrame:
+        values = np.full((len(band), len(table)), np.nan)
+        values[:, usable] = list(band.values())
+        table = table.assign(**dict(zip(band, values, strict=True)))
+        table.attrs["df"] = self.df(term.labels[-1])
+        return table
 
 
 def _differentiated(term: TermFunction, x: Array, order: int, along: str | None) -> list[tuple[Array, Array]]:

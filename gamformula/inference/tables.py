@@ -43,6 +43,7 @@ def parametric_table(
     found = pd.DataFrame(
         values, names, _header("estimate", "std_error", "statistic", "p_value").copy(), copy=False
     )
+    found.attrs["df"] = residual_df
     return found.assign(df=df) if mixed else found
 
 

@@ -149,7 +149,10 @@ def _predict_table(model: Model, training: Training | None, request: _Request, n
     )
     eta += design.layout.offset(data.rows)
     if kind != "quantile" and request.interval != "prediction":
-        return _means_or_links(model.family, request, data, eta, eta_covariance)
+        found = _means_or_links(model.family, request, data, eta, eta_covariance)
+        if covariance is not None:
+            found.attrs["df"] = model.statistics.test_df
+        return found
     weights = new_weights(model, training, new, data, request.weights)
     if kind == "quantile":
         return _quantiles(model, request.probs, data, eta, weights)
