@@ -78,7 +78,7 @@ class Summary(Report):
         letter = "z" if self._is_normal_theory else "t"
         if self.ratio:
             names = {self.ratio: "estimate", "2.5%": "lower", "97.5%": "upper"}
-            columns = {name: [significant(value) for value in table[own]] for name, own in names.items()}
+            columns = {name: aligned(table[own].to_numpy()) for name, own in names.items()}
         else:
             cells = aligned(np.append(table["estimate"], table["std_error"]))
             columns = {"Estimate": cells[: len(table)], "Std. Error": cells[len(table) :]}

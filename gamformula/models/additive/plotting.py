@@ -118,6 +118,6 @@ def _quantity(model: Model, estimator: Estimator, term: TermFunction) -> Quantit
         return Quantity(f"Difference from {against}" if against else "Partial effect", "link")
     if estimator.ratios:
         ratio = require_ratio(model, term.predictor, 'scale="ratio"')
-        return Quantity(f"{ratio} against {against or 'the average'}", "ratio")
+        return Quantity(f"{ratio} against {against}" if against else ratio, "ratio")
     response = model.formula.partition("~")[0].strip()
     return Quantity(f"{list(model.family.outputs)[term.predictor].capitalize()} of {response}", "response")

@@ -58,5 +58,5 @@ class _RatioLocator(Locator):
         assert self.axis is not None
         low, high = sorted(self.axis.get_view_interval())
         if high < 4 * low:
-            return MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
-        return LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,), numticks=12).tick_values(low, high)
+            return MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low, high)
+        return LogLocator(subs=(1, 2, 5) if high < 5000 * low else (1,), numticks=12).tick_values(low, high)
