@@ -24,6 +24,7 @@ from gamformula.matrix import Symmetric
 
 TOLERANCE = 1e-8  # in log-likelihood: about 0.0002 standard errors in any fitted value
 _ROUGH_TOLERANCE = 0.5
+_NO_MOVE = 1e-8
 _UNMEASURABLE = 1e-5  # a gain below this may be lost in the criterion's rounding error
 _JUDGING_MARGIN = 20  # a gain can be judged from values whose errors are this many times smaller
 _LOOSENESS = 30  # how far `large_sample.safe_decrement` usually falls short of what is safe
@@ -122,6 +123,8 @@ class Descent:
 
             proposal = self._propose(current, ranges, region)
             if self._is_last(current, proposal):
+                if np.abs(proposal.x - current.x).max() < _NO_MOVE:  # staying spares a factorisation
+                    return replace(current, rounds=rounds)
                 return replace(current, x=proposal.x, value=proposal.value, rounds=rounds)
 
             gain, change = proposal.gain, np.abs(proposal.x - current.x)

@@ -12,13 +12,34 @@ from gamformula.fit.surrogate import Surrogate
 from gamformula.linalg import Array
 
 _SMOOTHER = (0, 3, 6, 12, 24)  # shifts of the log smoothing parameters to try in turn
+_FIRST_ORDER_STEPS, _LONGEST_FIRST_ORDER_STEP = 3, 3.0
 
 
 def from_scratch(descent: Descent, start: Quadratic) -> Iterate:
     """Start from the family's own working model, where half of each term is shrunk."""
     ranges = descent.ranges_at(start)
     model = pirls.first_model(descent.problem, start, descent.penalty.at(ranges.middle))
-    return _smooth_enough(descent, ranges, ranges.middle, model)
+    log_sp = ranges.middle
+    if descent.problem.linear and not model.information.has_corners:
+        for _ in range(_FIRST_ORDER_STEPS):
+            log_sp = _fellner_schall(descent, model, log_sp)
+    return _smooth_enough(descent, ranges, log_sp, model)
+
+
+def _fellner_schall(descent: Descent, model: Quadratic, log_sp: Array) -> Array:
+    """Move the parameters of linked large terms, for which second derivatives are dear, without those.
+
+    Each λⱼ is multiplied by φ·(tr(S⁻Sⱼ) − tr(H⁻¹Sⱼ)) / β̂ᵀSⱼβ̂ (Wood and Fasiolo 2017).
+    """
+    total_penalty = descent.penalty.at(log_sp)
+    solution = pirls.damped(model, total_penalty)
+    freedom = total_penalty.log_determinant().gradient - total_penalty.derivative_traces(solution.inverse)[0]
+    products = total_penalty.derivative_products(solution.coefficients)
+    scale = descent.criterion.scale or solution.penalised_deviance / descent.problem.totals.rows
+    steps = np.log(scale * freedom / (solution.coefficients @ products))
+    is_large = products[model.information.dense_size :].any(axis=0)
+    moving = is_large & descent.penalty.logarithmic & np.isfinite(steps)
+    return log_sp + np.where(moving, steps.clip(-_LONGEST_FIRST_ORDER_STEP, _LONGEST_FIRST_ORDER_STEP), 0)
 
 
 def from_pilot(descent: Descent, start: Quadratic, pilot: Pilot) -> Iterate:
