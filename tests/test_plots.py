@@ -157,3 +157,22 @@ def test_what_cannot_be_drawn_is_named(frame):
         aliased = gf.gam("y ~ x + s(x)", frame)
     with pytest.warns(gf.ModelWarning, match="x is not shown"):
         assert list(aliased.plot_data()) == ["s(x)"]
+
+
+def test_a_column_of_zeros_and_ones_is_two_points_or_two_curves(data):
+    data = data.assign(treated=(data["h"] == "yes") * 1, share=(data["u"] / data["u"].max()).round(1))
+    fit = gf.lm("y ~ treated * x + share", data)
+    tables = fit.plot_data()
+    assert tables["treated"]["treated"].tolist() == [0, 1]
+    close(tables["treated"], fit.effect("treated", at=[0, 1]))
+    assert len(tables["share"]) == 200
+    points, curves = fit.plot(["treated", "treated:x"], residuals=True).axes
+    assert [label.get_text() for label in points.get_xticklabels()] == ["0", "1"]
+    assert [text.get_text() for text in curves.get_legend().get_texts()] == ["0", "1"]
+
+
+def test_the_cross_validation_legend_is_clear_of_the_error_bars(data):
+    figure = gf.lasso("y ~ x + z + g", data).plot("cv")
+    figure.canvas.draw()
+    (ax,) = figure.axes
+    assert ax.get_legend().get_window_extent().y0 >= ax.get_window_extent().y1

@@ -70,22 +70,38 @@ def term_panels(estimator: Estimator, term: TermFunction, rows: Rows | None, too
         return list(_caterpillars(estimator, term))
     if term.random:
         return [_quantiles(estimator, term)]
-    factors = tuple(term.covariates[at] for at in term.factors)
-    if not term.numeric:
-        table = estimator.table(term, grid(term.covariates))
-        note = "Blank where it needs an empty cell" * bool(table["estimate"].isna().any())
-        return [Panel(term.label, "points", term, factors[:1], factors[1:], table, note)]
     if rows is not None and any(rows.width(key) > 1 for key in term.keys):
         rows = rows.take(np.random.default_rng(0).permutation(len(rows))[:_MOST_WIDE_ROWS])
-    observed = None if rows is None else term.observed(rows)
-    if len(term.numeric) > 1:
+    observed = None if rows is None or not term.numeric else term.observed(rows)
+    drawn = _with_indicators_as_factors(term, observed)
+    factors = tuple(drawn.covariates[at] for at in drawn.factors)
+    if not drawn.numeric:
+        table = estimator.table(term, grid(drawn.covariates))
+        note = "Blank where it needs an empty cell" * bool(table["estimate"].isna().any())
+        return [Panel(term.label, "points", term, factors[:1], factors[1:], table, note)]
+    if len(drawn.numeric) > 1:
         return list(_surfaces(estimator, term, observed, too_far))
-    shown, note = _thinned(term, _MOST_CURVES)
+    shown, note = _thinned(drawn, _MOST_CURVES)
     table = estimator.table(term, grid(shown))
     data = None if observed is None else as_table(term.covariates, _rug(term, _among(shown, observed)))
     return [
-        Panel(term.label, "curves", term, (term.covariates[term.numeric[0]],), factors, table, note, data)
+        Panel(term.label, "curves", term, (term.covariates[drawn.numeric[0]],), factors, table, note, data)
     ]
+
+
+def _with_indicators_as_factors(term: TermFunction, observed: Array | None) -> TermFunction:
+    """Give two levels to each of a parametric term's covariates that is only ever 0 or 1. It serves only for layout."""
+    if observed is None or not term.parametric:
+        return term
+    covariates = list(term.covariates)
+    for at in term.numeric:
+        if (
+            covariates[at].values.tolist() == [0, 1]
+            and not covariates[at].unit
+            and np.isin(observed[:, at], (0, 1)).all()
+        ):
+            covariates[at] = replace(covariates[at], values=np.arange(2), levels=("0", "1"))
+    return replace(term, covariates=tuple(covariates))
 
 
 def with_residuals(estimator: Estimator, panel: Panel, rows: Rows, working: Array) -> Panel:

@@ -22,7 +22,7 @@ def _duration_unit(covariate: Covariate) -> tuple[str, float]:
 def positions(covariate: Covariate, table: pd.DataFrame) -> Array:
     """Return where a table's rows lie along a covariate's axis."""
     column = table[covariate.name]
-    if covariate.levels:
+    if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.codes.to_numpy(dtype=float)
     if covariate.unit == "duration":
         return column.dt.total_seconds().to_numpy() / 86400 / _duration_unit(covariate)[1]

@@ -32,7 +32,8 @@ def draw_net(
             for lam, style in zip(marks.values(), ("--", ":"), strict=False)
         ]
     if cv is not None:
-        axes[-1].legend(lines, list(marks), frameon=False, fontsize="small")
+        above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2}
+        axes[-1].legend(lines, list(marks), frameon=False, fontsize="small", **above)
     return figure
 
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from gamformula.formula.levels import level_label
 from gamformula.inference.panels import Panel, Quantity
 from gamformula.report.plots import canvas
 from gamformula.report.plots.axes import as_ratios, label_axis, positions
@@ -68,7 +69,7 @@ def _legend(ax: Axes, panel: Panel, handles: dict[Any, Line2D]) -> None:
     if 1 < len(handles) <= _MOST_IN_LEGEND:
         ax.legend(
             handles.values(),
-            [plain(", ".join(levels)) for levels in handles],
+            [plain(", ".join(map(level_label, levels))) for levels in handles],
             title=plain(", ".join(factor.name for factor in panel.groups)),
             edgecolor="none",
             framealpha=0.7,
