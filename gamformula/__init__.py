@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 from gamformula import datasets, families
 from gamformula.errors import DataError, FormulaError, ModelWarning
 from gamformula.models.additive.anova import anova
+from gamformula.models.additive.compare_models import compare_models
 from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.gam import gam, glm, lm
+from gamformula.models.additive.model_table import model_table
+from gamformula.models.additive.pool import pool
 from gamformula.models.additive.unsupported import refuse_function
 from gamformula.models.elastic_net.fitting import elastic_net, lasso, ridge
 from gamformula.models.elastic_net.result import NetFit
@@ -19,6 +22,7 @@ from gamformula.models.smoothing_spline.fitting import smooth_spline
 from gamformula.models.smoothing_spline.result import SplineFit
 from gamformula.models.smoothing_spline.summary import SplineSummary
 from gamformula.report.check import Check
+from gamformula.report.model_table import ModelTable
 from gamformula.report.net_summary import NetSummary
 from gamformula.report.summary import Summary
 
@@ -30,6 +34,7 @@ __all__ = [
     "FormulaError",
     "LoessFit",
     "LoessSummary",
+    "ModelTable",
     "ModelWarning",
     "NetFit",
     "NetSummary",
@@ -37,6 +42,7 @@ __all__ = [
     "SplineSummary",
     "Summary",
     "anova",
+    "compare_models",
     "datasets",
     "elastic_net",
     "families",
@@ -47,6 +53,8 @@ __all__ = [
     "load",
     "loess",
     "lowess",
+    "model_table",
+    "pool",
     "ridge",
     "smooth_spline",
 ]

@@ -6,30 +6,25 @@ from collections.abc import Callable, Sequence
 
 from tabulate import tabulate
 
+from gamformula.report import latex
 from gamformula.report.blocks import Block, CellTable, Paragraph
 from gamformula.report.numbers import SIGNIFICANCE_KEY
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|$~&#!]|^[-+=](?!\d)|(?<=^\d)[.)](?= )")
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\texttt{\char34}",
-    "`": r"\textasciigrave{}",
-    "*": "{*}",  # after a line break, a bare star or bracket would be read as its option
-    "[": "{[}",
-}
+
+
+def escape_html(text: str) -> str:
+    """Keep text as it is. Notebooks look for mathematics between dollar signs, but not across tags."""
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
+def escape_markdown(text: str) -> str:
+    """Keep text as it is, on one line."""
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def as_html(blocks: Sequence[Block]) -> str:
     """Return an HTML fragment."""
-
-    def escape(text: str) -> str:  # notebooks look for mathematics between dollar signs, but not across tags
-        return html.escape(text).replace("$", "<span>$</span>")
 
     def table(grid: CellTable) -> str:
         header, rows, alignment = grid.cells()
@@ -38,42 +33,38 @@ def as_html(blocks: Sequence[Block]) -> str:
             pairs = zip(cells, alignment, strict=True)
             return (
                 "<tr>"
-                + "".join(f'<{tag} style="text-align: {a}">{escape(c)}</{tag}>' for c, a in pairs)
+                + "".join(f'<{tag} style="text-align: {a}">{escape_html(c)}</{tag}>' for c, a in pairs)
                 + "</tr>"
             )
 
-        caption = f'<caption style="text-align: left; caption-side: top">{escape(grid.title)}</caption>'
+        caption = f'<caption style="text-align: left; caption-side: top">{escape_html(grid.title)}</caption>'
         body = "\n".join(line(row, "td") for row in rows)
         return f"<table>\n{caption}\n<thead>{line(header, 'th')}</thead>\n<tbody>\n{body}\n</tbody>\n</table>"
 
-    return _render(blocks, lambda lines: "<p>" + "<br>\n".join(map(escape, lines)) + "</p>", table)
+    return _render(blocks, lambda lines: "<p>" + "<br>\n".join(map(escape_html, lines)) + "</p>", table)
 
 
 def as_markdown(blocks: Sequence[Block]) -> str:
     """Return GitHub-flavoured Markdown."""
 
-    def escape(text: str) -> str:
-        return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
-
     def table(grid: CellTable) -> str:
-        return f"{escape(grid.title)}\n\n{_tabulated(grid, escape, 'pipe')}"
+        return f"{escape_markdown(grid.title)}\n\n{_tabulated(grid, escape_markdown, 'pipe')}"
 
-    return _render(blocks, lambda lines: "  \n".join(map(escape, lines)), table)
+    return _render(blocks, lambda lines: "  \n".join(map(escape_markdown, lines)), table)
 
 
 def as_latex(blocks: Sequence[Block]) -> str:
     """Return LaTeX that needs no packages."""
 
-    def escape(text: str) -> str:
-        return " ".join(text.split()).translate(str.maketrans(_LATEX))
-
     def table(grid: CellTable) -> str:
-        title = escape(grid.title)
-        body = _tabulated(grid, escape, "latex_raw")
+        title = latex.escape(grid.title)
+        body = _tabulated(grid, latex.escape, "latex_raw")
         return f"\\noindent {title}\\par\\smallskip\n\\noindent{body}\\par\\medskip"
 
     return _render(
-        blocks, lambda lines: "\\noindent " + "\\\\\n".join(map(escape, lines)) + "\\par\\medskip", table
+        blocks,
+        lambda lines: "\\noindent " + "\\\\\n".join(map(latex.escape, lines)) + "\\par\\medskip",
+        table,
     )
 
 
