@@ -75,6 +75,8 @@ class _GAM(BaseEstimator):
         if left := parse_formula(formula)[0]:
             raise left.error("the response is the `y` passed to fit, so start the formula with '~'")
         settings = {"method": self.method, "gamma": self.gamma, "knots": self.knots, "env": self.env}
+        if family == "binomial":  # which vouches for the weights, as class weights are no counts
+            settings["scale"] = 1.0
         data = table.assign(**{_RESPONSE: y})
         self.gam_ = gam(
             f"{_RESPONSE} {formula}", data, family, link=link, weights=weights, select=self.select, **settings

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -25,16 +25,25 @@ class Response:
         The numbers of trials, if the response gave them apart from the weights.
     extra : ndarray, optional
         Anything else that a family needs for each row, such as how it is censored.
+    sampling : ndarray, optional
+        Sampling weights, with a mean of one over all the rows. In a fit, `weights` includes them.
     """
 
     y: Array
     weights: Array
     trials: Array | None = None
     extra: Array | None = None
+    sampling: Array | None = None
 
     def take(self, rows: Array | slice) -> "Response":
-        optional = (None if part is None else part[rows] for part in (self.trials, self.extra))
+        optional = (None if part is None else part[rows] for part in (self.trials, self.extra, self.sampling))
         return Response(self.y[rows], self.weights[rows], *optional)
+
+    def as_observed(self) -> "Response":
+        """Take any sampling weights out of `weights`, since they say nothing of a row's own distribution."""
+        if self.sampling is None:
+            return self
+        return replace(self, weights=np.ones(len(self.y)) if self.trials is None else self.trials)
 
 
 class Derivatives(NamedTuple):

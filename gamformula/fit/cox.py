@@ -137,6 +137,21 @@ class CoxProblem(Problem):
         gradient = self.to_columns.transposed @ self.matrix.rmatvec(by_eta)
         return Curvature(gradient, np.zeros(0), None, float(forms.of_rows.max()))
 
+    def score_residuals(self, coefficients: Array) -> tuple[Array, Array]:
+        """Return each row's share of the score (Lin and Wei 1989), and about the root of its share of the information.
+
+        The first is w·status·(x − a) − r·Σ h·(x − a), with the sum over the risk sets that hold the row. The second is
+        √(rΛ)·(x − ā), where ā = Σ h·a / Λ. All the columns must be dense.
+        """
+        sets, values = self.sets, self.matrix.dense.values
+        state = self._hazards(self.to_columns @ coefficients)
+        means = self.matrix.means(state)
+        cumulative = sets.by_row(state.hazard)
+        passed = sets.by_row(state.hazard[:, None] * means) / np.where(cumulative > 0, cumulative, 1)[:, None]
+        expected_events = (state.relative * cumulative)[:, None]
+        scores = self.events[:, None] * (values - means[sets.last]) - expected_events * (values - passed)
+        return scores, np.sqrt(expected_events) * (values - passed)
+
     def baseline(self, coefficients: Array) -> Baseline:
         """Return Breslow's estimate Λ = Σ h of the baseline hazard, with what its standard errors need.
 

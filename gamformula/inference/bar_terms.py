@@ -86,8 +86,8 @@ def level_table(design: Design, posterior: Posterior, term: Term) -> pd.DataFram
     order, to_public = len(by_level.columns), by_level.to_public
     places = np.arange(own.start, own.stop).reshape(-1, order)
     rows, columns = np.repeat(places, order, axis=1), np.tile(places, order)
-    blocks = posterior.inverse.at(rows.ravel(), columns.ravel()).reshape(-1, order, order)
-    variances = posterior.scale * np.einsum("ia,lab,ib->li", to_public, blocks, to_public)
+    blocks = posterior.covariance.at(rows.ravel(), columns.ravel()).reshape(-1, order, order)
+    variances = np.einsum("ia,lab,ib->li", to_public, blocks, to_public)
     estimates = posterior.coefficients[places] @ to_public.T
     return pd.DataFrame(
         np.hstack([estimates, np.sqrt(np.maximum(variances, 0))]),

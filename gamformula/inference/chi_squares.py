@@ -22,11 +22,27 @@ class Test(NamedTuple):
     p_value: float
 
 
+class EmpiricalDf(float):
+    """The degrees of freedom ν of a covariance that clusters estimated as a whole, and not just in its scale."""
+
+
+def hotelling(df: float, residual_df: float) -> tuple[float, float]:
+    """Return what multiplies a Wald statistic before it is referred to F, and the denominator's degrees of freedom.
+
+    With an `EmpiricalDf`, a statistic of rank r is Hotelling's T², and T²(ν − r + 1) / νr is F(r, ν − r + 1).
+    """
+    if not isinstance(residual_df, EmpiricalDf):
+        return 1.0, residual_df
+    left = residual_df - df + 1
+    return (left / residual_df, left) if left >= 1 else (np.nan, np.nan)
+
+
 def chi_squared_test(statistic: float, df: float, residual_df: float) -> Test:
     """Refer a statistic to χ², or to F if the scale was estimated on finitely many degrees of freedom."""
     if not df > 0:
         return Test(np.nan, df, np.nan)
-    known = np.isinf(residual_df)
+    factor, residual_df = hotelling(df, residual_df)
+    statistic, known = factor * statistic, np.isinf(residual_df)
     return Test(
         statistic,
         df,

@@ -57,6 +57,8 @@ def _test_beyond_lines(
     own = design.internal(term)
     if own.start == own.stop or not (residual_df > 0 and posterior.scale > 0):
         return _UNTESTED
+    if not posterior.can_test(own):
+        return np.nan, np.nan, np.nan
     free, others = find_lines(curve, term)
     beyond_all_lines = own.stop - own.start - free.shape[1] - len(others.nonlinear_shares)
     if not beyond_all_lines:
@@ -133,5 +135,7 @@ def _with_free_lines(
     freed = replace(
         posterior, information=rotation.congruent(posterior.information), penalty=changed, log_sp=np.zeros(0)
     )
+    if posterior.sandwich:
+        freed = replace(freed, sandwich=posterior.sandwich.transformed(rotation, posterior.information.size))
     working_score = rotation @ (posterior.hessian @ posterior.coefficients)
     return replace(freed, coefficients=freed.inverse @ working_score)

@@ -11,6 +11,7 @@ from gamformula.families import Family
 from gamformula.fit.cone import Face
 from gamformula.fit.hessian import LEVELLED_OFF
 from gamformula.fit.penalty import Penalty, TotalPenalty
+from gamformula.inference.sandwich import Sandwich
 from gamformula.linalg import Array
 from gamformula.matrix import Full, Root, Symmetric
 
@@ -37,6 +38,8 @@ class Posterior:
     binding : ndarray of int, optional
         The rows of the penalty's cone that bind. They lower the degrees of freedom but not the
         covariance: the truth need not lie on the edge of the cone just because the estimate does.
+    sandwich : Sandwich, optional
+        What makes the covariance robust.
     """
 
     coefficients: Array
@@ -45,6 +48,7 @@ class Posterior:
     log_sp: Array
     scale: float
     binding: Array | None = None
+    sandwich: Sandwich | None = None
 
     @cached_property
     def total_penalty(self) -> TotalPenalty:
@@ -62,7 +66,17 @@ class Posterior:
 
     @cached_property
     def covariance(self) -> Symmetric:
-        return self.inverse * self.scale
+        return self.robust(self.inverse * self.scale)
+
+    def robust(self, covariance: Symmetric) -> Symmetric:
+        """Apply any `sandwich` to a covariance that takes the model as true."""
+        if self.sandwich is None:
+            return covariance
+        return self.sandwich.added_to(covariance, self.inverse, self.total_penalty.matrix, self.scale)
+
+    def can_test(self, own: slice) -> bool:
+        """Tell whether a run of coefficients has the kind of covariance that was asked for."""
+        return self.sandwich is None or self.sandwich.covers(own)
 
     @cached_property
     def edf(self) -> Array:
@@ -90,7 +104,7 @@ class Posterior:
 def corrected_covariance(
     posterior: Posterior, design: Design, family: Family, dbeta_drho: Array, hessian: Array
 ) -> Symmetric:
-    """Widen the covariance V for uncertainty in the log smoothing parameters ρ (Wood, Pya and Säfken 2016).
+    """Widen the model's covariance V for uncertainty in the log smoothing parameters ρ (Wood, Pya and Säfken 2016).
 
         V + J Vρ Jᵀ + Σⱼₖ (∂R/∂ρⱼ) (Vρ)ⱼₖ (∂R/∂ρₖ)ᵀ,    J = dβ̂/dρ,    RRᵀ = V
 
@@ -113,7 +127,7 @@ def corrected_covariance(
         down = _inverse_root(posterior, axes, posterior.log_sp - step)
         deviation = np.sqrt(posterior.scale / (value + prior_precision))
         roots.append(up.difference(down, deviation / (2 * _STEP)))
-    return posterior.covariance.plus_squares(roots)
+    return (posterior.inverse * posterior.scale).plus_squares(roots)
 
 
 def _public_axes(design: Design, root: Array) -> Array:

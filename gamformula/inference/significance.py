@@ -3,7 +3,14 @@
 import numpy as np
 
 from gamformula.design.terms import Design, Term, as_array
-from gamformula.inference.chi_squares import Test, chi_squared_test, upper_tail, whole_df
+from gamformula.inference.chi_squares import (
+    EmpiricalDf,
+    Test,
+    chi_squared_test,
+    hotelling,
+    upper_tail,
+    whole_df,
+)
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.zero_variance import marginal_precision, random_effect_test, random_places
 from gamformula.linalg import EPSILON, Array, eigh, symmetric_root
@@ -13,6 +20,10 @@ _LARGEST_DENSE = 1000  # coefficients; a larger field with islands is tested as 
 
 def wald_test(rows: Array, coefficients: Array, covariance: Array, residual_df: float) -> Test:
     """Test that ``rows @ coefficients`` is zero."""
+    if np.isnan(
+        hotelling(len(rows), residual_df)[0]
+    ):  # the clusters are too few for a covariance of full rank
+        return Test(np.nan, len(rows), np.nan)
     rows = np.linalg.qr(rows.T)[0].T  # the same hypothesis, well conditioned
     values = rows @ coefficients
     statistic = values @ np.linalg.solve(rows @ covariance @ rows.T, values) if covariance.any() else np.inf
@@ -22,6 +33,10 @@ def wald_test(rows: Array, coefficients: Array, covariance: Array, residual_df: 
 def wide_wald_test(posterior: Posterior, own: slice, residual_df: float) -> Test:
     """Test that a run of very many coefficients is zero, without forming their covariance."""
     estimate = posterior.coefficients[own]
+    if not posterior.can_test(own):
+        return Test(np.nan, len(estimate), np.nan)
+    if posterior.sandwich:
+        return wald_test(np.eye(len(estimate)), estimate, posterior.covariance.block(own), residual_df)
     statistic = estimate @ marginal_precision(posterior, own)(estimate) / np.float64(posterior.scale)
     return chi_squared_test(float(statistic), len(estimate), residual_df)
 
@@ -29,7 +44,7 @@ def wide_wald_test(posterior: Posterior, own: slice, residual_df: float) -> Test
 def smooth_test(posterior: Posterior, design: Design, term: Term, residual_df: float) -> Test:
     """Test a smooth as mgcv's summary does."""
     own = design.internal(term)
-    if own.start == own.stop or not (residual_df > 0 and posterior.scale > 0):
+    if own.start == own.stop or not (residual_df > 0 and posterior.scale > 0 and posterior.can_test(own)):
         return Test(np.nan, float(posterior.reference_df[own].sum()), np.nan)
     if term.free and (own.stop <= posterior.information.dense_size or own.stop - own.start <= _LARGEST_DENSE):
         return _fractional_rank_test(posterior, term, own, residual_df)
@@ -47,10 +62,14 @@ def _fractional_rank_test(posterior: Posterior, term: Term, own: slice, residual
     """
     scores = _principal_scores(posterior, term, own)
     rank = min(float(posterior.reference_df[own].sum()), len(scores))
+    if isinstance(residual_df, EmpiricalDf):  # leave the denominator as many degrees of freedom
+        rank = min(rank, (residual_df + 1) / 2)
     whole, part = int(rank), rank % 1
     if whole <= 0 or part < 1e-9 or part > 1 - 1e-9:
         count = min(max(round(rank), 1), len(scores))
         return chi_squared_test(float(scores[:count] @ scores[:count]), count, residual_df)
+    factor, residual_df = hotelling(rank, residual_df)
+    scores = scores * np.sqrt(factor)
     last, extra = scores[whole - 1 : whole + 1]
     squares = scores[:whole] @ scores[:whole] + part * extra**2
     cross = np.sqrt(2 * part * (1 - part)) * last * extra

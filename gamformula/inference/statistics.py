@@ -9,6 +9,8 @@ from scipy import special
 from gamformula.families import Family, Response
 from gamformula.fit.problem import Problem
 from gamformula.fit.shards import Predicted
+from gamformula.inference.chi_squares import EmpiricalDf, Test, chi_squared_test, hotelling
+from gamformula.inference.robust.estimator import has_design_effect
 from gamformula.linalg import EPSILON, Array
 from gamformula.parallel import split_rows
 
@@ -30,6 +32,16 @@ class Statistics:
         Moments that tell whether two models were fitted to the same response.
     residual_quantiles : tuple of float
         The five-number summary that `lm` prints; empty for other models.
+    vcov : str
+        The robust covariance: "HC0" to "HC3", "HAC", or clusters as "~id". Empty for the model's own.
+    sampling_weights, sampling_column : bool, str
+        Whether the rows had sampling weights, and the name of their column if they were one.
+    clusters : int
+        How many clusters there are, of the factor that has fewest; or 0.
+    design_df : float
+        What a design effect adds to the degrees of freedom that AIC charges (Lumley and Scott 2015).
+    overall_wald : float
+        For `lm` with a robust covariance, the Wald statistic of all the terms, on the χ² scale.
     """
 
     nobs: int
@@ -48,6 +60,12 @@ class Statistics:
     iterations: int
     response_digest: tuple[float, ...]
     residual_quantiles: tuple[float, ...]
+    vcov: str = ""
+    sampling_weights: bool = False
+    sampling_column: str = ""
+    clusters: int = 0
+    design_df: float = 0.0
+    overall_wald: float = np.nan
 
     @property
     def residual_df(self) -> float:
@@ -55,8 +73,24 @@ class Statistics:
 
     @property
     def test_df(self) -> float:
-        """The degrees of freedom behind the scale: infinite if it is known."""
+        """The degrees of freedom behind the standard errors: those of any clusters, or else of the scale."""
+        if self.clusters:
+            return EmpiricalDf(self.clusters - 1)
         return np.inf if self.scale_known else self.residual_df
+
+    @property
+    def has_design_effect(self) -> bool:
+        """Whether smoothness and AIC allow for clusters, serial correlation or sampling weights."""
+        return has_design_effect(self.vcov, self.sampling_weights)
+
+    @property
+    def overall_test(self) -> tuple[Test, float]:
+        """A linear model's test of all its terms, and the degrees of freedom of its denominator."""
+        df = round(self.null_df - self.residual_df)
+        if self.vcov:
+            return chi_squared_test(self.overall_wald, df, self.test_df), hotelling(df, self.test_df)[1]
+        explained = (self.null_deviance - self.deviance) / self.scale
+        return chi_squared_test(explained, df, self.residual_df), self.residual_df
 
     @property
     def deviance_explained(self) -> float:

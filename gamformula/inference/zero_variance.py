@@ -29,6 +29,7 @@ def random_effect_test(posterior: Posterior, own: slice, random: list[slice], re
     The coefficients in `random` are other random effects, which vary from sample to sample under the
     null hypothesis. All other terms are taken as fixed. The statistic is b̂ᵀPb̂/φ, for a precision matrix P.
     If b̂ has the sampling covariance φC, that is a sum of χ²₁ variables weighted by the eigenvalues of PC.
+    A robust covariance changes only C. It covers no term in a sparse tail, so all the eigenvalues are then found.
     """
     is_random = np.zeros(len(posterior.coefficients), dtype=bool)
     for places in random:
@@ -52,6 +53,8 @@ def _spectral_test(posterior: Posterior, own: slice, is_random: Array, residual_
         precision = _precision(posterior, own, is_random)(units)
     columns = posterior.inverse @ _padded(units, own, posterior.inverse.size)
     sampling = product(columns.T, _score_covariance(posterior, is_random) @ columns)
+    if posterior.sandwich:
+        sampling += posterior.sandwich.excess_of(columns)
 
     root = balanced_root(precision)
     weights = np.linalg.eigvalsh(root @ sampling @ root.T)

@@ -82,6 +82,13 @@ class Blocks:
             result += matrix.matvec(coefficients[columns])
         return result
 
+    def matmat(self, columns: Array) -> Array:
+        """Return ``X @ columns``."""
+        result = self.dense_columns() @ columns[: self.head]
+        if self.tail:
+            result += self.tail.tosparse() @ columns[self.head :]
+        return result
+
     def rmatvec(self, values: Array) -> Array:
         """Return ``X.T @ values``."""
         result = np.zeros(self.size)

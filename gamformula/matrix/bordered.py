@@ -116,6 +116,12 @@ class Bordered(Symmetric):
         tail = self.tail.with_core(core).plus_product(bottom, bottom).compressed()
         return Bordered(self.head + top @ top.T, self.side + product(bottom, top.T), tail)
 
+    def plus_product(self, left: Array, right: Array) -> "Bordered":
+        (left_top, left_bottom), (right_top, right_bottom) = self._split(left), self._split(right)
+        head = Full(self.head).plus_product(left_top, right_top).entries
+        side = self.side + product(left_bottom, right_top.T)
+        return Bordered(head, side, self.tail.plus_product(left_bottom, right_bottom).compressed())
+
     def sandwich(self, penalty: PenaltyMatrix) -> "Bordered":
         top, bottom = penalty.split(len(self.head))
         by_columns, by_rows = top.postmultiply(self.side), bottom @ self.side

@@ -73,6 +73,10 @@ class Full(Symmetric):
         columns = np.hstack([root.columns for root in roots])
         return Full(self.entries + columns @ columns.T)
 
+    def plus_product(self, left: Array, right: Array) -> "Full":
+        added = product(left, right.T)
+        return Full(self.entries + (added + added.T) / 2)
+
     def sandwich(self, penalty: PenaltyMatrix) -> "Full":
         return Full(product(penalty.postmultiply(self.entries), self.entries))
 

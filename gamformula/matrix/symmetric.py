@@ -106,6 +106,10 @@ class Symmetric(ABC):
         """Add the square of each root."""
 
     @abstractmethod
+    def plus_product(self, left: Array, right: Array) -> Self:
+        """Add ``left @ right.T``, which must be symmetric."""
+
+    @abstractmethod
     def sandwich(self, penalty: PenaltyMatrix) -> Self:
         """Return ASA."""
 

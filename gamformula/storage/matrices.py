@@ -1,10 +1,12 @@
 """Records of symmetric matrices, of the penalty and of the posterior."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from gamformula.fit.penalty import Penalty
 from gamformula.fit.smoothing_penalty import SmoothingPenalty
 from gamformula.inference.posterior import Posterior
+from gamformula.inference.sandwich import Sandwich
 from gamformula.matrix import (
     BlockDiagonal,
     Bordered,
@@ -17,7 +19,9 @@ from gamformula.matrix import (
     SparseInverse,
     Symmetric,
 )
-from gamformula.storage.records import Entries, Record
+from gamformula.storage.records import Entries, Record, optional, read_entries, write_entries
+
+_SANDWICH = {"coefficients": "places", "excess": "excess", "design_effects": "design_effects"}
 
 
 def write_graph(graph: Graph) -> Entries:
@@ -106,6 +110,7 @@ def write_posterior(posterior: Posterior) -> Entries:
         "log_sp": posterior.log_sp,
         "scale": posterior.scale,
         "binding": posterior.binding,
+        "sandwich": optional(partial(write_entries, attributes=_SANDWICH), posterior.sandwich),
     }
 
 
@@ -118,4 +123,5 @@ def read_posterior(record: Record, penalty: Penalty, graph: Graph | None) -> Pos
         log_sp=record["log_sp"],
         scale=record["scale"],
         binding=record["binding"],
+        sandwich=optional(lambda own: Sandwich(**read_entries(own, _SANDWICH)), record["sandwich"]),
     )

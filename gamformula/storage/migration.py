@@ -296,10 +296,19 @@ def _symmetric(*, head: np.ndarray, side: np.ndarray | None, tail: Entries | Non
 
 def _posterior(*, penalty: Entries, binding: np.ndarray | None = None, **unchanged: Any) -> Entries:
     """Drop `penalty`, which repeats the design's."""
-    return {"binding": binding, **unchanged}
+    return {"binding": binding, "sandwich": None, **unchanged}
 
 
 # The results
+
+_NOT_ROBUST = {
+    "vcov": "",
+    "sampling_weights": False,
+    "sampling_column": "",
+    "clusters": 0,
+    "design_df": 0.0,
+    "overall_wald": np.nan,
+}
 
 
 def _model(
@@ -314,6 +323,7 @@ def _model(
     names = {"kind": "function", "posterior": "estimates"}
     fields |= {"correlation": [["rho", rho]] if rho else [], "correlation_df": int(rho_estimated)}
     fields["correlation_structure"] = "AR(1)" if rho else ""
+    fields["statistics"] |= _NOT_ROBUST
     return {**_renamed(fields, names), "warnings": warnings, "separated": separated or warned}
 
 

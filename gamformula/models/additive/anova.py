@@ -38,7 +38,7 @@ def anova(fit: Fit, *others: Fit) -> pd.DataFrame:
     *others : Fit
         Each is compared with the one before it. All must have the same response, rows and family.
         With correlated errors they must be Gaussian and have the same correlation too, and the deviances are of
-        the standardised residuals.
+        the standardised residuals. Under `vcov` or `sampling_weights` there is only the table of one `gam`.
 
     Returns
     -------
@@ -50,6 +50,8 @@ def anova(fit: Fit, *others: Fit) -> pd.DataFrame:
     for each in (fit, *others):
         if not isinstance(each, Fit):
             raise FormulaError(f"anova takes the results of gam, lm or glm, not {type(each).__name__}")
+    if others or fit._model.kind != "gam":
+        _refuse_robust([each._model for each in (fit, *others)])
     if others:
         return _compare([each._state for each in (fit, *others)])
     if fit._model.kind != "gam":
@@ -57,6 +59,16 @@ def anova(fit: Fit, *others: Fit) -> pd.DataFrame:
     summary = summarise(fit._state)
     parts = [summary.terms, summary.smooths.rename(columns={"ref_df": "df"})]
     return pd.concat([part for part in parts if len(part)] or parts[:1]).reindex(columns=_COLUMNS)
+
+
+def _refuse_robust(models: list[Model]) -> None:
+    for model in models:
+        if model.statistics.vcov:
+            raise FormulaError(
+                f"{model.formula} was fitted with `vcov` or `sampling_weights`, which differences in deviance cannot "
+                "allow for. Use Wald tests of the largest model: summary().terms for each term, or hypothesis() for "
+                "several at once."
+            )
 
 
 def _row(df: float, deviance: float, scale: float, residual_df: float) -> tuple[float, ...]:

@@ -18,6 +18,7 @@ from gamformula.fit.iterate import Iterate
 from gamformula.fit.surrogate import Surrogate
 from gamformula.formula.coding import INTERCEPT, CodedTerm
 from gamformula.inference.posterior import Posterior
+from gamformula.inference.robust.measure import measure
 from gamformula.inference.runaways import runaway_notes
 from gamformula.inference.seams import check_seams
 from gamformula.inference.separation import separation_notes
@@ -27,6 +28,7 @@ from gamformula.matrix import Transform
 from gamformula.models.additive.derived import OnDemand
 from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.model import Model, Resumable, Training
+from gamformula.models.additive.robust_summary import describe_robust, robust_statistics
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
 
@@ -37,9 +39,17 @@ def conclude(
     design, family, errors = optimum.design, optimum.problem.family, optimum.problem.errors
     coefficients, sums = _last_pass(prepared, optimum)
     posterior = _posterior(optimum, options, coefficients, sums)
-    check_seams(prepared.data, prepared.sample, prepared.specs, design, family, posterior, errors.inflation)
+    inflation, robust_remarks, robust_notes = errors.inflation, list[str](), list[str]()
+    if options.robust:
+        sandwich, loners = measure(options.robust, optimum.problem, prepared.data, design, posterior)
+        posterior, inflation = replace(posterior, sandwich=sandwich), sandwich.design_effects.max(initial=1)
+        robust_remarks, robust_notes = describe_robust(options.robust, design, loners)
+    check_seams(prepared.data, prepared.sample, prepared.specs, design, family, posterior, inflation)
     notes, separated = _warnings(prepared, optimum, posterior, sums)
     training = _training(prepared, sums, errors)
+    statistics = _statistics(prepared, optimum, posterior, sums, training, options)
+    if options.robust:
+        statistics = robust_statistics(statistics, options, design, posterior)
     model = Model(
         options.kind,
         "\n".join(formula.text for formula in prepared.formulas),
@@ -47,9 +57,14 @@ def conclude(
         prepared.recipe,
         design,
         posterior,
-        _statistics(prepared, optimum, posterior, sums, training, options),
-        (*prepared.remarks, *shape_remarks(prepared.specs, family.link.name), *_correlation_remarks(optimum)),
-        tuple(dict.fromkeys(notes)),
+        statistics,
+        (
+            *prepared.remarks,
+            *shape_remarks(prepared.specs, family.link.name),
+            *_correlation_remarks(optimum),
+            *robust_remarks,
+        ),
+        tuple(dict.fromkeys(notes + robust_notes)),
         correlation=errors.parameters,
         correlation_structure=errors.title,
         correlation_df=errors.estimated,
@@ -108,7 +123,10 @@ def _posterior(optimum: Optimum, options: FitOptions, coefficients: Array, sums:
     observed = problem.family.canonical or not (problem.family.fisher or best.failure)
     # The search's last step moves an estimated correlation, and with it the information.
     measured = observed and not problem.errors.estimated
-    model = best.surrogate.model if measured else problem.quadratic(coefficients, expected=True)
+    if measured and not options.robust:
+        model = best.surrogate.model
+    else:  # a jackknife needs the information to be just the sum of the rows' own
+        model = problem.quadratic(coefficients, expected=not measured)
     solution = pirls.damped(model, penalty.at(best.log_sp))
     binding = solution.face.binding if solution.face else None
     unit = Posterior(coefficients, solution.model.information, penalty, best.log_sp, 1.0, binding)
@@ -121,7 +139,7 @@ def _training(prepared: Prepared, sums: RowSums, errors: ErrorStructure) -> Trai
     kept = prepared.data.whole
     if kept is None:
         return None
-    return Training(kept.rows, kept.response, prepared.index, sums.eta, errors)
+    return Training(kept.rows, kept.response.as_observed(), prepared.index, sums.eta, errors)
 
 
 def _warnings(

@@ -125,6 +125,7 @@ class OnDemand:
         """The marginal likelihood's Hessian in the log smoothing parameters and the problem's own."""
         model, best = self._model, self._resumable.iterate
         has_likelihood = model.statistics.method in ("REML", "ML") and np.isfinite(best.value)
-        if not (has_likelihood and len(best.log_sp)):
+        # Under a design effect the likelihood is not the data's, nor is the fit at its optimum.
+        if not (has_likelihood and len(best.log_sp)) or model.statistics.has_design_effect:
             return None
         return true_hessian(self._resumable.problem(model), best.surrogate, best.x)

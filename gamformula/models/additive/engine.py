@@ -27,6 +27,8 @@ from gamformula.fit.profile import descent_for
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.search import search
 from gamformula.formula.values import Numeric
+from gamformula.inference.robust.estimator import has_design_effect
+from gamformula.models.additive.design_effects import allow_for_design
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 from gamformula.models.additive.working import fit_working_model
 
@@ -65,6 +67,8 @@ def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Op
         best = search(descent, problem.start(len(start.score)))
     if options.neighbourhoods:
         best = cross_validate(descent, best, options.neighbourhoods)
+    elif options.robust and has_design_effect(options.robust.name, options.robust.sampling_weights):
+        best = allow_for_design(descent, best, design, prepared.data, options.robust)
     return Optimum(design, problem.with_parameters(best.parameters), best, notes)
 
 
@@ -104,7 +108,7 @@ def _fit_thinned(prepared: Prepared, options: FitOptions, every: int) -> Optimum
         return None
     thinned = replace(prepared, data=data, totals=totals)
     try:
-        return optimise(thinned, replace(options, neighbourhoods=None), rough=True)
+        return optimise(thinned, replace(options, neighbourhoods=None, robust=None), rough=True)
     except (DataError, FormulaError):  # the sample may lack any event, or the rows that identify a term
         return None
 

@@ -14,6 +14,7 @@ from gamformula.formula.frame import check_env
 from gamformula.models.additive.autocorrelation import check_rho, with_autocorrelation
 from gamformula.models.additive.conclude import conclude
 from gamformula.models.additive.correlation import with_correlation
+from gamformula.models.additive.count_weights import fractional_weight_notes, whole_weight_notes
 from gamformula.models.additive.dependence import check_correlated
 from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.given_sp import random_curve_notes
@@ -22,6 +23,7 @@ from gamformula.models.additive.neighbourhoods import check_ncv, with_neighbourh
 from gamformula.models.additive.prepare import prepare
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 from gamformula.models.additive.unsupported import refuse_arguments, refuse_family, refuse_method
+from gamformula.models.additive.vcov import RobustRequest, with_robust
 from gamformula.progress import shown as progress_bar
 from gamformula.threads import numerics
 
@@ -36,6 +38,8 @@ def gam(
     link: str | None = None,
     method: str = "REML",
     weights: Any = None,
+    sampling_weights: Any = None,
+    vcov: str | None = None,
     offset: Any = None,
     knots: Any = None,
     boundary: Any = None,
@@ -71,6 +75,13 @@ def gam(
         "NCV" is cross-validation: leave-one-out, unless `nei` is given.
     weights : str or array, optional
         Prior weights. Rows of weight zero count as absent.
+    sampling_weights : str or array, optional
+        Survey or inverse-probability weights, whose scale does not matter. The covariance is then robust:
+        "HC3", unless `vcov` says otherwise.
+    vcov : str, optional
+        A robust covariance, for every standard error, test, band and draw. "HC0" to "HC3" allow for unequal
+        variances; "HAC" also for correlation along the order of the rows; and ``"~id"`` or ``"~firm + year"`` for
+        any correlation within those clusters. With the last two, or sampling weights, smoothness allows for them too.
     offset : str or array, optional
         Added to the linear predictor, as are any ``offset()`` terms.
     knots : dict or DataFrame, optional
@@ -140,6 +151,12 @@ def gam(
     known_scale = _known_scale(scale, chosen)
     method = _METHODS[choose("method", method, _METHODS)]
     source = open_source(data)
+    robust = RobustRequest.read(vcov, sampling_weights)
+    if robust and (correlation is not None or rho):
+        raise FormulaError(
+            "`vcov` and `sampling_weights` cannot be combined with `correlation` or `rho`. Model the correlation, or "
+            'else allow for any by vcov="~group" or vcov="HAC".'
+        )
     structure = None
     if correlation is not None:
         if rho is not None or ar_start is not None:
@@ -163,6 +180,8 @@ def gam(
         rho=rho,
         ar_start=ar_start,
         nei=nei,
+        robust=robust,
+        scale_given=scale != 0,
         knots=knots,
         boundary=boundary,
         neighbours=neighbours,
@@ -177,6 +196,8 @@ def lm(
     data: Any,
     *,
     weights: Any = None,
+    sampling_weights: Any = None,
+    vcov: str | None = None,
     offset: Any = None,
     env: Mapping[str, Any] | None = None,
     **unsupported: Never,
@@ -185,7 +206,7 @@ def lm(
 
     Parameters
     ----------
-    formula, data, weights, offset, env, **unsupported
+    formula, data, weights, sampling_weights, vcov, offset, env, **unsupported
         As for `gam`, without smooths.
 
     Returns
@@ -194,8 +215,17 @@ def lm(
         Its summary is that of R's ``lm``.
     """
     refuse_arguments(lm, unsupported, formula)
+    robust = RobustRequest.read(vcov, sampling_weights)
     return _fit(
-        formula, data, Gaussian(), FitOptions("lm"), knots=None, weights=weights, offset=offset, env=env
+        formula,
+        data,
+        Gaussian(),
+        FitOptions("lm"),
+        robust=robust,
+        knots=None,
+        weights=weights,
+        offset=offset,
+        env=env,
     )
 
 
@@ -206,6 +236,8 @@ def glm(
     *,
     link: str | None = None,
     weights: Any = None,
+    sampling_weights: Any = None,
+    vcov: str | None = None,
     offset: Any = None,
     env: Mapping[str, Any] | None = None,
     **unsupported: Never,
@@ -214,7 +246,7 @@ def glm(
 
     Parameters
     ----------
-    formula, data, family, link, weights, offset, env, **unsupported
+    formula, data, family, link, weights, sampling_weights, vcov, offset, env, **unsupported
         As for `gam`, without smooths.
 
     Returns
@@ -228,7 +260,10 @@ def glm(
     if not isinstance(chosen, ExponentialFamily):
         raise FormulaError(f"the {chosen.name} family needs gf.gam, which also fits models without smooths")
     options = FitOptions("glm", scale=chosen.scale)
-    return _fit(formula, data, chosen, options, knots=None, weights=weights, offset=offset, env=env)
+    robust = RobustRequest.read(vcov, sampling_weights)
+    return _fit(
+        formula, data, chosen, options, robust=robust, knots=None, weights=weights, offset=offset, env=env
+    )
 
 
 def _fit(
@@ -241,11 +276,23 @@ def _fit(
     rho: float | str | None = None,
     ar_start: Any = None,
     nei: Any = None,
+    robust: RobustRequest | None = None,
+    scale_given: bool = False,
     **arguments: Any,
 ) -> Fit:
     with numerics(), progress_bar(bar):
         needed = correlation.nodes if correlation else []
+        if robust and robust.name == "HAC":
+            open_source(data).require_memory('vcov="HAC" needs the rows in memory')
+        if robust:
+            arguments |= {"clusters": robust.clusters, "sampling_weights": robust.sampling_weights}
         prepared = prepare(formula, data, family, smooths=options.kind == "gam", needed=needed, **arguments)
+        # A robust covariance, or an estimated scale, does not depend on the weights' being counts.
+        as_counts = family.counts_trials and options.scale and not (robust or scale_given)
+        doubt_weights = as_counts and arguments["weights"] is not None
+        doubts = fractional_weight_notes(prepared) if doubt_weights else []
+        if robust:
+            prepared, options = with_robust(prepared, options, robust)
         if correlation:
             table = prepared.recipe.table(data)
             prepared, options = with_correlation(prepared, options, table, correlation, arguments["env"])
@@ -256,6 +303,9 @@ def _fit(
         if options.method == "NCV":
             prepared, options = with_neighbourhoods(prepared, options, prepared.recipe.table(data), nei)
         prepared, optimum = _optimise(prepared, options)
+        if doubt_weights and options.errors.independent:
+            doubts = doubts or whole_weight_notes(prepared, optimum)
+        optimum = replace(optimum, notes=optimum.notes + doubts)
         fit = Fit(*conclude(prepared, optimum, options))
     for message in fit.warnings:
         warn(message)

@@ -20,6 +20,7 @@ def likelihood_df(state: FitState) -> float:
     """Count the effective coefficients, and every other parameter of the likelihood that was estimated."""
     model = state.model
     df = state.corrected_edf + len(model.family.parameters) + model.has_free_scale + model.correlation_df
+    df += model.statistics.design_df
     if state.derived.corrected_covariance is None:
         return df
     # The corrected covariance, like the plain one, takes no account of shape constraints.

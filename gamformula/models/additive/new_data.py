@@ -64,7 +64,7 @@ def _response_gave_trials(model: Model) -> bool:
     """Tell whether the response was successes and failures, other than of one trial in every row."""
     if not model.family.counts_trials:
         return False
-    if model.recipe.weights_argument:
+    if model.recipe.weights_argument or model.statistics.sampling_weights:
         return model.recipe.response_width == 2
     total_weight = model.statistics.response_digest[-1]
     return total_weight != model.statistics.nobs

@@ -1,17 +1,24 @@
 """From formulas and a table to checked rows and a layout of columns."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
 from gamformula.data.opening import open_source
 from gamformula.data.response import outcome_remarks
+from gamformula.data.sampling_weights import as_sampled, sampled_census
 from gamformula.data.source import Request
 from gamformula.design.learn import Learner, read_knots
 from gamformula.design.neighbours import with_all_regions
+from gamformula.errors import FormulaError, suggest
 from gamformula.families import Family
 from gamformula.formula.frame import check_env
+from gamformula.formula.reading import names_in
+from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Node
+from gamformula.formula.table import Table
+from gamformula.formula.terms import Formula
 from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.predictors import (
     expand_formulas,
@@ -36,29 +43,40 @@ def prepare(
     boundary: Any = None,
     neighbours: Any = None,
     needed: Sequence[Node] = (),
+    clusters: Sequence[Use] = (),
+    sampling_weights: Any = None,
 ) -> Prepared:
-    """Evaluate formulas on a table and learn their bases. A row must also have whatever else is `needed`."""
+    """Evaluate formulas on a table and learn their bases. A row must also have whatever else is `needed`.
+
+    The `clusters` are evaluated as variables of the rows, but are no part of the recipe.
+    """
     env, hooks, source = check_env(env), hooks_for(family), open_source(data)
     source.check_family(family)
 
     # Read the formulas, which needs only the columns' names and types.
     formulas = expand_formulas(texts, source.table.names, smooths)
     formulas[0], weights = hooks.rewrite(formulas[0], source.table, weights)
-    first = formulas[0]
+    first, is_sampled = formulas[0], sampling_weights is not None
+    if is_sampled:
+        weights = _only_weights(weights, sampling_weights, source.table)
     written = read_smooths(formulas, source.table, env, boundary, neighbours)
     given_knots = read_knots(knots, written)
 
     # Evaluate the sample, set the family up for it, and check all the rows.
     uses = variable_uses(formulas, written, family)
-    request = Request(first, uses, family, hooks, env, {"weights": weights, "offset": offset}, tuple(needed))
+    arguments = {"weights": weights, "offset": offset}
+    request = Request(first, [*clusters, *uses], family, hooks, env, arguments, tuple(needed))
     source = source.narrowed(request)
     sample = source.sample(request)
     frame = sample.frame
     with first.response.blamed(frame.index):
-        family = family.adapted(sample.response, sample.levels)
+        family = family.adapted(as_sampled(sample.response) if is_sampled else sample.response, sample.levels)
     sample = replace(sample, response=hooks.extend_response(sample.response, frame))
     remarks = outcome_remarks(first, frame, family) + hooks.remarks(first, sample.response, frame.recipe)
     census = source.census(request, sample, family)
+    recipe = _without(frame.recipe, clusters, uses, first)
+    if is_sampled:
+        census, recipe = sampled_census(census, family), replace(recipe, weights_argument=False)
 
     # Learn each term's columns.
     learner = Learner(written, frame.rows, census.data, census.totals.rows, given_knots)
@@ -72,7 +90,7 @@ def prepare(
     return Prepared(
         formulas=formulas,
         family=family,
-        recipe=with_all_regions(frame.recipe, written),
+        recipe=with_all_regions(recipe, written),
         data=census.data,
         sample=frame.rows,
         index=frame.index,
@@ -84,3 +102,39 @@ def prepare(
         notes=sample.notes + census.notes + later_notes + learner.notes,
         remarks=learner.remarks + remarks,
     )
+
+
+def _only_weights(weights: Any, sampling_weights: Any, table: Table) -> Any:
+    """Return the sampling weights, to be read as the rows' weights."""
+    if weights is not None:
+        raise FormulaError(
+            "give `weights` or `sampling_weights`, not both. Write binomial trials as cbind(successes, failures); "
+            "multiply other weights into the sampling weights."
+        )
+    if isinstance(sampling_weights, str) and sampling_weights not in table:
+        advice = suggest(sampling_weights, table.names)
+        raise FormulaError(f"no column named {sampling_weights!r} for `sampling_weights`.{advice}")
+    return sampling_weights
+
+
+def _without(recipe: Recipe, clusters: Sequence[Use], uses: list[Use], first: Formula) -> Recipe:
+    """Forget what only the clusters needed, so that new data can lack them and a saved model does not list them."""
+    if not clusters:
+        return recipe
+    roots = [first.response, *first.offsets, *(use.node for use in uses)]
+    keys = {use.key for use in uses}
+    names = {name.name for name in names_in(roots)}
+    unused = {node.label for use in clusters for node in use.node.walk()}
+    unused -= {node.label for root in roots for node in root.walk()}
+    return replace(
+        recipe,
+        uses=_among(recipe.uses, keys),
+        levels=_among(recipe.levels, keys),
+        units=_among(recipe.units, names),
+        kinds=_among(recipe.kinds, names),
+        states=_among(recipe.states, recipe.states.keys() - unused),
+    )
+
+
+def _among(entries: dict[str, Any], kept: Container[str]) -> dict[str, Any]:
+    return {key: value for key, value in entries.items() if key in kept}

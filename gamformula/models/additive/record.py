@@ -62,6 +62,12 @@ _STATISTICS = {
     "iterations": "iterations",
     "response_moments": "response_digest",
     "residual_quantiles": "residual_quantiles",
+    "vcov": "vcov",
+    "sampling_weights": "sampling_weights",
+    "sampling_column": "sampling_column",
+    "clusters": "clusters",
+    "design_df": "design_df",
+    "overall_wald": "overall_wald",
 }
 
 
@@ -141,6 +147,8 @@ def _checks(parts: tuple[Model, Stored]) -> Iterator[CheckValue]:
     yield CheckValue("the deviance explained", lambda: np.divide(stats.deviance, stats.null_deviance))
     yield CheckValue("the penalty", lambda: posterior.total_penalty.roughness(probe))
     yield CheckValue("the information", partial(_quadratic_form, posterior.information, probe))
+    if posterior.sandwich:
+        yield CheckValue("the robust covariance", lambda: _quadratic_form(posterior.covariance, probe))
     if derived.corrected_covariance is not None:
         yield CheckValue(
             "the corrected covariance", partial(_quadratic_form, derived.corrected_covariance, probe)

@@ -1,5 +1,7 @@
 """What a fit says of each training row: its fitted value, its residuals and its influence."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from gamformula.errors import FormulaError, choose
@@ -51,8 +53,11 @@ def influence(state: FitState) -> pd.DataFrame:
     if not model.family.row_sum:
         raise FormulaError(f"rows have no separate influence under the {model.family.name} family")
     if training.errors.independent:
+        response = training.response
+        if response.sampling is not None:
+            response = replace(response, weights=response.weights * response.sampling)
         values = independent_influence(
-            model.family, model.design, model.posterior, training.rows, training.response, training.eta
+            model.family, model.design, model.posterior, training.rows, response, training.eta
         )
     else:
         assert state.resumable  # there whenever the rows are

@@ -18,6 +18,7 @@ from gamformula.fit.totals import Totals
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows
 from gamformula.formula.terms import Formula
+from gamformula.inference.robust.estimator import Estimator
 from gamformula.linalg import Array
 
 
@@ -33,6 +34,7 @@ class FitOptions:
     sp: Any = None
     errors: ErrorStructure = INDEPENDENT
     neighbourhoods: Neighbourhoods | None = None
+    robust: Estimator | None = None
 
 
 @dataclass(frozen=True)

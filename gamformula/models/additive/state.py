@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from gamformula.errors import warn
+from gamformula.errors import FormulaError, warn
 from gamformula.matrix import Symmetric
 from gamformula.models.additive.derived import Derived
 from gamformula.models.additive.model import Model, Resumable, Training
@@ -35,7 +35,12 @@ class FitState:
         if not unconditional:
             return posterior.covariance
         if self.derived.corrected_covariance is not None:
-            return self.derived.corrected_covariance
+            return posterior.robust(self.derived.corrected_covariance)
+        if len(posterior.log_sp) and self.model.statistics.has_design_effect:
+            raise FormulaError(
+                "unconditional=True takes the uncertainty in smoothness from the likelihood, which does not hold with "
+                'clusters, vcov="HAC" or `sampling_weights`. Leave it out.'
+            )
         if len(posterior.log_sp):
             warn('unconditional=True needs a converged fit by method="REML" or "ML". No correction was made.')
         return posterior.covariance

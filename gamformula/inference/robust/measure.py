@@ -1,0 +1,151 @@
+"""Measure a robust covariance from the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from gamformula.data.base import Data
+from gamformula.design.terms import Design
+from gamformula.fit.cox import CoxProblem
+from gamformula.fit.problem import Problem
+from gamformula.inference.posterior import Posterior
+from gamformula.inference.robust.contributions import (
+    Contributions,
+    Contributors,
+    Projection,
+    RiskSetRows,
+    SummedRows,
+)
+from gamformula.inference.robust.estimator import Estimator, has_design_effect
+from gamformula.inference.robust.jackknife import cluster_squares, row_squares
+from gamformula.inference.robust.serial import long_run_variance, plug_in_bandwidth
+from gamformula.inference.sandwich import Sandwich
+from gamformula.linalg import Array
+
+LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+_FLOOR = 1e-12  # this share of the model's variance keeps the robust one above rounding error
+
+
+class Measured(NamedTuple):
+    """A robust covariance, and how many rows, or clusters of each margin, alone determine some coefficient."""
+
+    sandwich: Sandwich
+    loners: list[int]
+
+
+def measure(
+    estimator: Estimator, problem: Problem, data: Data, design: Design, posterior: Posterior
+) -> Measured:
+    """Take a pass over the rows for each clustering. The posterior's information must be at its coefficients."""
+    is_nested = np.zeros(len(posterior.coefficients), dtype=bool)
+    for term in design.smooths:
+        is_nested[design.internal(term)] = term.source in estimator.nested
+    places = np.flatnonzero(~is_nested[: posterior.information.dense_size])
+    if not (len(places) and posterior.scale > 0):
+        return Measured(Sandwich(places, np.zeros((len(places),) * 2), np.ones(len(places))), [])
+
+    # A root of H⁻¹, turned so that its first columns alone move the shared coefficients.
+    root = posterior.hessian.factorise().inverse_root().columns
+    turn, triangle = np.linalg.qr(root[places].T)
+    axes = root @ turn
+    axes[places] = triangle.T
+
+    contributors = _contributors(estimator, problem, data, design, posterior, axes, places)
+    observed, loners = _score_variance(estimator, contributors, posterior, problem.totals.rows)
+    # Random effects within clusters are part of how the clusters' scores vary.
+    of_nested = posterior.total_penalty.matrix.masked(is_nested)
+    modelled = axes.T @ (posterior.information @ axes + of_nested @ axes)
+    observed = observed + _FLOOR * modelled
+
+    half = linalg.solve_triangular(triangle, observed - modelled, check_finite=False)
+    excess = linalg.solve_triangular(triangle, half.T, check_finite=False)
+    effects = np.ones(len(is_nested))
+    if has_design_effect(estimator.name, estimator.sampling_weights):
+        effects = _design_effects(design, posterior, axes, observed, modelled)
+    return Measured(Sandwich(places, (excess + excess.T) / 2, effects[places]), loners)
+
+
+def nuisance_sources(estimator: Estimator, design: Design) -> frozenset[int]:
+    """Return the sources that have coefficients which are not shared."""
+    layout = design.layout
+    return frozenset(layout.eliminated) | estimator.nested.intersection(layout.penalised)
+
+
+def _contributors(
+    estimator: Estimator,
+    problem: Problem,
+    data: Data,
+    design: Design,
+    posterior: Posterior,
+    axes: Array,
+    places: Array,
+) -> Contributors:
+    to_columns = design.to_columns
+    if isinstance(problem, CoxProblem):
+        assert data.whole is not None
+        return RiskSetRows(problem, data.whole.rows, posterior.coefficients, to_columns @ axes)
+    nuisance = nuisance_sources(estimator, design)
+    shared_axes = np.zeros_like(axes)
+    shared_axes[places] = axes[places]
+    projection = Projection(
+        design.layout,
+        problem.family,
+        to_columns @ posterior.coefficients,
+        to_columns @ axes,
+        to_columns @ shared_axes,
+        to_columns.congruent(posterior.inverse).on_pattern() if nuisance else None,
+    )
+    return SummedRows(data, projection, nuisance)
+
+
+def _score_variance(
+    estimator: Estimator, contributors: Contributors, posterior: Posterior, rows: int
+) -> tuple[Array, list[int]]:
+    """Return the variance of the score over the scale, where the Hessian is the identity, and count the loners."""
+    if estimator.clusterings:
+        return _by_clusters(estimator, contributors, posterior.scale)
+    squares = row_squares(contributors, LEVERAGE_POWERS.get(estimator.name, 0.0))
+    variance = squares.moves
+    if estimator.name == "HAC":
+        scores = np.concatenate(contributors.sum(_listed_scores, None))
+        variance = long_run_variance(scores, plug_in_bandwidth(scores))
+    if estimator.name in ("HC1", "HAC"):
+        variance = variance * rows / max(rows - posterior.edf.sum(), 1)
+    return variance / posterior.scale + squares.alone, [squares.loners]
+
+
+def _listed_scores(own: Contributions) -> list[Array]:
+    return [own.scores]
+
+
+def _by_clusters(estimator: Estimator, contributors: Contributors, scale: float) -> tuple[Array, list[int]]:
+    """Add the clusterings' variances by inclusion and exclusion (Cameron, Gelbach and Miller 2011)."""
+    total: Array = 0.0
+    loners = []
+    for clustering in estimator.clusterings:
+        squares, count = cluster_squares(contributors, clustering), len(clustering.codes)
+        sign = (-1) ** (len(clustering.keys) + 1)
+        total += sign * (squares.moves * (count - 1) / count / scale + squares.alone)
+        if len(clustering.keys) == 1:
+            loners.append(squares.loners)
+    values, vectors = np.linalg.eigh(total)  # a difference can have negative parts, which are dropped
+    return total - (vectors * np.minimum(values, 0)) @ vectors.T, loners
+
+
+def _design_effects(
+    design: Design, posterior: Posterior, axes: Array, observed: Array, modelled: Array
+) -> Array:
+    """Return how many times more each smooth's roughness β̂ᵀSβ̂ owes to noise than the model thinks: at least one.
+
+    Noise adds tr(SV) to it, where V is the sampling covariance. Random effects have variances to estimate, not a
+    smoothness, and are left alone.
+    """
+    penalised = posterior.total_penalty.matrix @ axes
+    actual, expected = (np.einsum("ij,ij->i", penalised, axes @ middle) for middle in (observed, modelled))
+    effects = np.ones(len(axes))
+    for term in design.smooths:
+        own = design.internal(term)
+        if not design.is_random(term) and expected[own].sum() > 0:
+            effects[own] = max(actual[own].sum() / expected[own].sum(), 1)
+    return effects
