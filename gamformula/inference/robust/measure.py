@@ -11,6 +11,7 @@ from gamformula.fit.cox import CoxProblem
 from gamformula.fit.problem import Problem
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.robust.contributions import (
+    OWN_FIT,
     Contributions,
     Contributors,
     Projection,
@@ -120,17 +121,27 @@ def _listed_scores(own: Contributions) -> list[Array]:
 
 
 def _by_clusters(estimator: Estimator, contributors: Contributors, scale: float) -> tuple[Array, list[int]]:
-    """Add the clusterings' variances by inclusion and exclusion (Cameron, Gelbach and Miller 2011)."""
-    total: Array = 0.0
-    loners = []
+    """Add the clusterings' variances by inclusion and exclusion (Cameron, Gelbach and Miller 2011).
+
+    A difference can have negative parts, which are dropped. The directions in which some cluster is alone, such as
+    fixed effects, have many of those. They are set aside first, lest the repair spill into the other coefficients.
+    """
+    variances, alone, loners = [], [], []
     for clustering in estimator.clusterings:
         squares, count = cluster_squares(contributors, clustering), len(clustering.codes)
         sign = (-1) ** (len(clustering.keys) + 1)
-        total += sign * (squares.moves * (count - 1) / count / scale + squares.alone)
+        variances.append(sign * (count - 1) / count * squares.moves / scale)
         if len(clustering.keys) == 1:
+            alone.append(squares.alone)
             loners.append(squares.loners)
-    values, vectors = np.linalg.eigh(total)  # a difference can have negative parts, which are dropped
-    return total - (vectors * np.minimum(values, 0)) @ vectors.T, loners
+    if len(variances) == 1:
+        return variances[0] + alone[0], loners
+    shares, directions = np.linalg.eigh(sum(alone))
+    aside = directions[:, shares > OWN_FIT]
+    rest = np.eye(len(aside)) - aside @ aside.T
+    variance = rest @ sum(variances) @ rest
+    values, vectors = np.linalg.eigh(variance)
+    return variance - (vectors * np.minimum(values, 0)) @ vectors.T + aside @ aside.T, loners
 
 
 def _design_effects(
