@@ -267,3 +267,26 @@ def test_nothing_forms_the_square_of_thousands_of_levels(formula, tmp_path):
     assert fit.converged
     assert all(np.isfinite(np.asarray(answer)).all() for answer in answers)
     assert peak < 8 * levels**2 / 2
+
+
+def test_huge_frailties_with_a_few_early_events(monkeypatch):
+    rng = np.random.default_rng(7)
+    g, z = np.arange(1400) // 2, rng.normal(size=1400)
+    time = rng.exponential(np.exp(-3 * rng.normal(size=700)[g] - z))
+    end = np.quantile(time, 0.03)
+    arguments = (
+        "Surv(t, event) ~ z + (1 | g)",
+        {"g": g, "z": z, "t": np.minimum(time, end), "event": time < end},
+        "cox.ph",
+    )
+    fit = gf.gam(*arguments)
+    monkeypatch.setattr("gamformula.fit.frailty._PERIODS_PER_E_FOLD", 1e6)
+    exact = gf.gam(*arguments)
+    assert fit.converged
+    assert fit._model.design.layout.eliminated
+    assert_same_fit(fit, exact, 1e-3)
+
+
+def test_a_wide_factor_keeps_the_order_of_the_predictors():
+    sparse, dense = fitted_both_ways(gf.gam, ["y ~ pupil + s(x)", "~ z"], family="gaulss")
+    assert list(sparse.summary().parametric.index) == list(dense.summary().parametric.index)

@@ -149,7 +149,9 @@ class Design:
 
     @cached_property
     def parametric(self) -> list[Term]:
-        return [term for term in self.terms if term.source in self.layout.parametric]
+        """The parametric terms, in the order of their linear predictors."""
+        parametric = (term for term in self.terms if term.source in self.layout.parametric)
+        return sorted(parametric, key=lambda term: term.source)
 
     def ordinary_part(self, term: Term) -> tuple[slice, Array]:
         """Return a `parametric` term's internal places but for a last factor's, and their map to the public ones."""

@@ -26,10 +26,14 @@ _COPIES = 20  # how many arrays with an entry for each period and level a fit ho
 
 
 def periods_of(sets: RiskSets) -> Array:
-    """Return each step's period. Within one, the number at risk falls by 6% at most."""
+    """Return each step's period. Within one, the number at risk falls by 6% at most.
+
+    The first events get short periods too, since a few rows with a huge hazard can then be most of the risk.
+    """
     rows = np.ones(len(sets.last))
-    sizes = np.floor(_PERIODS_PER_E_FOLD * np.log(sets.totals(rows, rows)))
-    changes = (np.diff(sizes) != 0) | (np.diff(sets.strata) != 0)
+    at_risk = np.floor(_PERIODS_PER_E_FOLD * np.log(sets.totals(rows, rows)))
+    gone = np.floor(_PERIODS_PER_E_FOLD / 2 * np.log(sets.so_far(np.ones(len(sets.times)))))
+    changes = (np.diff(at_risk) != 0) | (np.diff(gone) != 0) | (np.diff(sets.strata) != 0)
     return np.append(0, changes.cumsum())
 
 

@@ -142,7 +142,8 @@ def combine(columns: Sequence[Value], joint: str, first_fastest: bool, drop: boo
     names = tuple(joint.join(levels[::-1] if first_fastest else levels) for levels in combinations)
     if len(set(names)) < len(names):
         raise Unsuitable(
-            f"joined with {joint!r}, different combinations get the same name. Use interaction(sep=)."
+            f"joined with {joint!r}, different combinations get the same name. "
+            'Write interaction(a, b, sep="|") in place of the two factors, with a separator that no level has.'
         )
     codes = np.full(len(present), -1)
     codes[present] = cells

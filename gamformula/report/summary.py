@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from gamformula.inference.bar_terms import GroupCovariance
-from gamformula.inference.chi_squares import chi_squared_test
 from gamformula.inference.statistics import Statistics
 from gamformula.report.document import Block, CellTable, Paragraph, Report, footnotes
 from gamformula.report.numbers import aligned, fixed, p_value, significant
@@ -67,7 +66,7 @@ class Summary(Report):
     @property
     def _is_normal_theory(self) -> bool:
         """Whether the tests are z and χ², with no degrees of freedom for an estimated variance."""
-        return self.statistics.scale_known and "df" not in self.parametric
+        return np.isinf(self.statistics.test_df) and "df" not in self.parametric
 
     def blocks(self) -> list[Block]:
         body = {"gam": self._gam, "lm": self._lm, "glm": self._glm}[self.kind]()
@@ -131,14 +130,13 @@ class Summary(Report):
             f"Multiple R-squared: {significant(stats.deviance_explained)},  "
             f"Adjusted R-squared: {significant(stats.r_squared_adj)}",
         ]
-        if (df := round(stats.null_df - stats.residual_df)) > 0 and stats.scale > 0:
-            test = chi_squared_test(
-                (stats.null_deviance - stats.deviance) / stats.scale, df, stats.residual_df
-            )
-            lines.append(
-                f"F-statistic: {significant(test.statistic / df)} on {df} and {stats.residual_df:.0f} DF,  "
-                f"p-value: {p_value(test.p_value)}"
-            )
+        if round(stats.null_df - stats.residual_df) > 0 and stats.scale > 0:
+            test, denominator = stats.overall_test
+            if not np.isnan(test.statistic):
+                lines.append(
+                    f"F-statistic: {significant(test.statistic / test.df)} on {test.df} and {denominator:.0f} DF,  "
+                    f"p-value: {p_value(test.p_value)}"
+                )
         call = Paragraph(["Call:", f"lm(formula = {self.formula})"])
         return [
             call,
@@ -164,7 +162,7 @@ class Summary(Report):
                 [
                     f"    Null deviance: {null:>{width}}  on {stats.null_df}  degrees of freedom",
                     f"Residual deviance: {residual:>{width}}  on {stats.residual_df:.0f}  degrees of freedom",
-                    f"AIC: {significant(2 * (stats.edf + (not stats.scale_known) - stats.loglik), 5)}",
+                    f"AIC: {significant(2 * (stats.edf + stats.design_df + (not stats.scale_known) - stats.loglik), 5)}",
                 ]
             ),
         ]

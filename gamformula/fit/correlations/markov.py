@@ -50,6 +50,14 @@ class Markov(Series):
     def overlap(self, run: slice) -> int:
         return int(self.gaps[run.start] > 0)
 
+    def remarks(self) -> list[str]:
+        """Φ is for one unit of time. If the rows are far closer or further apart, it prints as 0 or 1."""
+        usual = np.quantile(self.gaps[self.gaps > 0], [0.5], method="lower")
+        if 0.1 < usual[0] < 10:
+            return super().remarks()
+        neighbours = f"Rows the median gap of {usual[0]:.4g} apart have the correlation {self.correlations(usual)[0]:.4g}."
+        return [*super().remarks(), neighbours]
+
     @property
     def _at_limit(self) -> bool:
         return bool(self.free[0] > self.bounds()[1][0] - AT_LIMIT)

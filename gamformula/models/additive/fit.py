@@ -11,6 +11,7 @@ from gamformula.models.additive import (
     coefficients,
     concurvity,
     diagnostics,
+    difference_plot,
     effects,
     hypotheses,
     information_criteria,
@@ -527,6 +528,47 @@ class Fit(Result[Model, Training]):
             main_effect=main_effect,
             unconditional=unconditional,
         )
+
+    @numerics()
+    def plot_difference(
+        self,
+        term: str,
+        first: Any = None,
+        second: Any = None,
+        *,
+        derivative: int = 0,
+        simultaneous: bool = False,
+        level: float = 0.95,
+        along: str | None = None,
+        main_effect: bool = True,
+        unconditional: bool = False,
+        ax: Any = None,
+    ) -> "Figure":
+        """Draw `difference`, and mark the stretches where its band excludes zero. This needs matplotlib.
+
+        Parameters
+        ----------
+        term, first, second, derivative, simultaneous, level, along, main_effect, unconditional
+            As for `difference`. Only a simultaneous band allows for looking along the whole curve.
+        ax : Axes or sequence of Axes, optional
+            Where to draw, with one for each pair of levels.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        table = self.difference(
+            term,
+            first,
+            second,
+            derivative=derivative,
+            simultaneous=simultaneous,
+            level=level,
+            along=along,
+            main_effect=main_effect,
+            unconditional=unconditional,
+        )
+        return difference_plot.plot_difference(table, derivative, simultaneous, level, ax)
 
     @numerics()
     def plot(

@@ -194,7 +194,9 @@ def _prediction_interval(
     )
     total_covariance = eta_covariance + of_new_groups
     ends = response_scale.prediction_limits(family, eta, total_covariance, weights, scale, request.multiple)
-    return as_pandas(data, response_scale.fitted_values(family, eta, eta_covariance) | ends)
+    found = as_pandas(data, response_scale.fitted_values(family, eta, eta_covariance) | ends)
+    found.attrs["interval"] = "prediction"
+    return found
 
 
 def _quantiles(model: Model, probs: Any, data: NewRows, eta: Array, weights: Array) -> Any:
@@ -241,7 +243,7 @@ def _term_contributions(model: Model, request: _Request, data: NewRows) -> pd.Da
 def _constant(model: Model, request: _Request) -> float | list[float]:
     """Return what each linear predictor has beside its terms and offsets: its intercept, and any terms' means."""
     design, constants = model.design, []
-    for block in sorted(design.parametric, key=lambda block: block.source):
+    for block in design.parametric:
         source = design.layout.parametric[block.source]
         means = np.zeros(source.width)
         if request.centring_gram is not None:

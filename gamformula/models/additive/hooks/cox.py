@@ -27,7 +27,7 @@ from gamformula.models.additive.stages import Optimum, Prepared
 
 _ZERO = 1e-6  # the columns have about unit size
 _RUNNING = 0.05  # how far one more Newton step would move a linear predictor
-_LARGEST_DENSE, _LEVELS_EACH = 5e7, 4  # numbers in the frailties' columns; levels for each period
+_LARGEST_DENSE, _LEVELS_EACH = 5e7, 3  # numbers in the frailties' columns; levels for each period
 
 
 class CoxHooks(FamilyHooks):
