@@ -18,7 +18,7 @@ from gamformula.formula.reading import (
     evaluator_on,
     mentioned,
     names_in,
-    total_offset,
+    rows_of_fit,
     unknown_column,
     usable_rows,
     why_no_rows,
@@ -154,7 +154,8 @@ def build_frame(
         kinds={name: kind_of(column) for name, column in columns.items()},
         conventions=Conventions(),
     )
-    rows = Rows(variables, total_offset(evaluator, formula.offsets, None if extra is None else extra[used]))
+    extra = None if extra is None else extra[used]
+    rows = rows_of_fit(evaluator, variables, by_key.values(), formula.offsets, offset, extra)
     prior = np.ones(len(rows)) if prior is None else prior[used]
     missing = len(table) - int(complete.sum())
     return ModelFrame(

@@ -10,6 +10,8 @@ from gamformula.formula import arguments
 from gamformula.formula.arguments import State
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.functions import NAMED_CONSTANTS, Function
+from gamformula.formula.originals import Originals, offset_columns
+from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.table import Table
 from gamformula.formula.values import Column, Factor, Numeric, as_numeric
@@ -191,6 +193,21 @@ def _finite(column: Column) -> Column:
             int(place[0]),
         )
     return column
+
+
+def rows_of_fit(
+    evaluator: Evaluator,
+    variables: dict[str, Column],
+    uses: Iterable[Use],
+    offsets: Sequence[Node],
+    offset_argument: Any,
+    extra: Array | None,
+) -> Rows:
+    """Join evaluated variables to their total offset, and to the columns that both came from."""
+    names = {name.name for name in names_in([*(use.node for use in uses), *offsets])}
+    columns = {name: column for name, column in evaluator.columns.items() if name in names}
+    originals = Originals(offset_columns(offset_argument, extra) | columns, evaluator.index)
+    return Rows(variables, total_offset(evaluator, offsets, extra), originals)
 
 
 def total_offset(evaluator: Evaluator, nodes: Sequence[Node], extra: Array | None) -> Array:

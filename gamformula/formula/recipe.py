@@ -1,6 +1,6 @@
 """The recipe that evaluates a model's variables on new data as it did on the training rows."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from gamformula.formula.arguments import State
 from gamformula.formula.conventions import Conventions
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.factors import conform
+from gamformula.formula.originals import Originals, column_node
 from gamformula.formula.precision import is_narrow
 from gamformula.formula.reading import (
     evaluate_column,
@@ -21,13 +22,14 @@ from gamformula.formula.reading import (
     positive_weights,
     read_argument,
     read_columns,
+    rows_of_fit,
     total_offset,
     usable_rows,
     with_trials,
 )
 from gamformula.formula.roles import RANDOM_ROLES, cast
 from gamformula.formula.rows import NewRows, Rows, Use
-from gamformula.formula.syntax import Name, Node
+from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.values import Column, Factor, Numeric, as_factor, as_numeric
 from gamformula.linalg import Array
@@ -127,10 +129,7 @@ class Recipe:
             offset = self.offset_argument
         offset_nodes = self.offsets if offsets else ()
         nodes = [*(use.node for use in uses), *offset_nodes]
-        columns, complete = read_columns(table, nodes, self.units, ())
-        columns = self._all_as_fitted(columns, table)
-        for name, column in columns.items():
-            self._check_unit(name, column)
+        columns, complete = self.read(table, nodes, self.units)
         extra = read_argument(table, offset if offsets else None, "offset")
         complete &= ~np.isnan(extra) if extra is not None else True
         evaluator = self._evaluator(table, columns, complete)
@@ -138,6 +137,27 @@ class Recipe:
         variables = {use.key: self._variable(evaluator, use, notes) for use in uses}
         total = total_offset(evaluator, offset_nodes, None if extra is None else extra[complete])
         return NewRows(Rows(variables, total), table.index, complete, notes)
+
+    def read(
+        self, table: Table, nodes: Sequence[Node], wanted: Container[str]
+    ) -> tuple[dict[str, Column], Array]:
+        """Do what `read_columns` does, and give the model's own columns the meaning that they had in the fit."""
+        columns, complete = read_columns(table, nodes, wanted, ())
+        for name in [name for name in columns if name in self.units]:
+            columns[name] = self._as_fitted(name, columns[name], table)
+            self._check_unit(name, columns[name])
+        return columns, complete
+
+    def evaluate(self, originals: Originals, keys: Iterable[str], notes: list[str]) -> dict[str, Column]:
+        """Evaluate variables on complete rows. Any unseen level of a random effect is added to the `notes`."""
+        evaluator = self.evaluator(originals)
+        return {key: self._variable(evaluator, self.uses[key], notes) for key in keys}
+
+    def evaluator(self, originals: Originals) -> Evaluator:
+        """Return what evaluates expressions on some rows as the fit did."""
+        return Evaluator(
+            originals.columns, originals.index, self.env, self.states, self.conventions.substitutes
+        )
 
     def groups(self, data: Any, key: str) -> Array:
         """Code the levels that a factor has in new data, seen or not. A gap or an absent column gives -1."""
@@ -168,7 +188,10 @@ class Recipe:
             used, outcome = tried, outcome.take(tried[used])
             evaluator = self._evaluator(table, columns, used)
         variables = {key: self._variable(evaluator, use, None) for key, use in self.uses.items()}
-        rows = Rows(variables, total_offset(evaluator, self.offsets, None if extra is None else extra[used]))
+        extra = None if extra is None else extra[used]
+        rows = rows_of_fit(
+            evaluator, variables, self.uses.values(), self.offsets, self.offset_argument, extra
+        )
         weights = np.ones(len(rows)) if prior is None else prior[used]
         return rows, outcome, weights, evaluator.index, int((~complete).sum())
 
@@ -204,7 +227,7 @@ class Recipe:
         dates = replace(column, zone=table.zones.of(name))
         if kind == "text":
             return dates
-        with Name(name, 0, len(name), name).blamed(table.index):
+        with column_node(name).blamed(table.index):
             return as_numeric(dates)
 
     def _check_unit(self, name: str, column: Column) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gamformula.formula.originals import Originals
 from gamformula.formula.roles import Role
 from gamformula.formula.syntax import Node
 from gamformula.formula.values import Column, Factor, Numeric
@@ -27,16 +28,21 @@ class Use(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """Evaluated variables, by `Use.key`, on some rows. In a random effect, code -1 is an unseen level."""
+    """Evaluated variables, by `Use.key`, on some rows. In a random effect, code -1 is an unseen level.
+
+    The rows of a fit keep the `originals`, so that they can be evaluated again with a column changed.
+    """
 
     variables: Mapping[str, Column]
     offset: Array
+    originals: Originals | None = None
 
     def __len__(self) -> int:
         return len(self.offset)
 
     def take(self, rows: Array | slice) -> "Rows":
-        return Rows({key: column.take(rows) for key, column in self.variables.items()}, self.offset[rows])
+        variables = {key: column.take(rows) for key, column in self.variables.items()}
+        return Rows(variables, self.offset[rows], self.originals and self.originals.take(rows))
 
     def numbers(self, key: str) -> Array:
         column = self.variables[key]

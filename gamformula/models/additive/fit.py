@@ -17,12 +17,15 @@ from gamformula.models.additive import (
     information_criteria,
     plotting,
     predict,
+    question_plots,
+    questions,
     random_effects,
     row_values,
     sampling,
     summary,
     survival,
 )
+from gamformula.models.additive.averaging import Options
 from gamformula.models.additive.derived import Derived, Stored
 from gamformula.models.additive.model import Model, Resumable, Training
 from gamformula.models.additive.record import SCHEMA
@@ -660,6 +663,195 @@ class Fit(Result[Model, Training]):
             unconditional=unconditional,
             too_far=too_far,
         )
+
+    @numerics()
+    def means(
+        self,
+        variables: Any = None,
+        *,
+        by: str | Iterable[str] | None = None,
+        over: str = "rows",
+        data: Any = None,
+        scale: str = "response",
+        exclude: str | Iterable[str] | None = None,
+        groups: str = "typical",
+        times: Any = None,
+        level: float = 0.95,
+        unconditional: bool = False,
+        offset: Any = None,
+        weights: Any = None,
+    ) -> pd.DataFrame:
+        """Average the prediction, with some columns of the data set to each combination of values.
+
+        Parameters
+        ----------
+        variables : str, list of str or dict, optional
+            Columns of the data, or a dict from those to their values. Without values, a factor or a column
+            of two values takes each in turn.
+        by : str or list of str, optional
+            Columns that split the rows into groups, each with its own average. On the grid they are set too.
+        over : {"rows", "grid"}
+            Average over rows on the response scale, as marginaleffects does; or on the link scale over emmeans'
+            reference grid, in which factors are weighted equally and numbers are at their means.
+        data : table, optional
+            The rows, in memory or on Dask; by default, those of the fit. A loaded model needs it.
+        scale : {"response", "link"}
+        exclude : str or list of str, optional
+            Terms to leave out, such as a random effect.
+        groups : {"typical", "averaged"}
+            Set excluded random effects to zero, or average over their distribution. Under the identity
+            link the two agree.
+        times : number or array, optional
+            For a Cox model, average the chance of surviving beyond these times, not the relative hazard.
+        level : float, default 0.95
+        unconditional : bool, default False
+            Allow for uncertainty in the smoothing parameters too.
+        offset : str, number or array, optional
+            As for `predict`, for the rows of `data`.
+        weights : str, number or array, optional
+            How much each row of `data` counts. By default rows count equally, whatever their prior weights,
+            except that a binomial row counts once for each trial, and sampling weights apply.
+
+        Returns
+        -------
+        DataFrame
+            The `by` columns and the variables, then `estimate`, `se`, any finite `df`, `lower` and `upper`. A
+            family with several outputs has a row for each `output`, and survival for each `time`. With random
+            effects, `groups` says whether they are as "fitted", or "typical" or "averaged". What the data
+            cannot estimate is NaN.
+        """
+        options = Options(
+            by, over, data, scale, exclude, groups, times, level, unconditional, offset, weights
+        )
+        return questions.means(self._state, variables, options)
+
+    @numerics()
+    def compare(
+        self,
+        variables: Any,
+        *,
+        against: Any = None,
+        measure: str | None = None,
+        adjust: str | None = "simultaneous",
+        by: str | Iterable[str] | None = None,
+        over: str = "rows",
+        data: Any = None,
+        scale: str = "response",
+        exclude: str | Iterable[str] | None = None,
+        groups: str = "typical",
+        times: Any = None,
+        level: float = 0.95,
+        unconditional: bool = False,
+        offset: Any = None,
+        weights: Any = None,
+    ) -> pd.DataFrame:
+        """Compare the averages that `means` gives: in pairs, the later less the earlier, or each with one.
+
+        Parameters
+        ----------
+        variables : str, list of str or dict
+            As for `means`.
+        against : value or dict, optional
+            The value to compare each other with, or a dict with one for each variable.
+        measure : {"difference", "ratio", "odds_ratio"}, optional
+            By default the difference, but the ratio for a Cox model's hazards. A ratio's interval and test
+            are made on the log scale.
+        adjust : {"simultaneous", "holm", None}
+            How p-values and intervals allow for there being several comparisons, within each `by` group and
+            output. The first uses their correlation, as Tukey's and Dunnett's tests do. Holm's p-values come
+            with Bonferroni's intervals.
+        by, over, data, scale, exclude, groups, times, level, unconditional, offset, weights
+            As for `means`.
+
+        Returns
+        -------
+        DataFrame
+            As for `means`, with the `contrast` in words, the value that it is `against`, the `statistic`
+            and its `p_value`.
+        """
+        options = Options(
+            by, over, data, scale, exclude, groups, times, level, unconditional, offset, weights
+        )
+        return questions.compare(self._state, variables, against, measure, adjust, options)
+
+    @numerics()
+    def slopes(
+        self,
+        variable: str,
+        *,
+        at: Any = None,
+        by: str | Iterable[str] | None = None,
+        over: str = "rows",
+        data: Any = None,
+        scale: str = "response",
+        exclude: str | Iterable[str] | None = None,
+        groups: str = "typical",
+        times: Any = None,
+        level: float = 0.95,
+        unconditional: bool = False,
+        offset: Any = None,
+        weights: Any = None,
+    ) -> pd.DataFrame:
+        """Average the prediction's derivative in a column of the data, through every term that uses it.
+
+        Parameters
+        ----------
+        variable : str
+            A column of numbers. For dates and durations, the slope is per day.
+        at : sequence or dict, optional
+            Values to set that column to, or a dict of values for any columns, as for `means`. By default each
+            row keeps its own.
+        by, over, data, scale, exclude, groups, times, level, unconditional, offset, weights
+            As for `means`.
+
+        Returns
+        -------
+        DataFrame
+            As for `means`, with the `statistic` and its unadjusted `p_value`.
+        """
+        options = Options(
+            by, over, data, scale, exclude, groups, times, level, unconditional, offset, weights
+        )
+        return questions.slopes(self._state, variable, at, options)
+
+    @numerics()
+    def plot_means(self, variables: Any, *, ax: Any = None, **options: Any) -> "Figure":
+        """Draw `means` over one or two variables, as mgcv's `vis.gam` does. This needs matplotlib.
+
+        Parameters
+        ----------
+        variables : str, list of str or dict
+            As for `means`, except that a number with no values runs over its range. The first goes across.
+            Two numbers give contours; otherwise the second gets colours, as does a `by` column beside one.
+        ax : Axes or sequence of Axes, optional
+            Where to draw, with at least one for each panel.
+        **options
+            The other arguments of `means`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        return question_plots.plot_means(self._state, variables, options, ax)
+
+    @numerics()
+    def plot_comparisons(self, variables: Any, *, ax: Any = None, **options: Any) -> "Figure":
+        """Draw the contrasts of `compare` with their intervals. This needs matplotlib.
+
+        Parameters
+        ----------
+        variables : str, list of str or dict
+            As for `compare`. With `against`, one number that has no values gives a curve over its range.
+        ax : Axes or sequence of Axes, optional
+            Where to draw, with at least one for each output.
+        **options
+            The other arguments of `compare`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        return question_plots.plot_comparisons(self._state, variables, options, ax)
 
     @numerics()
     def residuals(self, type: str = "deviance", *, seed: int = 0) -> pd.Series:

@@ -38,7 +38,7 @@ def survival_curves(
     baseline = model.family.baseline
     multiple = critical_value(level, np.inf)
     times_given = times is not None
-    times = _read_times(times) if times_given else np.unique(baseline.times)
+    times = read_times(times) if times_given else np.unique(baseline.times)
     terms = included_terms(model.design, exclude)
     data = new_rows(model, state.training, new, terms, offset)
     count = len(data.index)
@@ -46,7 +46,7 @@ def survival_curves(
 
     strata = _strata(model.recipe, new, data)
     if times_given:
-        _warn_beyond_follow_up(baseline.ends[strata[strata >= 0]], times.max())
+        warn_beyond_follow_up(baseline.ends[strata[strata >= 0]], times.max())
     hazard, log_error = _cumulative_hazard(state, baseline, data.rows, strata, times, terms, unconditional)
     hazard[strata < 0] = np.nan
     survival, log_hazard = np.exp(-hazard), np.log(hazard)
@@ -70,7 +70,8 @@ def _strata(recipe: Recipe, new: Any, data: NewRows) -> Array:
     return np.where(np.isnan(codes), -1, codes).astype(np.intp)
 
 
-def _warn_beyond_follow_up(ends: Array, latest: float) -> None:
+def warn_beyond_follow_up(ends: Array, latest: float) -> None:
+    """Warn if the latest time asked for is after some stratum's follow-up."""
     if (ends < latest).any():
         warn(
             f"`times` reaches {latest:g}, but follow-up ended at {ends.min():g}. "
@@ -119,7 +120,8 @@ def _cumulative_hazard(
     return hazard, np.sqrt(np.maximum(variance, 0))
 
 
-def _read_times(times: Any) -> Array:
+def read_times(times: Any) -> Array:
+    """Read the `times` argument. Durations are days."""
     try:
         values = as_numeric(Table({"times": pd.Series(times)}).column("times")).values
     except (Unsuitable, ValueError, TypeError):

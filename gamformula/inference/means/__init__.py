@@ -1,0 +1,1 @@
+"""Averaged predictions and their gradients: the core of `means`, `compare` and `slopes`."""
