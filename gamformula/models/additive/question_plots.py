@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MEASURES = {"difference": "Difference in", "ratio": "Ratio of", "odds_ratio": "Odds ratio of"}
+_USUAL_NAMES = {"Ratio of relative hazard": "Hazard ratio", "Odds ratio of probability": "Odds ratio"}
 
 
 def plot_means(state: FitState, variables: Any, arguments: dict[str, Any], ax: Any) -> "Figure":
@@ -37,7 +38,7 @@ def plot_comparisons(state: FitState, variables: Any, arguments: dict[str, Any],
     is_curve = against is not None and len(scenarios.read_variables(variables)) == 1
     table = questions.compare(state, variables, against, measure, adjust, options, spaced=is_curve)
     label = f"{_MEASURES[table.attrs['measure']]} {_quantity(state, options)}"
-    return draw_comparisons(table, label.replace("Ratio of relative hazard", "Hazard ratio"), ax)
+    return draw_comparisons(table, _USUAL_NAMES.get(label, label), ax)
 
 
 def _options(arguments: dict[str, Any]) -> Options:
