@@ -98,8 +98,8 @@ def _html_row(cells: Row, tag: str, style: str = "") -> str:
 
 
 def _latex_cell(cell: str) -> str:
-    """Set a number with a true minus sign, and with any stars raised and taking no room."""
+    """Set a number with a true minus sign, and with any stars raised."""
     number = cell.rstrip("*")
     text = _MINUS.sub("$-$", latex.escape(number))
     stars = cell.removeprefix(number)
-    return rf"{text}\rlap{{$^{{{stars}}}$}}" if stars else text
+    return rf"{text}$^{{{stars}}}$" if stars else text
