@@ -191,3 +191,19 @@ def test_likelihoods_of_different_things_are_refused(data):
     assert last(first, gf.glm("size ~ x", data, "Gamma")).name == "size ~ x, Gamma, inverse"
     with pytest.raises(gf.FormulaError, match="not str as 'method'"):
         gf.compare_models(first, first, method="ML")
+
+
+@pytest.mark.parametrize("options", [{"vcov": "HC3"}, {"vcov": "~site"}, {"sampling_weights": "w"}])
+def test_robust_fits_have_criteria_but_no_test(data, options):
+    small, large = (gf.gam(f"y ~ {terms}", data, **options) for terms in ("x", "s(x)"))
+    row = last(small, large)
+    close(row["aic"], large.aic)
+    assert row["test"].startswith("none: robust errors")
+    assert "ml_loglik" not in row
+
+
+def test_the_clusters_and_sampling_weights_must_agree(data):
+    with pytest.raises(gf.DataError, match="vcov=None and vcov='~site'"):
+        gf.compare_models(gf.lm("y ~ x", data), gf.lm("y ~ z", data, vcov="~site"))
+    with pytest.raises(gf.DataError, match="weights"):
+        gf.compare_models([gf.lm("y ~ x", data, sampling_weights=name) for name in ("w", "exposure")])

@@ -6,7 +6,6 @@ import pytest
 from matplotlib import pyplot
 
 import gamformula as gf
-from gamformula.models.additive.difference_plot import plot_difference
 
 
 @pytest.fixture(autouse=True)
@@ -15,8 +14,8 @@ def no_figures_left():
     pyplot.close("all")
 
 
-def drawn(table):
-    figure = plot_difference(table, derivative=0, simultaneous=False, level=0.95, ax=None)
+def drawn(fit, *arguments):
+    figure = fit.plot_difference(*arguments)
     figure.canvas.draw()
     return figure.axes
 
@@ -26,25 +25,24 @@ def test_each_pair_has_its_stretches_marked(data, origin):
     data["y"] += (data["g"] == "b") * np.sin(6 * data["x"])
     if origin is not None:
         data["x"] = origin + pd.to_timedelta(400 * data["x"], "D")
-    table = gf.gam("y ~ g + s(x, by=g)", data).difference("s(x):g")
-    axes = drawn(table)
+    fit = gf.gam("y ~ g + s(x, by=g)", data)
+    axes = drawn(fit, "s(x):g")
     assert [ax.get_title("left").split()[:3:2] for ax in axes] == [["b", "a"], ["c", "a"], ["c", "b"]]
     above, below = (line.get_ydata() for line in axes[0].lines if line.get_gid() == "excludes zero")
-    first = table[:200]
+    first = fit.difference("s(x):g", "b", "a")
     assert 0 < (first["upper"] < 0).sum() < (first["lower"] > 0).sum() < 200
     assert np.isfinite(above).tolist() == (first["lower"] > 0).tolist()
     assert np.isfinite(below).tolist() == (first["upper"] < 0).tolist()
 
 
 def test_a_factor_gives_points_and_two_covariates_a_hatched_surface(data):
-    (ax,) = drawn(gf.lm("y ~ g", data.assign(g=data["g"].replace("c", "$c^$"))).difference("g"))
+    (ax,) = drawn(gf.lm("y ~ g", data.assign(g=data["g"].replace("c", "$c^$"))), "g")
     assert len(ax.get_yticklabels()) == 3
     data["y"] += 3 * (data["g"] == "b") * data["x"]
-    ax, _ = drawn(gf.gam("y ~ g + te(x, z, by=g)", data).difference("te(x,z):g", "b", "a"))
+    ax, _ = drawn(gf.gam("y ~ g + te(x, z, by=g)", data), "te(x,z):g", "b", "a")
     assert any(getattr(layer, "hatches", None) == ["///"] for layer in ax.collections)
 
 
 def test_three_covariates_are_refused(data):
-    table = gf.lm("y ~ g * x * z * u", data).difference("g:x:z:u")
     with pytest.raises(gf.FormulaError, match="too many covariates"):
-        drawn(table)
+        drawn(gf.lm("y ~ g * x * z * u", data), "g:x:z:u")

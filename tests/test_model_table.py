@@ -88,3 +88,11 @@ def test_latex_spells_greek_out(awkward):
 def test_bad_arguments_are_refused(data, options, message):
     with pytest.raises(gf.FormulaError, match=message):
         gf.model_table(gf.lm("y ~ x", data), **options)
+
+
+def test_robust_errors_are_shown_and_named(data):
+    fit = gf.glm("yes ~ x", data, "binomial", vcov="~site")
+    table = gf.model_table(Robust=fit, beneath="interval")
+    lower, upper = fit.confint().loc["x", ["lower", "upper"]]
+    assert table.to_frame().iloc[3, 0] == f"[{lower:.3f}, {upper:.3f}]"
+    assert "Robust has robust errors (clustered by site)." in table.notes

@@ -133,3 +133,27 @@ def test_what_cannot_be_pooled_is_refused(logistic, imputed, data):
         gf.pool([fit.predict() for fit in logistic])
     with pytest.raises(gf.FormulaError, match="at least two"):
         gf.pool(logistic[:1])
+
+
+def test_means_and_their_ratios_are_pooled_on_their_own_scales(logistic):
+    means = [fit.means("g") for fit in logistic]
+    logits = special.logit([table["estimate"] for table in means])
+    close(gf.pool(means)["estimate"], special.expit(logits.mean(axis=0)))
+    ratios = [fit.compare("g", measure="ratio") for fit in logistic]
+    close(gf.pool(ratios)["estimate"], stats.gmean([table["estimate"] for table in ratios]))
+
+
+def test_comparisons_stay_adjusted_within_each_group(imputed):
+    fits = [gf.glm("yes ~ x + g * h", frame, "binomial") for frame in imputed]
+    plain, adjusted = (
+        gf.pool([fit.compare("g", by="h", adjust=adjust) for fit in fits])
+        for adjust in (None, "simultaneous")
+    )
+    close(
+        adjusted.groupby("h", observed=True)["p_value"].min(),
+        (3 * plain.groupby("h", observed=True)["p_value"].min()).clip(upper=1),
+    )
+    assert (adjusted["upper"] > plain["upper"]).all()
+    table = fits[0].compare("g", adjust="holm")
+    table.attrs = {}
+    close(gf.pool([table, table])["p_value"], table["p_value"])

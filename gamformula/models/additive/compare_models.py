@@ -74,6 +74,7 @@ def compare_models(
     models = [fit for _, fit in pairs]
     for other in models[1:]:
         check_same_data(models[0]._state, other._state)
+        _check_same_design(models[0]._model, other._model)
     _check_same_measure([fit._state for fit in models if _has_likelihood(fit._model)])
 
     table = pd.DataFrame(map(_criteria, models), pd.Index(_names(pairs), name="model"))
@@ -86,9 +87,10 @@ def compare_models(
 
     @cache
     def marginal(fit: Fit) -> float:
-        return maximum_likelihood(fit._state) if _has_likelihood(fit._model) else np.nan
+        is_trusted = _has_likelihood(fit._model) and not fit._model.statistics.vcov
+        return maximum_likelihood(fit._state) if is_trusted else np.nan
 
-    if not all(is_plain(fit._model) for fit in models):
+    if not all(is_plain(fit._model) or fit._model.statistics.vcov for fit in models):
         table["ml_loglik"] = [marginal(fit) for fit in models]
         table["ml_aic"] = 2 * ([parameter_count(fit._model) for fit in models] - table["ml_loglik"])
     tests = pd.DataFrame([_Test(""), *(_test(pair, marginal) for pair in pairwise(models))], table.index)
@@ -120,6 +122,16 @@ def _criteria(fit: Fit) -> dict[str, float]:
     if _has_likelihood(fit._model):
         likelihood = {"loglik": fit.loglik, "aic": fit.aic, "bic": fit.bic}
     return {"edf": fit.edf, **likelihood, "deviance_explained": fit._model.statistics.deviance_explained}
+
+
+def _check_same_design(first: Model, other: Model) -> None:
+    """Refuse models whose AICs allow for different clusters or serial correlation."""
+    ours, theirs = first.statistics, other.statistics
+    if (ours.has_design_effect or theirs.has_design_effect) and ours.vcov != theirs.vcov:
+        raise DataError(
+            f"the models have vcov={ours.vcov or None!r} and vcov={theirs.vcov or None!r}, which their AICs allow "
+            "for, so they cannot be compared. Give both the same."
+        )
 
 
 def _check_same_measure(states: Sequence[FitState]) -> None:
@@ -189,6 +201,8 @@ def _test(pair: Sequence[Fit], marginal: Callable[[Fit], float]) -> _Test:
 def _obstacle(state: FitState) -> str | None:
     """Say why a model can be part of no test, if it cannot."""
     model = state.model
+    if model.statistics.vcov:
+        return "robust errors; use hypothesis()"
     is_quasi_glm = is_plain(model) and model.family.discrete and not model.correlation
     if not (_has_likelihood(model) or is_quasi_glm):
         return "no likelihood"

@@ -187,6 +187,10 @@ def _cautions(names: Sequence[str], fits: Sequence[Fit]) -> list[str]:
     """Say what a reader could not tell from the numbers."""
     notes = []
     for name, fit in zip(names, fits, strict=True):
+        statistics = fit._model.statistics
+        if statistics.vcov:
+            weighted = ", with sampling weights" * statistics.sampling_weights
+            notes.append(f"{name} has robust errors ({_covariance_name(statistics.vcov)}){weighted}.")
         if not fit.converged:
             notes.append(f"{name} did not converge.")
         if fit._model.separated:
@@ -196,6 +200,10 @@ def _cautions(names: Sequence[str], fits: Sequence[Fit]) -> list[str]:
     if any(fit._model.design.by_level and np.isfinite(fit.loglik) for fit in fits):
         notes.append("Likelihoods are conditional on the random effects.")
     return notes
+
+
+def _covariance_name(vcov: str) -> str:
+    return vcov.replace("~", "clustered by ")
 
 
 def _checked_labels(labels: Any, sections: Sequence[Sequence[_Cells]]) -> Mapping[str, str | None]:

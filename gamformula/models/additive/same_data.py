@@ -40,8 +40,8 @@ def matching_orders(first: Training, other: Training) -> Iterator[Array]:
 
 
 def _observed(response: Response) -> Array:
-    """Return each row's response and weight, with any censoring and stratum."""
-    parts = (response.y, response.weights, response.extra)
+    """Return each row's response and weights, with any censoring and stratum."""
+    parts = (response.y, response.weights, response.sampling, response.extra)
     return np.column_stack([part for part in parts if part is not None])
 
 
