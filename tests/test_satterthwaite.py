@@ -72,3 +72,26 @@ def test_unbalanced_serial_data_agree_with_the_marginal_model(trial, rng):
     gradients = central_difference(lambda at: pieces(at)[1].diagonal(), theta)
     errors = np.sum(gradients @ np.linalg.inv(hessian) * gradients, axis=1)
     close(fit.summary().parametric["df"], 2 * pieces(theta)[1].diagonal() ** 2 / errors, 1e-3)
+
+
+@pytest.mark.parametrize("correlation", [None, "corAR1(form = ~ 1 | plot)"])
+def test_a_factor_of_very_many_levels_between_the_groups(correlation, rng, tmp_path, monkeypatch):
+    plot = np.arange(270).repeat(4)
+    noise = rng.normal(size=270)[plot] + rng.normal(0, 0.5, len(plot))
+    data = pd.DataFrame({"plot": plot, "variety": pd.Categorical(plot % 255), "y": noise})
+    fit = reloaded(gf.gam("y ~ variety + (1 | plot)", data, correlation=correlation), tmp_path)
+    monkeypatch.setattr("gamformula.design.parametric._NARROWEST_SPARSE_FACTOR", np.inf)
+    dense = gf.gam("y ~ variety + (1 | plot)", data, correlation=correlation)
+    close(fit.summary().parametric, dense.summary().parametric, 1e-3, 1e-4)
+    close(fit.summary().terms["denominator_df"], 270 - 255, 0.01)
+    close(
+        fit.hypothesis("variety7 = variety200").iloc[0],
+        dense.hypothesis("variety7 = variety200").iloc[0],
+        1e-3,
+    )
+
+
+def test_a_smooth_of_the_groups_cannot_have_more_degrees_of_freedom_than_they_leave(trial):
+    data = trial.assign(y=trial.y - trial.groupby("g").y.transform("mean") + 5 * np.sin(6 * trial.dose))
+    smooth = gf.gam("y ~ s(dose, k=6) + (1 | g)", data).summary().smooths.iloc[0]
+    close(smooth["denominator_df"], GROUPS - 1 - smooth["ref_df"], 1e-6)

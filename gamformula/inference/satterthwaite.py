@@ -10,39 +10,50 @@ A smooth's parameter moves V only through φ here, since the tests take the smoo
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from gamformula.design.terms import Design
+from gamformula.design.terms import Design, Term
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
 from gamformula.fit.uncertainty import parameter_root, scale_profile
 from gamformula.inference.posterior import Posterior
+from gamformula.inference.zero_variance import regression_on
 from gamformula.linalg import Array, eigh, unit_vectors
+from gamformula.matrix import PenaltyMatrix, Symmetric
 
 _STEP = 1e-4  # in a parameter of the errors' correlation
+_FEW_LEVELS = 200
+_ROUNDING = 1e-6  # a share of a column's sum of squares
 
 
 @dataclass(frozen=True)
 class Satterthwaite:
-    """How uncertain the covariance of the fixed coefficients is.
+    """How uncertain the coefficients' covariance is.
 
     Attributes
     ----------
-    places : ndarray of int
-        The internal coefficients that it covers: all but those of random effects and of very large terms.
-    covariance : ndarray
-        Their block of H⁻¹.
-    errors : ndarray, shape (sources, places, places)
-        Matrices Dₖ, so that V / φ errs by Σ zₖDₖ for independent standard normal z.
+    design : Design
+    posterior : Posterior
+    information_changes : tuple of Symmetric
+        The derivative of XᵀWX in each parameter of the errors' correlation.
+    root : ndarray
+        A root of the covariance of x.
+    scale_gradient : ndarray
+    scale_noise : float
+        As for `ScaleProfile`.
     most : float
         The residual degrees of freedom, which no test exceeds.
     """
 
-    places: Array
-    covariance: Array
-    errors: Array
+    design: Design
+    posterior: Posterior
+    information_changes: tuple[Symmetric, ...]
+    root: Array
+    scale_gradient: Array
+    scale_noise: float
     most: float
 
     @classmethod
@@ -50,60 +61,103 @@ class Satterthwaite:
         cls, design: Design, posterior: Posterior, problem: Problem, best: Iterate, hessian: Array
     ) -> Self:
         """Measure it at an optimum, where the criterion has the given Hessian."""
-        is_random = np.zeros(design.penalty.size, dtype=bool)
-        for term in design.smooths:
-            is_random[design.internal(term)] = design.is_random(term)
-        places = np.flatnonzero(~is_random[: posterior.information.dense_size])
-        columns = posterior.inverse @ unit_vectors(places, len(is_random))
-        covariance = columns[places]
-
-        changes = [
-            columns.T @ (part.masked(is_random) @ columns) for part in posterior.total_penalty.derivatives
-        ]
+        changes = []
         for step in _STEP * np.eye(len(best.parameters)):
             up, down = problem.quadratics(
                 posterior.coefficients, [best.parameters + step, best.parameters - step]
             )
-            changes.append(columns.T @ ((up.information - down.information) @ columns) / (2 * _STEP))
-        profile = scale_profile(best)
-        derivatives = profile.gradient[:, None, None] * covariance - np.array(changes)
-        errors = [
-            *np.tensordot(parameter_root(hessian).T, derivatives, 1),
-            np.sqrt(profile.noise) * covariance,
-        ]
-        return cls(places, covariance, np.array(errors), problem.totals.rows - float(posterior.edf.sum()))
+            changes.append((up.information - down.information) * (0.5 / _STEP))
+        _, gradient, noise = scale_profile(best)
+        most = max(problem.totals.rows - float(posterior.edf.sum()), 1.0)
+        return cls(design, posterior, tuple(changes), parameter_root(hessian), gradient, noise, most)
 
-    def each(self, rows: Array, own: slice | None = None) -> Array:
-        """Return the degrees of freedom of each of some contrasts, which are rows on the `places` or a run of them."""
-        covariance, errors = self._among(own)
-        variances = np.einsum("ij,ij->i", rows @ covariance, rows)
-        squared_errors = np.sum(np.einsum("kij,ij->ki", rows @ errors, rows) ** 2, axis=0)
-        df = np.divide(
-            2 * variances**2, squared_errors, out=np.full(len(rows), np.inf), where=squared_errors > 0
-        )
-        return np.minimum(df, max(self.most, 1))
+    @cached_property
+    def _is_random(self) -> Array:
+        is_random = np.zeros(self.design.penalty.size, dtype=bool)
+        for term in self.design.smooths:
+            is_random[self.design.internal(term)] = self.design.is_random(term)
+        return is_random
 
-    def joint(self, rows: Array, own: slice | None = None) -> float:
-        """Return the denominator's degrees of freedom for the F test of several contrasts (Fai and Cornelius 1996).
+    @cached_property
+    def _penalty_changes(self) -> list[PenaltyMatrix]:
+        return [part.masked(self._is_random) for part in self.posterior.total_penalty.derivatives]
 
-        The statistic is a mean of independent squared t statistics. The F distribution with its mean is taken.
-        """
+    def _df(self, variances: Array, changes: Array) -> Array:
+        """Take each contrast's cᵀH⁻¹c and, in a row for each parameter, minus its derivative."""
+        shares = np.divide(changes, variances, out=np.zeros_like(changes), where=variances > 0)
+        log_gradients = self.scale_gradient[:, None] - shares
+        squared_errors = np.sum((self.root.T @ log_gradients) ** 2, axis=0) + self.scale_noise
+        return 2 / np.maximum(squared_errors, 2 / self.most)
+
+    def _columns(self, rows: Array, own: slice) -> Array:
+        columns = np.zeros((self.design.penalty.size, len(rows)))
+        columns[own] = rows.T
+        return columns
+
+    def each(self, rows: Array, own: slice = slice(None)) -> Array:
+        """Return the degrees of freedom of each of some contrasts, which are rows on a run of the coefficients."""
+        contrasts = self._columns(rows, own)
+        solved = self.posterior.inverse @ contrasts
+        changes = [np.einsum("ij,ij->j", solved, part @ solved) for part in self._penalty_changes]
+        changes += [np.einsum("ij,ij->j", solved, part @ solved) for part in self.information_changes]
+        return self._df(np.einsum("ij,ij->j", solved, contrasts), np.array(changes))
+
+    @cached_property
+    def by_coefficient(self) -> Array:
+        """The degrees of freedom of each internal coefficient, for a factor with too many to take in turn."""
+        inverse, hessian = self.posterior.inverse, self.posterior.hessian
+        changes = [inverse.sandwich(part).diagonal() for part in self._penalty_changes]
+        for change in self.information_changes:
+            up, down = (
+                (hessian + change * step).factorise().inverse().diagonal() for step in (_STEP, -_STEP)
+            )
+            changes.append((down - up) / (2 * _STEP))
+        return self._df(inverse.diagonal(), np.array(changes))
+
+    def joint(self, rows: Array, own: slice = slice(None)) -> float:
+        """Return the denominator's degrees of freedom for the F test of several contrasts."""
         if not len(rows):
             return self.most
-        directions = eigh(rows @ self._among(own)[0] @ rows.T)[1]
-        df = self.each(directions.T @ rows, own)
-        if df.min() <= 2:  # the mean is infinite
-            return float(df.min())
-        mean = np.mean(df / (df - 2))
-        return float(2 * mean / (mean - 1))
+        contrasts = self._columns(rows, own)
+        directions = eigh(contrasts.T @ (self.posterior.inverse @ contrasts))[1]
+        return pooled_df(self.each(directions.T @ rows, own))
 
-    def variances(self, own: slice) -> Array:
-        """Return the diagonal of H⁻¹ on a run of the `places`."""
-        return self._among(own)[0].diagonal()
+    def of_smooth(self, term: Term) -> float:
+        """Return those of a smooth's unpenalised part or, if it has none, of its least shrunk function."""
+        own = self.design.internal(term)
+        width = own.stop - own.start
+        if not width or self._is_random[own.start] or own.stop > self.posterior.information.dense_size:
+            return self.most
+        places = (
+            np.arange(term.free)
+            if term.free
+            else self.posterior.inverse.diagonal()[own].argmax(0, keepdims=True)
+        )
+        return min(self.joint(unit_vectors(places, width).T, own), self._left_by_groups[own].max())
 
-    def _among(self, own: slice | None) -> tuple[Array, Array]:
-        if own is None:
-            return self.covariance, self.errors
-        first = int(self.places.searchsorted(own.start))
-        run = slice(first, first + own.stop - own.start)
-        return self.covariance[run, run], self.errors[:, run, run]
+    @cached_property
+    def _left_by_groups(self) -> Array:
+        """For each dense column that a bar term of few levels spans, the levels that the fixed terms leave over.
+
+        A smooth of the groups can take over their variance. That then looks well known, and the rows like replicates.
+        """
+        information = self.posterior.information
+        dense = slice(information.dense_size)
+        left = np.full(information.dense_size, self.most)
+        for term, table in self.design.by_level.items():
+            if len(table.levels) > _FEW_LEVELS:
+                continue
+            _, explained = regression_on(information, self.design.internal(term), np.arange(dense.stop))
+            is_spanned = explained.diagonal() > (1 - _ROUNDING) * information.diagonal()[dense]
+            is_spanned &= ~self._is_random[dense]
+            used = self.posterior.reference_df[dense][is_spanned].sum()
+            left[is_spanned] = np.minimum(left[is_spanned], max(len(table.levels) - used, 1))
+        return left
+
+
+def pooled_df(df: Array) -> float:
+    """Return the denominator of the F whose mean is that of some squared t statistics (Fai and Cornelius 1996)."""
+    if df.min() <= 2:  # the mean is infinite
+        return float(df.min())
+    mean = np.mean(df / (df - 2))
+    return float(2 * mean / (mean - 1))

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gamformula.design.terms import Design, Term
+from gamformula.design.terms import Design
 from gamformula.inference.chi_squares import Test
 from gamformula.inference.posterior import Posterior
-from gamformula.inference.satterthwaite import Satterthwaite
+from gamformula.inference.satterthwaite import Satterthwaite, pooled_df
 from gamformula.inference.significance import smooth_test, wald_test, wide_wald_test
 
 
@@ -25,18 +25,18 @@ def parametric_table(
     for term in design.parametric:
         own, to_public = design.ordinary_part(term)
         variances = np.einsum("ij,ij->i", to_public @ posterior.covariance.block(own), to_public)
+        df = mixed.each(to_public, own) if mixed else np.full(len(variances), residual_df)
         source = design.layout.parametric[term.source]
         if source.last is not None:
-            of_factor = slice(own.stop, own.stop + source.sparse_width)
-            variances[source.places[source.last]] = posterior.covariance.diagonal()[of_factor]
+            places, of_factor = source.places[source.last], slice(own.stop, own.stop + source.sparse_width)
+            variances[places] = posterior.covariance.diagonal()[of_factor]
+            df[places] = mixed.by_coefficient[of_factor] if mixed else residual_df
         values = term.to_public @ posterior.coefficients[design.internal(term)]
         estimates.append(np.where(term.aliased, np.nan, values))
         errors.append(np.where(term.aliased, np.nan, np.sqrt(variances)))
-        if mixed:
-            dfs.append(np.where(term.aliased, np.nan, mixed.each(to_public, own)))
-    estimate, error = np.concatenate(estimates), np.concatenate(errors)
+        dfs.append(df)
+    estimate, error, df = np.concatenate(estimates), np.concatenate(errors), np.concatenate(dfs)
     statistic = estimate / error
-    df = np.concatenate(dfs) if mixed else residual_df
     tail = special.ndtr(-np.abs(statistic)) if np.isinf(df).all() else special.stdtr(df, -np.abs(statistic))
     names = [name for term in design.parametric for name in term.names]
     values = np.column_stack([estimate, error, statistic, 2 * tail])
@@ -44,7 +44,7 @@ def parametric_table(
         values, names, _header("estimate", "std_error", "statistic", "p_value").copy(), copy=False
     )
     found.attrs["df"] = residual_df
-    return found.assign(df=df) if mixed else found
+    return found.assign(df=np.where(np.isnan(estimate), np.nan, df)) if mixed else found
 
 
 def with_intervals(tests: pd.DataFrame, residual_df: float, level: float, exponentiate: bool) -> pd.DataFrame:
@@ -73,8 +73,9 @@ def term_table(
             if not term.parts:
                 continue
             if at == source.last:
-                df = mixed.most if mixed else residual_df
-                test = wide_wald_test(posterior, slice(own.stop, own.stop + len(places)), df)
+                of_factor = slice(own.stop, own.stop + len(places))
+                df = pooled_df(mixed.by_coefficient[of_factor]) if mixed else residual_df
+                test = wide_wald_test(posterior, of_factor, df)
             else:
                 hypothesis = to_public[places[~block.aliased[places]]]
                 df = mixed.joint(hypothesis, own) if mixed else residual_df
@@ -93,7 +94,7 @@ def smooth_table(
     for term in design.smooths:
         if term in design.by_level:
             continue
-        df = _denominator(design, term, mixed) if mixed else residual_df
+        df = mixed.of_smooth(term) if mixed else residual_df
         test = smooth_test(posterior, design, term, df)
         edf = posterior.edf[design.internal(term)].sum()
         rows[term.label] = (edf, test.df, shown_statistic(test, df), test.p_value)
@@ -105,18 +106,7 @@ def smooth_table(
 def denominators(posterior: Posterior, design: Design, mixed: Satterthwaite) -> dict[str, float]:
     """Return the degrees of freedom that the summary gives each term of a mixed model."""
     of_terms = term_table(posterior, design, mixed.most, mixed)["denominator_df"].to_dict()
-    return of_terms | {term.label: _denominator(design, term, mixed) for term in design.smooths}
-
-
-def _denominator(design: Design, term: Term, mixed: Satterthwaite) -> float:
-    """Return the degrees of freedom of a smooth's unpenalised part or, if it has none, of its least shrunk function."""
-    own = design.internal(term)
-    if own.start == own.stop or own.start not in mixed.places:
-        return mixed.most
-    units = np.eye(own.stop - own.start)
-    if term.free:
-        return mixed.joint(units[: term.free], own)
-    return mixed.joint(units[[mixed.variances(own).argmax()]], own)
+    return of_terms | {term.label: mixed.of_smooth(term) for term in design.smooths}
 
 
 def shown_statistic(test: Test, residual_df: float) -> float:

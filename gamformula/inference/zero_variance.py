@@ -153,19 +153,25 @@ def _test_metric(posterior: Posterior, is_random: Array) -> Symmetric:
 
 
 def _informed_rank(posterior: Posterior, own: slice) -> int:
-    """Count a random effect's directions that have data and that the unpenalised terms do not already span.
-
-    The directions with data are the degrees of freedom that the effect would have alone, under a faint ridge.
-    """
+    """Count a random effect's directions that have data and that the unpenalised terms do not already span."""
     information = posterior.information
+    free = np.flatnonzero(~posterior.penalty.penalised[: information.dense_size])
+    free = free[(free < own.start) | (free >= own.stop)]
+    rank, explained = regression_on(information, own, free)
+    # The squared cosines of the angles between the effect's columns and the unpenalised ones.
+    cosines = linalg.eigvalsh(explained, information.block(free))
+    return rank - int((cosines > 1 - 100 * _FAINT).sum())
+
+
+def regression_on(information: Symmetric, own: slice, others: Array) -> tuple[int, Array]:
+    """Return the rank of one term's columns, and the cross-products of some others' projections on them.
+
+    The rank is the degrees of freedom that the term would have alone, under a faint ridge.
+    """
     is_own = np.zeros(information.size, dtype=bool)
     is_own[own] = True
     alone = information.masked(is_own)
     sizes = alone.diagonal()
     inverse = alone.plus(PenaltyMatrix(np.where(sizes > 0, _FAINT * sizes, 1))).factorise().inverse()
-
-    free = np.flatnonzero((~posterior.penalty.penalised & ~is_own)[: information.dense_size])
-    across = (information @ unit_vectors(free, information.size)) * is_own[:, None]
-    # The squared cosines of the angles between the effect's columns and the unpenalised ones.
-    cosines = linalg.eigvalsh(across.T @ (inverse @ across), information.block(free))
-    return round(alone.product_trace(inverse)) - int((cosines > 1 - 100 * _FAINT).sum())
+    across = (information @ unit_vectors(others, information.size)) * is_own[:, None]
+    return round(alone.product_trace(inverse)), across.T @ (inverse @ across)

@@ -149,6 +149,7 @@ class Summary(Report):
         stats = self.statistics
         null = significant(stats.null_deviance, 5)
         residual = significant(stats.deviance, 5)
+        aic = 2 * (stats.edf + stats.design_df + (not stats.scale_known) - stats.loglik)
         width = max(len(null), len(residual))
         return [
             Paragraph(
@@ -162,7 +163,7 @@ class Summary(Report):
                 [
                     f"    Null deviance: {null:>{width}}  on {stats.null_df}  degrees of freedom",
                     f"Residual deviance: {residual:>{width}}  on {stats.residual_df:.0f}  degrees of freedom",
-                    f"AIC: {significant(2 * (stats.edf + stats.design_df + (not stats.scale_known) - stats.loglik), 5)}",
+                    f"AIC: {significant(aic, 5)}",
                 ]
             ),
         ]

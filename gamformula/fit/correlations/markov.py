@@ -55,8 +55,8 @@ class Markov(Series):
         usual = np.quantile(self.gaps[self.gaps > 0], [0.5], method="lower")
         if 0.1 < usual[0] < 10:
             return super().remarks()
-        neighbours = f"Rows the median gap of {usual[0]:.4g} apart have the correlation {self.correlations(usual)[0]:.4g}."
-        return [*super().remarks(), neighbours]
+        (gap,), (correlation,) = usual, self.correlations(usual)
+        return [*super().remarks(), f"At the median gap of {gap:.4g}, the correlation is {correlation:.4g}."]
 
     @property
     def _at_limit(self) -> bool:

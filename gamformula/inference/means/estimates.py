@@ -71,7 +71,7 @@ class Uncertainty:
         se = np.sqrt(np.maximum(np.einsum("ij,ij->j", gradients, images), 0))
         df = np.full(len(se), float(self.df))
         if self.satterthwaite:
-            df = np.minimum(df, self.satterthwaite.each(internal[self.satterthwaite.places].T))
+            df = np.minimum(df, self.satterthwaite.each(internal.T))
         return Errors(
             np.where(known, estimates.values, np.nan), np.where(known, se, np.nan), df, gradients, images
         )

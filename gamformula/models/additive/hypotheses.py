@@ -75,7 +75,7 @@ def _test(statistic: float, count: int, df: float) -> tuple[float, ...]:
 
 def _denominator_df(state: FitState, rows: Array) -> float:
     mixed = state.derived.satterthwaite
-    return mixed.joint(rows[:, mixed.places]) if mixed else state.model.statistics.test_df
+    return mixed.joint(rows) if mixed else state.model.statistics.test_df
 
 
 def _independent(rows: Array, values: Array, labels: list[str]) -> Array:

@@ -40,9 +40,9 @@ _MODEL = {
     "warnings": "warnings",
 }
 _SATTERTHWAITE = {
-    "coefficients": "places",
-    "covariance": "covariance",
-    "errors": "errors",
+    "root": "root",
+    "scale_gradient": "scale_gradient",
+    "scale_noise": "scale_noise",
     "residual_df": "most",
 }
 _STATISTICS = {
@@ -87,7 +87,7 @@ def _write(parts: tuple[Model, Stored]) -> Entries:
         "statistics": write_entries(model.statistics, _STATISTICS),
         "corrected_covariance": optional(write_symmetric, derived.corrected_covariance),
         "variance_components": components,
-        "satterthwaite": optional(partial(write_entries, attributes=_SATTERTHWAITE), derived.satterthwaite),
+        "satterthwaite": optional(_write_satterthwaite, derived.satterthwaite),
         "gram": write_symmetric(derived.gram),
         "parametric_ranges": list(derived.ranges.items()),
         "parametric_means": list(derived.margins.items()),
@@ -111,14 +111,22 @@ def _read(record: Record, env: Env) -> tuple[Model, Stored]:
         component_errors=optional(
             lambda own: (own["scale"], own["log_errors"]), record["variance_components"]
         ),
-        satterthwaite=optional(
-            lambda own: Satterthwaite(**read_entries(own, _SATTERTHWAITE)), record["satterthwaite"]
-        ),
+        satterthwaite=optional(partial(_read_satterthwaite, model), record["satterthwaite"]),
         gram=read_matrix(record["gram"]),
         ranges=dict(record["parametric_ranges"]),
         margins=dict(record["parametric_means"]),
     )
     return model, derived
+
+
+def _write_satterthwaite(mixed: Satterthwaite) -> Entries:
+    changes = [write_symmetric(change) for change in mixed.information_changes]
+    return {**write_entries(mixed, _SATTERTHWAITE), "information_changes": changes}
+
+
+def _read_satterthwaite(model: Model, record: Record) -> Satterthwaite:
+    changes = tuple(read_symmetric(own, model.design.layout.graph) for own in record["information_changes"])
+    return Satterthwaite(model.design, model.posterior, changes, **read_entries(record, _SATTERTHWAITE))
 
 
 def _checks(parts: tuple[Model, Stored]) -> Iterator[CheckValue]:
