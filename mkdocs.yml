@@ -32,11 +32,12 @@ nav:
       - differences.md
       - formulas.md
       - data.md
-  - Using a fit: [summary.md, prediction.md, effects.md, ratios.md, plots.md, checking.md]
+  - Using a fit:
+      [summary.md, prediction.md, means.md, effects.md, ratios.md, plots.md, checking.md, comparing.md, imputation.md]
   - Responses: [families.md, location-scale.md, survival.md, quantiles.md, own-family.md]
   - Smooths:
-      [hierarchical.md, spatial.md, soap-films.md, adaptive.md, shape-constraints.md, functional-terms.md,
-       autocorrelation.md, own-basis.md]
+      [spatial.md, soap-films.md, adaptive.md, shape-constraints.md, functional-terms.md, own-basis.md]
+  - Grouped and serial data: [hierarchical.md, autocorrelation.md, robust.md]
   - Other methods: [classic-terms.md, smoothing-splines.md, loess.md, regularisation.md]
   - In production: [large-data.md, sparse-algebra.md, saving.md, scikit-learn.md]
   - Vignettes:
@@ -45,6 +46,7 @@ nav:
       - Flight delays: vignettes/flights.py
       - Random effects: vignettes/random_effects.py
       - Checking a model: vignettes/checking.py
+      - A cohort: vignettes/cohort.py
       - Insurance: vignettes/insurance.py
       - Groups and time series: vignettes/hierarchical.py
   - Reference: [api.md, methods.md, performance.md, format.md, contributing.md]
