@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
-from support import REFERENCE, answers, assert_same_fit, close
+from support import REFERENCE, answers, assert_same_fit, close, quietly
 
 import gamformula as gf
 from gamformula.inference.robust.serial import long_run_variance
@@ -169,6 +169,51 @@ def test_bands_and_draws_use_it(clustered, data):
     close(band["upper"] - band["fit"], stats.t.ppf(0.975, 24) * expected)
 
 
+@pytest.mark.parametrize(("vcov", "strata"), [("~firm", "+ strata(f)"), ("~year", "")])
+def test_survival_curves_allow_for_the_clusters(vcov, strata, data):
+    def survival(rows, **settings):
+        fit = gf.gam(f"Surv(time, event) ~ x {strata}", rows, "cox.ph", sampling_weights="w", **settings)
+        return fit.survival(data.iloc[:3], [20, 60])
+
+    ours, column = survival(data, vcov=vcov), data[vcov[1:]]
+    moves = [
+        survival(data.assign(w=data.w * (1 + 1e-4 * (column == own))))["survival"] for own in column.unique()
+    ]
+    influences = (np.array(moves) - ours["survival"].to_numpy()) / 1e-4
+    plain = np.sqrt((influences**2).sum(axis=0) * len(moves) / (len(moves) - 1))
+    assert (
+        ours["se"] > 0.98 * plain
+    ).all()  # the coefficients' part is a jackknife, which is a little larger
+    close(ours["se"], plain, 0.1)
+
+
+def test_a_working_correlation_can_have_clustered_errors(data):
+    def fitter(rows, **settings):
+        return gf.gam(
+            "y ~ x + z", rows, correlation="corCompSymm(0.3, form = ~ 1 | firm, fixed = TRUE)", **settings
+        )
+
+    close(errors(fitter(data, vcov="~firm"))[["x", "z"]], jackknife(fitter, data, ["x", "z"]))
+    with pytest.raises(gf.DataError, match="within one cluster"):
+        fitter(data, vcov="~year")
+    unrelated = "corCompSymm(0, form = ~ 1 | firm, fixed = TRUE)"
+    counts = [
+        gf.gam("count ~ x", data, "poisson", vcov="~firm", correlation=own) for own in (unrelated, None)
+    ]
+    close(*map(errors, counts), 1e-4)
+
+
+def test_a_separated_level_does_not_look_certain(data):
+    rows = data.assign(yes=data.yes * (data.f != "c"))
+    table = quietly(gf.glm, "yes ~ x + f", rows, "binomial", vcov="HC1").summary().parametric
+    assert table.loc["fc", "p_value"] > 0.9
+    close(
+        table["std_error"]["x"],
+        errors(gf.glm("yes ~ x + f", rows[rows.f != "c"], "binomial", vcov="HC1"))["x"],
+        0.01,
+    )
+
+
 # Smooths
 
 
@@ -294,7 +339,7 @@ def test_it_is_saved_without_the_clusters_names(clustered, data, tmp_path):
         ({"vcov": "~1"}, "factors of clusters"),
         ({"sampling_weights": "ww"}, "for `sampling_weights`"),
         ({"sampling_weights": "w", "weights": "z"}, "not both"),
-        ({"vcov": "HC1", "rho": 0.3}, "cannot be combined"),
+        ({"sampling_weights": "w", "rho": 0.3}, "cannot be combined"),
     ],
 )
 def test_bad_requests_are_refused(settings, message, data):

@@ -82,7 +82,8 @@ class CoxProblem(Problem):
         columns = self.to_columns @ coefficients
         return self.to_columns.transposed @ (self._ridge @ columns)
 
-    def _hazards(self, columns: Array) -> Hazards:
+    def hazards(self, columns: Array) -> Hazards:
+        """Return the state at some coefficients of the columns."""
         eta = self.offset + self.matrix.matvec(columns)
         peak = np.full(len(self.centres), -np.inf)
         np.maximum.at(peak, self.strata, eta)
@@ -97,11 +98,11 @@ class CoxProblem(Problem):
         return Hazards(deviance, peak, relative, risk, hazard)
 
     def deviance(self, coefficients: Array) -> float:
-        return float(self._hazards(self.to_columns @ coefficients).deviance)
+        return float(self.hazards(self.to_columns @ coefficients).deviance)
 
     def quadratic(self, coefficients: Array, expected: bool = False) -> Quadratic:
         columns = self.to_columns @ coefficients
-        state = self._hazards(columns)
+        state = self.hazards(columns)
         expected_events = state.relative * self.sets.by_row(state.hazard)  # rΛ
         score = self.matrix.rmatvec(self.events - expected_events) - self._ridge @ columns
         information = self.matrix.information(state, expected_events).plus(self._ridge)
@@ -127,7 +128,7 @@ class CoxProblem(Problem):
         the risk sets that hold the row.
         """
         sets = self.sets
-        state = self._hazards(self.to_columns @ coefficients)
+        state = self.hazards(self.to_columns @ coefficients)
         forms = self.matrix.forms(state, self.to_columns.congruent(sensitivity))
         mean_forms = sets.totals(state.relative, forms.of_rows) / state.risk  # q̄
 
@@ -137,20 +138,20 @@ class CoxProblem(Problem):
         gradient = self.to_columns.transposed @ self.matrix.rmatvec(by_eta)
         return Curvature(gradient, np.zeros(0), None, float(forms.of_rows.max()))
 
-    def score_residuals(self, coefficients: Array) -> tuple[Array, Array]:
-        """Return each row's share of the score (Lin and Wei 1989), and about the root of its share of the information.
+    def score_residuals(self, coefficients: Array) -> tuple[Array, Array, Array]:
+        """Return each row's share of the score (Lin and Wei 1989), its x − ā, and its rΛ. The columns must be dense.
 
-        The first is w·status·(x − a) − r·Σ h·(x − a), with the sum over the risk sets that hold the row. The second is
-        √(rΛ)·(x − ā), where ā = Σ h·a / Λ. All the columns must be dense.
+        The share is w·status·(x − a) − rΛ·(x − ā), where ā = Σ h·a / Λ over the risk sets that hold the row. Its share
+        of the information is about rΛ·(x − ā)(x − ā)ᵀ.
         """
         sets, values = self.sets, self.matrix.dense.values
-        state = self._hazards(self.to_columns @ coefficients)
+        state = self.hazards(self.to_columns @ coefficients)
         means = self.matrix.means(state)
         cumulative = sets.by_row(state.hazard)
         passed = sets.by_row(state.hazard[:, None] * means) / np.where(cumulative > 0, cumulative, 1)[:, None]
-        expected_events = (state.relative * cumulative)[:, None]
-        scores = self.events[:, None] * (values - means[sets.last]) - expected_events * (values - passed)
-        return scores, np.sqrt(expected_events) * (values - passed)
+        expected_events, centred = state.relative * cumulative, values - passed
+        scores = self.events[:, None] * (values - means[sets.last]) - expected_events[:, None] * centred
+        return scores, centred, expected_events
 
     def baseline(self, coefficients: Array) -> Baseline:
         """Return Breslow's estimate Λ = Σ h of the baseline hazard, with what its standard errors need.
@@ -159,8 +160,8 @@ class CoxProblem(Problem):
         """
         sets = self.sets
         columns = self.to_columns @ coefficients
-        state = self._hazards(columns)
-        null = self._hazards(np.zeros_like(columns))
+        state = self.hazards(columns)
+        null = self.hazards(np.zeros_like(columns))
         cumulative = sets.so_far(state.hazard)
         taken_off = (state.peak + self.centres @ columns[: self.centres.shape[1]])[
             sets.strata

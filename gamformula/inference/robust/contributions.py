@@ -17,7 +17,9 @@ from gamformula.data.base import Chunk, Data, Result
 from gamformula.data.local import LocalData
 from gamformula.design.layout import Layout
 from gamformula.families import Family
+from gamformula.fit.correlated import CorrelatedProblem
 from gamformula.fit.cox import CoxProblem
+from gamformula.fit.shards import Shard
 from gamformula.formula.rows import Rows
 from gamformula.inference.robust.estimator import Clustering
 from gamformula.linalg import Array
@@ -30,6 +32,7 @@ class Contributions(NamedTuple):
     """Some rows' scores, shape (n, s), and the factors of their information leftᵀ·right, each (n, K, s).
 
     `spared` is one less a row's leverage through the nuisance terms, where the information does not allow for that.
+    `weights` are the traces of the working weights.
     """
 
     rows: Rows
@@ -37,6 +40,7 @@ class Contributions(NamedTuple):
     left: Array
     right: Array
     spared: Array
+    weights: Array
 
 
 class Contributors(Protocol):
@@ -56,36 +60,41 @@ class Projection:
         β and E.
     shared_axes : ndarray
         E with zeros for the nuisance coefficients.
+    nuisance : frozenset of int
+        The layout's sources that have such coefficients.
     inverse : Symmetric or None
-        H⁻¹, if there are any of those.
+        H⁻¹, if there are any.
     """
 
-    layout: Layout
-    family: Family
     coefficients: Array
     axes: Array
     shared_axes: Array
+    nuisance: frozenset[int]
     inverse: Symmetric | None
 
-    def __call__(self, chunk: Chunk, nested: bool) -> Contributions:
-        """Evaluate some rows. If every nuisance term is `nested`, each cluster takes its own levels with it.
+    def __call__(
+        self,
+        rows: Rows,
+        matrices: tuple[Blocks, ...],
+        score: Array,
+        weights: Array,
+        clustering: Clustering | None,
+    ) -> Contributions:
+        """Project some rows. If every nuisance term is nested in the clusters, each takes its own levels with it.
 
         A cluster's penalised score is zero in those levels. So it adds Xᵀu and XᵀWX̃, for the shared columns X, and that
         includes the levels' penalty.
         """
-        matrices, _ = self.layout.matrices(chunk.rows)
-        products = np.column_stack([matrix.matvec(self.coefficients) for matrix in matrices])
-        eta = self.layout.offset(chunk.rows) + products
-        _, score, weights = self.family.derivatives(chunk.response, eta, expected=self.family.fisher)
         left = _times(matrices, self.axes)
         right = weights @ left
-        spared = np.ones(len(eta))
-        if self.inverse is not None and nested:
+        spared = np.ones(len(rows))
+        if self.nuisance and clustering and self.nuisance <= clustering.nested:
             left = _times(matrices, self.shared_axes)
         elif self.inverse is not None:
             through_shared = np.einsum("nks,nks->n", left, right)
             spared -= _leverages(matrices, weights, self.inverse) - through_shared
-        return Contributions(chunk.rows, np.einsum("nk,nks->ns", score, left), left, right, spared)
+        scores = np.einsum("nk,nks->ns", score, left)
+        return Contributions(rows, scores, left, right, spared, np.einsum("nkk->n", weights))
 
 
 def _times(matrices: tuple[Blocks, ...], axes: Array) -> Array:
@@ -103,35 +112,65 @@ def _leverages(matrices: tuple[Blocks, ...], weights: Array, inverse: Symmetric)
 
 @dataclass(frozen=True)
 class SummedRows:
-    """The `Contributors` to a likelihood that is a sum over rows. `nuisance` lists the sources that are not shared."""
+    """The `Contributors` to a likelihood that is a sum over rows."""
 
     data: Data
+    layout: Layout
+    family: Family
     projection: Projection
-    nuisance: frozenset[int]
 
     def sum(self, function: Callable[[Contributions], Result], clustering: Clustering | None) -> Result:
         data = self.data
         if clustering and data.whole:
             data = LocalData(data.whole.take(np.argsort(clustering.of_rows(data.whole.rows), kind="stable")))
-        nested = clustering is not None and self.nuisance <= clustering.nested
-        return data.sum(
-            partial(_on_chunk, function, self.projection, nested), self.projection.layout.shard_rows
-        )
+        work = partial(_on_chunk, function, self.layout, self.family, self.projection, clustering)
+        return data.sum(work, self.layout.shard_rows)
 
 
 def _on_chunk(
-    function: Callable[[Contributions], Result], projection: Projection, nested: bool, chunk: Chunk
+    function: Callable[[Contributions], Result],
+    layout: Layout,
+    family: Family,
+    projection: Projection,
+    clustering: Clustering | None,
+    chunk: Chunk,
 ) -> Result:
-    return function(projection(chunk, nested))
+    matrices, _ = layout.matrices(chunk.rows)
+    eta = Shard(matrices, chunk.response, layout.offset(chunk.rows)).predictors(projection.coefficients)
+    _, score, weights = family.derivatives(chunk.response, eta, expected=family.fisher)
+    return function(projection(chunk.rows, matrices, score, weights, clustering))
+
+
+@dataclass(frozen=True)
+class WhitenedRows:
+    """The `Contributors` to a model with correlated errors. No group of those may span clusters."""
+
+    problem: CorrelatedProblem
+    rows: Rows
+    projection: Projection
+
+    def sum(self, function: Callable[[Contributions], Result], clustering: Clustering | None) -> Result:
+        problem, projection = self.problem, self.projection
+
+        def on_shard(shard: Shard) -> Result:
+            ((matrix, residuals, _),) = problem.whitened(projection.coefficients, [problem.errors], shard)
+            rows = self.rows.take(problem.errors.groups.order[shard.start :][: matrix.rows])
+            return function(
+                projection(rows, (matrix,), residuals[:, None], np.ones((len(rows), 1, 1)), clustering)
+            )
+
+        return problem.shards.sum(on_shard)
 
 
 class RiskSetRows:
     """The `Contributors` to Cox's partial likelihood, which has no nuisance terms."""
 
     def __init__(self, problem: CoxProblem, rows: Rows, coefficients: Array, axes: Array) -> None:
-        scores, roots = problem.score_residuals(coefficients)
-        left = (roots @ axes)[:, None]
-        self._all = Contributions(rows, scores @ axes, left, left, np.ones(len(rows)))
+        scores, centred, weights = problem.score_residuals(coefficients)
+        left = (centred @ axes)[:, None]
+        self._all = Contributions(
+            rows, scores @ axes, left, weights[:, None, None] * left, np.ones(len(rows)), weights
+        )
 
     def sum(self, function: Callable[[Contributions], Result], clustering: Clustering | None) -> Result:
         return function(self._all)

@@ -31,6 +31,16 @@ class Clustering:
     sizes: Array
     nested: frozenset[int]
 
+    @property
+    def name(self) -> str:
+        """The factors, as they were written."""
+        return ":".join(key.partition(":")[2] for key in self.keys)
+
+    @property
+    def sign(self) -> int:
+        """Its sign in the sum by inclusion and exclusion."""
+        return (-1) ** (len(self.keys) + 1)
+
     def of_rows(self, rows: Rows) -> Array:
         """Return the code of each row's cluster."""
         return np.ravel_multi_index([rows.codes(key) for key in self.keys], self.levels)

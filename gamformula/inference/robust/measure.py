@@ -7,6 +7,7 @@ from scipy import linalg
 
 from gamformula.data.base import Data
 from gamformula.design.terms import Design
+from gamformula.fit.correlated import CorrelatedProblem
 from gamformula.fit.cox import CoxProblem
 from gamformula.fit.problem import Problem
 from gamformula.inference.posterior import Posterior
@@ -17,6 +18,7 @@ from gamformula.inference.robust.contributions import (
     Projection,
     RiskSetRows,
     SummedRows,
+    WhitenedRows,
 )
 from gamformula.inference.robust.estimator import Estimator, has_design_effect
 from gamformula.inference.robust.jackknife import cluster_squares, row_squares
@@ -25,6 +27,7 @@ from gamformula.inference.sandwich import Sandwich
 from gamformula.linalg import Array
 
 LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+_NO_WEIGHT = 1e-5  # the working weight of a row that is predicted exactly
 _FLOOR = 1e-12  # this share of the model's variance keeps the robust one above rounding error
 
 
@@ -36,9 +39,17 @@ class Measured(NamedTuple):
 
 
 def measure(
-    estimator: Estimator, problem: Problem, data: Data, design: Design, posterior: Posterior
+    estimator: Estimator,
+    problem: Problem,
+    data: Data,
+    design: Design,
+    posterior: Posterior,
+    separated: bool = False,
 ) -> Measured:
-    """Take a pass over the rows for each clustering. The posterior's information must be at its coefficients."""
+    """Take a pass over the rows for each clustering. The posterior's information must be at its coefficients.
+
+    A `separated` fit has rows that it predicts exactly. Their residuals show nothing, so they get the model's variance.
+    """
     is_nested = np.zeros(len(posterior.coefficients), dtype=bool)
     for term in design.smooths:
         is_nested[design.internal(term)] = term.source in estimator.nested
@@ -54,6 +65,8 @@ def measure(
 
     contributors = _contributors(estimator, problem, data, design, posterior, axes, places)
     observed, loners = _score_variance(estimator, contributors, posterior, problem.totals.rows)
+    if separated:
+        observed = observed + contributors.sum(_exact_rows_information, None)
     # Random effects within clusters are part of how the clusters' scores vary.
     of_nested = posterior.total_penalty.matrix.masked(is_nested)
     modelled = axes.T @ (posterior.information @ axes + of_nested @ axes)
@@ -90,14 +103,16 @@ def _contributors(
     shared_axes = np.zeros_like(axes)
     shared_axes[places] = axes[places]
     projection = Projection(
-        design.layout,
-        problem.family,
         to_columns @ posterior.coefficients,
         to_columns @ axes,
         to_columns @ shared_axes,
+        nuisance,
         to_columns.congruent(posterior.inverse).on_pattern() if nuisance else None,
     )
-    return SummedRows(data, projection, nuisance)
+    if isinstance(problem, CorrelatedProblem):
+        assert data.whole is not None
+        return WhitenedRows(problem, data.whole.rows, projection)
+    return SummedRows(data, design.layout, problem.family, projection)
 
 
 def _score_variance(
@@ -116,6 +131,11 @@ def _score_variance(
     return variance / posterior.scale + squares.alone, [squares.loners]
 
 
+def _exact_rows_information(own: Contributions) -> Array:
+    exact = np.abs(own.weights) < _NO_WEIGHT
+    return np.tensordot(own.left[exact], own.right[exact], axes=([0, 1], [0, 1]))
+
+
 def _listed_scores(own: Contributions) -> list[Array]:
     return [own.scores]
 
@@ -129,8 +149,7 @@ def _by_clusters(estimator: Estimator, contributors: Contributors, scale: float)
     variances, alone, loners = [], [], []
     for clustering in estimator.clusterings:
         squares, count = cluster_squares(contributors, clustering), len(clustering.codes)
-        sign = (-1) ** (len(clustering.keys) + 1)
-        variances.append(sign * (count - 1) / count * squares.moves / scale)
+        variances.append(clustering.sign * (count - 1) / count * squares.moves / scale)
         if len(clustering.keys) == 1:
             alone.append(squares.alone)
             loners.append(squares.loners)

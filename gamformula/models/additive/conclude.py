@@ -18,7 +18,6 @@ from gamformula.fit.iterate import Iterate
 from gamformula.fit.surrogate import Surrogate
 from gamformula.formula.coding import INTERCEPT, CodedTerm
 from gamformula.inference.posterior import Posterior
-from gamformula.inference.robust.measure import measure
 from gamformula.inference.runaways import runaway_notes
 from gamformula.inference.seams import check_seams
 from gamformula.inference.separation import separation_notes
@@ -28,7 +27,7 @@ from gamformula.matrix import Transform
 from gamformula.models.additive.derived import OnDemand
 from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.model import Model, Resumable, Training
-from gamformula.models.additive.robust_summary import describe_robust, robust_statistics
+from gamformula.models.additive.robust import with_robust_covariance
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
 
@@ -39,17 +38,8 @@ def conclude(
     design, family, errors = optimum.design, optimum.problem.family, optimum.problem.errors
     coefficients, sums = _last_pass(prepared, optimum)
     posterior = _posterior(optimum, options, coefficients, sums)
-    inflation, robust_remarks, robust_notes = errors.inflation, list[str](), list[str]()
-    if options.robust:
-        sandwich, loners = measure(options.robust, optimum.problem, prepared.data, design, posterior)
-        posterior, inflation = replace(posterior, sandwich=sandwich), sandwich.design_effects.max(initial=1)
-        robust_remarks, robust_notes = describe_robust(options.robust, design, loners)
-    check_seams(prepared.data, prepared.sample, prepared.specs, design, family, posterior, inflation)
     notes, separated = _warnings(prepared, optimum, posterior, sums)
     training = _training(prepared, sums, errors)
-    statistics = _statistics(prepared, optimum, posterior, sums, training, options)
-    if options.robust:
-        statistics = robust_statistics(statistics, options, design, posterior)
     model = Model(
         options.kind,
         "\n".join(formula.text for formula in prepared.formulas),
@@ -57,19 +47,19 @@ def conclude(
         prepared.recipe,
         design,
         posterior,
-        statistics,
-        (
-            *prepared.remarks,
-            *shape_remarks(prepared.specs, family.link.name),
-            *_correlation_remarks(optimum),
-            *robust_remarks,
-        ),
-        tuple(dict.fromkeys(notes + robust_notes)),
+        _statistics(prepared, optimum, posterior, sums, training, options),
+        (*prepared.remarks, *shape_remarks(prepared.specs, family.link.name), *_correlation_remarks(optimum)),
+        tuple(dict.fromkeys(notes)),
         correlation=errors.parameters,
         correlation_structure=errors.title,
         correlation_df=errors.estimated,
         separated=separated,
     )
+    if options.robust:
+        model = with_robust_covariance(model, prepared, optimum, options)
+    sandwich = model.posterior.sandwich
+    inflation = errors.inflation * (sandwich.design_effects.max(initial=1) if sandwich else 1)
+    check_seams(prepared.data, prepared.sample, prepared.specs, design, family, posterior, inflation)
     resumable = _resumable(prepared, optimum)
     return model, OnDemand(model, resumable), training, resumable
 

@@ -27,7 +27,6 @@ from gamformula.fit.profile import descent_for
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.search import search
 from gamformula.formula.values import Numeric
-from gamformula.inference.robust.estimator import has_design_effect
 from gamformula.models.additive.design_effects import allow_for_design
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 from gamformula.models.additive.working import fit_working_model
@@ -67,7 +66,7 @@ def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Op
         best = search(descent, problem.start(len(start.score)))
     if options.neighbourhoods:
         best = cross_validate(descent, best, options.neighbourhoods)
-    elif options.robust and has_design_effect(options.robust.name, options.robust.sampling_weights):
+    if options.robust and options.allows_for_design:
         best = allow_for_design(descent, best, design, prepared.data, options.robust)
     return Optimum(design, problem.with_parameters(best.parameters), best, notes)
 

@@ -23,7 +23,7 @@ from gamformula.models.additive.neighbourhoods import check_ncv, with_neighbourh
 from gamformula.models.additive.prepare import prepare
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 from gamformula.models.additive.unsupported import refuse_arguments, refuse_family, refuse_method
-from gamformula.models.additive.vcov import RobustRequest, with_robust
+from gamformula.models.additive.vcov import RobustRequest, check_error_groups, with_robust
 from gamformula.progress import shown as progress_bar
 from gamformula.threads import numerics
 
@@ -152,10 +152,9 @@ def gam(
     method = _METHODS[choose("method", method, _METHODS)]
     source = open_source(data)
     robust = RobustRequest.read(vcov, sampling_weights)
-    if robust and (correlation is not None or rho):
+    if sampling_weights is not None and (correlation is not None or rho):
         raise FormulaError(
-            "`vcov` and `sampling_weights` cannot be combined with `correlation` or `rho`. Model the correlation, or "
-            'else allow for any by vcov="~group" or vcov="HAC".'
+            '`sampling_weights` cannot be combined with `correlation` or `rho`. Use vcov="~group" in their place.'
         )
     structure = None
     if correlation is not None:
@@ -282,9 +281,8 @@ def _fit(
 ) -> Fit:
     with numerics(), progress_bar(bar):
         needed = correlation.nodes if correlation else []
-        if robust and robust.name == "HAC":
-            open_source(data).require_memory('vcov="HAC" needs the rows in memory')
         if robust:
+            robust.check(family, open_source(data))
             arguments |= {"clusters": robust.clusters, "sampling_weights": robust.sampling_weights}
         prepared = prepare(formula, data, family, smooths=options.kind == "gam", needed=needed, **arguments)
         # A robust covariance, or an estimated scale, does not depend on the weights' being counts.
@@ -300,6 +298,7 @@ def _fit(
             prepared, options = with_autocorrelation(
                 prepared, options, prepared.recipe.table(data), rho, ar_start
             )
+        check_error_groups(prepared, options)
         if options.method == "NCV":
             prepared, options = with_neighbourhoods(prepared, options, prepared.recipe.table(data), nei)
         prepared, optimum = _optimise(prepared, options)

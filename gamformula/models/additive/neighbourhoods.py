@@ -47,10 +47,9 @@ def with_neighbourhoods(
         raise DataError("`nei` has no neighbourhood that both drops and predicts rows of the fit")
     if sizes.max() == len(used):
         raise DataError(f"a neighbourhood in `nei` drops all {len(used):,} rows. Make it smaller.")
-    remark = (
-        f"Smoothness was chosen over {len(sizes):,} neighbourhoods of up to {sizes.max():,} rows. "
-        "Standard errors and tests take the rows as independent."
-    )
+    remark = f"Smoothness was chosen over {len(sizes):,} neighbourhoods of up to {sizes.max():,} rows."
+    if not options.robust:
+        remark += " Standard errors and tests take the rows as independent."
     return (
         replace(prepared, remarks=[*prepared.remarks, remark]),
         replace(options, neighbourhoods=Neighbourhoods(dropped, predicted)),

@@ -18,7 +18,7 @@ from gamformula.fit.totals import Totals
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows
 from gamformula.formula.terms import Formula
-from gamformula.inference.robust.estimator import Estimator
+from gamformula.inference.robust.estimator import Estimator, has_design_effect
 from gamformula.linalg import Array
 
 
@@ -35,6 +35,13 @@ class FitOptions:
     errors: ErrorStructure = INDEPENDENT
     neighbourhoods: Neighbourhoods | None = None
     robust: Estimator | None = None
+
+    @property
+    def allows_for_design(self) -> bool:
+        """Whether smoothness is chosen under design effects. Neighbourhoods or correlated errors take their place."""
+        if not self.robust or self.neighbourhoods or not self.errors.independent:
+            return False
+        return has_design_effect(self.robust.name, self.robust.sampling_weights)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,11 @@ import numpy as np
 import pandas as pd
 
 from gamformula.data.base import Chunk
+from gamformula.data.source import Source
 from gamformula.design.layout import Layout
 from gamformula.errors import DataError, FormulaError, listing, suggest
+from gamformula.families import Family
+from gamformula.fit.correlations import Correlation
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.roles import RANDOM_ROLES
 from gamformula.formula.rows import Use
@@ -52,6 +55,16 @@ class RobustRequest:
         clusters = _read_clusters(vcov)
         return cls("~" + " + ".join(use.node.label for use in clusters), clusters, sampling_weights)
 
+    def check(self, family: Family, source: Source) -> None:
+        """Refuse, before any work, a request that cannot be met."""
+        if self.name != "HAC":
+            return
+        source.require_memory('vcov="HAC" needs the rows in memory')
+        if not family.row_sum:
+            raise FormulaError(
+                f'vcov="HAC" does not suit the {family.name} family. Use "HC3", or clusters as in "~id".'
+            )
+
 
 def _read_clusters(text: str) -> tuple[Use, ...]:
     right = parse_formula(text)[1]
@@ -79,6 +92,19 @@ def with_robust(
     if not prepared.family.row_sum:
         _check_frailties(layout, estimator)
     return replace(prepared, layout=layout), replace(options, robust=estimator)
+
+
+def check_error_groups(prepared: Prepared, options: FitOptions) -> None:
+    """Refuse correlated errors whose whitening would mix clusters."""
+    if not (options.robust and isinstance(options.errors, Correlation)):
+        return
+    groups = options.errors.groups
+    for margin in options.robust.margins:
+        if np.diff(margin.of_rows(prepared.sample)[groups.order])[~groups.firsts[1:]].any():
+            raise DataError(
+                f"the errors are modelled as correlated between clusters of {margin.name}, which `vcov` takes as "
+                "independent. Each series or group of the correlation must lie within one cluster."
+            )
 
 
 def _check_frailties(layout: Layout, estimator: Estimator) -> None:

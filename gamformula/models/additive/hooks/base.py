@@ -4,11 +4,13 @@ from typing import Any
 
 from gamformula.data.response import ResponseRules
 from gamformula.design.layout import Layout
-from gamformula.families import Response
+from gamformula.families import Family, Response
 from gamformula.formula.frame import ModelFrame
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
+from gamformula.inference.posterior import Posterior
+from gamformula.inference.robust.estimator import Estimator
 from gamformula.inference.statistics import RowSums
 from gamformula.models.additive import engine
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
@@ -52,6 +54,12 @@ class FamilyHooks(ResponseRules):
     def finish(self, prepared: Prepared, optimum: Optimum) -> Optimum:
         """Add what follows from the coefficients, and any warnings."""
         return optimum
+
+    def with_robust_errors(
+        self, prepared: Prepared, optimum: Optimum, estimator: Estimator, posterior: Posterior
+    ) -> Family:
+        """Return the fitted family, with robust variances for anything that `finish` estimated."""
+        return optimum.problem.family
 
     def likelihood_scale(self, options: FitOptions, sums: RowSums, rows: int) -> float | None:
         """Return the scale at which to report the log-likelihood, or None for the fitting method's estimate."""

@@ -19,7 +19,10 @@ from gamformula.formula.recipe import Recipe
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
 from gamformula.inference.culprits import cell_counts, cell_labels, factor_terms
+from gamformula.inference.posterior import Posterior
 from gamformula.inference.predict import linear_predictors
+from gamformula.inference.robust.baseline import robust_baseline
+from gamformula.inference.robust.estimator import Estimator
 from gamformula.linalg import Array
 from gamformula.models.additive.cox_formula import as_survival, strata_key
 from gamformula.models.additive.hooks.base import FamilyHooks
@@ -89,6 +92,15 @@ class CoxHooks(FamilyHooks):
             notes=optimum.notes + separation,
             separated=bool(separation),
         )
+
+    def with_robust_errors(
+        self, prepared: Prepared, optimum: Optimum, estimator: Estimator, posterior: Posterior
+    ) -> CoxPH:
+        problem, family = optimum.problem, optimum.problem.family
+        assert isinstance(problem, CoxProblem)
+        assert isinstance(family, CoxPH)
+        baseline = problem.baseline(optimum.coefficients)
+        return family.with_baseline(robust_baseline(baseline, estimator, problem, posterior, prepared.sample))
 
 
 def _with_true_aliases(design: Design, problem: CoxProblem) -> Design:

@@ -1,4 +1,4 @@
-"""What the summary of a fit says of its robust covariance."""
+"""Give a fitted model its robust covariance, and say in the summary what that is."""
 
 from dataclasses import replace
 
@@ -8,22 +8,42 @@ from gamformula.design.layout import Layout
 from gamformula.design.terms import Design
 from gamformula.errors import listing
 from gamformula.inference.posterior import Posterior
-from gamformula.inference.robust.estimator import Estimator, has_design_effect
-from gamformula.inference.robust.measure import nuisance_sources
+from gamformula.inference.robust.estimator import Estimator
+from gamformula.inference.robust.measure import measure, nuisance_sources
 from gamformula.inference.significance import wald_test
 from gamformula.inference.statistics import Statistics
-from gamformula.models.additive.stages import FitOptions
+from gamformula.models.additive.hooks import hooks_for
+from gamformula.models.additive.model import Model
+from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
 
-def robust_statistics(
-    statistics: Statistics, options: FitOptions, design: Design, posterior: Posterior
-) -> Statistics:
-    """Add the figures that belong to the robust covariance."""
-    estimator, sandwich = options.robust, posterior.sandwich
+def with_robust_covariance(model: Model, prepared: Prepared, optimum: Optimum, options: FitOptions) -> Model:
+    """Measure the covariance that the options ask for, and put it in place of the model's own."""
+    estimator, design = options.robust, model.design
     assert estimator
+    sandwich, loners = measure(
+        estimator, optimum.problem, prepared.data, design, model.posterior, model.separated
+    )
+    posterior = replace(model.posterior, sandwich=sandwich)
+    remarks, warnings = _describe(estimator, design, loners)
+    if options.allows_for_design and design.estimated:
+        remarks.insert(1, "Smoothness allows for each term's design effect")
+    return replace(
+        model,
+        family=hooks_for(model.family).with_robust_errors(prepared, optimum, estimator, posterior),
+        posterior=posterior,
+        statistics=_statistics(model, estimator, posterior),
+        remarks=(*model.remarks, *remarks),
+        warnings=(*model.warnings, *warnings),
+    )
+
+
+def _statistics(model: Model, estimator: Estimator, posterior: Posterior) -> Statistics:
+    """Add the figures that belong to the robust covariance."""
+    sandwich = posterior.sandwich
     assert sandwich
     statistics = replace(
-        statistics,
+        model.statistics,
         vcov=estimator.name,
         sampling_weights=estimator.sampling_weights,
         sampling_column=estimator.sampling_column,
@@ -32,8 +52,8 @@ def robust_statistics(
     if statistics.has_design_effect:  # the optimism of the likelihood is tr(H⁻¹(XᵀWX + Δ))
         design_df = np.vdot(posterior.inverse.block(sandwich.places), sandwich.excess)
         statistics = replace(statistics, design_df=float(design_df))
-    if options.kind == "lm":
-        statistics = replace(statistics, overall_wald=_overall_wald(design, posterior))
+    if model.kind == "lm":
+        statistics = replace(statistics, overall_wald=_overall_wald(model.design, posterior))
     return statistics
 
 
@@ -47,16 +67,12 @@ def _overall_wald(design: Design, posterior: Posterior) -> float:
     return wald_test(rows, posterior.coefficients[own], posterior.covariance.block(own), np.inf).statistic
 
 
-def describe_robust(estimator: Estimator, design: Design, loners: list[int]) -> tuple[list[str], list[str]]:
+def _describe(estimator: Estimator, design: Design, loners: list[int]) -> tuple[list[str], list[str]]:
     """Return what the summary should say of the covariance, and any warnings."""
     layout, remarks, warnings = design.layout, [_title(estimator)], []
     if estimator.sampling_weights:
         column = f" ({estimator.sampling_column})" if estimator.sampling_column else ""
         remarks.append(f"Rows have sampling weights{column}, scaled to a mean of 1")
-    if has_design_effect(estimator.name, estimator.sampling_weights):
-        remarks.append(
-            f"AIC {'and smoothness allow' if design.estimated else 'allows'} for the design effect"
-        )
     nuisance = nuisance_sources(estimator, design)
     labels = [label for at in sorted(nuisance) for label in _nuisance_labels(layout, at)]
     if labels:
@@ -68,7 +84,7 @@ def describe_robust(estimator: Estimator, design: Design, loners: list[int]) -> 
             f"Rows with a coefficient to themselves ({loners[0]:,}) have no residual, so their variance is the model's"
         )
     for margin, count in zip(estimator.margins, loners, strict=False):
-        name = margin.keys[0].partition(":")[2]
+        name = margin.name
         if count == len(margin.codes):
             remarks.append(
                 f"Each cluster of {name} has coefficients to itself, whose errors are partly the model's"
