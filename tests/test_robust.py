@@ -260,6 +260,17 @@ def test_sparse_terms_give_the_dense_errors(term, vcov, panel, monkeypatch, tmp_
         assert_same_fit(sparse, dense)
 
 
+def test_a_large_crossed_term_does_not_hide_a_nested_ones_variance(panel, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = panel.assign(item=rng.integers(200, size=len(panel)))
+    rows["y"] += rng.normal(size=200)[rows["item"]]
+    dense = gf.gam("y ~ x + (1 | firm) + (1 | item)", rows, vcov="~firm")
+    monkeypatch.setattr(setup, "_MOST_DENSE", 0)
+    sparse = gf.gam("y ~ x + (1 | firm) + (1 | item)", rows, vcov="~firm")
+    assert sparse._model.posterior.covariance.dense_size == 2 < dense._model.posterior.covariance.dense_size
+    close(errors(sparse), errors(dense), 0.03)
+
+
 def test_a_large_term_that_fits_in_full_has_robust_errors_of_its_own(panel):
     fit = gf.lm("y ~ x + factor(firm)", panel, vcov="HC0")
     matrix = fit.predict(type="lpmatrix").to_numpy()

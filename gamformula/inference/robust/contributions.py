@@ -50,6 +50,13 @@ class Contributors(Protocol):
         """Combine a function's results on runs of rows. Runs hold whole clusters where that is cheap."""
 
 
+class Nesting(NamedTuple):
+    """E with zeros for the terms nested in some clusters, and the mean leverage through other nuisance terms."""
+
+    axes: Array
+    other_leverage: float
+
+
 @dataclass(frozen=True)
 class Projection:
     """What turns rows into their `Contributions`. All its arrays are in the layout's columns.
@@ -58,18 +65,15 @@ class Projection:
     ----------
     coefficients, axes : ndarray
         β and E.
-    shared_axes : ndarray
-        E with zeros for the nuisance coefficients.
-    nuisance : frozenset of int
-        The layout's sources that have such coefficients.
+    nestings : dict
+        For each clustering that has nested terms, by its `keys`.
     inverse : Symmetric or None
-        H⁻¹, if there are any.
+        H⁻¹, if there are any nuisance terms.
     """
 
     coefficients: Array
     axes: Array
-    shared_axes: Array
-    nuisance: frozenset[int]
+    nestings: dict[tuple[str, ...], Nesting]
     inverse: Symmetric | None
 
     def __call__(
@@ -80,16 +84,17 @@ class Projection:
         weights: Array,
         clustering: Clustering | None,
     ) -> Contributions:
-        """Project some rows. If every nuisance term is nested in the clusters, each takes its own levels with it.
+        """Project some rows. A cluster takes its own levels of any nested terms with it, and their penalty.
 
-        A cluster's penalised score is zero in those levels. So it adds Xᵀu and XᵀWX̃, for the shared columns X, and that
-        includes the levels' penalty.
+        Its penalised score is zero in those levels. So it adds Xᵀu and XᵀWX̃, where X is X̃ without the nested terms.
         """
         left = _times(matrices, self.axes)
         right = weights @ left
         spared = np.ones(len(rows))
-        if self.nuisance and clustering and self.nuisance <= clustering.nested:
-            left = _times(matrices, self.shared_axes)
+        nesting = self.nestings.get(clustering.keys) if clustering else None
+        if nesting:
+            left = _times(matrices, nesting.axes)
+            spared -= nesting.other_leverage  # the same for all rows, so that their scores still cancel
         elif self.inverse is not None:
             through_shared = np.einsum("nks,nks->n", left, right)
             spared -= _leverages(matrices, weights, self.inverse) - through_shared

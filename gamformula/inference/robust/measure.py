@@ -15,6 +15,7 @@ from gamformula.inference.robust.contributions import (
     OWN_FIT,
     Contributions,
     Contributors,
+    Nesting,
     Projection,
     RiskSetRows,
     SummedRows,
@@ -50,9 +51,7 @@ def measure(
 
     A `separated` fit has rows that it predicts exactly. Their residuals show nothing, so they get the model's variance.
     """
-    is_nested = np.zeros(len(posterior.coefficients), dtype=bool)
-    for term in design.smooths:
-        is_nested[design.internal(term)] = term.source in estimator.nested
+    is_nested = _of_sources(design, estimator.nested.intersection(design.layout.penalised))
     places = np.flatnonzero(~is_nested[: posterior.information.dense_size])
     if not (len(places) and posterior.scale > 0):
         return Measured(Sandwich(places, np.zeros((len(places),) * 2), np.ones(len(places))), [])
@@ -80,10 +79,12 @@ def measure(
     return Measured(Sandwich(places, (excess + excess.T) / 2, effects[places]), loners)
 
 
-def nuisance_sources(estimator: Estimator, design: Design) -> frozenset[int]:
-    """Return the sources that have coefficients which are not shared."""
-    layout = design.layout
-    return frozenset(layout.eliminated) | estimator.nested.intersection(layout.penalised)
+def _of_sources(design: Design, sources: frozenset[int]) -> Array:
+    """Mark the coefficients of some of the layout's sources."""
+    marks = np.zeros(design.penalty.size, dtype=bool)
+    for term in design.terms:
+        marks[design.internal(term)] = term.source in sources
+    return marks
 
 
 def _contributors(
@@ -99,16 +100,16 @@ def _contributors(
     if isinstance(problem, CoxProblem):
         assert data.whole is not None
         return RiskSetRows(problem, data.whole.rows, posterior.coefficients, to_columns @ axes)
-    nuisance = nuisance_sources(estimator, design)
-    shared_axes = np.zeros_like(axes)
-    shared_axes[places] = axes[places]
-    projection = Projection(
-        to_columns @ posterior.coefficients,
-        to_columns @ axes,
-        to_columns @ shared_axes,
-        nuisance,
-        to_columns.congruent(posterior.inverse).on_pattern() if nuisance else None,
-    )
+    is_nuisance = np.ones(len(axes), dtype=bool)
+    is_nuisance[places] = False
+    nestings = {}
+    for clustering in estimator.clusterings:
+        is_nested = is_nuisance & _of_sources(design, clustering.nested)
+        if is_nested.any():
+            other_leverage = posterior.edf[is_nuisance & ~is_nested].sum() / problem.totals.rows
+            nestings[clustering.keys] = Nesting(to_columns @ (axes * ~is_nested[:, None]), other_leverage)
+    inverse = to_columns.congruent(posterior.inverse).on_pattern() if is_nuisance.any() else None
+    projection = Projection(to_columns @ posterior.coefficients, to_columns @ axes, nestings, inverse)
     if isinstance(problem, CorrelatedProblem):
         assert data.whole is not None
         return WhitenedRows(problem, data.whole.rows, projection)

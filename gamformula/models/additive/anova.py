@@ -17,6 +17,7 @@ from gamformula.matrix import Transform
 from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.model import Model, Training
 from gamformula.models.additive.row_values import standardised_residuals
+from gamformula.models.additive.same_data import check_same_data
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.summary import summarise
 from gamformula.threads import numerics
@@ -116,30 +117,10 @@ def _leading_deviances(state: FitState, sizes: Array) -> Array:
     return np.array([*deviances, model.statistics.deviance])
 
 
-def _same_response(first: FitState, other: FitState) -> bool:
-    """Compare row by row, in order or else by label. Loaded models have only moments to compare."""
-    if not (first.training and other.training):
-        ours, theirs = (state.model.statistics.response_digest for state in (first, other))
-        return np.allclose(ours, theirs, rtol=1e-9, atol=1e-9 * ours[1])
-    reference, in_order = _response_table(first.training), _response_table(other.training)
-    by_label = in_order.reindex(reference.index) if in_order.index.is_unique else in_order
-    return any(np.allclose(reference, rows, rtol=1e-12, atol=0) for rows in (in_order, by_label))
-
-
-def _response_table(training: Training) -> pd.DataFrame:
-    return pd.DataFrame({"y": training.response.y, "weight": training.response.weights}, training.index)
-
-
 def _check_comparable(first: FitState, other: FitState) -> None:
     """Refuse models that differ in their rows, response, family or correlation."""
     ours, theirs = first.model, other.model
-    if ours.statistics.nobs != theirs.statistics.nobs:
-        raise DataError(
-            f"the models were fitted to different rows: {ours.statistics.nobs:,} for {ours.formula}, and "
-            f"{theirs.statistics.nobs:,} for {theirs.formula}. Drop the rows with missing values before fitting."
-        )
-    if not _same_response(first, other):
-        raise DataError(f"{ours.formula} and {theirs.formula} have different responses, rows or weights")
+    check_same_data(first, other)
     if (ours.family.name, ours.family.link_names) != (theirs.family.name, theirs.family.link_names):
         raise DataError(
             f"models with {ours.family} and {theirs.family} are not nested, and cannot be compared"

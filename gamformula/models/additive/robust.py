@@ -9,7 +9,7 @@ from gamformula.design.terms import Design
 from gamformula.errors import listing
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.robust.estimator import Estimator
-from gamformula.inference.robust.measure import measure, nuisance_sources
+from gamformula.inference.robust.measure import measure
 from gamformula.inference.significance import wald_test
 from gamformula.inference.statistics import Statistics
 from gamformula.models.additive.hooks import hooks_for
@@ -73,11 +73,11 @@ def _describe(estimator: Estimator, design: Design, loners: list[int]) -> tuple[
     if estimator.sampling_weights:
         column = f" ({estimator.sampling_column})" if estimator.sampling_column else ""
         remarks.append(f"Rows have sampling weights{column}, scaled to a mean of 1")
-    nuisance = nuisance_sources(estimator, design)
+    nuisance = frozenset(layout.eliminated) | estimator.nested.intersection(layout.penalised)
     labels = [label for at in sorted(nuisance) for label in _nuisance_labels(layout, at)]
     if labels:
         remarks.append(
-            f"There is no robust test of {listing(labels)}. Given the other terms, its errors are the model's"
+            f"There is no robust test of {listing(labels)}. Given the other terms, the model's errors are used"
         )
     if not estimator.clusterings and any(loners):
         remarks.append(
