@@ -150,6 +150,7 @@ def test_tests_are_t_and_hotellings_f_on_the_clusters(data):
     wald = fit.coef[names] @ np.linalg.solve(fit.cov().loc[names, names], fit.coef[names])
     close(table.terms.loc["f", "p_value"], stats.f.sf(wald * 10 / (11 * 2), 2, 10))
     assert "clustered by year (12 clusters)" in str(table)
+    assert "t value" in str(table)
     assert np.isnan(gf.lm("y ~ firm", data, vcov="~year").summary().terms.loc["firm", "p_value"])
 
 
@@ -158,6 +159,7 @@ def test_the_overall_test_of_a_linear_model_is_robust(data):
     test, denominator = fit.summary().statistics.overall_test
     close(test.p_value, fit.summary().terms.loc["f", "p_value"])
     assert denominator == 23
+    assert "on 2 and 23 DF" in str(fit.summary())
 
 
 def test_bands_and_draws_use_it(clustered, data):
@@ -266,6 +268,7 @@ def test_a_large_crossed_term_does_not_hide_a_nested_ones_variance(panel, monkey
     rows["y"] += rng.normal(size=200)[rows["item"]]
     dense = gf.gam("y ~ x + (1 | firm) + (1 | item)", rows, vcov="~firm")
     monkeypatch.setattr(setup, "_MOST_DENSE", 0)
+    monkeypatch.setattr("gamformula.matrix.Pattern.crowded", lambda pattern: [])
     sparse = gf.gam("y ~ x + (1 | firm) + (1 | item)", rows, vcov="~firm")
     assert sparse._model.posterior.covariance.dense_size == 2 < dense._model.posterior.covariance.dense_size
     close(errors(sparse), errors(dense), 0.03)
@@ -370,6 +373,11 @@ def test_what_needs_a_likelihood_is_refused(clustered, data):
     with pytest.raises(gf.FormulaError, match="not both"):
         gf.gam("Surv(time, event) ~ x + (1 | firm)", data, "cox.ph", vcov="~firm")
     close(gf.anova(clustered).loc["s(x)", "p_value"], clustered.summary().smooths.loc["s(x)", "p_value"])
+
+
+def test_anova_does_not_compare_models_with_bar_terms(data):
+    with pytest.raises(gf.FormulaError, match="compare_models"):
+        gf.anova(gf.gam("y ~ x", data), gf.gam("y ~ x + (1 | firm)", data))
 
 
 def test_one_treated_cluster_is_warned_of(data):

@@ -40,6 +40,7 @@ def anova(fit: Fit, *others: Fit) -> pd.DataFrame:
         Each is compared with the one before it. All must have the same response, rows and family.
         With correlated errors they must be Gaussian and have the same correlation too, and the deviances are of
         the standardised residuals. Under `vcov` or `sampling_weights` there is only the table of one `gam`.
+        For models with bar terms, use `compare_models`.
 
     Returns
     -------
@@ -209,6 +210,11 @@ def _comparable_deviance(state: FitState) -> float:
 
 
 def _compare(states: Sequence[FitState]) -> pd.DataFrame:
+    for model in (state.model for state in states if state.model.design.by_level):
+        raise FormulaError(
+            f"{model.formula} has bar terms. Its deviance is conditional on the groups' own effects, which can stand "
+            "in for a term that is left out, so a difference in deviance is no test. Use gf.compare_models."
+        )
     first = states[0]
     for other in states[1:]:
         _check_comparable(first, other)
