@@ -268,7 +268,7 @@ def test_a_large_crossed_term_does_not_hide_a_nested_ones_variance(panel, monkey
     rows["y"] += rng.normal(size=200)[rows["item"]]
     dense = gf.gam("y ~ x + (1 | firm) + (1 | item)", rows, vcov="~firm")
     monkeypatch.setattr(setup, "_MOST_DENSE", 0)
-    monkeypatch.setattr("gamformula.matrix.Pattern.crowded", lambda pattern: [])
+    monkeypatch.setattr("gamformula.matrix.pattern._DEAR", 0)
     sparse = gf.gam("y ~ x + (1 | firm) + (1 | item)", rows, vcov="~firm")
     assert sparse._model.posterior.covariance.dense_size == 2 < dense._model.posterior.covariance.dense_size
     close(errors(sparse), errors(dense), 0.03)

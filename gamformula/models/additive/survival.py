@@ -36,7 +36,7 @@ def survival_curves(
     if is_distributed(new):
         raise DataError("survival curves need rows in memory. Pass new.compute().")
     baseline = model.family.baseline
-    multiple = critical_value(level, np.inf)
+    multiple = critical_value(level, model.statistics.test_df)
     times_given = times is not None
     times = read_times(times) if times_given else np.unique(baseline.times)
     terms = included_terms(model.design, exclude)
