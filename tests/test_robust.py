@@ -271,7 +271,9 @@ def test_a_large_crossed_term_does_not_hide_a_nested_ones_variance(panel, monkey
     monkeypatch.setattr("gamformula.matrix.pattern._DEAR", 0)
     sparse = gf.gam("y ~ x + (1 | firm) + (1 | item)", rows, vcov="~firm")
     assert sparse._model.posterior.covariance.dense_size == 2 < dense._model.posterior.covariance.dense_size
-    close(errors(sparse), errors(dense), 0.03)
+    assert (
+        (errors(sparse) / errors(dense)).between(1, 1.1).all()
+    )  # the items' leverage is spread over all rows
 
 
 def test_a_large_term_that_fits_in_full_has_robust_errors_of_its_own(panel):
@@ -380,7 +382,12 @@ def test_anova_does_not_compare_models_with_bar_terms(data):
         gf.anova(gf.gam("y ~ x", data), gf.gam("y ~ x + (1 | firm)", data))
 
 
-def test_one_treated_cluster_is_warned_of(data):
+def test_one_treated_cluster_is_warned_of(data, panel):
+    for rows in (panel, panel[panel.firm < 30]):
+        rows = rows.assign(treated=(rows.firm == 5) & (rows.index % 4 > 1))
+        with pytest.warns(gf.ModelWarning, match="treated rests on a single cluster of firm"):
+            fit = gf.lm("y ~ x + treated + factor(firm)", rows, vcov="~firm")
+        assert len(fit.warnings) == 1
     with pytest.warns(gf.ModelWarning, match="single cluster of firm"):
         gf.lm('y ~ x + I(firm == "f01")', data, vcov="~firm")
 

@@ -22,7 +22,7 @@ from gamformula.inference.robust.contributions import (
     WhitenedRows,
 )
 from gamformula.inference.robust.estimator import Estimator, has_design_effect
-from gamformula.inference.robust.jackknife import cluster_squares, row_squares
+from gamformula.inference.robust.jackknife import Squares, cluster_squares, row_squares
 from gamformula.inference.robust.serial import long_run_variance, plug_in_bandwidth
 from gamformula.inference.sandwich import Sandwich
 from gamformula.linalg import Array
@@ -32,11 +32,18 @@ _NO_WEIGHT = 1e-5  # the working weight of a row that is predicted exactly
 _FLOOR = 1e-12  # this share of the model's variance keeps the robust one above rounding error
 
 
+class Loners(NamedTuple):
+    """How many rows or clusters alone determine some direction, and those directions' share of H⁻¹[places]."""
+
+    number: int
+    inverse: Array
+
+
 class Measured(NamedTuple):
-    """A robust covariance, and how many rows, or clusters of each margin, alone determine some coefficient."""
+    """A robust covariance, and the loners among the rows, or among the clusters of each margin."""
 
     sandwich: Sandwich
-    loners: list[int]
+    loners: list[Loners]
 
 
 def measure(
@@ -63,7 +70,7 @@ def measure(
     axes[places] = triangle.T
 
     contributors = _contributors(estimator, problem, data, design, posterior, axes, places)
-    observed, loners = _score_variance(estimator, contributors, posterior, problem.totals.rows)
+    observed, margins = _score_variance(estimator, contributors, posterior, problem.totals.rows)
     if separated:
         observed = observed + contributors.sum(_exact_rows_information, None)
     # Random effects within clusters are part of how the clusters' scores vary.
@@ -76,6 +83,7 @@ def measure(
     effects = np.ones(len(is_nested))
     if has_design_effect(estimator.name, estimator.sampling_weights):
         effects = _design_effects(design, posterior, axes, observed, modelled)
+    loners = [Loners(own.loners, triangle.T @ own.alone @ triangle) for own in margins]
     return Measured(Sandwich(places, (excess + excess.T) / 2, effects[places]), loners)
 
 
@@ -118,8 +126,8 @@ def _contributors(
 
 def _score_variance(
     estimator: Estimator, contributors: Contributors, posterior: Posterior, rows: int
-) -> tuple[Array, list[int]]:
-    """Return the variance of the score over the scale, where the Hessian is the identity, and count the loners."""
+) -> tuple[Array, list[Squares]]:
+    """Return the variance of the score over the scale, where the Hessian is the identity, and each margin's sums."""
     if estimator.clusterings:
         return _by_clusters(estimator, contributors, posterior.scale)
     squares = row_squares(contributors, LEVERAGE_POWERS.get(estimator.name, 0.0))
@@ -129,7 +137,7 @@ def _score_variance(
         variance = long_run_variance(scores, plug_in_bandwidth(scores))
     if estimator.name in ("HC1", "HAC"):
         variance = variance * rows / max(rows - posterior.edf.sum(), 1)
-    return variance / posterior.scale + squares.alone, [squares.loners]
+    return variance / posterior.scale + squares.alone, [squares]
 
 
 def _exact_rows_information(own: Contributions) -> Array:
@@ -141,27 +149,28 @@ def _listed_scores(own: Contributions) -> list[Array]:
     return [own.scores]
 
 
-def _by_clusters(estimator: Estimator, contributors: Contributors, scale: float) -> tuple[Array, list[int]]:
+def _by_clusters(
+    estimator: Estimator, contributors: Contributors, scale: float
+) -> tuple[Array, list[Squares]]:
     """Add the clusterings' variances by inclusion and exclusion (Cameron, Gelbach and Miller 2011).
 
     A difference can have negative parts, which are dropped. The directions in which some cluster is alone, such as
     fixed effects, have many of those. They are set aside first, lest the repair spill into the other coefficients.
     """
-    variances, alone, loners = [], [], []
+    variances, margins = [], []
     for clustering in estimator.clusterings:
         squares, count = cluster_squares(contributors, clustering), len(clustering.codes)
         variances.append(clustering.sign * (count - 1) / count * squares.moves / scale)
         if len(clustering.keys) == 1:
-            alone.append(squares.alone)
-            loners.append(squares.loners)
+            margins.append(squares)
     if len(variances) == 1:
-        return variances[0] + alone[0], loners
-    shares, directions = np.linalg.eigh(sum(alone))
+        return variances[0] + margins[0].alone, margins
+    shares, directions = np.linalg.eigh(sum(own.alone for own in margins))
     aside = directions[:, shares > OWN_FIT]
     rest = np.eye(len(aside)) - aside @ aside.T
     variance = rest @ sum(variances) @ rest
     values, vectors = np.linalg.eigh(variance)
-    return variance - (vectors * np.minimum(values, 0)) @ vectors.T + aside @ aside.T, loners
+    return variance - (vectors * np.minimum(values, 0)) @ vectors.T + aside @ aside.T, margins
 
 
 def _design_effects(

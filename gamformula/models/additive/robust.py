@@ -1,5 +1,6 @@
 """Give a fitted model its robust covariance, and say in the summary what that is."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +10,14 @@ from gamformula.design.terms import Design
 from gamformula.errors import listing
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.robust.estimator import Estimator
-from gamformula.inference.robust.measure import measure
+from gamformula.inference.robust.measure import Loners, measure
 from gamformula.inference.significance import wald_test
 from gamformula.inference.statistics import Statistics
 from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
+
+_NOTICEABLE = 1e-3  # a share of a coefficient's variance
 
 
 def with_robust_covariance(model: Model, prepared: Prepared, optimum: Optimum, options: FitOptions) -> Model:
@@ -25,7 +28,7 @@ def with_robust_covariance(model: Model, prepared: Prepared, optimum: Optimum, o
         estimator, optimum.problem, prepared.data, design, model.posterior, model.separated
     )
     posterior = replace(model.posterior, sandwich=sandwich)
-    remarks, warnings = _describe(estimator, design, loners)
+    remarks, warnings = _describe(estimator, design, posterior, loners)
     if options.allows_for_design and design.estimated:
         remarks.insert(1, "Smoothness allows for each term's design effect")
     return replace(
@@ -67,7 +70,9 @@ def _overall_wald(design: Design, posterior: Posterior) -> float:
     return wald_test(rows, posterior.coefficients[own], posterior.covariance.block(own), np.inf).statistic
 
 
-def _describe(estimator: Estimator, design: Design, loners: list[int]) -> tuple[list[str], list[str]]:
+def _describe(
+    estimator: Estimator, design: Design, posterior: Posterior, loners: list[Loners]
+) -> tuple[list[str], list[str]]:
     """Return what the summary should say of the covariance, and any warnings."""
     layout, remarks, warnings = design.layout, [_title(estimator)], []
     if estimator.sampling_weights:
@@ -79,24 +84,38 @@ def _describe(estimator: Estimator, design: Design, loners: list[int]) -> tuple[
         remarks.append(
             f"There is no robust test of {listing(labels)}. Given the other terms, the model's errors are used"
         )
-    if not estimator.clusterings and any(loners):
-        remarks.append(
-            f"Rows with a coefficient to themselves ({loners[0]:,}) have no residual, so their variance is the model's"
-        )
-    for margin, count in zip(estimator.margins, loners, strict=False):
-        name = margin.name
-        if count == len(margin.codes):
-            remarks.append(
-                f"Each cluster of {name} has coefficients to itself, whose errors are partly the model's"
-            )
-        elif count and not margin.nested & nuisance & set(layout.parametric):
+    if not estimator.clusterings and loners and loners[0].number:
+        remarks.append(f"Rows that leave no residual ({loners[0].number:,}) are given the model's variance")
+    for margin, own in zip(estimator.margins, loners, strict=False):
+        for label, size in _lone_terms(design, posterior, own):
+            if size >= len(margin.codes) - 1:
+                remarks.append(
+                    f"{label} has coefficients for each cluster, whose errors are partly the model's"
+                )
+                continue
             warnings.append(
-                f"some coefficients are determined by a single cluster of {name} ({count:,} of {len(margin.codes):,} "
-                "clusters have such), as when only one was treated. Clusters cannot show how those vary, so their "
-                "errors take the rows as independent, and may be far too small. Merge any levels that occur in only "
-                "one cluster."
+                f"{label} rests on a single cluster of {margin.name}, as when only one was treated. Clusters cannot "
+                "show how it varies, so its errors take that cluster's rows as independent, and may be far too small. "
+                "Merge any levels that occur in only one cluster."
             )
     return remarks, warnings
+
+
+def _lone_terms(design: Design, posterior: Posterior, loners: Loners) -> Iterator[tuple[str, int]]:
+    """Yield the parametric terms that owe some variance to the loners, each with its number of coefficients."""
+    assert posterior.sandwich
+    for block in design.parametric if loners.number else ():
+        source = design.layout.parametric[block.source]
+        own, to_public = design.ordinary_part(block)
+        at = np.searchsorted(posterior.sandwich.places, np.arange(own.start, own.stop))
+        part, whole = (
+            np.einsum("ij,ij->i", to_public @ inverse, to_public)
+            for inverse in (loners.inverse[np.ix_(at, at)], posterior.inverse.block(own))
+        )
+        is_lone = (part > _NOTICEABLE * whole) & ~block.aliased
+        for term, places in zip(source.terms, source.places, strict=True):
+            if term.parts and is_lone[places].any():
+                yield term.label, len(places)
 
 
 def _title(estimator: Estimator) -> str:
