@@ -76,10 +76,8 @@ class ParametricColumns(Columns):
 
     def with_factor_last(self) -> Self:
         """Serve the widest factor last, if it has very many levels and an indicator for each."""
-        widths = [len(term.names) * (_is_wide(term) and len(term.parts) == 1) for term in self.terms]
-        if max(widths, default=0) < _NARROWEST_SPARSE_FACTOR:
-            return self
-        return replace(self, last=int(np.argmax(widths)))
+        last = last_factor(self.terms)
+        return self if last is None else replace(self, last=last)
 
     @property
     def sparse_width(self) -> int:
@@ -177,6 +175,12 @@ class ParametricColumns(Columns):
             dense -= self.centre
         orthogonalised = (self._inverse.T @ dense.T).T
         return [*parts, (self.dense_places, Dense(orthogonalised))], Moments()
+
+
+def last_factor(terms: Sequence[CodedTerm]) -> int | None:
+    """Return the place of the widest term that is one factor, if it has levels enough to be kept sparse."""
+    widths = [len(term.names) * (_is_wide(term) and len(term.parts) == 1) for term in terms]
+    return int(np.argmax(widths)) if max(widths, default=0) >= _NARROWEST_SPARSE_FACTOR else None
 
 
 def _indicators(factor: CodedTerm, rows: Rows) -> Indexed:

@@ -73,18 +73,18 @@ class Summary(Report):
         return body + footnotes(self.statistics.missing, self.remarks, self.warnings)
 
     def _coefficients(self, title: str) -> CellTable:
-        table = self.parametric
+        table = dict(zip(self.parametric.columns, self.parametric.to_numpy().T, strict=True))
         letter = "z" if self._is_normal_theory else "t"
         if self.ratio:
             names = {self.ratio: "estimate", "2.5%": "lower", "97.5%": "upper"}
-            columns = {name: aligned(table[own].to_numpy()) for name, own in names.items()}
+            columns = {name: aligned(table[own]) for name, own in names.items()}
         else:
             cells = aligned(np.append(table["estimate"], table["std_error"]))
-            columns = {"Estimate": cells[: len(table)], "Std. Error": cells[len(table) :]}
+            columns = {"Estimate": cells[: len(cells) // 2], "Std. Error": cells[len(cells) // 2 :]}
         if "df" in table:
             columns["df"] = fixed(table["df"], 1)
         columns[f"{letter} value"] = fixed(table["statistic"])
-        return CellTable(title, list(table.index), columns, (f"Pr(>|{letter}|)", table["p_value"].tolist()))
+        return CellTable(title, list(self.parametric.index), columns, (f"Pr(>|{letter}|)", table["p_value"]))
 
     def _gam(self) -> list[Block]:
         stats = self.statistics

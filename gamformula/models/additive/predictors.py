@@ -11,7 +11,7 @@ from gamformula.design.differences import with_differences
 from gamformula.design.layout import Layout
 from gamformula.design.learn import Learner
 from gamformula.design.neighbours import with_neighbours
-from gamformula.design.parametric import ParametricColumns
+from gamformula.design.parametric import ParametricColumns, last_factor
 from gamformula.design.sparsity import with_sparsity
 from gamformula.design.spec import SmoothSpec, bar_spec, read_smooth
 from gamformula.errors import FormulaError
@@ -105,6 +105,7 @@ def one_each(formulas: list[Formula], family: Family) -> list[Formula]:
 def _coded(formula: Formula, rows: Rows, suffix: str, absorbed: list[str]) -> list[CodedTerm]:
     """Code the parametric terms."""
     coded = code_terms(formula, rows.variables, absorbed)
-    width = sum(len(term.names) for term in coded)
-    Pattern((width,)).check_memory()
+    widths = tuple(len(term.names) for term in coded)
+    last = last_factor(coded)
+    Pattern(widths, () if last is None else (last,)).check_memory()
     return [term.marked(suffix) for term in coded]
