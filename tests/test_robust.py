@@ -234,6 +234,27 @@ def test_clusters_do_not_make_smooths_chase_noise_or_tests_reject():
     assert plain[2:].min() > 0.6 > 0.2 > robust[2:].max()
 
 
+def test_joint_tests_under_two_way_clusters_do_not_seize_on_a_vanishing_variance():
+    rng = np.random.default_rng(29)
+    firm, year = np.divmod(np.arange(400), 20)
+    rows = pd.DataFrame({"firm": firm, "year": year, "x": rng.uniform(size=400)})
+    rows = rows.assign(g=rng.choice(list("abcde"), 400), y=rng.normal(size=400))
+    both, firms, years = (gf.lm("y ~ g + x", rows, vcov=own) for own in ("~firm + year", "~firm", "~year"))
+    levels, summary = ["gb", "gc", "gd", "ge"], both.summary()
+
+    def statistic(covariance):
+        """F is Hotelling's, on 4 and 16 degrees of freedom."""
+        return (
+            both.coef[levels] @ np.linalg.solve(covariance.loc[levels, levels], both.coef[levels]) * 16 / 76
+        )
+
+    assert summary.terms.loc["g", "statistic"] <= statistic((firms.cov() + years.cov()) / 2)
+    assert statistic(both.cov()) > 1000
+    joint = both.hypothesis([f"{name} = 0" for name in levels]).loc["joint"]
+    close(joint[["denominator_df", "p_value"]], [16, summary.terms.loc["g", "p_value"]])
+    close(summary.terms.loc["x", "p_value"], summary.parametric.loc["x", "p_value"])
+
+
 # Terms with many levels
 
 
@@ -401,6 +422,12 @@ def test_fractional_weights_of_a_binary_response_are_questioned(data):
     near_one = gf.glm("yes ~ x", data, "binomial", weights=0.5 + data.z)
     vouched = gf.gam("yes ~ x", data, "binomial", weights=100 * (0.5 + data.z), scale=1)
     close(errors(near_one), 10 * errors(vouched), 1e-5)
+
+
+def test_whole_weights_are_questioned_where_covariates_repeat(rng):
+    rows = pd.DataFrame({"yes": rng.integers(0, 2, 2000), "age": rng.integers(18, 80, 2000)})
+    with pytest.warns(gf.ModelWarning, match="times as much as such counts would"):
+        gf.glm("yes ~ age", rows, "binomial", weights=rng.lognormal(8, 0.6, 2000).round())
 
 
 def test_whole_weights_are_questioned_only_if_they_cannot_be_counts(data):

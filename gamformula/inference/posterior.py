@@ -1,7 +1,7 @@
 """The Gaussian approximation to the coefficients' posterior, and the degrees of freedom that it implies."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -73,6 +73,19 @@ class Posterior:
         if self.sandwich is None:
             return covariance
         return self.sandwich.added_to(covariance, self.inverse, self.total_penalty.matrix, self.scale)
+
+    def for_test_of(self, rank: float) -> "Posterior":
+        """Return the posterior for a test of so many restrictions at once."""
+        has_shortfall = self.sandwich is not None and self.sandwich.shortfall is not None
+        return self._with_shortfall if has_shortfall and round(rank) > 1 else self
+
+    @cached_property
+    def _with_shortfall(self) -> "Posterior":
+        sandwich = self.sandwich
+        assert sandwich is not None and sandwich.shortfall is not None
+        return replace(
+            self, sandwich=replace(sandwich, excess=sandwich.excess + sandwich.shortfall, shortfall=None)
+        )
 
     def can_test(self, own: slice) -> bool:
         """Tell whether a run of coefficients has the kind of covariance that was asked for."""

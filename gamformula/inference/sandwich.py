@@ -30,11 +30,16 @@ class Sandwich:
         Δ, on those places.
     design_effects : ndarray
         The diagonal of D, on those places.
+    shortfall : ndarray, optional
+        What joint tests add to Δ. With several factors of clusters, the score's variance is a difference. By chance
+        that is near zero in some direction, which a joint test would seize on. The truth is at least each factor's own
+        variance, if the correlations are positive, and the shortfall makes it up to their mean.
     """
 
     places: Array
     excess: Array
     design_effects: Array
+    shortfall: Array | None = None
 
     def covers(self, own: slice) -> bool:
         """Tell whether a run of coefficients is among the `places`."""
@@ -56,4 +61,5 @@ class Sandwich:
     def transformed(self, rotation: Transform, size: int) -> "Sandwich":
         """Return the same in coefficients that are rotated within terms."""
         turn = (rotation @ unit_vectors(self.places, size))[self.places]
-        return replace(self, excess=turn @ self.excess @ turn.T)
+        shortfall = None if self.shortfall is None else turn @ self.shortfall @ turn.T
+        return replace(self, excess=turn @ self.excess @ turn.T, shortfall=shortfall)

@@ -20,9 +20,8 @@ _LARGEST_DENSE = 1000  # coefficients; a larger field with islands is tested as 
 
 def wald_test(rows: Array, coefficients: Array, covariance: Array, residual_df: float) -> Test:
     """Test that ``rows @ coefficients`` is zero."""
-    if np.isnan(
-        hotelling(len(rows), residual_df)[0]
-    ):  # the clusters are too few for a covariance of full rank
+    factor, _ = hotelling(len(rows), residual_df)
+    if np.isnan(factor):  # the clusters are too few for a covariance of full rank
         return Test(np.nan, len(rows), np.nan)
     rows = np.linalg.qr(rows.T)[0].T  # the same hypothesis, well conditioned
     values = rows @ coefficients
@@ -36,7 +35,8 @@ def wide_wald_test(posterior: Posterior, own: slice, residual_df: float) -> Test
     if not posterior.can_test(own):
         return Test(np.nan, len(estimate), np.nan)
     if posterior.sandwich:
-        return wald_test(np.eye(len(estimate)), estimate, posterior.covariance.block(own), residual_df)
+        covariance = posterior.for_test_of(len(estimate)).covariance.block(own)
+        return wald_test(np.eye(len(estimate)), estimate, covariance, residual_df)
     statistic = estimate @ marginal_precision(posterior, own)(estimate) / np.float64(posterior.scale)
     return chi_squared_test(float(statistic), len(estimate), residual_df)
 
@@ -46,6 +46,7 @@ def smooth_test(posterior: Posterior, design: Design, term: Term, residual_df: f
     own = design.internal(term)
     if own.start == own.stop or not (residual_df > 0 and posterior.scale > 0 and posterior.can_test(own)):
         return Test(np.nan, float(posterior.reference_df[own].sum()), np.nan)
+    posterior = posterior.for_test_of(posterior.reference_df[own].sum())
     if term.free and (own.stop <= posterior.information.dense_size or own.stop - own.start <= _LARGEST_DENSE):
         return _fractional_rank_test(posterior, term, own, residual_df)
     return random_effect_test(posterior, own, random_places(design, term), residual_df)

@@ -68,7 +68,6 @@ def term_table(
     for block in design.parametric:
         source = design.layout.parametric[block.source]
         own, to_public = design.ordinary_part(block)
-        coefficients, covariance = posterior.coefficients[own], posterior.covariance.block(own)
         for at, (term, places) in enumerate(zip(source.terms, source.places, strict=True)):
             if not term.parts:
                 continue
@@ -79,7 +78,8 @@ def term_table(
             else:
                 hypothesis = to_public[places[~block.aliased[places]]]
                 df = mixed.joint(hypothesis, own) if mixed else residual_df
-                test = wald_test(hypothesis, coefficients, covariance, df)
+                covariance = posterior.for_test_of(len(hypothesis)).covariance.block(own)
+                test = wald_test(hypothesis, posterior.coefficients[own], covariance, df)
             rows[term.label] = (test.df, shown_statistic(test, df), test.p_value)
             dfs.append(df)
     found = table(rows, ["df", "statistic", "p_value"])

@@ -21,7 +21,12 @@ from gamformula.matrix import (
 )
 from gamformula.storage.records import Entries, Record, optional, read_entries, write_entries
 
-_SANDWICH = {"coefficients": "places", "excess": "excess", "design_effects": "design_effects"}
+_SANDWICH = {
+    "coefficients": "places",
+    "excess": "excess",
+    "design_effects": "design_effects",
+    "shortfall": "shortfall",
+}
 
 
 def write_graph(graph: Graph) -> Entries:

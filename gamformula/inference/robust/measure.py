@@ -30,6 +30,7 @@ from gamformula.linalg import Array
 LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
 _NO_WEIGHT = 1e-5  # the working weight of a row that is predicted exactly
 _FLOOR = 1e-12  # this share of the model's variance keeps the robust one above rounding error
+_RIDGE = 1e-13
 
 
 class Loners(NamedTuple):
@@ -44,6 +45,14 @@ class Measured(NamedTuple):
 
     sandwich: Sandwich
     loners: list[Loners]
+
+
+class _Variance(NamedTuple):
+    """The variance of the score, what joint tests add to it, and each margin's sums."""
+
+    observed: Array
+    shortfall: Array | None
+    margins: list[Squares]
 
 
 def measure(
@@ -70,7 +79,7 @@ def measure(
     axes[places] = triangle.T
 
     contributors = _contributors(estimator, problem, data, design, posterior, axes, places)
-    observed, margins = _score_variance(estimator, contributors, posterior, problem.totals.rows)
+    observed, shortfall, margins = _score_variance(estimator, contributors, posterior, problem.totals.rows)
     if separated:
         observed = observed + contributors.sum(_exact_rows_information, None)
     # Random effects within clusters are part of how the clusters' scores vary.
@@ -78,13 +87,17 @@ def measure(
     modelled = axes.T @ (posterior.information @ axes + of_nested @ axes)
     observed = observed + _FLOOR * modelled
 
-    half = linalg.solve_triangular(triangle, observed - modelled, check_finite=False)
-    excess = linalg.solve_triangular(triangle, half.T, check_finite=False)
+    def unwhitened(variance: Array) -> Array:
+        half = linalg.solve_triangular(triangle, variance, check_finite=False)
+        whole = linalg.solve_triangular(triangle, half.T, check_finite=False)
+        return (whole + whole.T) / 2
+
     effects = np.ones(len(is_nested))
     if has_design_effect(estimator.name, estimator.sampling_weights):
         effects = _design_effects(design, posterior, axes, observed, modelled)
     loners = [Loners(own.loners, triangle.T @ own.alone @ triangle) for own in margins]
-    return Measured(Sandwich(places, (excess + excess.T) / 2, effects[places]), loners)
+    joint = None if shortfall is None else unwhitened(shortfall)
+    return Measured(Sandwich(places, unwhitened(observed - modelled), effects[places], joint), loners)
 
 
 def _of_sources(design: Design, sources: frozenset[int]) -> Array:
@@ -126,8 +139,8 @@ def _contributors(
 
 def _score_variance(
     estimator: Estimator, contributors: Contributors, posterior: Posterior, rows: int
-) -> tuple[Array, list[Squares]]:
-    """Return the variance of the score over the scale, where the Hessian is the identity, and each margin's sums."""
+) -> _Variance:
+    """Return the variance of the score over the scale, where the Hessian is the identity."""
     if estimator.clusterings:
         return _by_clusters(estimator, contributors, posterior.scale)
     squares = row_squares(contributors, LEVERAGE_POWERS.get(estimator.name, 0.0))
@@ -137,7 +150,7 @@ def _score_variance(
         variance = long_run_variance(scores, plug_in_bandwidth(scores))
     if estimator.name in ("HC1", "HAC"):
         variance = variance * rows / max(rows - posterior.edf.sum(), 1)
-    return variance / posterior.scale + squares.alone, [squares]
+    return _Variance(variance / posterior.scale + squares.alone, None, [squares])
 
 
 def _exact_rows_information(own: Contributions) -> Array:
@@ -149,9 +162,7 @@ def _listed_scores(own: Contributions) -> list[Array]:
     return [own.scores]
 
 
-def _by_clusters(
-    estimator: Estimator, contributors: Contributors, scale: float
-) -> tuple[Array, list[Squares]]:
+def _by_clusters(estimator: Estimator, contributors: Contributors, scale: float) -> _Variance:
     """Add the clusterings' variances by inclusion and exclusion (Cameron, Gelbach and Miller 2011).
 
     A difference can have negative parts, which are dropped. The directions in which some cluster is alone, such as
@@ -160,17 +171,28 @@ def _by_clusters(
     variances, margins = [], []
     for clustering in estimator.clusterings:
         squares, count = cluster_squares(contributors, clustering), len(clustering.codes)
-        variances.append(clustering.sign * (count - 1) / count * squares.moves / scale)
+        variances.append((count - 1) / count * squares.moves / scale)
         if len(clustering.keys) == 1:
             margins.append(squares)
     if len(variances) == 1:
-        return variances[0] + margins[0].alone, margins
+        return _Variance(variances[0] + margins[0].alone, None, margins)
     shares, directions = np.linalg.eigh(sum(own.alone for own in margins))
     aside = directions[:, shares > OWN_FIT]
     rest = np.eye(len(aside)) - aside @ aside.T
-    variance = rest @ sum(variances) @ rest
-    values, vectors = np.linalg.eigh(variance)
-    return variance - (vectors * np.minimum(values, 0)) @ vectors.T + aside @ aside.T, margins
+    kept = rest @ np.array(variances) @ rest
+    signed = np.tensordot([clustering.sign for clustering in estimator.clusterings], kept, 1)
+    values, vectors = np.linalg.eigh(signed)
+    variance = signed - (vectors * np.minimum(values, 0)) @ vectors.T
+    shortfall = _positive_part(kept[: len(margins)].mean(axis=0) - variance, kept.sum(axis=0))
+    return _Variance(variance + aside @ aside.T, shortfall, margins)
+
+
+def _positive_part(matrix: Array, metric: Array) -> Array:
+    """Drop a symmetric matrix's negative eigenvalues, in coordinates where the metric is the identity."""
+    metric = metric + _RIDGE * max(np.trace(metric), 1) * np.eye(len(metric))
+    values, vectors = linalg.eigh(matrix, metric)
+    axes = metric @ vectors
+    return (axes * np.maximum(values, 0)) @ axes.T
 
 
 def _design_effects(

@@ -15,6 +15,10 @@ _DOUBTFUL, _FAR = 2.0, 3.0  # how many times too large, or too small, the weight
 _UNLIKELY = 1e-3  # the chance that all of a cell's trials have one outcome
 _LEAST_COUNT = 10  # with fewer trials it is never that small
 _LEAST_CELLS = 5
+_LEAST_DISPERSION = 5.0
+_SHARE = (
+    0.1  # of the dispersion that sampling weights would cause; a model that fits true counts badly has less
+)
 _MOST_ROWS = 200_000
 _ADVICE = "If they are survey or inverse-probability weights, pass them as `sampling_weights`."
 
@@ -40,7 +44,9 @@ def fractional_weight_notes(prepared: Prepared) -> list[str]:
 def whole_weight_notes(prepared: Prepared, optimum: Optimum) -> list[str]:
     """Warn if the data contradict the weights' being counts.
 
-    Rows with the same linear predictor form a cell. Of many true trials in a cell, some succeed and some fail.
+    Rows with the same linear predictor form a cell. Of many true trials in a cell, some succeed and some fail, and
+    Pearson's χ² is about one for each cell. Sampling weights make it about Σw² / Σw. So may a bad fit to a table of
+    counts, but that has only a row for each outcome.
     """
     if not _is_binary(prepared) or prepared.totals.weights.max() < _LEAST_COUNT:
         return []
@@ -50,13 +56,22 @@ def whole_weight_notes(prepared: Prepared, optimum: Optimum) -> list[str]:
     cells = rows.groupby("eta").sum()
     chances = problem.family.mean(cells.index.to_numpy(float)[:, None])
     trials = cells["successes"] + cells["failures"]
-    should_be_mixed = cells[chances**trials + (1 - chances) ** trials < _UNLIKELY]
-    unmixed = int((should_be_mixed == 0).any(axis=1).sum())
-    if unmixed < max(_LEAST_CELLS, len(should_be_mixed) / 4):
+    should_be_mixed = chances**trials + (1 - chances) ** trials < _UNLIKELY
+    cells, chances, trials = cells[should_be_mixed], chances[should_be_mixed], trials[should_be_mixed]
+    if len(cells) < _LEAST_CELLS:
+        return []
+    unmixed = int((cells == 0).any(axis=1).sum())
+    dispersion = np.mean((cells["successes"] - trials * chances) ** 2 / (trials * chances * (1 - chances)))
+    inflation = cells["squares"].sum() / trials.sum()
+    if unmixed >= max(_LEAST_CELLS, len(cells) / 4):
+        evidence = "many rows of large weight have no row with the same covariates and the other outcome"
+    elif cells["rows"].mean() > 2 and dispersion > max(_LEAST_DISPERSION, _SHARE * inflation):
+        evidence = f"the outcomes vary about the fit {dispersion:,.0f} times as much as such counts would"
+    else:
         return []
     return [
-        "`weights` on a 0/1 response count repeated rows, but the data contradict that: many rows of large weight "
-        f"have no row with the same covariates and the other outcome. The tests are then far too confident. {_ADVICE}"
+        f"`weights` on a 0/1 response count repeated rows, but the data contradict that: {evidence}. The tests are "
+        f"then far too confident. {_ADVICE}"
     ]
 
 
@@ -75,4 +90,5 @@ def _cell_rows(every: int, rows: Predicted) -> list[pd.DataFrame]:
     eta, response = rows.eta[:, 0].astype(np.float32), rows.response
     successes = response.weights * response.y
     table = pd.DataFrame({"eta": eta, "successes": successes, "failures": response.weights - successes})
+    table = table.assign(squares=response.weights**2, rows=1)
     return [table[eta.view(np.uint32) % every == 0]]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gamformula.errors import FormulaError, listing, suggest
 from gamformula.formula.restrictions import read_restriction
-from gamformula.inference.chi_squares import chi_squared_test
+from gamformula.inference.chi_squares import chi_squared_test, hotelling
 from gamformula.inference.tables import parametric_table, shown_statistic, with_intervals
 from gamformula.linalg import Array, independent_columns
 from gamformula.models.additive.model import Model
@@ -59,6 +59,8 @@ def hypothesis(
         found.append((*interval, *_test((gaps[at] / errors[at]) ** 2, 1, df)))
 
     kept = _independent(public, values, labels)
+    if (joint := model.posterior.for_test_of(kept.sum())) is not model.posterior:
+        covariance = rows @ (joint.covariance @ rows.T)
     scores = gaps[kept] / errors[kept]
     correlations = covariance[np.ix_(kept, kept)] / np.outer(errors[kept], errors[kept])
     is_testable = np.isfinite(correlations).all() and independent_columns(correlations, _REDUNDANT).all()
@@ -70,7 +72,7 @@ def hypothesis(
 
 def _test(statistic: float, count: int, df: float) -> tuple[float, ...]:
     test = chi_squared_test(float(statistic), count, df)
-    return count, df, shown_statistic(test, df), test.p_value
+    return count, hotelling(count, df)[1], shown_statistic(test, df), test.p_value
 
 
 def _denominator_df(state: FitState, rows: Array) -> float:

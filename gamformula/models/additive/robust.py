@@ -67,7 +67,8 @@ def _overall_wald(design: Design, posterior: Posterior) -> float:
         return np.nan
     own, to_public = design.ordinary_part(term)
     rows = to_public[~term.aliased][int(source.has_intercept) :]
-    return wald_test(rows, posterior.coefficients[own], posterior.covariance.block(own), np.inf).statistic
+    covariance = posterior.for_test_of(len(rows)).covariance.block(own)
+    return wald_test(rows, posterior.coefficients[own], covariance, np.inf).statistic
 
 
 def _describe(
