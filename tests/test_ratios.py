@@ -74,6 +74,24 @@ def test_a_rating_table_multiplies_up_to_the_predictions(data, tmp_path):
     close(whole[whole["term"] == "s(age)"][BAND], fit.effect("s(age)")[BAND])
 
 
+@pytest.mark.parametrize(
+    "terms", ["g + s(age, by=g, k=4)", "g * h + g * age", "g + s(age) + s(age, by=ordered(g), k=4)"]
+)
+def test_a_rating_table_counts_no_part_twice(terms, data):
+    fit = gf.gam(f"count ~ h + {terms}", data.assign(h=np.where(data.z > 0, "yes", "no")), "poisson")
+    base, policy = {"age": 40, "g": "c d", "h": "yes"}, {"age": 60, "g": "b", "h": "no"}
+    rates = fit.predict(pd.DataFrame([base, policy]))
+    close(fit.effect(at=policy, reference=base, scale="ratio")["estimate"].prod(), rates[1] / rates[0])
+
+
+def test_a_reference_must_be_clear_and_within_a_stratum(data):
+    with pytest.raises(gf.FormulaError, match="say which of"):
+        gf.gam("y ~ s(log(age))", data).effect("s(log(age))", reference=3.5)
+    cox = gf.gam("Surv(time, event) ~ s(age, by=g, k=4) + strata(g)", data, "cox.ph")
+    with pytest.raises(gf.FormulaError, match="own baseline hazard"):
+        cox.effect(reference={"age": 50, "g": "a"}, scale="ratio")
+
+
 def test_a_plot_of_ratios_is_logarithmic_and_pinched_at_the_reference(data):
     fit = gf.gam("yes ~ s(age) + g + (1 | site)", data, "binomial")
     arguments = {"scale": "ratio", "reference": {"age": data.age.min(), "g": "a"}}
@@ -94,7 +112,7 @@ def test_a_plot_of_ratios_is_logarithmic_and_pinched_at_the_reference(data):
         (lambda fit: fit.effect("s(age)", reference=np.nan), "no value at the reference"),
         (lambda fit: fit.effect("s(age)", reference=30, scale="response"), "use compare"),
         (lambda fit: fit.effect("s(age)", reference=30, derivative=1), "Leave out"),
-        (lambda fit: fit.effect(reference=30), "say which covariate"),
+        (lambda fit: fit.effect(reference=30), "say which of"),
         (lambda fit: fit.effect(at=[30]), "must be a dict"),
         (lambda fit: fit.hypothesis("gbb = 0"), "Did you mean 'gb'"),
         (lambda fit: fit.hypothesis("gb * z = 0"), "must be linear"),

@@ -63,6 +63,8 @@ class Estimator:
         Whether each term is exponentiated alone, without the others' mean.
     reference : mapping
         Values of some covariates. A term that has any of them is shown less its value there.
+    apart : bool
+        Whether each term is shown without any part of another, so that they add up to the linear predictor.
     """
 
     design: Design
@@ -80,6 +82,7 @@ class Estimator:
     links: Sequence[Link] | None
     ratios: bool = False
     reference: Mapping[str, Any] = field(default_factory=dict)
+    apart: bool = False
 
     def effect(self, term: TermFunction, at: Any, derivative: int, along: str | None) -> pd.DataFrame:
         """Tabulate a term or a derivative of it."""
@@ -130,9 +133,8 @@ class Estimator:
             ones = np.ones(len(x))
             origins = self._at_reference(term, x)
             sets_a_factor = any(own.levels for own in self.referenced(term))
-            if (
-                sets_a_factor and term.source.by and term.source.by.levels
-            ):  # the reference's curve may be another copy
+            if sets_a_factor and term.source.by and term.source.by.levels:
+                # The reference's curve may be another copy.
                 term = replace(term, labels=term.source.labels)
             return self._contrasts(term, [(ones, x), (-ones, origins)], with_groups=sets_a_factor)
         return self._predictor(term, x) if self.links and not self.ratios else self._own(term, x)
@@ -200,9 +202,9 @@ class Estimator:
         keys: Collection[str] = term.keys
         wanted = set()
         if not term.parametric:
-            keys = term.groups if with_groups else ()
+            keys = term.groups if with_groups and not self.apart else ()
             wanted = {*term.labels, *self._random_intercepts(term.predictor, keys)}
-        coded = self._coded(term.predictor, keys)
+        coded = self._coded(term, keys)
         return Contrasts(layout, term.predictor, wanted, rows, np.zeros(layout.size), coded)
 
     def _own(self, term: TermFunction, x: Array, with_groups: bool = False) -> Contrasts:
@@ -245,11 +247,13 @@ class Estimator:
                 labels += source.labels
         return labels
 
-    def _coded(self, predictor: int, keys: Collection[str]) -> Coded | None:
+    def _coded(self, function: TermFunction, keys: Collection[str]) -> Coded | None:
         """Return the parametric terms that change with some variables, if there are any."""
-        layout = self.design.layout
+        layout, predictor = self.design.layout, function.predictor
         at, source = parametric_source(layout, predictor)
-        terms = terms_with(source.terms, keys)
+        terms = [
+            own for own in terms_with(source.terms, keys) if own.label == function.label or not self.apart
+        ]
         if not terms:
             return None
         chosen = np.array([term in terms for term in source.terms for _ in term.names])

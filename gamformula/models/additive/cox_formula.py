@@ -64,6 +64,12 @@ def _is_status(column: Column) -> bool:
     return bool(np.isin(column.values[~column.missing], (0, 1)).all())
 
 
+def strata_columns(recipe: Recipe) -> set[str]:
+    """Return the columns that any strata are made from."""
+    key = strata_key(recipe)
+    return {name.name for name in names_in([recipe.uses[key].node])} if key else set()
+
+
 def strata_key(recipe: Recipe) -> str | None:
     """Return the key of the variable that holds the strata, if there is one."""
     return next(

@@ -15,6 +15,7 @@ from gamformula.inference.effects import Estimator
 from gamformula.inference.functions import TermFunction, term_function
 from gamformula.inference.tables import denominators
 from gamformula.models.additive.coefficients import coef
+from gamformula.models.additive.cox_formula import strata_columns
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.ratios import require_ratio
 from gamformula.models.additive.state import FitState
@@ -47,7 +48,8 @@ def effect(
     functions = all_functions(state, term_groups(state.model.design))
     if not functions:
         raise FormulaError("the model has no term but an intercept")
-    return _long_table(for_terms(estimator, state.model, functions, reference), functions, at)
+    estimator = replace(for_terms(estimator, state.model, functions, reference), apart=reference is not None)
+    return _long_table(estimator, functions, at)
 
 
 def _long_table(estimator: Estimator, functions: list[TermFunction], at: Any) -> pd.DataFrame:
@@ -87,15 +89,26 @@ def for_terms(estimator: Estimator, model: Model, functions: list[TermFunction],
             '`reference` goes with scale="link" or "ratio". For differences in the mean, use compare().'
         )
     if not isinstance(reference, Mapping | pd.Series):
-        firsts = {function.covariates[0].name for function in functions}
+        # A number's transform has two scales, and so two names.
+        firsts = {
+            name
+            for own in (function.covariates[0] for function in functions)
+            for name in ([own.name] if own.levels else names_of([own], model.recipe))
+        }
         if len(firsts) > 1:
             raise FormulaError(
-                f"say which covariate `reference` is for, as in {{{min(firsts)!r}: {reference!r}}}"
+                f"say which of {listing(sorted(firsts))} `reference` is for, as in "
+                f"{{{min(firsts, key=len)!r}: {reference!r}}}"
             )
         reference = {firsts.pop(): reference}
     reference = dict(reference)
     _check_covariates("reference", reference, functions)
     for name, value in reference.items():
+        if name in strata_columns(model.recipe):
+            raise FormulaError(
+                f"each stratum has its own baseline hazard, so no value of {name!r} is a reference for the others. "
+                "Leave it out of `reference`, and each is compared with itself."
+            )
         if pd.api.types.is_list_like(value):
             raise FormulaError(f"`reference` takes one value of {name}, not {value!r}")
     return replace(estimator, reference=reference)
