@@ -207,3 +207,10 @@ def test_the_clusters_and_sampling_weights_must_agree(data):
         gf.compare_models(gf.lm("y ~ x", data), gf.lm("y ~ z", data, vcov="~site"))
     with pytest.raises(gf.DataError, match="weights"):
         gf.compare_models([gf.lm("y ~ x", data, sampling_weights=name) for name in ("w", "exposure")])
+
+
+def test_fits_that_left_out_different_rows_are_refused(data):
+    rows = data.sort_values("yes", ignore_index=True)
+    rows = rows.assign(x=rows.x.mask(rows.index == 1), z=rows.z.mask(rows.index == 2))
+    with pytest.raises(gf.DataError, match="different responses, rows"):
+        gf.compare_models(gf.glm("yes ~ x", rows, "binomial"), gf.glm("yes ~ z", rows, "binomial"))

@@ -315,7 +315,7 @@ def test_refusals_respect_a_memory_cap():
 import resource, gamformula as gf
 data = gf.datasets.example(20_000).assign(id=lambda d: d.index % 9000)
 resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9, 3 * 10**9))
-for formula in ("y ~ factor(id)", "y ~ s(lon, k=9000)", "y ~ te(lon, lat, k=90)", "y ~ s(lon, by=factor(id))"):
+for formula in ("y ~ lon:factor(id)", "y ~ s(lon, k=9000)", "y ~ te(lon, lat, k=90)", "y ~ s(lon, by=factor(id))"):
     try:
         gf.gam(formula, data)
     except gf.DataError as error:

@@ -290,3 +290,11 @@ def test_huge_frailties_with_a_few_early_events(monkeypatch):
 def test_a_wide_factor_keeps_the_order_of_the_predictors():
     sparse, dense = fitted_both_ways(gf.gam, ["y ~ pupil + s(x)", "~ z"], family="gaulss")
     assert list(sparse.summary().parametric.index) == list(dense.summary().parametric.index)
+
+
+def test_a_factor_too_wide_for_a_dense_matrix_is_fitted(rng):
+    level = np.arange(60_000).repeat(2)
+    rows = pd.DataFrame({"g": pd.Categorical(level), "x": rng.normal(size=len(level))})
+    rows["y"] = rng.normal(rows.x)
+    within = rows[["x", "y"]].diff()[1::2]
+    close(gf.lm("y ~ x + g", rows).coef["x"], within.x @ within.y / (within.x @ within.x))

@@ -166,6 +166,6 @@ def build_frame(
 def _check_levels(factor: Factor, node: Node) -> None:
     if len(factor.levels) < 2:
         raise node.data_error(
-            f"{node.label} has the single level {factor.levels[0]!r} in the rows used, so it has no effect "
-            "to estimate. Remove it from the formula."
+            f"{node.label} has the single level {factor.levels[0]!r} in the rows used, and needs two or "
+            "more. Leave it out of the model."
         )

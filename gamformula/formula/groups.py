@@ -22,9 +22,8 @@ def as_groups(value: Value, label: str) -> Factor:
         if fractional.any():
             row = int(fractional.argmax())
             raise UnsuitableData(
-                f"what follows a bar names the groups, but {values[row]:.6g} looks like a measurement. A random "
-                f"slope goes before the bar, as in ({label} | g). If each value is a group, write "
-                f"factor({label}).",
+                f"{label} should name groups, but {values[row]:.6g} looks like a measurement. If each value is a "
+                f"group, write factor({label}). A random slope goes before a bar, as in ({label} | g).",
                 row,
             )
     return as_factor(column).drop_unused()

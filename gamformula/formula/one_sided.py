@@ -1,10 +1,10 @@
 """Parse an argument that is R code with one-sided formulas in it, such as ``corAR1(form = ~ t | g)``."""
 
-from gamformula.formula.parse import _Parser
+from gamformula.formula.parse import Parser
 from gamformula.formula.syntax import Node, Unary
 
 
-class _OneSidedParser(_Parser):
+class _OneSidedParser(Parser):
     def operand(self) -> Node:
         if self.next.kind != "~":
             return super().operand()

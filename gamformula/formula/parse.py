@@ -54,7 +54,7 @@ def parse_formula(source: str) -> tuple[Node | None, Node]:
         raise FormulaError(f"the formula must be text such as 'y ~ s(x)', not {type(source).__name__}")
     if len(source) > MAX_LENGTH:
         raise FormulaError(f"the formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}")
-    parser = _Parser(source)
+    parser = Parser(source)
     left = None if parser.next.kind == "~" else parser.expression()
     parser.expect("~", "a formula needs '~' after the response, as in y ~ s(x)")
     parser.among_terms = True
@@ -79,7 +79,9 @@ def _tokenize(source: str) -> list[_Token]:
     return [*tokens, _Token("end", "", at, at + 1)]
 
 
-class _Parser:
+class Parser:
+    """Reads R's expressions from a text, by precedence climbing."""
+
     def __init__(self, source: str) -> None:
         self.source = source
         self.tokens = _tokenize(source)[::-1]

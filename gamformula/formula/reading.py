@@ -122,7 +122,7 @@ def positive_weights(weights: Array, table: Table, given: Any) -> Array:
     if (weights < 0).any():
         row = int((weights < 0).argmax())
         raise DataError(
-            f"{_describe(given, 'weights', table, row)}: {weights[row]:g} is negative; weights cannot be"
+            f"{_describe(given, 'weights', table, row)}: {weights[row]:g} is negative; no kind of weight can be"
         )
     return weights > 0
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from gamformula.errors import DataError
 from gamformula.families import Response
@@ -30,13 +31,20 @@ def check_same_data(first: FitState, other: FitState) -> None:
 def matching_orders(first: Training, other: Training) -> Iterator[Array]:
     """Yield the orders of the `other` rows, as they stand or by label, that give them the `first` responses."""
     reference, theirs = _observed(first.response), _observed(other.response)
-    orders = [np.arange(len(theirs))]
+    orders = [] if _kept_other_rows(first.index, other.index) else [np.arange(len(theirs))]
     if other.index.is_unique and not other.index.equals(first.index):
         orders.append(other.index.get_indexer(first.index))
     for order in orders:
         has_all = reference.shape == theirs.shape and (order >= 0).all()
         if has_all and np.allclose(reference, theirs[order], rtol=1e-12, atol=0):
             yield order
+
+
+def _kept_other_rows(first: pd.Index, other: pd.Index) -> bool:
+    """Tell whether two fits left out different rows of one table, as opposed to one's having been renumbered."""
+    is_renumbered = any(own.equals(pd.RangeIndex(len(own))) for own in (first, other))
+    shared = first.isin(other)
+    return not is_renumbered and shared.any() and not shared.all()
 
 
 def _observed(response: Response) -> Array:
