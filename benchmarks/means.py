@@ -1,6 +1,8 @@
 """Average effects beside marginaleffects, and as multiples of the time of the fit.
 
-python benchmarks/means.py [--rows 1000000]
+    python benchmarks/means.py [--rows 1000000] [--shared-rows 20000]
+
+marginaleffects needs minutes for a question to a GAM of a million rows, so it is compared on fewer.
 """
 
 import argparse
@@ -54,22 +56,32 @@ def in_r(formula, fitter, d):
     )
 
 
+def timed(formula, fitter, d):
+    """Return the seconds that the fit takes, and those of each question with its table."""
+    fitting, fit = best_time(partial(fitter, formula, d))
+    return fitting, [best_time(partial(ask, fit), budget=0.5) for ask, _ in QUESTIONS.values()]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    d, results = simulate(parser.parse_args().rows), []
+    parser.add_argument("--shared-rows", type=int, default=20_000)
+    options = parser.parse_args()
+    large, small, results = simulate(options.rows), simulate(options.shared_rows), []
     for model, (formula, ours, theirs) in MODELS.items():
-        fitting, fit = best_time(partial(ours, formula, d))
-        for (question, (ask, _)), answer in zip(QUESTIONS.items(), in_r(formula, theirs, d), strict=True):
-            seconds, table = best_time(partial(ask, fit))
-            r_seconds, r_estimate, r_se = answer
+        fitting, on_large = timed(formula, ours, large)
+        answers = zip(
+            QUESTIONS, on_large, timed(formula, ours, small)[1], in_r(formula, theirs, small), strict=True
+        )
+        for question, (seconds, _), (shared_seconds, table), (r_seconds, r_estimate, r_se) in answers:
             results.append(
                 {
                     "Model": model,
                     "Question": question,
                     "Seconds": seconds,
                     "Fits": seconds / fitting,
-                    "marginaleffects": r_seconds,
+                    "Shared rows, s": shared_seconds,
+                    "marginaleffects, s": r_seconds,
                     "Gap, in standard errors": abs(table["estimate"][0] - r_estimate) / r_se,
                     "Ratio of errors": table["se"][0] / r_se,
                 }

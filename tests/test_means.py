@@ -97,10 +97,13 @@ def test_every_family_averages_what_predict_gives(name, data):
 
     close(fit.means({"x": 0.3})["estimate"], by_hand(data.assign(x=0.3)))
     change = by_hand(data.assign(x=data.x + 1e-5)) - by_hand(data.assign(x=data.x - 1e-5))
-    close(fit.slopes("x")["estimate"], change / 2e-5, 1e-4, 1e-7)
+    if name != "cox.ph":  # its slopes are of the log hazard
+        close(fit.slopes("x")["estimate"], change / 2e-5, 1e-4, 1e-7)
     one, predicted = fit.means(data=data.head(1)), fit.predict(data.head(1), interval="confidence")
-    for ours, theirs in zip(NUMBERS, ["fit", "se", "lower", "upper"], strict=True):
-        close(one[ours], np.ravel(predicted[theirs]), 1e-4)
+    if name in ("ocat", "ziP"):  # predict takes their parameters as known
+        assert (one["se"] > np.ravel(predicted["se"])).all()
+    else:
+        close(one[NUMBERS].T, [np.ravel(predicted[own]) for own in ("fit", "se", "lower", "upper")], 1e-4)
     same(fit.means(over="grid", data=data.head(1)), one)
     same(fit.slopes("x", over="grid", data=data.head(1)), fit.slopes("x", data=data.head(1)), 1e-4)
 
@@ -362,3 +365,30 @@ def test_plots_show_the_tables(data):
     close(ax.lines[0].get_xdata(), fit.compare("g", measure="ratio")["estimate"])
     assert ax.get_xscale() == "log"
     pyplot.close("all")
+
+
+def test_hazards_do_not_depend_on_a_covariates_origin(data):
+    near, far = (gf.gam("Surv(size, yes) ~ g + x", data.assign(x=data.x + own), "cox.ph") for own in (0, 1e5))
+    close(far.compare("g")[NUMBERS], near.compare("g")[NUMBERS], 1e-5)
+    close(far.slopes("x")[["estimate", "se"]].iloc[0], near.confint().loc["x", ["estimate", "se"]], 1e-4)
+    with pytest.raises(gf.FormulaError, match="no differences"):
+        near.compare("g", measure="difference")
+
+
+def test_strata_have_no_hazard_ratio(data):
+    fit = gf.gam("Surv(size, yes) ~ x:h + strata(h)", data, "cox.ph")
+    with pytest.raises(gf.FormulaError, match="own baseline hazard"):
+        fit.compare("h")
+    assert len(fit.compare("h", times=3)) == 1
+    close(np.log(fit.compare({"x": [0, 1]}, by="h")["estimate"]), fit.coef)
+
+
+@pytest.mark.parametrize("over", ["rows", "grid"])
+def test_class_probabilities_allow_for_the_cut_points(over, rng, tmp_path):
+    rows = pd.DataFrame({"grade": rng.choice([1, 2, 3, 4], 2000, p=[0.1, 0.2, 0.3, 0.4])})
+    fit = gf.gam("grade ~ 1", rows, "ocat", method="ML")
+    table = fit.means(over=over)
+    shares = table["estimate"]
+    close(table["se"], np.sqrt(shares * (1 - shares) / 2000), 1e-2)
+    fit.save(tmp_path / "fit")
+    close(gf.load(tmp_path / "fit").means(over=over, data=rows)[NUMBERS], table[NUMBERS])

@@ -157,3 +157,10 @@ def test_comparisons_stay_adjusted_within_each_group(imputed):
     table = fits[0].compare("g", adjust="holm")
     table.attrs = {}
     close(gf.pool([table, table])["p_value"], table["p_value"])
+
+
+def test_comparisons_are_adjusted_within_each_time_and_kept_in_range(data):
+    table = gf.gam("Surv(size, yes) ~ x + h", data, "cox.ph").compare("h", times=[2, 3, 4])
+    close(gf.pool([table] * 3)["p_value"], table["p_value"], 1e-6)
+    rows = pd.DataFrame({"x": np.repeat([0, 1], 8), "yes": [0] * 7 + [1] + [1] * 7 + [0]})
+    assert gf.pool([gf.glm("yes ~ x", rows, "binomial").compare("x")] * 2)["upper"].iloc[0] == 1

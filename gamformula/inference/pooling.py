@@ -78,9 +78,11 @@ def pool_tables(tables: Sequence[pd.DataFrame], scale: str | None, df: float | N
         for role, values in _pool_on(SCALES[name], part, df).items():
             found[role][rows] = values
     if "p_value" in found and _is_adjusted(first, given):
-        by = first.attrs.get("by") or np.zeros(len(first))
+        by = first.attrs.get("adjusted_within") or np.zeros(len(first))
         p_values = first.assign(p_value=found["p_value"]).groupby(by, observed=True, dropna=False)["p_value"]
         found["p_value"] = p_values.transform(_holm).to_numpy()
+    if limits := first.attrs.get("limits"):
+        found |= {role: found[role].clip(*limits) for role in ("lower", "upper") if role in found}
     pooled = first.assign(**{names.get(role, role): values for role, values in found.items()})
     pooled.attrs = {}
     return pooled

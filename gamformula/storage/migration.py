@@ -344,6 +344,7 @@ def _fit(
         "corrected_covariance": corrected,
         "variance_components": components,
         "satterthwaite": None,
+        "parameter_moves": None,
         "gram": gram,
         "parametric_ranges": ranges["dict"],
         "parametric_means": margins["dict"] if margins else _means_from_gram(model["design"], gram),

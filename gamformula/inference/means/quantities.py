@@ -162,6 +162,16 @@ class Outputs(Quantity):
         return values, derivatives
 
 
+@dataclass(frozen=True)
+class Hazards(Outputs):
+    """A Cox model's relative hazards, in a unit that keeps them from overflowing. Only their ratios mean anything."""
+
+    log_unit: float
+
+    def given(self, eta: Array, rows: Rows) -> tuple[Array, Array]:
+        return super().given(eta - self.log_unit, rows)
+
+
 class _LogLog(ProbabilityLink):
     """η = −log(−log μ): minus the log of the cumulative hazard, if μ is survival."""
 

@@ -16,7 +16,9 @@ from gamformula.formula.syntax import Name, Node
 from gamformula.inference.means.averages import Averager, Prediction
 from gamformula.inference.means.grid import carried_over, reference_grid
 from gamformula.inference.means.nudges import Nudge
+from gamformula.inference.means.parameter_moves import moved_predictions
 from gamformula.inference.means.quantities import (
+    Hazards,
     Outputs,
     Predictors,
     PredictorsAndVariances,
@@ -62,6 +64,7 @@ class Options:
     unconditional: bool = False
     offset: Any = None
     weights: Any = None
+    in_ratios: bool = False  # no argument: it says that a common factor of the averages is of no account
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,7 @@ class Question:
         spaced: bool = False,
     ) -> None:
         check_level(options.level)
-        self._model, self._along = state.model, along
+        self._model, self._along, self._moves = state.model, along, state.derived.parameter_moves
         self._on_grid = choose("over", options.over, ("rows", "grid")) == "grid"
         self.by = scenarios.read_names(options.by, "by")
         self.prediction, self.random_effects = self._prediction(options, [*variables, *self.by])
@@ -143,18 +146,26 @@ class Question:
 
     def averages(self, cases: list[tuple]) -> Averages:
         """Average under each of some scenarios, which have a value for each variable."""
-        if self._on_grid:
-            values, gradients = self._over_grid([(*case, *group) for case in cases for group in self._groups])
-            shape = (len(cases), len(self._groups), values.shape[-1])
-            values, gradients = values.reshape(shape), gradients.reshape(*shape, -1)
-        else:
-            values, gradients = self._average(self.prediction, self._population, cases, self._nudge)
+        values, gradients = self._evaluate(self.prediction, cases)
         if np.isnan(values).any():
             warn(
                 "some results are NaN, because the model gives no prediction for a row in them: it lies outside a "
                 f"boundary, or its mean is one that the {self._model.family.name} family does not allow."
             )
-        return Averages(values, self.prediction.quantity.completed(gradients), self._groups)
+        gradients = self.prediction.quantity.completed(gradients)
+        for moved, step in moved_predictions(self.prediction, self._model.family, self._moves):
+            slopes = (self._evaluate(moved, cases)[0] - values) / step
+            gradients = np.append(gradients, slopes[..., None], axis=-1)
+        return Averages(values, gradients, self._groups)
+
+    def _evaluate(self, prediction: Prediction, cases: list[tuple]) -> tuple[Array, Array]:
+        if not self._on_grid:
+            return self._average(prediction, self._population, cases, self._nudge)
+        values, gradients = self._over_grid(
+            prediction, [(*case, *group) for case in cases for group in self._groups]
+        )
+        shape = (len(cases), len(self._groups), values.shape[-1])
+        return values.reshape(shape), gradients.reshape(*shape, -1)
 
     def _prediction(self, options: Options, named: list[str]) -> tuple[Prediction, str | None]:
         model = self._model
@@ -296,9 +307,9 @@ class Question:
                 warn(note)
         return sums.values / sums.weights[:, None], sums.gradients / sums.weights[:, None, None]
 
-    def _over_grid(self, cases: list[tuple]) -> tuple[Array, Array]:
+    def _over_grid(self, prediction: Prediction, cases: list[tuple]) -> tuple[Array, Array]:
         """Average the linear predictors over the grid, and only then go to the quantity's scale."""
-        prediction, grid = self.prediction, self._grid()
+        grid = self._grid()
         with_variances = prediction.over_groups is not None
         predictors = PredictorsAndVariances if with_variances else Predictors
         linear = replace(prediction, quantity=predictors(self._model.family))
@@ -339,6 +350,8 @@ def _quantity(model: Model, options: Options) -> Quantity:
     family = model.family
     on_link_scale = choose("scale", options.scale, ("response", "link")) == "link"
     if options.times is None:
+        if options.in_ratios and isinstance(family, CoxPH) and not on_link_scale:
+            return Hazards(family, -float(np.median(family.baseline.log_hazard)))
         return Predictors(family) if on_link_scale else Outputs(family)
     if not isinstance(family, CoxPH):
         raise FormulaError(f'`times` are for survival under family="cox.ph"; this model is {family.name}')

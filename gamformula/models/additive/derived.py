@@ -9,6 +9,7 @@ import numpy as np
 from gamformula.fit.hessian import true_hessian
 from gamformula.inference.averaging import Margins, measure_margins
 from gamformula.inference.functions import parametric_ranges
+from gamformula.inference.means.parameter_moves import ParameterMoves, outputs_depend_on_parameters
 from gamformula.inference.posterior import corrected_covariance
 from gamformula.inference.satterthwaite import Satterthwaite
 from gamformula.inference.variance import likelihood_uncertainty
@@ -34,6 +35,10 @@ class Derived(Protocol):
         """What gives the tests of a Gaussian model with bar terms their degrees of freedom, under REML or ML."""
 
     @property
+    def parameter_moves(self) -> ParameterMoves | None:
+        """How the family's parameters vary, if its outputs depend on them, under REML or ML."""
+
+    @property
     def gram(self) -> Symmetric:
         """XᵀX in the layout's columns."""
 
@@ -53,6 +58,7 @@ class Stored:
     corrected_covariance: Symmetric | None
     component_errors: tuple[float, Array] | None
     satterthwaite: Satterthwaite | None
+    parameter_moves: ParameterMoves | None
     gram: Symmetric
     ranges: dict[str, Array]
     margins: Margins
@@ -64,6 +70,7 @@ class Stored:
             derived.corrected_covariance,
             derived.component_errors,
             derived.satterthwaite,
+            derived.parameter_moves,
             derived.gram,
             derived.ranges,
             derived.margins,
@@ -107,6 +114,15 @@ class OnDemand:
 
     @cached_property
     @numerics()
+    def parameter_moves(self) -> ParameterMoves | None:
+        model, best = self._model, self._resumable.iterate
+        if not (outputs_depend_on_parameters(model.family) and self._has_likelihood):
+            return None
+        own = slice(len(best.log_sp), len(best.log_sp) + len(model.family.parameters))
+        return ParameterMoves.of(best.surrogate.solve(best.x).dbeta_drho[:, own], self._curvature[own, own])
+
+    @cached_property
+    @numerics()
     def gram(self) -> Symmetric:
         return self._resumable.problem(self._model).unweighted_gram()
 
@@ -119,13 +135,20 @@ class OnDemand:
     def margins(self) -> Margins:
         return measure_margins(self._model.design.layout, self._resumable.data)
 
+    @property
+    def _has_likelihood(self) -> bool:
+        return self._model.statistics.method in ("REML", "ML") and np.isfinite(self._resumable.iterate.value)
+
+    @property
+    def _hessian(self) -> Array | None:
+        """The `_curvature`, if it tells how uncertain some smoothing parameters are."""
+        # Under a design effect the likelihood is not the data's, nor is the fit at its optimum.
+        is_telling = self._has_likelihood and not self._model.statistics.has_design_effect
+        return self._curvature if is_telling and len(self._resumable.iterate.log_sp) else None
+
     @cached_property
     @numerics()
-    def _hessian(self) -> Array | None:
+    def _curvature(self) -> Array:
         """The marginal likelihood's Hessian in the log smoothing parameters and the problem's own."""
-        model, best = self._model, self._resumable.iterate
-        has_likelihood = model.statistics.method in ("REML", "ML") and np.isfinite(best.value)
-        # Under a design effect the likelihood is not the data's, nor is the fit at its optimum.
-        if not (has_likelihood and len(best.log_sp)) or model.statistics.has_design_effect:
-            return None
-        return true_hessian(self._resumable.problem(model), best.surrogate, best.x)
+        best = self._resumable.iterate
+        return true_hessian(self._resumable.problem(self._model), best.surrogate, best.x)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from gamformula.families.links import Link, ProbabilityLink
 from gamformula.formula.levels import level_label
 from gamformula.inference.means import estimates
 from gamformula.inference.means.estimates import MEASURES, Estimates, Quantities, Uncertainty
-from gamformula.inference.means.quantities import Outputs, Predictors
+from gamformula.inference.means.quantities import Hazards, Predictors
 from gamformula.memory import check_memory
 from gamformula.models.additive import scenarios
 from gamformula.models.additive.averaging import Averages, Options, Question
+from gamformula.models.additive.cox_formula import strata_columns
 from gamformula.models.additive.state import FitState
 
 _RESULTS = ("estimate", "se", "df", "lower", "upper", "statistic", "p_value")
@@ -57,8 +59,11 @@ def compare(
 ) -> pd.DataFrame:
     """Tabulate contrasts between those averages."""
     adjust = None if adjust is None else choose("adjust", adjust, ("simultaneous", "holm"))
+    options = replace(options, in_ratios=True)
     question = Question(state, scenarios.read_variables(variables), options, spaced=spaced)
     measure = _measure(measure, state, question)
+    if _is_of_hazards(state, options):
+        _check_strata(state, question)
     cases, later, earlier = _pairs(question.values, against, state.model.design.layout.size)
     averages, uncertainty = question.averages(cases), _uncertainty(state, options)
 
@@ -76,7 +81,10 @@ def compare(
     references = ["against"] if len(names) == 1 else [f"against_{name}" for name in names]
     labels |= _columns(references, [cases[j] for j in earlier])
     table = _table(state, question, averages, _columns(names, [cases[i] for i in later]), results, labels)
-    table.attrs |= {"measure": measure, "adjust": adjust}
+    is_bounded = measure == "difference" and all(
+        isinstance(link, ProbabilityLink) for link in question.prediction.quantity.links
+    )
+    table.attrs |= {"measure": measure, "adjust": adjust, "limits": (-1.0, 1.0) if is_bounded else None}
     return table
 
 
@@ -87,6 +95,8 @@ def slopes(state: FitState, variable: Any, at: Any, options: Options) -> pd.Data
         raise FormulaError(f"`variable` must be the name of one column, not {variable!r}")
     if not (at is None or isinstance(at, Mapping)):
         at = {variable: at}
+    if _is_of_hazards(state, options) and options.scale == "response":  # a hazard's level is arbitrary
+        options = replace(options, scale="link")
     question = Question(state, scenarios.read_variables(at, "at"), options, along=variable)
     cases = scenarios.crossed(question.values)
     averages, uncertainty = question.averages(cases), _uncertainty(state, options)
@@ -100,18 +110,40 @@ def slopes(state: FitState, variable: Any, at: Any, options: Options) -> pd.Data
 def _uncertainty(state: FitState, options: Options) -> Uncertainty:
     model, covariance = state.model, state.covariance(options.unconditional)
     design, aliases = model.design, model.design.aliases
+    moves = state.derived.parameter_moves
+    if options.unconditional and moves and state.derived.corrected_covariance is not None:
+        covariance = covariance.plus_product(
+            moves.coefficients, -moves.coefficients
+        )  # the gradients have these
     if isinstance(model.family, CoxPH) and design.parametric[0].aliased.any():
         aliases = np.pad(aliases, ((0, design.layout.size - len(aliases)), (0, 0)))
         aliases = np.hstack([aliases, estimates.absorbed_aliases(design, state.derived.gram)])
     return Uncertainty(design, aliases, covariance, model.statistics.test_df, state.derived.satterthwaite)
 
 
+def _is_of_hazards(state: FitState, options: Options) -> bool:
+    return isinstance(state.model.family, CoxPH) and options.times is None
+
+
+def _check_strata(state: FitState, question: Question) -> None:
+    for name in sorted(strata_columns(state.model.recipe)):
+        if len(question.values.get(name, ())) > 1:
+            raise FormulaError(
+                f"each stratum has its own baseline hazard, so there is no hazard ratio between values of {name!r}. "
+                f"Pass times= to compare survival, or by={name!r} to compare something else within each."
+            )
+
+
 def _measure(measure: str | None, state: FitState, question: Question) -> str:
     quantity = question.prediction.quantity
     if measure is None:
-        is_hazard = isinstance(state.model.family, CoxPH) and isinstance(quantity, Outputs)
-        return "ratio" if is_hazard else "difference"
+        return "ratio" if isinstance(quantity, Hazards) else "difference"
     measure = choose("measure", measure, MEASURES)
+    if measure == "difference" and isinstance(quantity, Hazards):
+        raise FormulaError(
+            "a Cox model's hazards are known only up to a factor, so they have ratios but no differences. For "
+            "differences in survival, pass times=."
+        )
     if measure != "difference" and isinstance(quantity, Predictors):
         raise FormulaError(f'measure="{measure}" is of means on the response scale. Leave out scale="link".')
     if measure == "odds_ratio" and not any(isinstance(link, ProbabilityLink) for link in quantity.links):
@@ -188,7 +220,8 @@ def _table(
     if np.isinf(numbers["df"]).all():
         del numbers["df"]
     table = pd.DataFrame(theirs | ours | numbers)
-    table.attrs = {"df": state.model.statistics.test_df, "by": by_names}
+    families = [*by_names, *([quantity.heading] if quantity.heading in ours else [])]
+    table.attrs = {"df": state.model.statistics.test_df, "by": by_names, "adjusted_within": families}
     return table
 
 

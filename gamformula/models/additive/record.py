@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from gamformula.formula.rows import Rows
+from gamformula.inference.means.parameter_moves import ParameterMoves
 from gamformula.inference.satterthwaite import Satterthwaite
 from gamformula.inference.statistics import Statistics
 from gamformula.linalg import Array
@@ -88,6 +89,7 @@ def _write(parts: tuple[Model, Stored]) -> Entries:
         "corrected_covariance": optional(write_symmetric, derived.corrected_covariance),
         "variance_components": components,
         "satterthwaite": optional(_write_satterthwaite, derived.satterthwaite),
+        "parameter_moves": optional(vars, derived.parameter_moves),
         "gram": write_symmetric(derived.gram),
         "parametric_ranges": list(derived.ranges.items()),
         "parametric_means": list(derived.margins.items()),
@@ -112,6 +114,9 @@ def _read(record: Record, env: Env) -> tuple[Model, Stored]:
             lambda own: (own["scale"], own["log_errors"]), record["variance_components"]
         ),
         satterthwaite=optional(partial(_read_satterthwaite, model), record["satterthwaite"]),
+        parameter_moves=optional(
+            lambda own: ParameterMoves(own["coefficients"], own["parameters"]), record["parameter_moves"]
+        ),
         gram=read_matrix(record["gram"]),
         ranges=dict(record["parametric_ranges"]),
         margins=dict(record["parametric_means"]),

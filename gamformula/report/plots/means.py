@@ -127,9 +127,10 @@ def _series(table: pd.DataFrame, names: list[str]) -> list[tuple[str, pd.DataFra
 
 
 def _legend(ax: Axes, names: list[str], count: int) -> None:
+    """Put a legend beside the axes, where it hides no interval."""
     if names and count <= _MOST_IN_LEGEND:
-        title = plain(", ".join(names))
-        ax.legend(title=title, edgecolor="none", framealpha=0.7, fontsize="small", title_fontsize="small")
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        ax.legend(title=plain(", ".join(names)), fontsize="small", title_fontsize="small", **place)
 
 
 def _positions(axis: Axis, column: pd.Series) -> Any:
