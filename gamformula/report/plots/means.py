@@ -127,9 +127,11 @@ def _series(table: pd.DataFrame, names: list[str]) -> list[tuple[str, pd.DataFra
 
 
 def _legend(ax: Axes, names: list[str], count: int) -> None:
-    """Put a legend beside the axes, where it hides no interval."""
+    """Put a legend beside the axes, where it hides no interval, if the figure's layout will make room for it."""
     if names and count <= _MOST_IN_LEGEND:
-        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        place: dict[str, Any] = {"edgecolor": "none", "framealpha": 0.7}
+        if ax.figure.get_layout_engine():
+            place |= {"loc": "upper left", "bbox_to_anchor": (1, 1)}
         ax.legend(title=plain(", ".join(names)), fontsize="small", title_fontsize="small", **place)
 
 
