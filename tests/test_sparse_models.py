@@ -298,3 +298,11 @@ def test_a_factor_too_wide_for_a_dense_matrix_is_fitted(rng):
     rows["y"] = rng.normal(rows.x)
     within = rows[["x", "y"]].diff()[1::2]
     close(gf.lm("y ~ x + g", rows).coef["x"], within.x @ within.y / (within.x @ within.x))
+
+
+def test_a_plain_factor_is_stored_in_full_where_errors_link_its_levels(rng, monkeypatch):
+    monkeypatch.setattr("gamformula.models.additive.dependence._MOST_DENSE_LEVELS", 100)
+    rows = pd.DataFrame({"g": pd.Categorical(np.tile(np.arange(600), 2)), "y": rng.normal(size=1200)})
+    assert len(gf.gam("y ~ g", rows, rho=0.3).coef) == 600
+    with pytest.raises(gf.DataError, match="limits it to 100"):
+        gf.gam("y ~ (1 | g)", rows, rho=0.3)

@@ -162,6 +162,11 @@ class Columns(ABC):
         return 0
 
     @property
+    def sparse_label(self) -> str:
+        """What a message calls the term that has the `sparse_width`."""
+        return self.labels[0]
+
+    @property
     def sparse_width(self) -> int:
         """How many of its last columns belong to such levels."""
         return self.width if self.independent_block else 0

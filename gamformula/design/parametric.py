@@ -80,6 +80,10 @@ class ParametricColumns(Columns):
         return self if last is None else replace(self, last=last)
 
     @property
+    def sparse_label(self) -> str:
+        return self.terms[self.last or 0].label
+
+    @property
     def sparse_width(self) -> int:
         return 0 if self.last is None else len(self.terms[self.last].names)
 

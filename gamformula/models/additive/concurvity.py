@@ -18,8 +18,8 @@ def concurvity(state: FitState, full: bool) -> pd.DataFrame | dict[str, pd.DataF
         raise FormulaError("concurvity is measured between smooths, and this model has none")
     for source in design.layout.sparse_sources(wider_than=_MOST_CONCURVITY_LEVELS):
         raise DataError(
-            f"concurvity is limited to random effects of {_MOST_CONCURVITY_LEVELS:,} coefficients, and "
-            f"{source.labels[0]} has {source.width:,}. Measure it in a fit without that term, "
+            f"concurvity is limited to terms of {_MOST_CONCURVITY_LEVELS:,} coefficients, and "
+            f"{source.sparse_label} has {source.width:,}. Measure it in a fit without that term, "
             "or to the rows of fewer groups."
         )
     measures = Concurvity(design, state.derived.gram, state.model.posterior.coefficients)

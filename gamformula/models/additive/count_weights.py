@@ -16,9 +16,7 @@ _UNLIKELY = 1e-3  # the chance that all of a cell's trials have one outcome
 _LEAST_COUNT = 10  # with fewer trials it is never that small
 _LEAST_CELLS = 5
 _LEAST_DISPERSION = 5.0
-_SHARE = (
-    0.1  # of the dispersion that sampling weights would cause; a model that fits true counts badly has less
-)
+_SHARE = 0.1  # of the dispersion that sampling weights would cause
 _MOST_ROWS = 200_000
 _ADVICE = "If they are survey or inverse-probability weights, pass them as `sampling_weights`."
 

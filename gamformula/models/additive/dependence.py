@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gamformula.data.source import Source
 from gamformula.design.columns import Columns
+from gamformula.design.parametric import ParametricColumns
 from gamformula.errors import DataError, FormulaError, suggest
 from gamformula.families import ExponentialFamily, Family
 from gamformula.fit.correlations import Groups
@@ -46,9 +47,13 @@ def with_groups(prepared: Prepared, groups: Groups, group_name: str, advice: str
 
 
 def without_elimination(prepared: Prepared, sources: list[Columns], reason: str, advice: str) -> Prepared:
-    """Treat some large terms as any others, where their structure is of no use."""
+    """Treat some large terms as any others, where their structure is of no use.
+
+    A plain factor or a field is limited only by memory.
+    """
     for source in sources:
-        if source.width > _MOST_DENSE_LEVELS:
+        is_random_effect = not (isinstance(source, ParametricColumns) or source.ties().nnz)
+        if is_random_effect and source.width > _MOST_DENSE_LEVELS:
             raise DataError(
                 f"{source.labels[0]} {reason}, which limits it to "
                 f"{_MOST_DENSE_LEVELS:,} coefficients; it has {source.width:,}. {advice}"

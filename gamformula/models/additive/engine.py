@@ -38,9 +38,8 @@ PILOT_FROM = 60_000  # rows; from here on, a fit to some of them supplies the st
 # The pilot takes one row in 16 at most. One Newton step from a fit to m of n rows leaves a decrement in
 # proportion to n / m², so a multiple of the root of n is enough.
 _PILOT_SHARE, _PILOT_ROOTS = 16, 50
-_PILOT_ROWS_EACH = (
-    30  # but needs this many for each coefficient, and one for each level of a large random effect
-)
+# It needs this many rows for each coefficient, and one for each level of a large random effect.
+_PILOT_ROWS_EACH = 30
 
 
 def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Optimum:

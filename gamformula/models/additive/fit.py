@@ -456,7 +456,8 @@ class Fit(Result[Model, Training]):
             exponentiates the term alone, which gives an odds, rate or hazard ratio.
         reference : value or dict, optional
             Show the term less its value at this value of its first covariate, or at these values by covariate.
-            Any covariate that is left out keeps each point's own value.
+            Any covariate that is left out keeps each point's own value. In the table of all terms, the
+            values then add up to the change in the linear predictor.
         with_mean : bool, default True
             Include the uncertainty of the intercept in that of a centred term, which improves coverage.
             Without it a smooth's `se` is that of ``predict(type="terms")``.
@@ -793,6 +794,8 @@ class Fit(Result[Model, Training]):
         weights: Any = None,
     ) -> pd.DataFrame:
         """Average the prediction's derivative in a column of the data, through every term that uses it.
+
+        For a Cox model without `times`, it is the derivative of the log hazard.
 
         Parameters
         ----------

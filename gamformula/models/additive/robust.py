@@ -136,6 +136,4 @@ def _title(estimator: Estimator) -> str:
 def _nuisance_labels(layout: Layout, at: int) -> tuple[str, ...]:
     if at in layout.penalised:
         return layout.sources[at].labels
-    source = layout.parametric[at]
-    assert source.last is not None
-    return (source.terms[source.last].label,)
+    return (layout.sources[at].sparse_label,)

@@ -25,9 +25,7 @@ from gamformula.inference.robust.measure import LEVERAGE_POWERS
 from gamformula.models.additive.stages import FitOptions, Prepared
 
 _NAMES = (*LEVERAGE_POWERS, "HAC")
-_MOST_DENSE = (
-    1000  # coefficients; beyond this, a large term is regressed out and has no robust errors of its own
-)
+_MOST_DENSE = 1000  # coefficients; beyond this, a large term has no robust errors of its own
 _MOST_WAYS = 3
 
 
@@ -115,8 +113,8 @@ def _check_frailties(layout: Layout, estimator: Estimator) -> None:
         )
     for source in layout.sparse_sources():
         raise DataError(
-            f"{source.labels[0]} has {source.width:,} coefficients, but a Cox model with `vcov` or `sampling_weights` "
-            f"can have {_MOST_DENSE:,} in all. Drop the term, and cluster by its groups."
+            f"{source.sparse_label} has {source.width:,} coefficients, but a Cox model with `vcov` or "
+            f"`sampling_weights` can have {_MOST_DENSE:,} in all. Drop the term, and cluster by its groups."
         )
 
 
