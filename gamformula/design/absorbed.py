@@ -12,7 +12,7 @@ import numpy as np
 from gamformula.design.draft import Draft
 from gamformula.design.layout import Layout
 from gamformula.linalg import Array, independent_columns
-from gamformula.matrix import PenaltyMatrix, Symmetric, Transform
+from gamformula.matrix import Symmetric, Transform
 
 TOLERANCE = 1e-12
 
@@ -42,7 +42,7 @@ class Products(NamedTuple):
         matrix = to_columns.transposed.congruent(matrix)
         is_free &= matrix.diagonal() > 0
         across = (matrix @ np.eye(size, split)) * is_free[:, None]
-        regression = matrix.masked(is_free).plus(PenaltyMatrix(1.0 - is_free)).factorise().solve(across)
+        regression = matrix.factorise_among(is_free).solve(across)
         return cls(whole, whole - across.T @ regression, (to_columns @ regression)[split:])
 
     def among(self, columns: Array) -> Self:

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
-import numpy as np
-
 from gamformula.design.bars import BarColumns
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
@@ -12,6 +10,7 @@ from gamformula.design.spec import SmoothSpec
 from gamformula.errors import listing
 from gamformula.formula.bars import Bar
 from gamformula.formula.coding import CodedTerm
+from gamformula.formula.groups import is_within
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.terms import Formula
 from gamformula.formula.values import Factor
@@ -59,13 +58,9 @@ def check_overlaps(
 def _same_groups(rows: Rows, first: str, second: str) -> bool:
     """Tell whether two variables are factors that split the rows alike."""
     ours, theirs = rows.variables[first], rows.variables[second]
-    if not (isinstance(ours, Factor) and isinstance(theirs, Factor)) or len(ours.levels) != len(
-        theirs.levels
-    ):
+    if not (isinstance(ours, Factor) and isinstance(theirs, Factor)):
         return False
-    partner = np.zeros(len(ours.levels), dtype=np.intp)
-    partner[ours.codes] = theirs.codes
-    return bool((partner[ours.codes] == theirs.codes).all())
+    return len(ours.levels) == len(theirs.levels) and is_within(ours.codes, theirs.codes)
 
 
 def _variables(term: CodedTerm) -> frozenset[str]:

@@ -163,9 +163,8 @@ class CoxProblem(Problem):
         state = self.hazards(columns)
         null = self.hazards(np.zeros_like(columns))
         cumulative = sets.so_far(state.hazard)
-        taken_off = (state.peak + self.centres @ columns[: self.centres.shape[1]])[
-            sets.strata
-        ]  # from each step's linear predictors
+        # What was taken from each step's linear predictors.
+        taken_off = (state.peak + self.centres @ columns[: self.centres.shape[1]])[sets.strata]
         ends = np.zeros(len(self.centres))
         np.maximum.at(ends, self.strata, self.times)
         return Baseline(

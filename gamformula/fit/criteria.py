@@ -23,7 +23,7 @@ from gamformula.fit.solution import Solution
 from gamformula.fit.taylor import Taylor
 from gamformula.fit.totals import Totals
 from gamformula.linalg import Array
-from gamformula.matrix import PenaltyMatrix, Symmetric
+from gamformula.matrix import Symmetric
 
 _MAX_SCALE_STEPS, _LONGEST_SCALE_STEP = 50, 2.0
 
@@ -100,8 +100,7 @@ class Laplace(Criterion):
         if self.restricted:
             return solution.factor.log_determinant, solution.inverse
         penalised = self.penalty.penalised
-        identity_elsewhere = PenaltyMatrix(1.0 - penalised)
-        factor = solution.hessian.masked(penalised).plus(identity_elsewhere).factorise()
+        factor = solution.hessian.factorise_among(penalised)
         return factor.log_determinant, factor.inverse()
 
     def misfit(self, solution: Solution) -> Taylor:

@@ -47,9 +47,7 @@ class Curvature(NamedTuple):
     parameters: Array  # ∂tr(M·I)/∂θ
     parameter_derivatives: ParameterDerivatives | None  # None if the problem has no parameters
     largest_variance: float  # the largest xᵢᵀMxᵢ, which under REML is var(ηᵢ) / φ
-    second_order: Array | None = (
-        None  # the complexity's second derivatives in (ρ, θ) and θ, if they are known
-    )
+    second_order: Array | None = None  # the complexity's second derivatives in (ρ, θ) and θ, if known
 
 
 def as_curvature(sums: CurvatureSums, to_columns: Transform) -> Curvature:

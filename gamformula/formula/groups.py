@@ -11,6 +11,7 @@ from gamformula.formula.arguments import State
 from gamformula.formula.factors import combine
 from gamformula.formula.levels import match_levels
 from gamformula.formula.values import Factor, Numeric, Value, as_factor, from_labels
+from gamformula.linalg import Array
 
 
 def as_groups(value: Value, label: str) -> Factor:
@@ -38,6 +39,13 @@ def combined_groups(factors: Sequence[Factor], state: State) -> Factor:
     else:
         state["factor_levels"] = [list(factor.levels) for factor in factors]
     return combine(factors, ":", first_fastest=False, drop=True)
+
+
+def is_within(inner: Array, outer: Array) -> bool:
+    """Tell whether each group of one coding lies inside one group of another."""
+    parents = np.zeros(inner.max() + 1, dtype=outer.dtype)
+    parents[inner] = outer
+    return bool((parents[inner] == outer).all())
 
 
 def _respelled(factor: Factor, known: Sequence[str]) -> Factor:

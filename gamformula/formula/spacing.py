@@ -27,7 +27,7 @@ def whole_steps(times: Numeric, firsts: Array) -> Steps:
     Numbers are taken in steps of one. Dates and durations are taken in the longest step that divides every gap.
     """
     if times.unit is None:
-        gaps = _gaps(times.values, firsts)
+        gaps = gaps_between(times.values, firsts)
         whole = np.round(gaps)
         uneven = np.abs(gaps - whole) > _ROUNDING * (whole > 0)
         if uneven.any():
@@ -37,12 +37,13 @@ def whole_steps(times: Numeric, firsts: Array) -> Steps:
             )
         return Steps(whole.astype(np.int64), "")
     ticks, tick = _ticks(times)
-    gaps = _gaps(ticks, firsts)
+    gaps = gaps_between(ticks, firsts)
     step = max(int(np.gcd.reduce(gaps)), 1)
     return Steps(gaps // step, _in_words(step, tick))
 
 
-def _gaps(times: Array, firsts: Array) -> Array:
+def gaps_between(times: Array, firsts: Array) -> Array:
+    """Return how long each sorted time comes after the one before; zero for the `firsts` of a series."""
     return np.where(firsts, 0, np.diff(times, prepend=times[0]))
 
 

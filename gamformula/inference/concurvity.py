@@ -26,9 +26,8 @@ class Concurvity:
         products = gram.toarray()
         lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
         root = symmetric_root(products / np.outer(lengths, lengths), _RANK_TOLERANCE / 100) * lengths
-        root[:, products.diagonal() <= 0] = (
-            0  # a level without rows, whose rounding error must not be normalised
-        )
+        # A level without rows has only rounding error, which must not be normalised.
+        root[:, products.diagonal() <= 0] = 0
         columns = design.to_columns @ coefficients
         groups: dict[str, list[Term]] = {"para": design.parametric}
         groups |= {term.label: [term] for term in design.smooths}

@@ -15,6 +15,7 @@ from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.errors import FormulaError
 from gamformula.formula.evaluate import Evaluator
+from gamformula.formula.originals import column_node
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Call, Name, Node
@@ -179,7 +180,7 @@ def _penalised_function(
     coefficients = source.by_level.columns if source.by_level else ()
     if len(coefficients) > 1:
         name = COEFFICIENT + "_" * (covariates[0].name == COEFFICIENT)
-        covariates.insert(0, Covariate.factor(Name(name, 0, len(name), name), coefficients))
+        covariates.insert(0, Covariate.factor(column_node(name), coefficients))
     label = labels[0]
     if by and by.levels:
         codes = np.array([source.labels.index(own) + by.skipped for own in labels])

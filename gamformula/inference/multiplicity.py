@@ -29,12 +29,17 @@ def unadjusted(statistics: Array, df: Array, level: float) -> Adjusted:
 
 def holm(statistics: Array, df: Array, level: float) -> Adjusted:
     """Apply Holm's (1979) step-down rule. It has no intervals of its own, so they are Bonferroni's."""
-    count = len(statistics)
-    raw, multiples = unadjusted(statistics, df, 1 - (1 - level) / count)
-    order = np.argsort(raw)
-    p_values = np.empty(count)
+    raw, multiples = unadjusted(statistics, df, 1 - (1 - level) / len(statistics))
+    return Adjusted(holm_p_values(raw), multiples)
+
+
+def holm_p_values(raw: Array) -> Array:
+    """Adjust p-values by that rule, which holds whatever their dependence. Any that is NaN is not counted."""
+    count = np.count_nonzero(~np.isnan(raw))
+    order = np.argsort(raw)[:count]
+    p_values = np.full(len(raw), np.nan)
     p_values[order] = np.maximum.accumulate(raw[order] * np.arange(count, 0, -1))
-    return Adjusted(np.minimum(p_values, 1), multiples)
+    return np.minimum(p_values, 1)
 
 
 def sidak(statistics: Array, df: Array, level: float) -> Adjusted:

@@ -21,6 +21,7 @@ from scipy import special
 
 from gamformula.errors import DataError, listing
 from gamformula.inference.interval_scales import SCALES, Scale, asymmetry
+from gamformula.inference.multiplicity import holm_p_values
 from gamformula.linalg import Array
 
 _ESTIMATES, _ERRORS = ("estimate", "fit", "survival"), ("se", "std_error")
@@ -80,7 +81,7 @@ def pool_tables(tables: Sequence[pd.DataFrame], scale: str | None, df: float | N
     if "p_value" in found and _is_adjusted(first, given):
         by = first.attrs.get("adjusted_within") or np.zeros(len(first))
         p_values = first.assign(p_value=found["p_value"]).groupby(by, observed=True, dropna=False)["p_value"]
-        found["p_value"] = p_values.transform(_holm).to_numpy()
+        found["p_value"] = p_values.transform(lambda own: holm_p_values(own.to_numpy())).to_numpy()
     if limits := first.attrs.get("limits"):
         found |= {role: found[role].clip(*limits) for role in ("lower", "upper") if role in found}
     pooled = first.assign(**{names.get(role, role): values for role, values in found.items()})
@@ -220,9 +221,3 @@ def _is_adjusted(table: pd.DataFrame, given: Mapping[str, Array]) -> bool:
     unadjusted = 2 * special.stdtr(given["df"], -np.abs(given["statistic"]))
     is_comparison = {"lower", "upper"} <= given.keys() and "std_error" not in table
     return is_comparison and bool((given["p_value"] > _ADJUSTED * unadjusted).any())
-
-
-def _holm(p_values: pd.Series) -> pd.Series:
-    """Adjust p-values by Holm's method, which holds whatever their dependence."""
-    ordered = p_values.dropna().sort_values()
-    return (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1).reindex(p_values.index)

@@ -104,7 +104,7 @@ def marginal_precision(posterior: Posterior, own: slice) -> Callable[[Array], Ar
     hessian = posterior.hessian
     others = np.ones(hessian.size, dtype=bool)
     others[own] = False
-    factor = hessian.masked(others).plus(PenaltyMatrix(1.0 - others)).factorise()
+    factor = hessian.factorise_among(others)
 
     def times(vectors: Array) -> Array:
         images = hessian @ _padded(vectors, own, hessian.size)

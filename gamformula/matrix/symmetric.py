@@ -152,6 +152,10 @@ class Symmetric(ABC):
     def factorise(self) -> "Factorisation":
         """Factorise a penalised Hessian, or raise `NotPositiveDefinite`."""
 
+    def factorise_among(self, kept: Array) -> "Factorisation":
+        """Factorise the rows and columns that are `kept`, with the identity in place of the others."""
+        return self.masked(kept).plus(PenaltyMatrix(1.0 - kept)).factorise()
+
     @abstractmethod
     def schur_complement(self, term: slice) -> LowRank:
         """Return what is left of a term's `corner` when all other coefficients are eliminated."""

@@ -65,9 +65,8 @@ class ARMA(Series):
     def starts(self) -> list[Array]:
         first = np.eye(self.p + self.q)[0]
         starts = [np.arctanh(correlation) * first for correlation in STARTING_CORRELATIONS]
-        if (
-            self.p and self.q
-        ):  # the two parts cancel where Θ = −Φ, and an optimum can lie near either end of that
+        if self.p and self.q:
+            # The two parts cancel where Θ = −Φ, and an optimum can lie near either end of that.
             moving_average = np.eye(self.p + self.q)[self.p]
             starts += [sign * (1.5 * first - moving_average) for sign in (1, -1)]
         return starts

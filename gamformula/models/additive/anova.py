@@ -98,9 +98,8 @@ def _leading_deviances(state: FitState, sizes: Array) -> Array:
     """Return the deviance of the models made of the first so many coefficients, which keep the formula's order."""
     model, posterior = state.model, state.model.posterior
     block, layout = model.design.terms[0], model.design.layout.dense()
-    in_order = np.linalg.qr(as_array(block.from_public)[:, ~block.aliased])[
-        0
-    ]  # orthonormal, as the fit's own are
+    # Orthonormal columns, as the fit's own are.
+    in_order = np.linalg.qr(as_array(block.from_public)[:, ~block.aliased])[0]
     if model.family.linear:
         rotation = in_order.T @ as_array(block.to_columns)
         information = rotation @ posterior.information.toarray() @ rotation.T

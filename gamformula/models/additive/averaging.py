@@ -64,7 +64,6 @@ class Options:
     unconditional: bool = False
     offset: Any = None
     weights: Any = None
-    in_ratios: bool = False  # no argument: it says that a common factor of the averages is of no account
 
 
 @dataclass(frozen=True)
@@ -97,6 +96,8 @@ class Question:
         The column in which to differentiate.
     spaced : bool
         Whether a measurement that was given no values runs over its range, as in a plot.
+    compared : bool
+        Whether the averages are only to be compared, so that a Cox model's hazards can be in any unit.
 
     Attributes
     ----------
@@ -115,12 +116,13 @@ class Question:
         options: Options,
         along: str | None = None,
         spaced: bool = False,
+        compared: bool = False,
     ) -> None:
         check_level(options.level)
         self._model, self._along, self._moves = state.model, along, state.derived.parameter_moves
         self._on_grid = choose("over", options.over, ("rows", "grid")) == "grid"
         self.by = scenarios.read_names(options.by, "by")
-        self.prediction, self.random_effects = self._prediction(options, [*variables, *self.by])
+        self.prediction, self.random_effects = self._prediction(options, [*variables, *self.by], compared)
         asked = [*variables, *([along] if along else [])]
         if self._on_grid:
             _check_grid(self.by, variables, options)
@@ -167,13 +169,15 @@ class Question:
         shape = (len(cases), len(self._groups), values.shape[-1])
         return values.reshape(shape), gradients.reshape(*shape, -1)
 
-    def _prediction(self, options: Options, named: list[str]) -> tuple[Prediction, str | None]:
+    def _prediction(
+        self, options: Options, named: list[str], compared: bool
+    ) -> tuple[Prediction, str | None]:
         model = self._model
         design, recipe = model.design, model.recipe
         coefficients = design.to_columns @ model.posterior.coefficients
         terms = frozenset(included_terms(design, options.exclude))
-        offsets = _offsets(model, options)
-        prediction = Prediction(design, recipe, coefficients, terms, offsets, _quantity(model, options), None)
+        offsets, quantity = _offsets(model, options), _quantity(model, options, compared)
+        prediction = Prediction(design, recipe, coefficients, terms, offsets, quantity, None)
         if self._on_grid:  # as in emmeans, the groups of a bar term are no part of the grid
             unnamed = [t for t in design.by_level if not self._grouping(prediction, t) <= set(named)]
             terms -= {term.label for term in unnamed}
@@ -346,11 +350,11 @@ class Question:
         return TableRows(read_values(recipe, rows, len(weights)), weights)
 
 
-def _quantity(model: Model, options: Options) -> Quantity:
+def _quantity(model: Model, options: Options, compared: bool) -> Quantity:
     family = model.family
     on_link_scale = choose("scale", options.scale, ("response", "link")) == "link"
     if options.times is None:
-        if options.in_ratios and isinstance(family, CoxPH) and not on_link_scale:
+        if compared and isinstance(family, CoxPH) and not on_link_scale:
             return Hazards(family, -float(np.median(family.baseline.log_hazard)))
         return Predictors(family) if on_link_scale else Outputs(family)
     if not isinstance(family, CoxPH):

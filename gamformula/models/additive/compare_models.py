@@ -184,9 +184,8 @@ def _test(pair: Sequence[Fit], marginal: Callable[[Fit], float]) -> _Test:
     if not df:
         return _Test("none: the same model")
 
-    if all(
-        is_plain(fit._model) for fit in pair
-    ):  # R's analysis of deviance, which is exact for normal errors
+    if all(is_plain(fit._model) for fit in pair):
+        # R's analysis of deviance, which is exact for normal errors.
         row = anova(smaller, larger).iloc[1]
         statistics = larger._model.statistics
         if statistics.scale_known:

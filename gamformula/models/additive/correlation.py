@@ -24,7 +24,7 @@ from gamformula.formula.correlation import CorrelationSpec
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.frame import check_env
 from gamformula.formula.reading import evaluate_column, evaluator_on, read_columns
-from gamformula.formula.spacing import Steps, whole_steps
+from gamformula.formula.spacing import Steps, gaps_between, whole_steps
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.values import Numeric, as_factor, as_numeric
@@ -154,7 +154,7 @@ def _arma(spec: CorrelationSpec, rows: _Arranged) -> Correlation:
 def _continuous_ar1(spec: CorrelationSpec, rows: _Arranged) -> Correlation:
     rows.refuse_repeated_times(rows.repeats)
     (times,) = rows.covariates
-    gaps = np.where(rows.groups.firsts, 0, np.diff(times.values, prepend=times.values[0]))
+    gaps = gaps_between(times.values, rows.groups.firsts)
     return ContinuousAR1(spec.title, rows.groups, gaps, "1 day" if times.unit else "")
 
 

@@ -6,10 +6,9 @@ In nlme, errors are correlated only within the innermost groups of the random ef
 
 from dataclasses import replace
 
-import numpy as np
-
 from gamformula.formula.bars import Bar, read_bars
 from gamformula.formula.correlation import CorrelationSpec
+from gamformula.formula.groups import is_within
 from gamformula.linalg import Array
 from gamformula.models.additive.stages import Prepared
 
@@ -34,7 +33,7 @@ def check_groups(spec: CorrelationSpec, codes: Array, prepared: Prepared) -> Non
     bars = _bars(prepared)
     written = "/".join(node.label for node in spec.groups)
     for bar, levels in bars:
-        same = _is_within(levels, codes) and _is_within(codes, levels)
+        same = is_within(levels, codes) and is_within(codes, levels)
         if same and spec.kind == "corCompSymm" and bar.effects.intercept and not spec.fixed:
             raise spec.call.error(
                 f"this is the correlation that the intercept of {bar.label} already gives the rows of each group, "
@@ -43,10 +42,10 @@ def check_groups(spec: CorrelationSpec, codes: Array, prepared: Prepared) -> Non
     if (innermost := _innermost(bars)) is None:
         return
     bar, levels = innermost
-    if _is_within(codes, levels):
+    if is_within(codes, levels):
         return
     # Crossed groups with a time of their own are a model that nlme lacks, and no one could mean otherwise.
-    if _is_within(levels, codes) or not spec.covariates:
+    if is_within(levels, codes) or not spec.covariates:
         factors = (*bar.grouping.factors[::-1], *spec.groups)
         nested = "/".join(dict.fromkeys(node.label for node in factors))
         raise spec.groups[0].error(
@@ -64,13 +63,6 @@ def _bars(prepared: Prepared) -> list[tuple[Bar, Array]]:
 def _innermost(bars: list[tuple[Bar, Array]]) -> tuple[Bar, Array] | None:
     """Return the term whose groups lie within those of all the others, if there is one."""
     for bar, levels in bars:
-        if all(_is_within(levels, others) for _, others in bars):
+        if all(is_within(levels, others) for _, others in bars):
             return bar, levels
     return None
-
-
-def _is_within(inner: Array, outer: Array) -> bool:
-    """Tell whether each group of one coding lies inside one group of another."""
-    parents = np.zeros(inner.max() + 1, dtype=outer.dtype)
-    parents[inner] = outer
-    return bool((parents[inner] == outer).all())

@@ -19,7 +19,6 @@ from gamformula.families import CoxPH, NegativeBinomial
 from gamformula.families.cox import status_and_strata
 from gamformula.fit.correlations import Correlation
 from gamformula.linalg import Array
-from gamformula.matrix import PenaltyMatrix
 from gamformula.models.additive.model import Model, Training
 from gamformula.models.additive.same_data import matching_orders
 from gamformula.models.additive.state import FitState
@@ -99,7 +98,7 @@ class _MixedModel:
         design = self.model.design
         fixed = ~design.penalty.penalised
         gram = design.to_columns.transposed.congruent(self.state.derived.gram)
-        factor = gram.masked(fixed).plus(PenaltyMatrix(1.0 - fixed)).factorise()
+        factor = gram.factorise_among(fixed)
         for _ in range(2):  # the second round recovers the digits that the normal equations lose
             values = self.identified(values)
             values = values - self.times(factor.solve(fixed * self.transpose_times(values)))

@@ -59,8 +59,7 @@ def compare(
 ) -> pd.DataFrame:
     """Tabulate contrasts between those averages."""
     adjust = None if adjust is None else choose("adjust", adjust, ("simultaneous", "holm"))
-    options = replace(options, in_ratios=True)
-    question = Question(state, scenarios.read_variables(variables), options, spaced=spaced)
+    question = Question(state, scenarios.read_variables(variables), options, spaced=spaced, compared=True)
     measure = _measure(measure, state, question)
     if _is_of_hazards(state, options):
         _check_strata(state, question)
@@ -112,9 +111,8 @@ def _uncertainty(state: FitState, options: Options) -> Uncertainty:
     design, aliases = model.design, model.design.aliases
     moves = state.derived.parameter_moves
     if options.unconditional and moves and state.derived.corrected_covariance is not None:
-        covariance = covariance.plus_product(
-            moves.coefficients, -moves.coefficients
-        )  # the gradients have these
+        # The gradients allow for these moves, which that covariance has too.
+        covariance = covariance.plus_product(moves.coefficients, -moves.coefficients)
     if isinstance(model.family, CoxPH) and design.parametric[0].aliased.any():
         aliases = np.pad(aliases, ((0, design.layout.size - len(aliases)), (0, 0)))
         aliases = np.hstack([aliases, estimates.absorbed_aliases(design, state.derived.gram)])

@@ -23,9 +23,8 @@ def as_bar_terms(random: Any) -> str | None:
     right = _right_side(node)
     if right is None or "|" not in right.label:
         return None
-    is_bare = (
-        isinstance(right, Chain) and right.operators[0] == "|"
-    )  # lme's spelling; gamm4's has parentheses
+    # lme's spelling has no parentheses, and gamm4's has.
+    is_bare = isinstance(right, Chain) and right.operators[0] == "|"
     return f"({right.label})" if is_bare else right.label
 
 

@@ -43,6 +43,19 @@ def label_axis(axis: Axis, covariate: Covariate) -> None:
         axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
 
 
+def place_column(axis: Axis, column: pd.Series) -> Any:
+    """Label an axis for a column of numbers, times or durations, and return the column's places along it."""
+    axis.set_label_text(plain(column.name) + " (days)" * (column.dtype.kind == "m"))
+    if column.dtype.kind == "m":
+        return column.dt.total_seconds().to_numpy() / 86400
+    if column.dtype.kind != "M":
+        return column.to_numpy(dtype=float)
+    locator = dates.AutoDateLocator(column.dt.tz, minticks=3, maxticks=8)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator, column.dt.tz))
+    return dates.date2num(column.dt.to_pydatetime())
+
+
 def as_ratios(axis: Axis) -> None:
     """Make an axis logarithmic, so that a halving is as long as a doubling, and label it with plain numbers."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]

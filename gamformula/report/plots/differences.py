@@ -3,14 +3,13 @@
 from typing import Any
 
 import pandas as pd
-from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from gamformula.errors import FormulaError, listing
 from gamformula.linalg import Array
 from gamformula.report.plots import canvas
+from gamformula.report.plots.axes import place_column
 from gamformula.report.plots.canvas import BAND_OPACITY, COLOURS, GREY, plain
 from gamformula.report.plots.surfaces import colour_levels
 
@@ -57,22 +56,8 @@ def _title(levels: Any, factors: list[str]) -> str:
     return plain(", ".join([f"{first} \N{MINUS SIGN} {second}", *where]))
 
 
-def _placed(axis: Axis, values: pd.Series) -> Array:
-    """Label an axis for some numbers, dates or durations, and return where they lie on it."""
-    axis.set_label_text(plain(values.name))
-    if values.dtype.kind == "m":
-        axis.set_label_text(f"{plain(values.name)} (days)")
-        return (values / pd.Timedelta(days=1)).to_numpy()
-    if values.dtype.kind == "M":
-        locator = dates.AutoDateLocator(values.dt.tz, minticks=3, maxticks=8)
-        axis.set_major_locator(locator)
-        axis.set_major_formatter(dates.ConciseDateFormatter(locator, values.dt.tz))
-        return dates.date2num(values.to_numpy())
-    return values.to_numpy()
-
-
 def _draw_curve(ax: Axes, part: pd.DataFrame, name: str, quantity: str) -> None:
-    x, marked = _placed(ax.xaxis, part[name]), part["excludes_zero"]
+    x, marked = place_column(ax.xaxis, part[name]), part["excludes_zero"]
     ax.axhline(0, color=GREY, linewidth=0.6, linestyle=":", zorder=0)
     ax.fill_between(x, part["lower"], part["upper"], color=COLOURS[0], alpha=BAND_OPACITY, linewidth=0)
     ax.plot(x, part["estimate"], color=COLOURS[0], linewidth=1.6)
@@ -88,8 +73,8 @@ def _draw_curve(ax: Axes, part: pd.DataFrame, name: str, quantity: str) -> None:
 
 def _draw_surface(ax: Axes, part: pd.DataFrame, names: list[str], levels: Array, quantity: str) -> None:
     shape = (-1, part[names[0]].nunique())  # the first covariate varies fastest
-    x = _placed(ax.xaxis, part[names[0]]).reshape(shape)
-    y = _placed(ax.yaxis, part[names[1]]).reshape(shape)
+    x = place_column(ax.xaxis, part[names[0]]).reshape(shape)
+    y = place_column(ax.yaxis, part[names[1]]).reshape(shape)
     filled = ax.contourf(x, y, part["estimate"].to_numpy().reshape(shape), levels, cmap="RdBu_r")
     ax.figure.colorbar(filled, ax=ax, label=quantity)
     for clearance in (part["lower"], -part["upper"]):

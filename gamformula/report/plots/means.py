@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps, dates
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from gamformula.errors import FormulaError
 from gamformula.formula.levels import level_label
 from gamformula.report.plots import canvas
-from gamformula.report.plots.axes import as_ratios
+from gamformula.report.plots.axes import as_ratios, place_column
 from gamformula.report.plots.canvas import BAND_OPACITY, COLOURS, GREY, plain
 from gamformula.report.plots.surfaces import colour_levels
 
@@ -135,19 +135,6 @@ def _legend(ax: Axes, names: list[str], count: int) -> None:
         ax.legend(title=plain(", ".join(names)), fontsize="small", title_fontsize="small", **place)
 
 
-def _positions(axis: Axis, column: pd.Series) -> Any:
-    """Label an axis for a column of numbers, times or durations, and return the column's places along it."""
-    axis.set_label_text(plain(column.name) + " (days)" * (column.dtype.kind == "m"))
-    if column.dtype.kind == "m":
-        return column.dt.total_seconds().to_numpy() / 86400
-    if column.dtype.kind != "M":
-        return column.to_numpy(dtype=float)
-    locator = dates.AutoDateLocator(column.dt.tz, minticks=3, maxticks=8)
-    axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator, column.dt.tz))
-    return dates.date2num(column.dt.to_pydatetime())
-
-
 def _named_positions(axis: Axis, column: pd.Series) -> Any:
     """Give each value of a column a tick, and return each row's."""
     codes, values = pd.factorize(column, use_na_sentinel=False)
@@ -167,7 +154,7 @@ def _draw_series(ax: Axes, table: pd.DataFrame, across: str, names: list[str]) -
     if _is_continuous(table[across]):
         for at, (label, rows, colour) in enumerate(series):
             rows = rows.sort_values(across)
-            x = _positions(ax.xaxis, rows[across])
+            x = place_column(ax.xaxis, rows[across])
             if len(series) <= len(COLOURS):
                 ax.fill_between(
                     x, rows["lower"], rows["upper"], color=colour, alpha=BAND_OPACITY, linewidth=0
@@ -190,7 +177,7 @@ def _draw_series(ax: Axes, table: pd.DataFrame, across: str, names: list[str]) -
 
 
 def _draw_contours(ax: Axes, table: pd.DataFrame, across: str, up: str, levels: Any, quantity: str) -> None:
-    places = {"x": _positions(ax.xaxis, table[across]), "y": _positions(ax.yaxis, table[up])}
+    places = {"x": place_column(ax.xaxis, table[across]), "y": place_column(ax.yaxis, table[up])}
     heights = table["estimate"].groupby([places["y"], places["x"]]).first().unstack()
     surface = heights.columns, heights.index, heights.to_numpy(), levels
     filled = ax.contourf(*surface, cmap="viridis")
