@@ -371,6 +371,7 @@ def test_hazards_do_not_depend_on_a_covariates_origin(data):
     near, far = (gf.gam("Surv(size, yes) ~ g + x", data.assign(x=data.x + own), "cox.ph") for own in (0, 1e5))
     close(far.compare("g")[NUMBERS], near.compare("g")[NUMBERS], 1e-5)
     close(far.slopes("x")[["estimate", "se"]].iloc[0], near.confint().loc["x", ["estimate", "se"]], 1e-4)
+    same(near.slopes("x", scale="Response"), near.slopes("x", scale="link"))
     with pytest.raises(gf.FormulaError, match="no differences"):
         near.compare("g", measure="difference")
 

@@ -94,7 +94,8 @@ def slopes(state: FitState, variable: Any, at: Any, options: Options) -> pd.Data
         raise FormulaError(f"`variable` must be the name of one column, not {variable!r}")
     if not (at is None or isinstance(at, Mapping)):
         at = {variable: at}
-    if _is_of_hazards(state, options) and options.scale == "response":  # a hazard's level is arbitrary
+    scale = choose("scale", options.scale, ("response", "link"))
+    if _is_of_hazards(state, options) and scale == "response":  # a hazard's level is arbitrary
         options = replace(options, scale="link")
     question = Question(state, scenarios.read_variables(at, "at"), options, along=variable)
     cases = scenarios.crossed(question.values)
