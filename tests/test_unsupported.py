@@ -16,7 +16,6 @@ import gamformula as gf
         ({"AR.start": "first"}, "spelled `ar_start`"),
         ({"weight": "w"}, "Did you mean 'weights'"),
         ({"method": "P-REML"}, 'not supported. The nearest is "REML"'),
-        ({"family": "gumbls()"}, 'not supported. The nearest is "gevlss"'),
     ],
 )
 def test_gam_names_the_nearest_thing(arguments, message, data):

@@ -22,7 +22,7 @@ from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.neighbourhoods import check_ncv, with_neighbourhoods
 from gamformula.models.additive.prepare import prepare
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
-from gamformula.models.additive.unsupported import refuse_arguments, refuse_family, refuse_method
+from gamformula.models.additive.unsupported import refuse_arguments, refuse_method
 from gamformula.models.additive.vcov import RobustRequest, check_error_groups, with_robust
 from gamformula.progress import shown as progress_bar
 from gamformula.threads import numerics
@@ -141,7 +141,6 @@ def gam(
     """
     refuse_arguments(gam, unsupported, formula, family)
     refuse_method(method)
-    refuse_family(family)
     chosen = resolve_family(family, link)
     scale, gamma = _finite(0 if scale is None else scale, "scale"), _finite(gamma, "gamma")
     if gamma <= 0:
@@ -254,7 +253,6 @@ def glm(
         Its summary is that of R's ``glm``.
     """
     refuse_arguments(glm, unsupported, formula, family)
-    refuse_family(family)
     chosen = resolve_family(family, link)
     if not isinstance(chosen, ExponentialFamily):
         raise FormulaError(f"the {chosen.name} family needs gf.gam, which also fits models without smooths")

@@ -25,16 +25,6 @@ _ADVICE = {
     "fit G": 'For the model matrix, fit the model and call predict(type="lpmatrix").',
 }
 _NEAREST_METHOD = {"GACV.CP": "GCV", "P-REML": "REML", "P-ML": "ML", "QNCV": "NCV"}
-_NEAREST_FAMILY = {
-    "quasi": '"quasipoisson", "quasibinomial" or "tw", with link=',
-    "mvn": 'a "gaussian" fit to each response',
-    "gfam": "a fit to each kind of response",
-    "twlss": '"tw"',
-    "gumbls": '"gevlss"',
-    "cpois": '"cnorm"',
-    "clog": '"cnorm"',
-    "bcg": '"gaussian" or "cnorm", on a transformed response',
-}
 _CALLS = {
     "gamm": 'gf.gam("y ~ s(x) + (1 | g)", data, correlation="corAR1(form = ~ t | g)")',
     "gamm4": 'gf.gam("y ~ s(x) + (1 + x | g)", data)',
@@ -97,12 +87,3 @@ def refuse_method(method: object) -> None:
     """Raise an error if `method` is one of mgcv's that we lack."""
     if nearest := _NEAREST_METHOD.get(str(method).upper()):
         raise FormulaError(f'method={method!r} is not supported. The nearest is "{nearest}".')
-
-
-def refuse_family(family: object) -> None:
-    """Raise an error if `family` names, or calls, one of mgcv's that we lack."""
-    if not isinstance(family, str):
-        return
-    name = family.partition("(")[0].strip().lower()
-    if name in _NEAREST_FAMILY:
-        raise FormulaError(f"the {name} family is not supported. The nearest is {_NEAREST_FAMILY[name]}.")
