@@ -6,7 +6,7 @@ with one row per combination of levels, and the data indexes into that.
 
 import math
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
 from typing import Literal
@@ -16,9 +16,10 @@ import pandas as pd
 from formulaic import SimpleFormula, model_matrix
 from formulaic.parser.types import Factor as FormulaicFactor
 from formulaic.parser.types import Term
-from formulaic.transforms.contrasts import PolyContrasts, TreatmentContrasts, encode_contrasts
+from formulaic.transforms import contrasts as schemes
 from scipy import sparse
 
+from gamformula.formula.contrasts import Contrasts, Scheme
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.terms import Formula, term_label
@@ -30,20 +31,45 @@ INTERCEPT = "(Intercept)"
 MAX_COLUMNS = 1_000_000
 _MOST_ORDERED_LEVELS = 20  # polynomial contrasts lose their accuracy beyond this
 
-Contrast = Literal["numeric", "indicator", "treatment", "polynomial"]
+Contrast = Literal["numeric", "indicator", Scheme]
 
 
 @dataclass(frozen=True)
 class Part:
-    """One variable of a term. `size` counts its levels, or its columns if it is numeric."""
+    """One variable of a term.
+
+    Attributes
+    ----------
+    size : int
+        Its number of levels, or of columns if it is numeric.
+    base : int
+        The position of the reference level under treatment contrasts.
+    matrix : tuple of tuple of float
+        The row for each level, if the contrast is "matrix".
+    """
 
     key: str
     contrast: Contrast
     size: int
+    base: int = 0
+    matrix: tuple[tuple[float, ...], ...] = ()
 
     @property
     def width(self) -> int:
-        return self.size - (self.contrast in ("treatment", "polynomial"))
+        if self.matrix:
+            return len(self.matrix[0])
+        return self.size - (self.contrast not in ("numeric", "indicator"))
+
+    @property
+    def has_indicators(self) -> bool:
+        """Whether each column marks the rows of one level."""
+        return self.contrast in ("indicator", "treatment")
+
+    def indicated(self, codes: Array) -> Array:
+        """Return the column that marks each row's level, or -1 for a reference level."""
+        if self.contrast == "indicator":
+            return codes
+        return np.where(codes == self.base, -1, codes - (codes > self.base))
 
 
 @dataclass(frozen=True)
@@ -72,9 +98,7 @@ class CodedTerm:
 
     def table(self) -> sparse.csr_array:
         """Return the coding of the term's factors, with a row per cell."""
-        return _code_grid(
-            tuple((part.size, part.contrast) for part in self.parts if part.contrast != "numeric")
-        )
+        return _code_grid(tuple(replace(part, key="") for part in self.parts if part.contrast != "numeric"))
 
     def matrix(self, rows: Rows) -> Array:
         """Return the term's columns."""
@@ -106,16 +130,17 @@ def code_terms(
     has_constant, total = formula.intercept, 0
     containing: dict[str, set[int]] = {}  # the earlier terms in which each variable appears
     for number, term in enumerate(formula.terms):
-        parts, columns = [], [variables[Use(node, "term").key] for node in term]
-        for node, column in zip(term, columns, strict=True):
-            contrast: Contrast = "numeric"
+        parts, pieces = [], []
+        for node in term:
+            column, covered = variables[Use(node, "term").key], False
             if isinstance(column, Factor):
                 # Contrasts suffice when an earlier term already covers the term without this factor.
                 others = [containing.get(other.label, set()) for other in term if other is not node]
                 covered = has_constant and (not others or bool(set.intersection(*others)))
-                contrast, has_constant = _contrast(column, node, covered), True
-            size = len(column.levels) if isinstance(column, Factor) else math.prod(column.values.shape[1:])
-            parts.append(Part(Use(node, "term").key, contrast, size))
+                has_constant = True
+            part, suffixes = _part(node, column, covered)
+            parts.append(part)
+            pieces.append([node.label + suffix for suffix in suffixes])
         for node in term:
             containing.setdefault(node.label, set()).add(number)
         if term_label(term) in absorbed:
@@ -125,7 +150,6 @@ def code_terms(
                 f"with {term_label(term)} the model has {total:,} parametric columns; the limit is "
                 f"{MAX_COLUMNS:,}"
             )
-        pieces = [_names(*triple) for triple in zip(term, parts, columns, strict=True)]
         names = tuple(":".join(combination[::-1]) for combination in product(*pieces[::-1]))
         coded.append(CodedTerm(term_label(term), tuple(parts), names))
     return tuple(coded)
@@ -142,40 +166,67 @@ def dense_matrix(terms: Sequence[CodedTerm], rows: Rows) -> Array:
     return result
 
 
-def _contrast(factor: Factor, node: Node, covered: bool) -> Contrast:
-    if not covered:
-        return "indicator"
-    if factor.kind == "ordered" and len(factor.levels) > _MOST_ORDERED_LEVELS:
-        raise node.data_error(
-            f"{node.label} has {len(factor.levels):,} levels; polynomial contrasts are limited to "
-            f"{_MOST_ORDERED_LEVELS}. Use factor(), or a smooth of the underlying number."
-        )
-    return "polynomial" if factor.kind == "ordered" else "treatment"
-
-
-def _names(node: Node, part: Part, column: Column) -> list[str]:
+def _part(node: Node, column: Column, covered: bool) -> tuple[Part, Sequence[str]]:
+    """Choose how to code a variable, and what R appends to its expression to name each column."""
+    key = Use(node, "term").key
     if not isinstance(column, Factor):
-        suffixes: Sequence[str] = column.names if part.size > 1 else [""]
-    elif part.contrast == "polynomial":
-        suffixes = [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, part.size))][: part.width]
+        size = math.prod(column.values.shape[1:])
+        return Part(key, "numeric", size), column.names if size > 1 else [""]
+    levels = column.levels
+    contrasts = column.contrasts or Contrasts("polynomial" if column.kind == "ordered" else "treatment")
+    with node.blamed():
+        contrasts.check(levels)
+        if not covered:
+            return Part(key, "indicator", len(levels)), levels
+        if contrasts.scheme == "polynomial" and len(levels) > _MOST_ORDERED_LEVELS:
+            raise node.data_error(
+                f"{node.label} has {len(levels):,} levels; polynomial contrasts are limited to "
+                f"{_MOST_ORDERED_LEVELS}. Use factor(), or a smooth of the underlying number."
+            )
+        return _contrasted(key, contrasts, levels), contrasts.suffixes(levels)
+
+
+def _contrasted(key: str, contrasts: Contrasts, levels: Sequence[str]) -> Part:
+    """Describe a coding by its scheme if that says it all, and otherwise by its matrix."""
+    size = len(levels)
+    part = Part(key, contrasts.scheme, size, contrasts.reference(levels))
+    if contrasts.scheme == "matrix":
+        matrix = contrasts.own_matrix(levels)
+    elif contrasts.scores or contrasts.width(size) < size - 1:
+        whole = _coder(part, contrasts.scores).get_coding_matrix(list(range(size)), sparse=True)
+        matrix = whole[:, : contrasts.width(size)].toarray()
     else:
-        suffixes = column.levels[part.size - part.width :]
-    return [node.label + suffix for suffix in suffixes]
+        return part
+    return Part(key, "matrix", size, matrix=tuple(map(tuple, matrix.tolist())))
+
+
+def _coder(part: Part, scores: Sequence[float] = ()) -> schemes.Contrasts:
+    """Return formulaic's counterpart of a factor's coding."""
+    if part.contrast in ("indicator", "treatment"):
+        return schemes.TreatmentContrasts(base=part.base)
+    if part.contrast == "sum":
+        return schemes.SumContrasts()
+    check_memory(4.0 * part.size * part.width, f"a contrast matrix for {part.size:,} levels")
+    if part.contrast == "matrix":
+        return schemes.CustomContrasts(part.matrix)
+    if part.contrast == "polynomial":
+        return schemes.PolyContrasts(list(scores))
+    return schemes.HelmertContrasts() if part.contrast == "helmert" else schemes.DiffContrasts()
 
 
 @lru_cache(maxsize=256)
-def _code_grid(factors: tuple[tuple[int, Contrast], ...]) -> sparse.csr_array:
-    sizes = [size for size, _ in factors]
+def _code_grid(factors: tuple[Part, ...]) -> sparse.csr_array:
+    sizes = [part.size for part in factors]
     grid = np.unravel_index(np.arange(math.prod(sizes)), sizes, order="F")
     values = {
-        f"f{at}": encode_contrasts(
+        f"f{at}": schemes.encode_contrasts(
             pd.Series(grid[at]),
-            contrasts=PolyContrasts() if contrast == "polynomial" else TreatmentContrasts(),
-            levels=list(range(size)),
-            reduced_rank=contrast != "indicator",
+            contrasts=_coder(part),
+            levels=list(range(part.size)),
+            reduced_rank=part.contrast != "indicator",
             output="sparse",
         )
-        for at, (size, contrast) in enumerate(factors)
+        for at, part in enumerate(factors)
     }
     term = Term([FormulaicFactor(name, eval_method="lookup") for name in values])
     coded = model_matrix(

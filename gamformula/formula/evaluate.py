@@ -12,9 +12,10 @@ from gamformula.errors import Unsuitable, listing, suggest
 from gamformula.formula.arguments import AbsentLevel, State, is_column
 from gamformula.formula.functions import FUNCTIONS, NAMED_CONSTANTS, Function
 from gamformula.formula.groups import as_groups, combined_groups
+from gamformula.formula.indexing import pick
 from gamformula.formula.operators import apply_binary, apply_unary
 from gamformula.formula.precision import EXACT_BELOW, is_narrow, widened
-from gamformula.formula.syntax import Call, Chain, Grouping, Literal, Name, Node, Unary
+from gamformula.formula.syntax import Call, Chain, Grouping, Index, Literal, Name, Node, Unary
 from gamformula.formula.table import Table
 from gamformula.formula.terms import SMOOTH_FUNCTIONS
 from gamformula.formula.values import Column, Numeric, Value
@@ -22,6 +23,7 @@ from gamformula.linalg import Array
 
 _PROBED_ROWS = 200
 _INJECTED = ("state", "names")
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _signature = cache(inspect.signature)
 
 
@@ -74,6 +76,8 @@ class Evaluator:
                 return value
             case Grouping():
                 return self._groups(node)
+            case Index():
+                return _constant(self._entries(node))
         assert isinstance(node, Call)
         return self._call(node)
 
@@ -85,6 +89,17 @@ class Evaluator:
                 factors.append(as_groups(value, part.label))
         with node.blamed(self.index):
             return combined_groups(factors, self.states.setdefault(node.label, {}))
+
+    def _entries(self, node: Node) -> Value:
+        """Evaluate an expression, but leave what is in `env` as it was given: a list may mix numbers and text."""
+        if isinstance(node, Name) and node.name in self.env and node.name not in self.columns:
+            return self.env[node.name]
+        if not isinstance(node, Index):
+            return self.evaluate(node)
+        target = self._entries(node.arguments[0])
+        indices = [self.evaluate(index) for index in node.arguments[1:]]
+        with node.blamed(self.index):
+            return pick(target, indices, single=node.function.name != "[")
 
     def _look_up(self, node: Name) -> Value:
         if node.name in self.columns:
@@ -137,12 +152,12 @@ class Evaluator:
         known = {
             name.rstrip("_").replace("_", "."): name
             for name, parameter in signature.parameters.items()
-            if name not in _INJECTED and parameter.kind != parameter.VAR_POSITIONAL
+            if name not in _INJECTED and parameter.kind not in _VARIADIC
         }
         keywords: dict[str, Any] = {}
         for key, value in named.items():
             spelled = [name for name in known if name.casefold() == key.name.replace("_", ".").casefold()]
-            if "named" in signature.parameters:
+            if "named" in signature.parameters and not spelled:
                 keywords[key.name] = value
                 continue
             if not spelled:
@@ -225,6 +240,8 @@ def _agrees_on(
 def _constant(value: Any) -> Value:
     """Turn numbers and text from `env` into arrays. Anything else passes through."""
     if isinstance(value, list | tuple) and any(map(pd.api.types.is_list_like, value)):
+        return value
+    if isinstance(value, np.ndarray) and value.ndim > 1:
         return value
     if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         if value.dtype.kind in "Mm":  # as Python objects these could be counts of nanoseconds

@@ -13,6 +13,7 @@ from gamformula.formula.arguments import AbsentLevel, State, is_column, is_text
 from gamformula.formula.elementwise import elementwise
 from gamformula.formula.levels import match_levels
 from gamformula.formula.sequences import MAX_SEQUENCE
+from gamformula.formula.syntax import Call
 from gamformula.formula.values import (
     Factor,
     Numeric,
@@ -45,7 +46,13 @@ def factor(
         result = conform(result, state["levels"])
     if labels is not None:
         result = from_labels(result.codes, _new_names(labels, len(result.levels)), "factor")
-    return replace(result, kind="ordered" if is_ordered else "factor", zone=None)
+    return replace(result, kind="ordered" if is_ordered else "factor", zone=None, contrasts=None)
+
+
+def relabels(call: Call) -> bool:
+    """Whether a call of `factor`, or of a function like it, gives the levels other names."""
+    by_position = len(call.positional) > 2 and call.function.name != "C"
+    return by_position or any(key.name.casefold() == "labels" for key in call.named)
 
 
 def _new_names(labels: Value, count: int) -> list[str]:
@@ -78,6 +85,18 @@ def to_ordered(x: Value) -> Factor:
 def droplevels(x: Value) -> Factor:
     """R's ``droplevels``."""
     return as_factor(arguments.column(x)).drop_unused()
+
+
+def levels_of(x: Value, *, state: State) -> Array:
+    """R's ``levels``, of the rows that the model is fitted to."""
+    if "value" not in state:
+        state["value"] = np.array(droplevels(x).levels, dtype=str)
+    return state["value"]
+
+
+def count_levels(x: Value, *, state: State) -> Array:
+    """R's ``nlevels``."""
+    return np.asarray(float(len(levels_of(x, state=state))))
 
 
 def conform(column: Factor, levels: list[str]) -> Factor:

@@ -12,7 +12,16 @@ import numpy as np
 from scipy import special
 
 from gamformula.errors import Unsuitable, UnsuitableData
-from gamformula.formula import arguments, factors, mathematics, polynomials, sequences, splines, survival
+from gamformula.formula import (
+    arguments,
+    contrast_functions,
+    factors,
+    mathematics,
+    polynomials,
+    sequences,
+    splines,
+    survival,
+)
 from gamformula.formula.arguments import State, is_column
 from gamformula.formula.elementwise import elementwise
 from gamformula.formula.steps import cut
@@ -88,10 +97,10 @@ def _list(*items: Value, **named: Value) -> Value:
     return named or list(items)
 
 
-def _cbind(*x: Value, names: list[str]) -> Numeric:
+def _cbind(*x: Value, names: list[str]) -> Value:
     lengths = [len(value.missing) for value in x if is_column(value)]
     if not lengths:
-        raise Unsuitable("cbind() needs at least one column of the data")
+        return sequences.side_by_side(x)
     parts = [
         arguments.vector(value)
         if is_column(value)
@@ -143,6 +152,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: _mathematical(function) for name, function in _MATHEMATICAL.items()},
     **{name: _statistic(function) for name, function in _STATISTICS.items()},
     **survival.FUNCTIONS,
+    **contrast_functions.SCHEMES,
     "I": lambda x: x,
     "offset": _offset,
     "log": _log,
@@ -163,11 +173,15 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "list": _list,
     "seq": sequences.seq,
     "rep": sequences.rep,
+    "length": sequences.length,
+    "matrix": sequences.matrix,
     "cbind": _cbind,
     "column": _column,
     "factor": factors.factor,
     "as.factor": factors.to_factor,
-    "C": lambda x: factors.factor(x, state={}),
+    "C": contrast_functions.set_contrasts,
+    "levels": factors.levels_of,
+    "nlevels": factors.count_levels,
     "ordered": factors.ordered,
     "as.ordered": factors.to_ordered,
     "relevel": factors.relevel,

@@ -4,7 +4,19 @@ import re
 from typing import NamedTuple
 
 from gamformula.errors import FormulaError, underline
-from gamformula.formula.syntax import CONSTANTS, NAME_PATTERN, Call, Chain, Literal, Name, Node, Unary
+from gamformula.formula.contrast_functions import BARE_NAMES
+from gamformula.formula.syntax import (
+    CONSTANTS,
+    NAME_PATTERN,
+    Call,
+    Chain,
+    Index,
+    Literal,
+    Name,
+    Node,
+    Unary,
+    Word,
+)
 
 MAX_DEPTH = 100
 MAX_LENGTH = 300_000
@@ -12,10 +24,10 @@ MAX_LENGTH = 300_000
 _TOKEN = re.compile(
     rf"""(?P<space>\s+|\#[^\n]*)
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?)
-    |(?P<name>(?:(?:mgcv|splines|stats|base|survival)::)?{NAME_PATTERN})
+    |(?P<name>(?:(?:mgcv|gam|splines|stats|base|survival|MASS)::)?{NAME_PATTERN})
     |(?P<quoted>`[^`]+`)
     |(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-    |(?P<symbol>%in%|%/%|%%|\*\*|[<>=!]=|&&|\|\||[-+*/:^<>=!&|~,()\[\]])""",
+    |(?P<symbol>%in%|%/%|%%|\*\*|[<>=!]=|&&|\|\||[-+*/:^<>=!&|~,$()\[\]])""",
     re.VERBOSE | re.DOTALL,
 )
 _SPELLINGS = {"**": "^", "&&": "&"}
@@ -32,7 +44,6 @@ _PRECEDENCE = {
     "^": _POWER,
 }
 _HINTS = {
-    "$": "Name the column alone, and pass its table as `data`.",
     "%": "The operators with a percent sign are %in%, %% and %/%.",
     "`": "This backtick is never closed.",
     **dict.fromkeys("\"'", "This quote is never closed."),
@@ -100,8 +111,6 @@ class Parser:
             return self.tokens.pop()
         if self.next.kind in ("name", "number"):
             message += ". A column name with spaces, or a leading digit, goes in `backticks`."
-        elif self.next.kind == "[":
-            message = "a formula cannot index. Select the rows or columns in the table instead."
         raise self.fail(message, self.next)
 
     def expression(self, weakest: int = 0) -> Node:
@@ -110,6 +119,9 @@ class Parser:
         self.check_depth(self.nesting, first)
         self.nesting += 1
         node = self.operand()
+        while self.next.kind in ("[", "$"):
+            node = self.index(node, self.tokens.pop())
+            self.check_depth(node.depth, first)
         while (level := _PRECEDENCE.get(self.next.kind, -1)) >= weakest:
             operands, operators = [node], []
             while _PRECEDENCE.get(self.next.kind) == level:
@@ -168,13 +180,15 @@ class Parser:
         seen = set()
         among_terms, self.among_terms = self.among_terms, False
         while self.next.kind not in (")", "]", "end"):
-            node, keyword = self.expression(), None
+            node, keyword = self.optional() if function.name == "C" else self.expression(), None
             if self.next.kind == "=" and isinstance(node, Name):
                 if node.name in seen:
                     raise node.error(f"the argument {node.name!r} is given twice")
                 seen.add(node.name)
                 self.tokens.pop()
                 keyword, node = node, self.expression()
+            if function.name == "C" and arguments and (keyword is None or keyword.name == "contr"):
+                node = _as_contrasts(node)
             arguments.append(node)
             keywords.append(keyword)
             if self.next.kind != ",":
@@ -183,3 +197,44 @@ class Parser:
         self.among_terms = among_terms
         end = self.close(opening).end
         return Call(self.source, function.start, end, function, tuple(arguments), tuple(keywords))
+
+    def optional(self) -> Node:
+        """Parse an argument that may be left out, as in ``M[, 1]`` and ``C(g, , 2)``."""
+        if self.next.kind in (",", "]"):
+            return Word(self.source, self.next.start, self.next.end, None)
+        return self.expression()
+
+    def index(self, target: Node, opening: _Token) -> Index:
+        """Parse what follows ``$``, ``[`` or ``[[``."""
+        symbol = opening.text
+        if symbol == "$":
+            if self.next.kind not in ("name", "quoted", "string"):
+                raise self.fail("a name must follow '$'", opening)
+            last = self.tokens.pop()
+            name = last.text if last.kind == "name" else last.text[1:-1]
+            indices: list[Node] = [Word(self.source, last.start, last.end, name)]
+        else:
+            if self.next.kind == "[" and self.next.start == opening.end:
+                symbol += self.tokens.pop().text
+            indices = self.indices()
+            for _ in symbol:
+                last = self.close(opening)
+        function = Name(self.source, opening.start, opening.end, symbol)
+        arguments = (target, *indices)
+        return Index(self.source, target.start, last.end, function, arguments, (None,) * len(arguments))
+
+    def indices(self) -> list[Node]:
+        among_terms, self.among_terms = self.among_terms, False
+        indices = [self.optional()]
+        while self.next.kind == ",":
+            self.tokens.pop()
+            indices.append(self.optional())
+        self.among_terms = among_terms
+        return indices
+
+
+def _as_contrasts(node: Node) -> Node:
+    """Take the `sum` of ``C(g, sum)`` for the name of some contrasts, and not of a column."""
+    if isinstance(node, Name) and node.name in BARE_NAMES:
+        return Word(node.source, node.start, node.end, node.name)
+    return node

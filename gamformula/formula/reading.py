@@ -8,11 +8,12 @@ import numpy as np
 from gamformula.errors import DataError, FormulaError, UnsuitableData, listing, suggest
 from gamformula.formula import arguments
 from gamformula.formula.arguments import State
+from gamformula.formula.contrast_functions import BARE_NAMES
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.functions import NAMED_CONSTANTS, Function
 from gamformula.formula.originals import Originals, offset_columns
 from gamformula.formula.rows import Rows, Use
-from gamformula.formula.syntax import Call, Name, Node
+from gamformula.formula.syntax import Call, Index, Name, Node
 from gamformula.formula.table import Table
 from gamformula.formula.values import Column, Factor, Numeric, as_numeric
 from gamformula.linalg import Array
@@ -81,8 +82,24 @@ def read_columns(
             elif name.name in wanted or (
                 wanted is table and name.name not in env and not _is_constant(name, root)
             ):
-                raise unknown_column(name, table)
+                raise _unknown_constant(name, root, table) or unknown_column(name, table)
     return columns, complete
+
+
+def _unknown_constant(name: Name, root: Node, table: Table) -> FormulaError | None:
+    """Return the error for an unknown name that is indexed or stands for contrasts, and so is hardly a column."""
+    to_env = f"pass it as env={{{name.name!r}: ...}}"
+    for call in (node for node in root.walk() if isinstance(node, Call)):
+        if isinstance(call, Index) and name is call.arguments[0]:
+            return name.error(
+                f"no column or constant named {name.name!r}.{suggest(name.name, table.names)} If it is the table, "
+                f"name the column alone and pass the table as `data`. Otherwise {to_env}."
+            )
+        if call.function.name == "C" and name in call.arguments[1:2]:
+            return name.error(
+                f"no contrasts named {name.name!r}.{suggest(name.name, sorted(BARE_NAMES))} For a matrix, {to_env}."
+            )
+    return None
 
 
 def _is_constant(name: Name, root: Node) -> bool:

@@ -1,6 +1,7 @@
-"""The functions that make constant vectors: `c`, `seq` and `rep`."""
+"""The functions that make constant vectors and matrices, such as `c`, `seq` and `rep`."""
 
 import math
+from collections.abc import Sequence, Sized
 
 import numpy as np
 
@@ -87,3 +88,29 @@ def rep(x: Value, times: Value = 1, length_out: Value = None, each: Value = 1) -
         raise Unsuitable(f"times must be one number, or one for each of the {len(values)} values")
     checked_length(sum(map(float, counts)))
     return np.repeat(values, counts)
+
+
+def length(x: Value) -> Array:
+    """R's ``length``, of a constant."""
+    if not isinstance(x, Sized):
+        raise Unsuitable("length() measures a constant. Pass a count of rows in `env`.")
+    return np.asarray(float(x.size if isinstance(x, np.ndarray) else len(x)))
+
+
+def matrix(data: Value, nrow: Value = None, ncol: Value = None, byrow: Value = False) -> Array:
+    """R's ``matrix``, except that the values must fill it exactly."""
+    values = arguments.numbers(data, "data")
+    rows = -1 if nrow is None else arguments.integer(nrow, "nrow")
+    columns = (1 if nrow is None else -1) if ncol is None else arguments.integer(ncol, "ncol")
+    try:
+        return values.reshape((rows, columns), order="C" if arguments.flag(byrow, "byrow") else "F")
+    except ValueError:
+        raise Unsuitable(f"{len(values)} values do not fill a matrix of that shape") from None
+
+
+def side_by_side(parts: Sequence[Value]) -> Array:
+    """R's ``cbind`` of constants."""
+    columns = [arguments.numbers(part, "each column") for part in parts]
+    if len({len(column) for column in columns}) != 1 or any(np.ndim(part) > 1 for part in parts):
+        raise Unsuitable("cbind() needs columns of the data, or vectors of one length")
+    return np.column_stack(columns)

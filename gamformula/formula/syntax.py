@@ -110,6 +110,14 @@ class Literal(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Word(Literal):
+    """Text without quotes, as in ``L$name`` and ``C(g, sum)``. An argument that is left out has the value None."""
+
+    def _print(self) -> str:
+        return "" if self.value is None else quote_name(str(self.value))
+
+
+@dataclass(frozen=True, eq=False)
 class Call(Node):
     """A function call. `keywords` holds each argument's name, or None."""
 
@@ -133,6 +141,16 @@ class Call(Node):
         pairs = zip(self.keywords, self.arguments, strict=True)
         inside = ", ".join(f"{key.label} = {node.label}" if key else node.label for key, node in pairs)
         return f"{self.function.label}({inside})"
+
+
+@dataclass(frozen=True, eq=False)
+class Index(Call):
+    """Indexing. As in R it is a call of ``[``, ``[[`` or ``$``, whose first argument is what is indexed."""
+
+    def _print(self) -> str:
+        target, *indices = (node.label for node in self.arguments)
+        opening = self.function.name
+        return target + opening + ", ".join(indices) + "]" * opening.count("[")
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from gamformula.errors import Unsuitable, UnsuitableData, listing
 from gamformula.formula import date_text
+from gamformula.formula.contrasts import Contrasts
 from gamformula.formula.levels import (
     LOGICAL_LEVELS,
     TRUTH,
@@ -91,6 +92,8 @@ class Factor:
         Whether the levels stand for numbers, so that their spelling does not matter.
     zone : str, optional
         Given if the levels are ISO dates: the zone of those that state none.
+    contrasts : Contrasts, optional
+        What `C()` asked for.
     """
 
     codes: Array
@@ -98,13 +101,14 @@ class Factor:
     kind: Literal["text", "logical", "category", "factor", "ordered"] = "factor"
     by_value: bool = False
     zone: str | None = None
+    contrasts: Contrasts | None = None
 
     @property
     def missing(self) -> Array:
         return self.codes < 0
 
     def take(self, rows: Array | slice) -> "Factor":
-        return Factor(self.codes[rows], self.levels, self.kind, self.by_value, self.zone)
+        return Factor(self.codes[rows], self.levels, self.kind, self.by_value, self.zone, self.contrasts)
 
     def lookup(self, by_level: Sequence[Any] | Array, missing: Any) -> Array:
         """Give each row the entry of `by_level` that belongs to its level."""

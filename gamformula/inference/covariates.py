@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, FormulaError, listing, suggest
+from gamformula.formula.factors import relabels
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Call, Grouping, Name, Node
@@ -59,8 +60,7 @@ class Covariate:
     def factor(cls, node: Node, levels: tuple[str, ...]) -> "Covariate":
         inner = node.factors[0] if isinstance(node, Grouping) and len(node.factors) == 1 else node
         if isinstance(inner, Call) and inner.function.name in _KEEP_LEVELS and inner.positional:
-            relabelled = len(inner.positional) > 2 or any(key.name == "labels" for key in inner.named)
-            inner = node if relabelled else inner.positional[0]
+            inner = node if relabels(inner) else inner.positional[0]
         name = inner.name if isinstance(inner, Name) else node.label
         return cls(node, _unreserved(name), np.arange(len(levels)), levels)
 

@@ -1,5 +1,6 @@
 """The record of a recipe: how a table becomes a model's variables."""
 
+from collections.abc import Mapping
 from typing import Any, get_args
 
 import numpy as np
@@ -82,20 +83,37 @@ def read_recipe(record: Record, env: Env) -> Recipe:
 
 def write_coded_term(term: CodedTerm) -> Entries:
     """Return the record of a parametric term."""
-    parts = [write_entries(part, _PART) for part in term.parts]
-    return {"label": term.label, "parts": parts, "column_names": term.names}
+    return {"label": term.label, "parts": list(map(_write_part, term.parts)), "column_names": term.names}
 
 
 def read_coded_term(record: Record) -> CodedTerm:
     """Undo `write_coded_term`."""
-    for part in record["parts"]:
-        part.choice("coding", get_args(Contrast))
-    parts = tuple(Part(**read_entries(part, _PART)) for part in record["parts"])
+    parts = tuple(map(_read_part, record["parts"]))
     return CodedTerm(label=record["label"], parts=parts, names=record["column_names"])
+
+
+def _write_part(part: Part) -> Entries:
+    record = write_entries(part, _PART)
+    if part.base:
+        record["base"] = part.base
+    if part.matrix:
+        record["matrix"] = np.array(part.matrix)
+    return record
+
+
+def _read_part(record: Record) -> Part:
+    coding = record.choice("coding", get_args(Contrast))
+    matrix = record["matrix"].tolist() if coding == "matrix" else []
+    base = record["base"] if "base" in record else 0  # noqa: SIM401 (a record has no get)
+    return Part(**read_entries(record, _PART), base=base, matrix=tuple(map(tuple, matrix)))
 
 
 def _as_plain(constant: Any) -> Any:
     """Turn a vector from `env` into an array or a list, which a formula reads in the same way."""
+    if isinstance(constant, Mapping):
+        return {key: _as_plain(entry) for key, entry in constant.items()}
+    if type(constant) in (list, tuple):
+        return type(constant)(map(_as_plain, constant))
     if not isinstance(constant, pd.Series | pd.Index | ExtensionArray | np.ndarray | range):
         return constant
     values = np.asarray(constant)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from gamformula.bases import BASES
@@ -73,6 +74,8 @@ def write_value(value: Any, name: str = "") -> Any:
         return {"list": [write_value(item) for item in value]}
     if isinstance(value, dict):
         return {"dict": [[write_value(key), write_value(item, str(key))] for key, item in value.items()]}
+    if isinstance(value, pd.DataFrame):
+        return {"table": write_value(value.to_dict("split"))}
     if isinstance(value, slice):
         return {"slice": [value.start, value.stop]}
     if callable(value):
@@ -105,6 +108,9 @@ def read_value(data: Any, env: Env) -> Any:
         return list(read_value(data["list"], env))
     if "dict" in data:
         return dict(read_value(data["dict"], env))
+    if "table" in data:
+        table = read_value(data["table"], env)
+        return pd.DataFrame(table["data"], table["index"], table["columns"])
     if "slice" in data:
         return slice(*data["slice"])
     if "function" in data:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from gamformula.errors import FormulaError, listing, suggest
+from gamformula.formula.factors import relabels
 from gamformula.formula.levels import LOGICAL_LEVELS, level_label, match_levels
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.syntax import Call, Grouping, Name, Node
@@ -84,8 +85,7 @@ def _is_column(node: Node, name: str) -> bool:
     if isinstance(node, Grouping):
         return len(node.factors) == 1 and _is_column(node.factors[0], name)
     if isinstance(node, Call) and node.function.name in _KEEP_LEVELS:
-        renames = len(node.positional) > 2 or any(key.name.startswith("la") for key in node.named)
-        return bool(node.positional) and not renames and _is_column(node.positional[0], name)
+        return bool(node.positional) and not relabels(node) and _is_column(node.positional[0], name)
     return isinstance(node, Name) and node.name == name
 
 
