@@ -10,6 +10,7 @@ import gamformula as gf
 
 SINGLE = {name: r for name, r in answers("elastic_net").items() if "coef" in r}
 VALIDATED = {name: r for name, r in answers("elastic_net").items() if "error" in r}
+AS_GLMNET = {name: r for name, r in answers("elastic_net").items() if "cvm" in r}
 MEANS = {"gaussian": lambda eta: eta, "binomial": special.expit, "poisson": np.exp}
 FORMULA = "y ~ x + z + u + v + g"
 LAMS = [0.3, 0.1, 0.03, 0.01]
@@ -60,6 +61,27 @@ def test_cross_validation_matches_glmnet(r, data):
     default = gf.elastic_net(data=data, **r["arguments"])
     close(default.path.index[:5], r["default"])
     assert default.cv["nonzero"][0] == 0 < default.cv["nonzero"][1]
+
+
+@pytest.mark.parametrize("r", AS_GLMNET.values(), ids=AS_GLMNET)
+def test_glmnets_objective_takes_its_lambda_unconverted(r, data):
+    arguments = {"data": with_folds(data).head(r["rows"]), "folds": "five", "objective": "glmnet"} | r[
+        "arguments"
+    ]
+    fit = gf.elastic_net(lam=r["lam"], **arguments)
+    close(fit.path, r["path"], 1e-5, 1e-8)
+    close(fit.cv[["error", "se"]], np.transpose([r["cvm"], r["cvsd"]]), 1e-5)
+    close(gf.elastic_net(**arguments).path.index[[0, 1, 29]], r["default"])
+
+
+def test_glmnets_objective_is_saved_and_offered(data, tmp_path):
+    gf.ridge("age ~ x + z", data, lam=3, objective="glmnet").save(tmp_path / "model")
+    loaded, ours = gf.load(tmp_path / "model"), gf.ridge("age ~ x + z", data, lam=3 / data["age"].std(ddof=0))
+    close(loaded.coef, ours.coef)
+    assert "Objective: glmnet" in str(loaded.summary())
+    assert 'objective="glmnet"' in ours.summary().remarks[0]
+    for unaffected in (loaded, gf.lasso("age ~ x", data, lam=3), gf.ridge("scale(age) ~ x", data, lam=3)):
+        assert not unaffected.summary().remarks
 
 
 @pytest.mark.parametrize("lam", [0, 1, 4, 100])

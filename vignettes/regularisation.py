@@ -45,6 +45,18 @@ print(ridge)
 print(pd.DataFrame({"lm": least_squares.coef, "min": ridge.coef, "1se": ridge.coef_at("1se")}).loc[career])
 
 # %% [markdown]
+# ## The numbers in ISLR's lab
+#
+# The book fits the salaries themselves with glmnet, which divides a ridge penalty by the response's standard
+# deviation, here 450. `objective="glmnet"` puts `lam` on that scale. For λ = 11498 the book reports slopes
+# of length 6.36.
+
+# %%
+for objective in ("glmnet", "mean"):
+    slopes = gf.ridge("Salary ~ .", hitters, lam=11498, objective=objective).coef.drop("(Intercept)")
+    print(f"{objective}: {np.linalg.norm(slopes):.3g}")
+
+# %% [markdown]
 # ## The lasso chooses
 #
 # Penalising absolute values sets coefficients to exactly zero, shown as dots.

@@ -49,6 +49,21 @@ validated <- function(formula, family = "gaussian", alpha = 1, rows = 400, weigh
   )
 }
 
+# glmnet's own lambda, with nothing converted.
+as_glmnet <- function(formula, family = "gaussian", alpha = 0, rows = 400, weights = NULL, unpenalised = NULL) {
+  given <- c(inputs(formula, rows, weights), list(family = family, alpha = alpha, control = control))
+  given$penalty.factor <- as.numeric(!(colnames(given$x) %in% unpenalised))
+  default <- do.call(glmnet, given)$lambda
+  lam <- signif(default[2] * 0.3^(0:4), 4)
+  fit <- do.call(cv.glmnet, c(given, list(lambda = lam, foldid = everything$five[seq_len(rows)])))
+  path <- t(as.matrix(coef(fit$glmnet.fit)))
+  list(
+    arguments = Filter(length, list(formula = formula, family = family, alpha = alpha, weights = weights, unpenalised = unpenalised)),
+    rows = rows, lam = lam, path = unname(path[, c(given$intercept, rep(TRUE, ncol(given$x)))]), cvm = fit$cvm,
+    cvsd = fit$cvsd, default = default[c(1, 2, 30)]
+  )
+}
+
 tall <- function(response, more = "") paste(response, "~ x * z + I(x^2) + u + v + age + g + h", more)
 wide <- function(response) paste(response, "~ (x + z + u + v + age + hour + w + exposure + trials)^2")
 exposed <- tall("count", "+ offset(log(exposure))")
@@ -74,5 +89,12 @@ write_answers(name = "elastic_net", list(
   cv_trials = validated(tall("cbind(wins, trials - wins)"), "binomial"),
   cv_counts = validated(exposed, "poisson", weights = "w"),
   cv_wide = validated(wide("y"), rows = 30),
-  cv_small_folds = validated("y ~ x + z + u", rows = 14, weights = "w", folds = "five")
+  cv_small_folds = validated("y ~ x + z + u", rows = 14, weights = "w", folds = "five"),
+  glmnet_ridge = as_glmnet(tall("I(50 * y)")),
+  glmnet_mixture = as_glmnet(tall("I(50 * y)", "+ offset(30 * exposure)"), alpha = 0.3, weights = "w"),
+  glmnet_unpenalised = as_glmnet(tall("I(y / 20)"), alpha = 0.6, unpenalised = c("u", "age")),
+  glmnet_no_intercept = as_glmnet("I(9 * y + 20) ~ 0 + x + z + u + v"),
+  glmnet_wide = as_glmnet(wide("I(50 * y)"), rows = 30),
+  glmnet_logistic = as_glmnet(tall("yes"), "binomial"),
+  glmnet_counts = as_glmnet(exposed, "poisson", alpha = 0.5, unpenalised = "x")
 ))

@@ -6,9 +6,11 @@ from gamformula.errors import listing
 from gamformula.linalg import Array, independent_columns
 from gamformula.models.elastic_net.numerics.columns import Standardisation
 from gamformula.models.elastic_net.numerics.newton import runaway_columns
+from gamformula.models.elastic_net.numerics.objective import Objective
 from gamformula.models.elastic_net.numerics.path import Net, Path
 
 _DEPENDENT = 1e-13
+_UNIT_SPREAD = 0.05  # a response whose spread is this near to one counts as standardised
 
 
 def column_notes(columns: Standardisation, names: list[str]) -> list[str]:
@@ -69,3 +71,15 @@ def unbounded_notes(net: Net, path: Path, x: Array, columns: Standardisation, na
             "values mean nothing. Penalise them."
         )
     return notes
+
+
+def scale_remarks(objective: Objective, given: Array | None) -> list[str]:
+    """Remark on a λ of the user's that would give another fit in glmnet, where it may have come from."""
+    if objective.name != "mean" or objective.alpha == 1 or given is None or not given.any():
+        return []
+    if abs((spread := objective.spread()) - 1) < _UNIT_SPREAD:
+        return []
+    return [
+        f"lam is not glmnet's lambda, whose ridge penalty is divided by the response's spread ({spread:.4g}). "
+        'For a lambda from glmnet or ISLR, pass objective="glmnet".'
+    ]

@@ -19,6 +19,7 @@ from gamformula.models.elastic_net.frame import free_columns, model_frame, model
 from gamformula.models.elastic_net.model import NetModel, NetTraining, column_names
 from gamformula.models.elastic_net.numerics.columns import Standardisation, duplicate_columns, share_equally
 from gamformula.models.elastic_net.numerics.newton import ProximalNewton
+from gamformula.models.elastic_net.numerics.objective import OBJECTIVES, Objective
 from gamformula.models.elastic_net.numerics.path import Net
 from gamformula.models.elastic_net.numerics.sample import Sample
 from gamformula.models.elastic_net.numerics.validation import cross_validate
@@ -79,9 +80,12 @@ def elastic_net(
         The number of folds, or a column that says which fold each row is in.
     seed : int, default 0
         Fixes the random folds, which do not depend on the order of the rows.
-    objective : {"mean", "sum"}
+    objective : {"mean", "sum", "glmnet"}
         "mean" minimises deviance / 2n + λ(α‖b‖₁ + (1 − α)‖b‖² / 2), where n is the total weight.
         "sum" minimises deviance + λ(α‖b‖₁ + (1 − α)‖b‖²).
+        "glmnet" gives `lam` the meaning of glmnet's ``lambda``, and takes its default path. It is "mean"
+        with ‖b‖² divided by a Gaussian response's standard deviation, and with λ divided by the share
+        of the columns that are penalised.
     weights : str or array, optional
         Prior weights. Rows of weight zero count as absent.
     offset : str or array, optional
@@ -123,7 +127,7 @@ def elastic_net(
         alpha=float(alpha),
         lams=lams,
         standardize=bool(standardize),
-        objective=choose("objective", objective, ("mean", "sum")),
+        objective=choose("objective", objective, OBJECTIVES),
         validate=lam is None or np.ndim(lam) > 0,
         folds=folds,
         seed=int(seed),
@@ -191,6 +195,12 @@ def ridge(
     -------
     NetFit
 
+    Notes
+    -----
+    For a ``lambda`` from glmnet, or from the labs of *An Introduction to Statistical Learning*, pass
+    ``objective="glmnet"``. glmnet divides a Gaussian ridge penalty by the response's standard deviation,
+    so by default the same number shrinks more here if that is above one.
+
     Examples
     --------
     >>> import gamformula as gf
@@ -224,7 +234,15 @@ def _fit(text: str, data: Any, family: Family, arguments: _Arguments, env: Any, 
 
     columns, sample = Standardisation.learn(x, is_free, response, offset, family.linear)
     factors = columns.factors(x, response.weights, folds, arguments.standardize)
-    net = Net(sample, family, factors[0], arguments.alpha, summed=arguments.objective == "sum")
+    objective = Objective(
+        arguments.objective,
+        arguments.alpha,
+        response.weights,
+        target=response.y - offset if family.linear else None,
+        has_intercept=formula.intercept,
+        penalised_share=float(np.mean(~is_free[int(formula.intercept) :])),
+    )
+    net = Net(sample, family, factors[0], objective)
     _check_start(net)
     path = net.fit(arguments.lams)
     validation = None if folds is None else cross_validate(net, path.lams, folds, factors[1:])
@@ -236,6 +254,7 @@ def _fit(text: str, data: Any, family: Family, arguments: _Arguments, env: Any, 
     notes += cautions.duplicate_notes(duplicates, [names[at] for at in columns.penalised])
     notes += cautions.unbounded_notes(net, path, x, columns, names)
     notes += cautions.convergence_notes(converged)
+    remarks = outcome_remarks(formula, frame, family) + cautions.scale_remarks(objective, arguments.lams)
     intercept_only = Sample(sample.free[: int(formula.intercept)], sample.penalised, response, offset)
     model = NetModel(
         formula=formula.text,
@@ -254,7 +273,7 @@ def _fit(text: str, data: Any, family: Family, arguments: _Arguments, env: Any, 
         nobs=len(frame.rows),
         missing=frame.missing,
         converged=converged,
-        remarks=tuple(outcome_remarks(formula, frame, family)),
+        remarks=tuple(remarks),
         warnings=tuple(notes),
     )
     return NetFit(model, NetTraining(frame.rows, response, frame.index, folds))

@@ -12,6 +12,7 @@ from gamformula.families import Binomial, Family
 from gamformula.linalg import Array
 from gamformula.models.elastic_net.numerics.gaussian import cross_products, tall_path, wide_path
 from gamformula.models.elastic_net.numerics.newton import ProximalNewton
+from gamformula.models.elastic_net.numerics.objective import Objective
 from gamformula.models.elastic_net.numerics.ridge import is_plain_ridge, narrow
 from gamformula.models.elastic_net.numerics.sample import Penalties, Point, Sample
 
@@ -34,13 +35,12 @@ class Path(NamedTuple):
 
 @dataclass(frozen=True)
 class Net:
-    """An elastic net problem. `summed` selects deviance + λ(α‖b‖₁ + (1 − α)‖b‖²) over the mean form."""
+    """An elastic net problem."""
 
     sample: Sample
     family: Family
     factors: Array
-    alpha: float
-    summed: bool
+    objective: Objective
 
     @cached_property
     def null(self) -> ProximalNewton:
@@ -60,28 +60,39 @@ class Net:
         """Whether the cross-products are all that a fit needs of the rows."""
         return self.family.linear and not self.sample.wide
 
-    def _rates(self, total: float) -> tuple[float, float]:
-        """Return the multipliers of `Penalties` for λ = 1, on rows of this total weight."""
-        l1, l2 = self.alpha, 1 - self.alpha
-        return (l1 / (2 * total), l2 / total) if self.summed else (l1, l2)
+    @cached_property
+    def _entry(self) -> float:
+        """The lasso multiplier at which the first column enters."""
+        return float((self._null_scores / self.factors).max())
 
     @cached_property
     def lam_max(self) -> float:
         """The least λ at which every penalised coefficient is zero. It is infinite for a ridge."""
-        l1 = self._rates(self.sample.total)[0]
-        return float((self._null_scores / self.factors).max() / l1) if l1 else np.inf
+        l1 = self.objective.rates()[0]
+        return self._entry / l1 if l1 else np.inf
 
     def default_lams(self) -> Array:
-        """Span, evenly in logarithms, from an empty model to one that both penalties barely touch."""
-        l2 = self._rates(self.sample.total)[1]
-        # The ridge part competes with the curvature, which does not grow with a Gaussian response's units.
-        unit = np.sqrt(self.null.deviance) if self.family.linear else 1.0
-        balance = (self._null_scores / self.factors**2).max() / (unit * l2) if l2 else np.inf
-        top = self.lam_max if self.alpha else _RIDGE_HEIGHT * balance
-        bottom = min(self.lam_max, balance) * (_DEPTH_WIDE if self.sample.wide else _DEPTH_TALL)
+        """Span, evenly in logarithms, from an empty model to one that the penalty barely touches."""
+        top, reach = self._glmnet_span() if self.objective.name == "glmnet" else self._span()
+        bottom = reach * (_DEPTH_WIDE if self.sample.wide else _DEPTH_TALL)
         if not 0 < bottom < top < np.inf:  # nothing is left to explain, so any λ gives the same fit
             top, bottom = 1.0, _DEPTH_TALL
         return np.geomspace(top, bottom, _STEPS)
+
+    def _glmnet_span(self) -> tuple[float, float]:
+        """As `_span`, but glmnet measures from the top, which for a ridge is that of a faint lasso."""
+        alpha = max(self.objective.alpha, 1 / _RIDGE_HEIGHT)
+        top = self._entry * self.objective.penalised_share / alpha
+        return top, top
+
+    def _span(self) -> tuple[float, float]:
+        """Return the first λ, and the one that the path's depth is measured from."""
+        l2 = self.objective.rates()[1]
+        # The ridge part competes with the curvature, which does not grow with a Gaussian response's units.
+        unit = np.sqrt(self.null.deviance) if self.family.linear else 1.0
+        balance = (self._null_scores / self.factors**2).max() / (unit * l2) if l2 else np.inf
+        top = self.lam_max if self.objective.alpha else _RIDGE_HEIGHT * balance
+        return top, min(self.lam_max, balance)
 
     def fit(self, lams: Array | None) -> Path:
         """Fit all rows at decreasing `lams`, or along the default path until the fit stops changing."""
@@ -94,7 +105,7 @@ class Net:
         """Fit the rows outside the mask `held`. Return the rows inside it too."""
         test = self.sample.take(np.flatnonzero(held))
         total = self.sample.total - test.total
-        steps, penalties = self._schedule(lams, factors, total)
+        steps, penalties = self._schedule(lams, factors, self.objective.rates(~held))
         if self.from_products:
             points = tall_path((self._products - cross_products(test)) / total, penalties)
         else:
@@ -102,17 +113,17 @@ class Net:
         return _gather(lams, compress(points, np.isin(steps, lams))), test
 
     def _trace(self, lams: Array) -> Iterator[Point]:
-        steps, penalties = self._schedule(lams, self.factors, self.sample.total)
+        steps, penalties = self._schedule(lams, self.factors, self.objective.rates())
         if self.from_products:
             points = tall_path(self._products / self.sample.total, penalties)
         else:
             points = _path(self.sample, self.family, penalties)
         return compress(points, np.isin(steps, lams))
 
-    def _schedule(self, lams: Array, factors: Array, total: float) -> tuple[Array, Penalties]:
-        """Return the values of λ to step through, and their penalties on rows of this total weight."""
+    def _schedule(self, lams: Array, factors: Array, rates: tuple[float, float]) -> tuple[Array, Penalties]:
+        """Return the values of λ to step through, and their penalties."""
         steps = self._with_warm_starts(lams)
-        l1, l2 = self._rates(total)
+        l1, l2 = rates
         return steps, Penalties(l1 * steps, l2 * steps, factors)
 
     def _with_warm_starts(self, lams: Array) -> Array:
