@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Never
 
 from gamformula.errors import FormulaError, listing, suggest
-from gamformula.models.additive.random_argument import as_bar_terms
+from gamformula.models.r_calls.random_argument import as_bar_terms
 
 _ADVICE = {
     "subset": "Filter the table first, as in data[data.age > 30].",

@@ -10,6 +10,29 @@ from gamformula.formula.syntax import Call, Chain, Node, Unary, quote_name
 _BARS = {"pdSymm": "|", "pdLogChol": "|", "pdNatural": "|", "pdDiag": "||"}
 
 
+def mixed_model_advice(function: str, given: Mapping[str, Any]) -> str:
+    """Show the call of gam that takes the place of one with `random` or `correlation`."""
+    formula, family = given.get("formula"), given.get("family", "gaussian")
+    text = formula if isinstance(formula, str) else "y ~ x"
+    problem = f"gf.{function} does not support `correlation`, but gf.gam does, with or without smooths. Write"
+    if "random" in given:
+        terms = as_bar_terms(given["random"])
+        text += f" + {terms or '(1 + x | g)'}"
+        lead = "Write" if terms else "For example, write"
+        problem = (
+            f"gf.{function} does not support `random`: random effects are terms of gf.gam's formula. {lead}"
+        )
+    arguments = [repr(text), "data"]
+    if family != "gaussian":
+        arguments.append(repr(family))
+    if "correlation" in given:
+        structure = given["correlation"]
+        arguments.append(
+            f"correlation={structure if isinstance(structure, str) else 'corAR1(form = ~ t | g)'!r}"
+        )
+    return f"{problem} gf.gam({', '.join(arguments)}), with any other arguments as they were."
+
+
 def as_bar_terms(random: Any) -> str | None:
     """Return the terms to add to the formula; None if `random` is not of a simple kind."""
     try:
