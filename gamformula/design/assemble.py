@@ -31,10 +31,11 @@ def assemble(
     zero = [name for name, value in sp.items() if value == 0]
     terms, aliases, notes = [], [], []
     identified: dict[str, Draft] = {}
-    for predictor, at in enumerate(layout.parametric):
-        own = [draft.without(zero) for draft in drafts if layout.predictors[draft.source] == predictor]
-        found = identify(layout, at, own, weighted, unweighted)
-        terms += [found.parametric, *(draft.term() for draft in found.drafts)]
+    # A shared term can repeat what several formulas have between them.
+    for sources in [range(len(layout.sources))] if layout.shared else layout.formulas:
+        own = [draft.without(zero) for draft in drafts if draft.source in sources]
+        found = identify(layout, [at for at in sources if at in layout.parametric], own, weighted, unweighted)
+        terms += [*found.parametric, *(draft.term() for draft in found.drafts)]
         identified |= {draft.label: draft for draft in found.drafts}
         aliases.append(found.aliases)
         notes += found.notes

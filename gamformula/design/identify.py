@@ -15,34 +15,40 @@ from scipy import linalg
 from gamformula.design.absorbed import TOLERANCE, Products
 from gamformula.design.draft import Draft
 from gamformula.design.layout import Layout
-from gamformula.design.parametric import ParametricColumns
+from gamformula.design.parametric_term import parametric_term
 from gamformula.design.terms import Term
 from gamformula.errors import listing
-from gamformula.linalg import Array, Cholesky, orthogonal_complement, triangular_inverse, unit_vectors
+from gamformula.linalg import Array, Cholesky, orthogonal_complement, unit_vectors
 
 
 @dataclass(frozen=True)
 class Identified:
-    """One linear predictor's terms, with the aliases removed."""
+    """The terms of some formulas, with the aliases removed."""
 
-    parametric: Term
+    parametric: list[Term]
     drafts: list[Draft]
     aliases: Array
     notes: list[str]
 
 
 def identify(
-    layout: Layout, at: int, drafts: Sequence[Draft], information: Products, gram: Callable[[], Products]
+    layout: Layout,
+    parametric: Sequence[int],
+    drafts: Sequence[Draft],
+    information: Products,
+    gram: Callable[[], Products],
 ) -> Identified:
-    """Remove the aliases from the terms of the linear predictor whose parametric columns are source `at`.
+    """Remove the aliases from the terms of the formulas whose `parametric` columns are the given sources.
 
     `information` comes from XᵀWX, at any positive weights. Extreme weights can mimic aliasing,
     so what it suggests is confirmed on the unweighted `gram`.
     """
-    source = layout.parametric[at].others
-    own = np.arange(source.width) + layout.starts[at]
-    aliased = np.zeros(source.width, dtype=bool)
-    aliased[source.dense_places] = source.aliased
+    blocks = [layout.parametric[at].others for at in parametric]
+    own = np.concatenate(
+        [np.arange(b.width) + layout.starts[at] for at, b in zip(parametric, blocks, strict=True)]
+    )
+    coded = [term for block in blocks for term in block.terms]
+    aliased = np.concatenate([block.aliased_columns() for block in blocks])
     aliases = [np.eye(1, layout.pattern.dense_size, place)[0] for place in own[aliased]]
     drafts = list(drafts)
     notes: list[str] = []
@@ -58,13 +64,14 @@ def identify(
     )
     if not information.among(np.hstack([unit_vectors(own[~aliased], len(nulls)), nulls])).independent().all():
         early = np.array(
-            [not drafts or term.categorical or not term.parts for term in source.terms for _ in term.names],
+            [not drafts or term.categorical or not term.parts for term in coded for _ in term.names],
             bool,
         )
         order = np.append(np.flatnonzero(early & ~aliased), np.flatnonzero(~early & ~aliased))
         split = int((early & ~aliased).sum())
         columns = np.zeros((layout.pattern.dense_size, len(order)))
-        columns[own] = np.linalg.qr(source.from_public()[:, order])[0]
+        from_public = linalg.block_diag(*(block.from_public() for block in blocks))
+        columns[own] = np.linalg.qr(from_public[:, order])[0]
         columns = np.hstack([columns[:, :split], nulls, columns[:, split:]])
         products = gram()
         relations = _relations(products.among(columns))
@@ -77,8 +84,8 @@ def identify(
             mine = split + np.flatnonzero(owners == which)
             lost = relations[np.isin(dependent, mine)][:, mine]
             drafts[which] = _restricted(layout, drafts[which], drafts, lost, products.whole, notes)
-    names = tuple(name for term in source.terms for name in term.names)
     if aliased.any():
+        names = [name for term in coded for name in term.names]
         dropped = [name for name, gone in zip(names, aliased, strict=True) if gone]
         notes.append(
             f"{listing(dropped)} cannot be told apart from the other terms, and "
@@ -88,8 +95,12 @@ def identify(
     aliases_array = np.array(aliases).reshape(len(aliases), layout.pattern.dense_size).T
     # What an alias leaves in the dense columns, the large terms take away.
     aliases_array = np.vstack([aliases_array, -information.regression @ aliases_array])
-    term = _with_last_factor(_parametric_term(source, at, names, aliased), layout.parametric[at])
-    return Identified(term, drafts, aliases_array, notes)
+    by_block = np.split(aliased, np.cumsum([block.width for block in blocks[:-1]], dtype=int))
+    terms = [
+        parametric_term(layout.parametric[at], at, gone)
+        for at, gone in zip(parametric, by_block, strict=True)
+    ]
+    return Identified(terms, drafts, aliases_array, notes)
 
 
 def _place(layout: Layout, draft: Draft) -> slice:
@@ -164,30 +175,3 @@ def _is_nested(inner: Draft, outer: Draft) -> bool:
     ours, theirs = ({use.node.label for use in draft.spec.covariates} for draft in (inner, outer))
     same_by = inner.label.partition("):")[2] == outer.label.partition("):")[2]
     return same_by and bool(ours & theirs) and ours != theirs
-
-
-def _parametric_term(source: ParametricColumns, at: int, names: tuple[str, ...], aliased: Array) -> Term:
-    from_public = source.from_public()
-    to_columns: Array | int = source.width
-    triangle = from_public
-    if aliased.any():
-        to_columns, triangle = linalg.qr(from_public[:, ~aliased], mode="economic")
-    to_public = np.zeros((source.width, len(triangle)))
-    to_public[~aliased] = triangular_inverse(triangle)
-    return Term(f"parametric {at}", at, names, aliased, from_public, to_columns, to_public, len(triangle))
-
-
-def _with_last_factor(term: Term, source: ParametricColumns) -> Term:
-    """Add a factor with very many levels, whose coefficients are the same in every form."""
-    if source.last is None:
-        return term
-    public = np.argsort(source.served)
-    return replace(
-        term,
-        names=tuple(name for coded in source.terms for name in coded.names),
-        aliased=np.append(term.aliased, np.zeros(source.sparse_width, dtype=bool))[public],
-        from_public=source.from_public(),
-        to_columns=source.width if isinstance(term.to_columns, int) else source.extended(term.to_columns),
-        to_public=source.extended(term.to_public)[public],
-        free=term.free + source.sparse_width,
-    )

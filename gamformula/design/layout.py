@@ -1,7 +1,7 @@
 """Where each source's columns stand, and how the model matrix is built from rows."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, cast
 
@@ -25,15 +25,17 @@ class Layout:
     Attributes
     ----------
     sources : tuple of Columns
-        For each linear predictor in turn, its parametric columns and then its penalised ones.
+        For each formula in turn, its parametric columns and then its penalised ones.
     predictors : tuple of int
-        The linear predictor that each belongs to.
+        The linear predictor that each adds to, or the first of them if it is `shared`.
     offsets : tuple of (int, str)
-        The offsets of the predictors after the first: each one's predictor and variable.
+        The offsets of the formulas after the first: each one's predictor and variable.
     eliminated : tuple of int
         The large terms, whose columns go last (see `Pattern`).
     graph : Graph, optional
         Which of their columns meet, unless the layout `is_blockwise`.
+    shared : mapping
+        For each source that adds to several linear predictors, by its place, all of those.
     """
 
     sources: tuple[Columns, ...]
@@ -41,6 +43,7 @@ class Layout:
     offsets: tuple[tuple[int, str], ...] = ()
     eliminated: tuple[int, ...] = ()
     graph: Graph | None = None
+    shared: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -50,10 +53,23 @@ class Layout:
         return cls(tuple(sources), tuple(predictors), tuple(offsets))
 
     @cached_property
+    def predictor_count(self) -> int:
+        return max(self.predictors) + 1
+
+    def predictors_of(self, at: int) -> tuple[int, ...]:
+        """Return all the linear predictors that a source adds to."""
+        return self.shared.get(at) or (self.predictors[at],)
+
+    @cached_property
+    def formulas(self) -> list[range]:
+        """The places of each formula's sources."""
+        firsts = list(self.parametric)
+        return list(map(range, firsts, [*firsts[1:], len(self.sources)]))
+
+    @cached_property
     def parametric(self) -> dict[int, ParametricColumns]:
-        """The first source of each linear predictor, by its place among the sources."""
-        firsts = map(self.predictors.index, range(self.predictors[-1] + 1))
-        return {at: cast(ParametricColumns, self.sources[at]) for at in firsts}
+        """The first source of each formula, by its place among the sources."""
+        return {at: source for at, source in enumerate(self.sources) if isinstance(source, ParametricColumns)}
 
     @cached_property
     def penalised(self) -> dict[int, PenalisedColumns]:
@@ -127,9 +143,9 @@ class Layout:
 
     def offset(self, rows: Rows) -> Array:
         """Return every linear predictor's offset, shape (n, K)."""
-        if not self.predictors[-1]:
+        if self.predictor_count == 1:
             return rows.offset[:, None]
-        result = np.zeros((len(rows), self.predictors[-1] + 1))
+        result = np.zeros((len(rows), self.predictor_count))
         result[:, 0] = rows.offset
         for k, key in self.offsets:
             result[:, k] += rows.numbers(key)
@@ -140,18 +156,27 @@ class Layout:
     ) -> tuple[tuple[Blocks, ...], dict[int, Moments]]:
         """Return a model matrix per linear predictor, zero for unwanted terms, and each source's moments."""
         wanted = self.labels if wanted is None else wanted
-        parts: list[list] = [[] for _ in range(max(self.predictors) + 1)]
+        parts: list[list] = [[] for _ in range(self.predictor_count)]
         moments = {}
         for at, source in self._serving(wanted):
             own, moments[at] = source.parts(rows, wanted, measure)
-            parts[self.predictors[at]] += [(self.starts[at] + places, matrix) for places, matrix in own]
+            for k in self.predictors_of(at):
+                parts[k] += [(self.starts[at] + places, matrix) for places, matrix in own]
         return tuple(self.pattern.model_matrix(len(rows), own) for own in parts), moments
+
+    def all_columns(self, rows: Rows, wanted: Collection[str] | None = None) -> Array:
+        """Return the columns of all the linear predictors side by side, with any that are shared once."""
+        as_one = replace(self, predictors=(0,) * len(self.sources), shared={})
+        (matrix,), _ = as_one.matrices(rows, wanted)
+        return matrix.toarray()
 
     def products(self, rows: Rows, columns: Array, wanted: Collection[str] | None = None) -> Array:
         """Return each model matrix times the columns' coefficients, shape (n, K), without assembling them."""
         wanted = self.labels if wanted is None else wanted
-        result = np.zeros((self.predictors[-1] + 1, len(rows)))
+        result = np.zeros((self.predictor_count, len(rows)))
         for at, source in self._serving(wanted):
             own = columns[self.starts[at] :][: source.width]
-            result[self.predictors[at]] += source.product(rows, wanted, own)
+            values = source.product(rows, wanted, own)
+            for k in self.predictors_of(at):
+                result[k] += values
         return result.T

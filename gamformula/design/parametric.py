@@ -131,6 +131,12 @@ class ParametricColumns(Columns):
     def dense_places(self) -> Array:
         return np.flatnonzero([not _is_wide(term) for term in self.terms for _ in term.names])
 
+    def aliased_columns(self) -> Array:
+        """Mark the `aliased` among all the columns."""
+        aliased = np.zeros(self.width, dtype=bool)
+        aliased[self.dense_places] = self.aliased
+        return aliased
+
     @cached_property
     def _inverse(self) -> Array:
         return triangular_inverse(self.triangle)

@@ -17,7 +17,7 @@ from gamformula.matrix import Transform
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """One smooth, or all the parametric columns of one linear predictor.
+    """One smooth, or all the parametric columns of one formula.
 
     Coefficients have three forms. The *public* ones are R's. The *columns'* ones multiply what the
     source evaluates. The *internal* ones, which the fit works in, are free of constraints and aliases.
@@ -149,7 +149,7 @@ class Design:
 
     @cached_property
     def parametric(self) -> list[Term]:
-        """The parametric terms, in the order of their linear predictors."""
+        """The parametric terms, in the order of their formulas."""
         parametric = (term for term in self.terms if term.source in self.layout.parametric)
         return sorted(parametric, key=lambda term: term.source)
 

@@ -16,7 +16,14 @@ from gamformula.matrix import Symmetric
 def mean_row(layout: Layout, predictor: int, gram: Symmetric) -> Array:
     """Return a predictor's mean row, given XᵀX. It is zero if there is no intercept to measure it by."""
     intercept = _intercept(layout, predictor)
-    return _normalised(layout, predictor, gram @ intercept) if intercept.any() else intercept
+    if not intercept.any():
+        return intercept
+    # XᵀX is summed over the predictors, so it counts a column once for each that it shares with the intercept.
+    sums = gram @ intercept
+    with_intercept = set(layout.predictors_of(_intercept_sources(layout, predictor)[0]))
+    for at, predictors in layout.shared.items():
+        sums[layout.starts[at] :][: layout.sources[at].width] /= len(with_intercept & set(predictors)) or 1
+    return _normalised(layout, predictor, sums)
 
 
 def weighted_mean_row(design: Design, predictor: int, information: Symmetric) -> Array:
@@ -24,8 +31,8 @@ def weighted_mean_row(design: Design, predictor: int, information: Symmetric) ->
     layout, intercept = design.layout, _intercept(design.layout, predictor)
     if not intercept.any():
         return intercept
-    # The parametric coefficients' map has orthonormal columns, so its transpose undoes it.
-    sums = information @ (design.to_columns.transposed @ intercept)
+    # The unpenalised parametric coefficients' map has orthonormal columns, so its transpose undoes it.
+    sums = information @ np.where(design.penalty.penalised, 0, design.to_columns.transposed @ intercept)
     by_term = [_with_products(term.to_columns, sums[design.internal(term)]) for term in design.terms]
     return _normalised(layout, predictor, np.concatenate(by_term))
 
@@ -42,16 +49,19 @@ def _with_products(to_columns: Any, products: Array) -> Array:
 
 def _intercept(layout: Layout, predictor: int) -> Array:
     """Return the coefficients that give a column of ones; zeros if there is no intercept."""
-    at, source = parametric_source(layout, predictor)
     coefficients = np.zeros(layout.size)
-    if source.has_intercept:
+    for at in _intercept_sources(layout, predictor)[:1]:
         coefficients[layout.starts[at]] = 1
     return coefficients
 
 
+def _intercept_sources(layout: Layout, predictor: int) -> list[int]:
+    return [at for at, source in parametric_sources(layout, predictor).items() if source.has_intercept]
+
+
 def _normalised(layout: Layout, predictor: int, sums: Array) -> Array:
     """Turn the columns' sums into means, and leave out the other predictors' columns."""
-    own = [source for source, k in zip(layout.sources, layout.predictors, strict=True) if k == predictor]
+    own = [source for at, source in enumerate(layout.sources) if predictor in layout.predictors_of(at)]
     means = sums / (sums @ _intercept(layout, predictor))
     return share_of(layout, means, [label for source in own for label in source.labels])
 
@@ -68,9 +78,17 @@ def share_of(layout: Layout, row: Array, labels: Collection[str]) -> Array:
 
 def coded_means(layout: Layout, predictor: int, row: Array) -> dict[str, Array]:
     """Express a mean row as the means of each parametric term's own columns, by label."""
-    at, source = parametric_source(layout, predictor)
-    means = row[layout.starts[at] :][: source.width] @ source.from_public()
-    return {term.label: means[places] for term, places in zip(source.terms, source.places, strict=True)}
+    by_label = {}
+    for at, source in parametric_sources(layout, predictor).items():
+        means = row[layout.starts[at] :][: source.width] @ source.from_public()
+        for term, places in zip(source.terms, source.places, strict=True):
+            by_label[term.label] = means[places]
+    return by_label
+
+
+def parametric_sources(layout: Layout, predictor: int) -> dict[int, ParametricColumns]:
+    """Return a predictor's own parametric columns and any that it shares, by their places among the sources."""
+    return {at: source for at, source in layout.parametric.items() if predictor in layout.predictors_of(at)}
 
 
 def parametric_source(layout: Layout, predictor: int) -> tuple[int, ParametricColumns]:

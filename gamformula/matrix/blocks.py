@@ -116,14 +116,19 @@ class Blocks:
         """Return ``X.T @ diag(weights) @ other``, plus its transpose if `other` is another predictor's."""
         head = np.zeros((self.head, self.head))
         for (rows, left), (columns, right) in self._pairs(other):
-            head[rows[:, None], columns] = block = left.gram(weights, right)
+            block = left.gram(weights, right)
+            if other is not self:  # two predictors may share columns
+                head[rows[:, None], columns] += block
+                head[columns[:, None], rows] += block.T
+                continue
+            head[rows[:, None], columns] = block
             if right is not left:
                 head[columns[:, None], rows] = block.T
         if self.tail is None or other.tail is None:
             return Full(head)
         side = np.zeros((self.size - self.head, self.head))
         for levels, indexed, columns, matrix in self._borders(other):
-            side[levels, columns] = indexed.gram(weights, matrix)
+            side[levels, columns] += indexed.gram(weights, matrix)
         return Bordered(head, side, LowRank.of(self.tail.gram(weights, other.tail)))
 
     def row_quadratic(self, middle: Symmetric, other: Self) -> Array:

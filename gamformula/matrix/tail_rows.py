@@ -129,8 +129,9 @@ class TailRows:
         """Return ``Z.T @ diag(weights) @ other``, plus its transpose if `other` is another predictor's."""
         size, width, graph = self.tail
         if graph is None:
-            if self.parts and other is self:
-                return BlockDiagonal(self.parts[0][1].diagonal_blocks(weights))
+            if self.parts and other.parts:  # there is one large term, which two predictors can only share
+                blocks = self.parts[0][1].diagonal_blocks(weights)
+                return BlockDiagonal(blocks if other is self else 2 * blocks)
             return BlockDiagonal(np.zeros((size // width, width, width)))
         sums = np.zeros(len(graph.columns))
         for pair in self._pairs(other):
@@ -142,7 +143,7 @@ class TailRows:
         """Return the diagonal of ``Z @ middle @ other.T``. New rows can pair levels that no row of the fit did."""
         result, known = np.zeros(self.rows), middle.on_pattern
         if isinstance(known, BlockDiagonal):
-            return self.parts[0][1].block_quadratic(known.blocks) if self.parts and other is self else result
+            return self.parts[0][1].block_quadratic(known.blocks) if self.parts and other.parts else result
         assert isinstance(known, OnGraph)
         for pair in self._pairs(other):
             entries = known.values[pair.places]

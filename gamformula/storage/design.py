@@ -117,8 +117,11 @@ def smooth_ranges(design: Design) -> dict[str, Array]:
 
 def _write_layout(layout: Layout) -> Entries:
     pairs = zip(layout.sources, layout.predictors, strict=True)
+    sources = [{**_write_source(source), "predictor": predictor} for source, predictor in pairs]
+    for at, predictors in layout.shared.items():
+        sources[at]["shared_by"] = predictors
     return {
-        "sources": [{**_write_source(source), "predictor": predictor} for source, predictor in pairs],
+        "sources": sources,
         "last_sources": layout.eliminated,
         "graph": optional(write_graph, layout.graph),
         "later_offsets": layout.offsets,
@@ -132,6 +135,9 @@ def _read_layout(record: Record, env: Env) -> Layout:
         eliminated=record["last_sources"],
         graph=optional(read_graph, record["graph"]),
         offsets=record["later_offsets"],
+        shared={
+            at: source["shared_by"] for at, source in enumerate(record["sources"]) if "shared_by" in source
+        },
     )
 
 

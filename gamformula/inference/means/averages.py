@@ -276,7 +276,7 @@ class Averager:
                 if is_constant:
                     matrix = Indexed(np.zeros(len(rows), dtype=np.intp), 1, matrix.toarray())
                 if len(places):
-                    parts.append(_Part(layout.predictors[at], layout.starts[at] + places, matrix))
+                    parts += [_Part(k, layout.starts[at] + places, matrix) for k in layout.predictors_of(at)]
         return parts
 
     def _own_parts(self, rows: Rows) -> list[_Part]:
@@ -286,7 +286,7 @@ class Averager:
     def _eta(self, sources: list[int], parts: list[_Part], rows: Rows) -> Array:
         """Return what some sources add to the linear predictors: NaN where one is not defined."""
         layout = self.prediction.design.layout
-        eta = np.zeros((len(rows), layout.predictors[-1] + 1))
+        eta = np.zeros((len(rows), layout.predictor_count))
         for predictor, places, matrix in parts:
             eta[:, predictor] += matrix.matvec(self.prediction.coefficients[places])
         for at in sources:

@@ -1,5 +1,6 @@
 """Read the formula of each linear predictor, and lay out its columns."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,12 +18,21 @@ from gamformula.design.spec import SmoothSpec, bar_spec, read_smooth
 from gamformula.errors import FormulaError
 from gamformula.families import Family
 from gamformula.formula.bars import read_bars
-from gamformula.formula.coding import CodedTerm, code_terms
+from gamformula.formula.coding import INTERCEPT, CodedTerm, code_terms
 from gamformula.formula.frame import ModelFrame, term_uses
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
 from gamformula.matrix import Pattern
+from gamformula.models.additive.shared_terms import (
+    Placed,
+    check_not_nearly_constant,
+    expand_shared,
+    has_intercepts,
+    shared_numbers,
+    shared_predictors,
+    with_neighbouring_terms,
+)
 
 
 def read_smooths(
@@ -46,7 +56,7 @@ def variable_uses(formulas: list[Formula], written: list[SmoothSpec], family: Fa
 
 
 def lay_out(
-    formulas: list[Formula],
+    placed: list[Placed],
     written: list[SmoothSpec],
     absorbed: list[str],
     learner: Learner,
@@ -54,16 +64,20 @@ def lay_out(
     source: Source,
     data: Data,
 ) -> tuple[Layout, dict[int, SmoothSpec]]:
-    """Learn the columns of each linear predictor. Also return the smooths, by their place in the layout."""
+    """Learn the columns of each formula. Also return the smooths, by their place in the layout."""
     columns: list[Columns] = []
-    predictors: list[int] = []
+    predictors: list[tuple[int, ...]] = []
     specs, offsets = {}, []
-    for k, formula in enumerate(formulas):
-        suffix = f".{k}" if k else ""
-        coded = _coded(formula, frame.rows, suffix, absorbed)
-        columns.append(ParametricColumns.learn(coded, frame.rows, data.sum))
+    for number, own in enumerate(placed):
+        formula, suffix = own.formula, f".{number}" if number else ""
+        borrows_intercept = not formula.intercept and has_intercepts(own, placed)
+        coded = _coded(formula, frame.rows, suffix, absorbed, borrows_intercept)
+        parametric = ParametricColumns.learn(coded, frame.rows, data.sum)
+        if borrows_intercept:
+            check_not_nearly_constant(formula, parametric, frame.rows)
+        columns.append(parametric)
         for spec in (spec for spec in written if spec.node in formula.smooths):
-            smooth = learner.columns(spec, formula, suffix)
+            smooth = learner.columns(spec, with_neighbouring_terms(own, placed), suffix)
             check_inside(spec, smooth, frame.rows, frame.index)
             source.check_beyond_sample(data, partial(check_all_inside, spec, smooth))
             specs[len(columns)] = spec
@@ -71,39 +85,66 @@ def lay_out(
         for bar, effects in learner.bars(formula, suffix):
             specs[len(columns)] = bar_spec(bar.node)
             columns.append(effects)
-        predictors += [k] * (len(columns) - len(predictors))
-        if k:
-            offsets += [(k, Use(node, "number").key) for node in formula.offsets]
-    return with_sparsity(Layout.of(columns, predictors, offsets), data), specs
+        predictors += [own.predictors] * (len(columns) - len(predictors))
+        if number:
+            offsets += [(k, Use(node, "number").key) for node in formula.offsets for k in own.predictors]
+    layout = Layout.of(columns, [first for first, *_ in predictors], offsets)
+    shared = {at: several for at, several in enumerate(predictors) if len(several) > 1}
+    return with_sparsity(replace(layout, shared=shared), data), specs
 
 
 def expand_formulas(texts: Any, columns: list[str], smooths: bool) -> list[Formula]:
     """Parse one formula or a list of them."""
     formulas: list[Formula] = []
     for text in texts if isinstance(texts, list | tuple) and texts else [texts]:
-        formula = expand_formula(text, columns, formulas[0].response if formulas else None, bars=smooths)
+        if formulas and shared_numbers(text):
+            formula = expand_shared(text, columns, formulas[0].response)
+        else:
+            formula = expand_formula(text, columns, formulas[0].response if formulas else None, bars=smooths)
         if formula.smooths and not smooths:
             raise formula.smooths[0].error("a smooth needs gf.gam")
-        if not (formula.intercept or formula.terms or formula.smooths or formula.bars):
-            raise FormulaError(f"{formula.text} has no terms to estimate")
         formulas.append(formula)
+    if len(formulas) == 1:
+        _check_has_terms(formulas)
+    elif numbers := shared_numbers(texts[0]):
+        raise numbers[0].error("the first formula has the response. Put shared terms in a later one.")
     return formulas
 
 
-def one_each(formulas: list[Formula], family: Family) -> list[Formula]:
-    """Give each linear predictor a formula."""
+def place_formulas(formulas: list[Formula], family: Family) -> list[Placed]:
+    """Give each linear predictor a formula of its own, and any that it shares."""
     count = family.predictors
-    if len(formulas) == 1 and family.categorical:
-        return formulas * count
-    if len(formulas) != count:
+    numbers = [[], *(shared_numbers(formula.text) for formula in formulas[1:])]
+    given = numbers.count([])
+    if given == 1 and family.categorical:
+        formulas, numbers = formulas[:1] * count + formulas[1:], [[]] * count + numbers[1:]
+    elif given != count:
         example = ", ".join(["'y ~ s(x)'", *["'~ 1'"] * (count - 1)])
         needs = "one formula" if count == 1 else f"a list of {count} formulas, such as [{example}]"
-        raise FormulaError(f"the {family.name} family needs {needs}; it was given {len(formulas)}")
-    return formulas
+        beside = ", beside those with shared terms" * (given < len(formulas))
+        raise FormulaError(f"the {family.name} family needs {needs}; it was given {given}{beside}")
+    unclaimed = iter(range(count))
+    placed = [
+        Placed(formula, shared_predictors(named, count) if named else (next(unclaimed),))
+        for formula, named in zip(formulas, numbers, strict=True)
+    ]
+    for own in placed:  # a predictor's own formula can be empty if it shares terms
+        beside_own = [other.formula for other in placed if set(own.predictors) <= set(other.predictors)]
+        _check_has_terms([own.formula] if own.is_shared else beside_own)
+    return placed
 
 
-def _coded(formula: Formula, rows: Rows, suffix: str, absorbed: list[str]) -> list[CodedTerm]:
-    """Code the parametric terms."""
+def _check_has_terms(formulas: list[Formula]) -> None:
+    if not any(own.intercept or own.terms or own.smooths or own.bars for own in formulas):
+        raise FormulaError(f"{formulas[0].text} has no terms to estimate")
+
+
+def _coded(
+    formula: Formula, rows: Rows, suffix: str, absorbed: list[str], borrows_intercept: bool
+) -> list[CodedTerm]:
+    """Code the parametric terms. Beside another formula's intercept, a factor has contrasts as beside its own."""
+    if borrows_intercept:
+        formula, absorbed = replace(formula, intercept=True), [*absorbed, INTERCEPT]
     coded = code_terms(formula, rows.variables, absorbed)
     widths = tuple(len(term.names) for term in coded)
     last = last_factor(coded)

@@ -23,7 +23,7 @@ from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.predictors import (
     expand_formulas,
     lay_out,
-    one_each,
+    place_formulas,
     read_smooths,
     variable_uses,
 )
@@ -82,7 +82,7 @@ def prepare(
     learner = Learner(written, frame.rows, census.data, census.totals.rows, given_knots)
     absorbed = hooks.absorbed_terms(frame.recipe)
     layout, specs = lay_out(
-        one_each(formulas, family), written, absorbed, learner, frame, source, census.data
+        place_formulas(formulas, family), written, absorbed, learner, frame, source, census.data
     )
     layout = hooks.arrange(layout, sample.response)
 

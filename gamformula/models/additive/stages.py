@@ -51,7 +51,7 @@ class Prepared:
     Attributes
     ----------
     formulas : list of Formula
-        One for each linear predictor.
+        As they were given: one for each linear predictor, and any that are shared.
     family : Family
         Adapted to the response.
     data : Data
