@@ -4,6 +4,7 @@ Each covariate is an increasing function of a hidden uniform variable, and the s
 variable. So on a skewed covariate the curve is steep where the rows are, and flat along the tail.
 """
 
+import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -106,6 +107,7 @@ CORRELATIONS = [
     "corExp(form = ~ u + v | unit, nugget = TRUE)",
     "corGaus(form = ~ u + v | unit, nugget = TRUE)",
 ]
+CONTRASTS = ["sum", "helmert", "SAS", "contr.sdif", "base=2", "sum, 1"]
 LINKS = {
     "gaussian": ["identity", "identity", "log"],
     "binomial": ["logit", "logit", "probit", "cloglog", "cauchit"],
@@ -205,6 +207,7 @@ def random_case(seed, sizes=SMALL, grouped=False):
         data.loc[rng.random(rows) < 0.05, "x0"] = np.nan
     if rng.random() < 0.3:
         data = data.sort_values(pick(rng, ["x0", "g", "y"]), ignore_index=True)
+    terms = with_contrasts(np.random.default_rng([seed, 1]), terms)
     formulas = [f"{RESPONSES.get(family, 'y')} ~ {terms}", "~ s(z, k=5)", "~ 1", "~ 1"]
     formulas = formulas[: FORMULAS.get(family, 1)]
     if family == "quantile":
@@ -247,6 +250,15 @@ def random_terms(rng, rows):
     if rng.random() < 0.75:
         terms.append(pick(rng, FURTHER))
     return " + ".join(terms)
+
+
+def with_contrasts(rng, terms):
+    """Give half of the factors that are terms some other contrasts."""
+
+    def recoded(factor):
+        return f"C({factor[0]}, {pick(rng, CONTRASTS)})" if rng.random() < 0.5 else factor[0]
+
+    return re.sub(r"(?<=[+*] )(g|rare|site)(?= [+*]|$)", recoded, terms)
 
 
 def random_options(rng, family, terms, rows):

@@ -90,6 +90,19 @@ def test_partitions_that_lack_levels_are_coded_alike(rows):
     pd.testing.assert_series_equal(gf.lm(formula, frame, env=ENV).coef, gf.lm(formula, rows, env=ENV).coef)
 
 
+@pytest.mark.parametrize("coding", ["sum", "SAS", "base=7", "contr.sdif"])
+def test_a_factor_with_very_many_levels_keeps_its_coding(coding, rng):
+    data = pd.DataFrame({"g": np.tile(np.arange(260), 3), "y": rng.normal(size=780)})
+    means = data.groupby("g")["y"].mean().to_numpy()
+    expected = {
+        "sum": (means - means.mean())[:-1],
+        "SAS": (means - means[-1])[:-1],
+        "base=7": np.delete(means - means[6], 6),
+        "contr.sdif": np.diff(means),
+    }
+    close(gf.lm(f"y ~ C(g, {coding})", data).coef[1:], expected[coding], atol=1e-9)
+
+
 def test_a_table_is_matched_to_the_levels_by_its_index(rows):
     shuffled = NAMED.set_axis(list("abcde")).iloc[[3, 0, 4, 2, 1]]
     fits = [

@@ -189,14 +189,18 @@ class ParametricColumns(Columns):
 
 def last_factor(terms: Sequence[CodedTerm]) -> int | None:
     """Return the place of the widest term that is one factor, if it has levels enough to be kept sparse."""
-    widths = [len(term.names) * (_is_wide(term) and len(term.parts) == 1) for term in terms]
+    widths = [len(term.names) * (_is_wide(term) and _has_indicators(term)) for term in terms]
     return int(np.argmax(widths)) if max(widths, default=0) >= _NARROWEST_SPARSE_FACTOR else None
 
 
+def _has_indicators(term: CodedTerm) -> bool:
+    return len(term.parts) == 1 and term.parts[0].has_indicators
+
+
 def _indicators(factor: CodedTerm, rows: Rows) -> Indexed:
-    """Return a factor's columns. Under treatment contrasts its first level has none."""
+    """Return a factor's columns. Under treatment contrasts its reference level has none."""
     (part,) = factor.parts
-    columns = rows.codes(part.key) - (part.size - part.width)
+    columns = part.indicated(rows.codes(part.key))
     return Indexed(np.maximum(columns, 0), part.width, factors=(columns >= 0)[:, None].astype(float))
 
 
