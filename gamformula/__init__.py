@@ -11,12 +11,12 @@ from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.gam import gam, glm, lm
 from gamformula.models.additive.model_table import model_table
 from gamformula.models.additive.pool import pool
-from gamformula.models.additive.unsupported import refuse_function
 from gamformula.models.elastic_net.fitting import elastic_net, lasso, ridge
 from gamformula.models.elastic_net.result import NetFit
 from gamformula.models.loess.fitting import loess, lowess
 from gamformula.models.loess.result import LoessFit
 from gamformula.models.loess.summary import LoessSummary
+from gamformula.models.r_calls.translating import refuse_function, translate_calls
 from gamformula.models.saving import load
 from gamformula.models.smoothing_spline.fitting import smooth_spline
 from gamformula.models.smoothing_spline.result import SplineFit
@@ -58,6 +58,8 @@ __all__ = [
     "ridge",
     "smooth_spline",
 ]
+
+translate_calls(globals(), __all__)
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name to exist
     __getattr__ = refuse_function

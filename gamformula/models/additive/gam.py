@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Never
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.neighbourhoods import check_ncv, with_neighbourhoods
 from gamformula.models.additive.prepare import prepare
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
-from gamformula.models.additive.unsupported import refuse_arguments, refuse_method
 from gamformula.models.additive.vcov import RobustRequest, check_error_groups, with_robust
 from gamformula.progress import shown as progress_bar
 from gamformula.threads import numerics
@@ -54,7 +53,6 @@ def gam(
     nei: Any = None,
     env: Mapping[str, Any] | None = None,
     progress: bool | None = None,
-    **unsupported: Never,
 ) -> Fit:
     """Fit a generalized additive model.
 
@@ -118,8 +116,6 @@ def gam(
     progress : bool, optional
         Whether a fit that takes over two seconds shows a bar. By default it does in a terminal or a
         notebook, and not in a pipe.
-    **unsupported
-        Any other argument, such as mgcv's `subset`, is refused with the nearest thing to use.
 
     Returns
     -------
@@ -139,8 +135,6 @@ def gam(
     >>> list(fit.summary().smooths.index)
     ['s(age)', 'cc(hour)']
     """
-    refuse_arguments(gam, unsupported, formula, family)
-    refuse_method(method)
     chosen = resolve_family(family, link)
     scale, gamma = _finite(0 if scale is None else scale, "scale"), _finite(gamma, "gamma")
     if gamma <= 0:
@@ -198,13 +192,12 @@ def lm(
     vcov: str | None = None,
     offset: Any = None,
     env: Mapping[str, Any] | None = None,
-    **unsupported: Never,
 ) -> Fit:
     """Fit a linear model by least squares.
 
     Parameters
     ----------
-    formula, data, weights, sampling_weights, vcov, offset, env, **unsupported
+    formula, data, weights, sampling_weights, vcov, offset, env
         As for `gam`, without smooths.
 
     Returns
@@ -212,7 +205,6 @@ def lm(
     Fit
         Its summary is that of R's ``lm``.
     """
-    refuse_arguments(lm, unsupported, formula)
     robust = RobustRequest.read(vcov, sampling_weights)
     return _fit(
         formula,
@@ -238,13 +230,12 @@ def glm(
     vcov: str | None = None,
     offset: Any = None,
     env: Mapping[str, Any] | None = None,
-    **unsupported: Never,
 ) -> Fit:
     """Fit a generalized linear model.
 
     Parameters
     ----------
-    formula, data, family, link, weights, sampling_weights, vcov, offset, env, **unsupported
+    formula, data, family, link, weights, sampling_weights, vcov, offset, env
         As for `gam`, without smooths.
 
     Returns
@@ -252,7 +243,6 @@ def glm(
     Fit
         Its summary is that of R's ``glm``.
     """
-    refuse_arguments(glm, unsupported, formula, family)
     chosen = resolve_family(family, link)
     if not isinstance(chosen, ExponentialFamily):
         raise FormulaError(f"the {chosen.name} family needs gf.gam, which also fits models without smooths")
