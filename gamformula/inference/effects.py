@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import linalg, special
 
 from gamformula.design.terms import Design, Term, as_array
 from gamformula.errors import FormulaError, listing, suggest, warn
@@ -20,7 +20,7 @@ from gamformula.inference.functions import TermFunction
 from gamformula.inference.mean_rows import (
     coded_means,
     mean_row,
-    parametric_source,
+    parametric_sources,
     share_of,
     weighted_mean_row,
 )
@@ -243,26 +243,33 @@ class Estimator:
         labels: list[str] = []
         for at, source in layout.penalised.items():
             needed = source.needs(source.labels)
-            if layout.predictors[at] == predictor and len(needed) == 1 and needed[0] in keys:
+            if predictor in layout.predictors_of(at) and len(needed) == 1 and needed[0] in keys:
                 labels += source.labels
         return labels
 
     def _coded(self, function: TermFunction, keys: Collection[str]) -> Coded | None:
         """Return the parametric terms that change with some variables, if there are any."""
         layout, predictor = self.design.layout, function.predictor
-        at, source = parametric_source(layout, predictor)
-        terms = [
-            own for own in terms_with(source.terms, keys) if own.label == function.label or not self.apart
-        ]
+        terms, columns, maps = [], [], []
+        for at, source in parametric_sources(layout, predictor).items():
+            changing = [
+                own for own in terms_with(source.terms, keys) if own.label == function.label or not self.apart
+            ]
+            if not changing or (function.parametric and function.label not in source.labels):
+                continue
+            chosen = np.array([term in changing for term in source.terms for _ in term.names])
+            to_columns = source.to_public()[chosen]
+            used = np.flatnonzero(abs(to_columns).sum(axis=0))
+            terms += changing
+            columns.append(layout.starts[at] + used)
+            maps.append(to_columns[:, used])
         if not terms:
             return None
-        chosen = np.array([term in terms for term in source.terms for _ in term.names])
-        to_columns = source.to_public()[chosen]
-        used = np.flatnonzero(abs(to_columns).sum(axis=0))
         by_label = coded_means(layout, predictor, self._overall(predictor))
         means = np.concatenate([by_label[term.label] for term in terms])
         margins = self.margins() if any(len(term.parts) > 1 for term in terms) else {}
-        return Coded(terms, margins, means, layout.starts[at] + used, to_columns[:, used])
+        joined = maps[0] if len(maps) == 1 else linalg.block_diag(*map(as_array, maps))
+        return Coded(terms, margins, means, np.concatenate(columns), joined)
 
     def _is_centred(self, term: TermFunction) -> bool:
         """Whether a term is made to average zero over the data, the intercept taking up the rest."""

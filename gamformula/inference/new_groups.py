@@ -22,15 +22,15 @@ class GroupEffect:
 
     Attributes
     ----------
-    predictor : int
-        The linear predictor that it belongs to.
+    predictors : tuple of int
+        The linear predictors that it adds to.
     rows, groups : ndarray of int
         The rows' positions, and the number of each one's group.
     loadings : ndarray, shape (rows, normals)
         A row's value is its loadings times its group's independent standard normals.
     """
 
-    predictor: int
+    predictors: tuple[int, ...]
     rows: Array
     groups: Array
     loadings: Array
@@ -40,7 +40,9 @@ class GroupEffect:
         shape = (self.groups.max() + 1, self.loadings.shape[1])
         for eta in etas:
             normals = rng.standard_normal(shape)
-            eta[self.rows, self.predictor] += np.vecdot(self.loadings, normals[self.groups])
+            eta[self.rows[:, None], self.predictors] += np.vecdot(self.loadings, normals[self.groups])[
+                :, None
+            ]
 
 
 def grouping_keys(design: Design, recipe: Recipe, term: Term) -> list[str]:
@@ -66,7 +68,7 @@ def new_group_covariance(
 ) -> Array:
     """Return what such effects add to the covariance of each row's linear predictors, shape (n, K, K)."""
     layout = design.layout
-    eta_covariance = np.zeros((len(rows), *(max(layout.predictors) + 1,) * 2))
+    eta_covariance = np.zeros((len(rows), *(layout.predictor_count,) * 2))
     for term in design.smooths:
         new = _lacks_effect(design, recipe, term, rows, wanted)
         if new.any():
@@ -102,7 +104,9 @@ def new_group_effects(
         codes = np.column_stack([levels(key)[places] for key in grouping_keys(design, recipe, term)])
         own = _as_first_level(design, recipe, term, rows.take(places))
         loadings = _loadings(design, posterior, term, own)
-        effects.append(GroupEffect(design.layout.predictors[term.source], places, _groups(codes), loadings))
+        effects.append(
+            GroupEffect(design.layout.predictors_of(term.source), places, _groups(codes), loadings)
+        )
     return effects
 
 

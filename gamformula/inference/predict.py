@@ -30,7 +30,7 @@ def linear_predictors(
 
     `columns` and `covariance` are in the layout's own columns. Without that the covariances are empty.
     """
-    count = max(layout.predictors) + 1
+    count = layout.predictor_count
     values = np.zeros((len(rows), count))
     eta_covariance = np.zeros((len(rows) if covariance else 0, count, count))
 
@@ -114,7 +114,7 @@ def prediction_matrix(design: Design, rows: Rows, wanted: Collection[str]) -> Ar
     """Return the matrix that turns the public coefficients into linear predictors."""
     layout = design.layout
     check_memory(3.0 * len(rows) * layout.size, f"a prediction matrix of {len(rows):,} by {layout.size:,}")
-    columns: Array = sum(matrix.toarray() for matrix in layout.matrices(rows, wanted)[0])
+    columns = layout.all_columns(rows, wanted)
     blocks = [
         columns[:, design.columns(term)]
         if isinstance(term.from_public, int)

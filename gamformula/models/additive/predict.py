@@ -230,10 +230,17 @@ def _term_contributions(model: Model, request: _Request, data: NewRows) -> pd.Da
         ]
     values = np.zeros((len(data.rows), len(labels)))
     errors = None if request.covariance is None else np.zeros_like(values)
-    for at, (eta, eta_covariance) in enumerate(by_term):  # a term is zero in all predictors but its own
-        values[:, at] = eta.sum(axis=1)
+    sources = design.layout.sources
+    predictor_of = {
+        label: k
+        for source, k in zip(sources, design.layout.predictors, strict=True)
+        for label in source.labels
+    }
+    for at, (eta, eta_covariance) in enumerate(by_term):
+        k = predictor_of[labels[at]]
+        values[:, at] = eta[:, k]
         if errors is not None:
-            errors[:, at] = standard_errors(eta_covariance).sum(axis=1)
+            errors[:, at] = standard_errors(eta_covariance)[:, k]
     multiple = request.multiple if request.interval else None
     table = as_pandas(data, with_errors(values, errors, multiple), labels)
     table.attrs["constant"] = _constant(model, request)
@@ -242,7 +249,8 @@ def _term_contributions(model: Model, request: _Request, data: NewRows) -> pd.Da
 
 def _constant(model: Model, request: _Request) -> float | list[float]:
     """Return what each linear predictor has beside its terms and offsets: its intercept, and any terms' means."""
-    design, constants = model.design, []
+    design = model.design
+    constants = [0.0] * design.layout.predictor_count
     for block in design.parametric:
         source = design.layout.parametric[block.source]
         means = np.zeros(source.width)
@@ -254,5 +262,6 @@ def _constant(model: Model, request: _Request) -> float | list[float]:
             [term.label in request.terms for term in source.terms for _ in term.names], dtype=bool
         )
         coefficients = block.to_public @ model.posterior.coefficients[design.internal(block)]
-        constants.append(float(means[included] @ coefficients[included]))
+        for k in design.layout.predictors_of(block.source):
+            constants[k] += float(means[included] @ coefficients[included])
     return constants[0] if len(constants) == 1 else constants
