@@ -66,6 +66,11 @@ def test_fits_are_rs_and_survive_saving(name, tmp_path):
         ("table$k", [4, 9]),
         ('table["z", "bs"]', ["ps"]),
         ("table[2, 1]", [9]),
+        ("min(10, K, nrow(plain) + ncol(table))", [4]),
+        ("max(K[-2], 6)", [6]),
+        ("diag(2)[2, ]", [0, 1]),
+        ("diag(diag(K))", [5, 7, 4]),
+        ("matrix(1:6, ncol=2)[, 2]", [4, 5, 6]),
     ],
 )
 def test_entries(text, expected):
@@ -105,11 +110,13 @@ def test_bad_indices_are_refused(text, message):
         ("x[1:5]", "cannot pick rows"),
         ("x[z > 0]", "cannot pick rows"),
         ("K[hour]", "an index must be a constant"),
+        ("I(x * max(z, 0))", "use pmin"),
+        ("I(x * np.max(K, 0))", "too many positional"),
         ("d$x", "name the column alone"),
         ("s(x, k=sizes[1])", "no constant named 'sizes'"),
     ],
 )
-def test_rows_cannot_be_indexed(term, message):
+def test_columns_are_not_taken_for_constants(term, message):
     with pytest.raises(gf.FormulaError, match=message):
         gf.gam(f"y ~ {term}", simulated(), env=ENV)
 

@@ -121,7 +121,7 @@ class Evaluator:
             advice = suggest(name, [*FUNCTIONS, *SMOOTH_FUNCTIONS, *self.env])
             raise node.function.error(
                 f"unknown function {name!r}.{advice} A formula is never run as Python; "
-                "pass functions of your own in `env`."
+                "pass functions of your own in `env`, or compute a column first."
             )
         positional = [self.evaluate(argument) for argument in node.positional]
         named = {key: self.evaluate(argument) for key, argument in node.named.items()}

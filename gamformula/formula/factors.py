@@ -90,7 +90,9 @@ def droplevels(x: Value) -> Factor:
 def levels_of(x: Value, *, state: State) -> Array:
     """R's ``levels``, of the rows that the model is fitted to."""
     if "value" not in state:
-        state["value"] = np.array(droplevels(x).levels, dtype=str)
+        if not isinstance(x, Factor):
+            raise Unsuitable("only a factor has levels. For whole numbers, write factor() around them.")
+        state["value"] = np.array(x.drop_unused().levels, dtype=str)
     return state["value"]
 
 

@@ -56,6 +56,17 @@ def _statistic(function: Callable[[Array], Any]) -> Callable[..., Value]:
     return statistic
 
 
+def _of_several(statistic: Callable[..., Value]) -> Callable[..., Value]:
+    """Let a statistic take several constants, as in ``min(10, n)``."""
+
+    def pooled(x: Value, *others: Value, na_rm: Value = True, state: State) -> Value:
+        if others and any(map(is_column, (x, *others))):
+            raise Unsuitable("this summarises one column. To compare row by row, use pmin() or pmax().")
+        return statistic(sequences.concatenate(x, *others) if others else x, state=state)
+
+    return pooled
+
+
 def _quantile(x: Value, probs: Value = None, *, na_rm: Value = True, state: State) -> Array:
     if "value" not in state:
         shares = np.linspace(0, 1, 5) if probs is None else arguments.finite(probs, "probs")
@@ -175,6 +186,9 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "rep": sequences.rep,
     "length": sequences.length,
     "matrix": sequences.matrix,
+    "diag": sequences.diagonal,
+    "nrow": lambda x: sequences.extent(x, 0),
+    "ncol": lambda x: sequences.extent(x, 1),
     "cbind": _cbind,
     "column": _column,
     "factor": factors.factor,
@@ -187,6 +201,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "relevel": factors.relevel,
     "interaction": factors.interaction,
     "as.numeric": factors.to_number,
+    "as.double": factors.to_number,
     "as.integer": lambda x, *, state: elementwise(np.trunc, factors.to_number(x, state=state)),
     "as.logical": factors.to_logical,
     "droplevels": factors.droplevels,
@@ -208,6 +223,8 @@ _NUMPY_NAMES = {
 FUNCTIONS |= {f"np.{name}": FUNCTIONS[same] for name, same in _NUMPY_NAMES.items()}
 # NumPy's second positional argument is never a base.
 FUNCTIONS["np.log"] = _mathematical(np.log)
+# Nor is it another value, as it is in R.
+FUNCTIONS |= {name: _of_several(FUNCTIONS[name]) for name in ("min", "max")}
 
 NAMED_CONSTANTS = {
     "pi": np.pi,

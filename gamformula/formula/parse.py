@@ -111,6 +111,8 @@ class Parser:
             return self.tokens.pop()
         if self.next.kind in ("name", "number"):
             message += ". A column name with spaces, or a leading digit, goes in `backticks`."
+        elif self.next.kind == "~":
+            message += ". Several formulas go in a Python list, as in ['y ~ s(x)', '~ s(z)']."
         raise self.fail(message, self.next)
 
     def expression(self, weakest: int = 0) -> Node:

@@ -10,6 +10,7 @@ from gamformula.formula import arguments
 from gamformula.formula.arguments import is_text
 from gamformula.formula.values import Value
 from gamformula.linalg import Array
+from gamformula.memory import check_memory
 
 MAX_SEQUENCE = 1_000_000
 _FUZZ = 1e-10  # as a share of a step; an end that is missed only by rounding counts as reached
@@ -106,6 +107,23 @@ def matrix(data: Value, nrow: Value = None, ncol: Value = None, byrow: Value = F
         return values.reshape((rows, columns), order="C" if arguments.flag(byrow, "byrow") else "F")
     except ValueError:
         raise Unsuitable(f"{len(values)} values do not fill a matrix of that shape") from None
+
+
+def diagonal(x: Value) -> Array:
+    """R's ``diag``: an identity of that size, the matrix with that diagonal, or a matrix's diagonal."""
+    if isinstance(x, np.ndarray) and x.ndim == 2:
+        return x.diagonal()
+    values = arguments.numbers(x, "x")
+    size = arguments.integer(x, "the size") if len(values) == 1 else len(values)
+    check_memory(float(size) ** 2, f"a matrix of {size:,} rows and columns")
+    return np.eye(size) if len(values) == 1 else np.diag(values)
+
+
+def extent(x: Value, axis: int) -> Array:
+    """R's ``nrow`` and ``ncol``, of a constant."""
+    if len(shape := getattr(x, "shape", ())) != 2:
+        raise Unsuitable("this measures an array or a DataFrame from `env`")
+    return np.asarray(float(shape[axis]))
 
 
 def side_by_side(parts: Sequence[Value]) -> Array:

@@ -77,7 +77,7 @@ ADVICE = {
         "nAGQ": "Leave it out: random effects are integrated by Laplace's approximation.",
         "niterPQL verbosePQL": "Leave it out: a working model is refitted until it converges.",
         "fit G devFunOnly": "For the model matrix and penalties without a fit, use gf.model_matrices(formula, data).",
-        "x y qr model keep_data": 'Leave it out. The model matrix is fit.predict(type="lpmatrix").',
+        "x y qr model keep_data": 'Give a formula and a table. The model matrix is fit.predict(type="lpmatrix").',
         "singular_ok": "Aliased columns are always dropped, with a warning.",
         "qu": 'Name the quantile in the family, as in "quantile(0.9)".',
     },

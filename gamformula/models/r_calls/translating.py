@@ -74,6 +74,10 @@ def _explain(name: str, signature: inspect.Signature, positional: tuple, named: 
     for key, value in given.items():
         if key in known and isinstance(value, str | int) and (advice := _advice(name, f"{key}={value}")):
             lines.append(f"{key}={value!r} is not supported. {advice}")
+    if hasattr(given.get("formula"), "shape") and (advice := _advice(name, "x")):
+        lines.append(f"gf.{name} does not take arrays. {advice}")
+    if hasattr(given.get("family"), "shape"):
+        lines.append(f"the table comes second and the family third: gf.{name}(formula, data, family)")
     return "\n".join(lines) or _misplaced(name, signature, positional, named)
 
 
