@@ -109,5 +109,3 @@ SCHEMES: dict[str, Callable[..., Contrasts]] = {
     "contr.sdif": lambda n=None: Contrasts("successive", labels=_labels(n)),
     "contr.poly": _polynomial,
 }
-# The names that stand for themselves as the second argument of C, whatever the columns are called.
-BARE_NAMES = frozenset({*SCHEMES, *(name.removeprefix("contr.") for name in SCHEMES)})

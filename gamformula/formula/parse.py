@@ -4,7 +4,6 @@ import re
 from typing import NamedTuple
 
 from gamformula.errors import FormulaError, underline
-from gamformula.formula.contrast_functions import BARE_NAMES
 from gamformula.formula.syntax import (
     CONSTANTS,
     NAME_PATTERN,
@@ -42,6 +41,12 @@ _PRECEDENCE = {
     **dict.fromkeys(("%in%", "%%", "%/%"), 7),
     ":": 8,
     "^": _POWER,
+}
+# The names that stand for themselves as the second argument of C, whatever the columns are called.
+CONTRAST_NAMES = {
+    prefix + scheme
+    for prefix in ("", "contr.")
+    for scheme in ("treatment", "SAS", "sum", "helmert", "sdif", "poly")
 }
 _HINTS = {
     "%": "The operators with a percent sign are %in%, %% and %/%.",
@@ -237,6 +242,6 @@ class Parser:
 
 def _as_contrasts(node: Node) -> Node:
     """Take the `sum` of ``C(g, sum)`` for the name of some contrasts, and not of a column."""
-    if isinstance(node, Name) and node.name in BARE_NAMES:
+    if isinstance(node, Name) and node.name in CONTRAST_NAMES:
         return Word(node.source, node.start, node.end, node.name)
     return node

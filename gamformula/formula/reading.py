@@ -8,10 +8,10 @@ import numpy as np
 from gamformula.errors import DataError, FormulaError, UnsuitableData, listing, suggest
 from gamformula.formula import arguments
 from gamformula.formula.arguments import State
-from gamformula.formula.contrast_functions import BARE_NAMES
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.functions import NAMED_CONSTANTS, Function
 from gamformula.formula.originals import Originals, offset_columns
+from gamformula.formula.parse import CONTRAST_NAMES
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Call, Index, Name, Node
 from gamformula.formula.table import Table
@@ -97,7 +97,7 @@ def _unknown_constant(name: Name, root: Node, table: Table) -> FormulaError | No
             )
         if call.function.name == "C" and name in call.arguments[1:2]:
             return name.error(
-                f"no contrasts named {name.name!r}.{suggest(name.name, sorted(BARE_NAMES))} For a matrix, {to_env}."
+                f"no contrasts named {name.name!r}.{suggest(name.name, sorted(CONTRAST_NAMES))} For a matrix, {to_env}."
             )
     return None
 
