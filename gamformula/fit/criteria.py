@@ -214,10 +214,7 @@ class PredictionError(Criterion):
         return Taylor(value, rows * rates * [0.5, 1], np.diag(rows * rates**2 * [-0.5, 1]))
 
     def along(self, line: Line, deviance: Array, through_weights: Array) -> Array:
-        vectors, stretches = line.spectrum
-        frequentist = self._frequentist_covariance(line.solution).block(line.part.places)
-        variances = np.einsum("ij,ij->j", vectors, frequentist @ vectors)
-        edf = self._edf(line.solution) - variances @ ((line.factors - 1) / stretches)
+        edf = self._edf(line.solution) + line.edf_change
         return self._value(deviance, edf + through_weights)
 
     def score(self, value: float) -> float:

@@ -20,9 +20,10 @@ from gamformula.matrix import Symmetric
 
 
 class Spectrum(NamedTuple):
-    """V, with a row for each coefficient that the part penalises, and the stretches, with a column for each f."""
+    """V, with a row for each coefficient that the part penalises; Λ; and the stretches, with a column for each f."""
 
     vectors: Array
+    values: Array
     stretches: Array
 
 
@@ -39,12 +40,13 @@ class Line:
 
     def __init__(self, solution: Solution, part: Multiple, factors: Array) -> None:
         self.solution, self.part, self.factors = solution, part, factors
-        vectors, stretches = self.spectrum
+        vectors, _, stretches = self.spectrum
         components = solution.coefficients[part.places] @ vectors
         shrinkage = components[:, None] * (factors - 1) / stretches
         padded = np.zeros((len(solution.coefficients), vectors.shape[1]))
         padded[part.places] = vectors
-        self.coefficients = solution.coefficients[:, None] - (solution.inverse @ padded) @ shrinkage
+        self._moves = solution.inverse @ padded
+        self.coefficients = solution.coefficients[:, None] - self._moves @ shrinkage
 
         own_roughness = np.sum((part.root @ self.coefficients[part.places]) ** 2, axis=0)
         self.roughness = solution.total_penalty.roughness(self.coefficients) + (factors - 1) * own_roughness
@@ -54,6 +56,22 @@ class Line:
     def spectrum(self) -> Spectrum:
         """The part, diagonalised against the solution's H⁻¹."""
         return self._diagonalise(self.solution.inverse)
+
+    @property
+    def edf_change(self) -> Array:
+        """The change in tr(H⁻¹XᵀWX) at each f."""
+        variances = np.einsum("ij,ij->j", self._moves, self.solution.model.information @ self._moves)
+        return -variances @ ((self.factors - 1) / self.spectrum.stretches)
+
+    @property
+    def governed_edf(self) -> Array:
+        """tr(S⁻Sⱼ) − tr(H⁻¹Sⱼ) at each f. If the part is its term's only one, that is the penalised edf.
+
+        Each trace is the sum of fΛᵢ / (1 + (f − 1)Λᵢ), over the part's eigenvalues relative to S or to H.
+        """
+        shares, values = self.part.shares, self.spectrum.values
+        of_penalty = shares @ (self.factors / self._stretches(shares))
+        return of_penalty - values @ (self.factors / self.spectrum.stretches)
 
     def log_determinant_change(self, inverse: Symmetric) -> Array:
         """Return the change in log|H| − log|S|₊, given the inverse of H or of its block that a criterion uses."""
@@ -65,7 +83,8 @@ class Line:
     def _diagonalise(self, inverse: Symmetric) -> Spectrum:
         root = self.part.root
         values, vectors = eigh(root @ inverse.block(self.part.places) @ root.T)
-        return Spectrum(root.T @ vectors, self._stretches(values.clip(0, 1 - 1e-14)))
+        values = values.clip(0, 1 - 1e-14)
+        return Spectrum(root.T @ vectors, values, self._stretches(values))
 
     def _stretches(self, shares: Array) -> Array:
         return 1 - shares[:, None] + shares[:, None] * self.factors

@@ -36,6 +36,11 @@ class Ranges(NamedTuple):
             ranges[:, j] = balance.min() - _BELOW, middle, balance.max() + _ABOVE
         return cls(*ranges)
 
+    @property
+    def stiff(self) -> Array:
+        """Where each penalty shrinks even its smoothest direction by half."""
+        return self.upper - _ABOVE
+
     def including(self, log_sp: Array) -> "Ranges":
         return Ranges(np.minimum(self.lower, log_sp), self.middle, np.maximum(self.upper, log_sp))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,14 @@ _MOST_PAIRED_LEVELS = 50
 _ESTIMABLE = 1e-6
 _UNDETERMINED = 100  # the variance of the plain mean, as a multiple of that of the weighted one
 _NEARLY_CENTRED = 0.2  # a function's mean, as a share of its root mean square
+BAND_COLUMNS = ["estimate", "se", "lower", "upper"]
+
+
+class _Band(NamedTuple):
+    """The `BAND_COLUMNS`, and the band's half-width in the standard errors that it was made from."""
+
+    columns: Sequence[Array]
+    multiple: float
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,8 @@ class Estimator:
     design : Design
     coefficients, covariance : ndarray, Symmetric
         In the layout's columns.
+    band_covariance : callable or None
+        Returns the covariance for the bands of smooths, if that is another. It takes some algebra, so it waits.
     gram : callable
         Returns XᵀX in those columns. That takes a pass over the rows, so it waits until it is needed.
     information : Symmetric
@@ -70,6 +80,7 @@ class Estimator:
     design: Design
     coefficients: Array
     covariance: Symmetric
+    band_covariance: Callable[[], Symmetric] | None
     gram: Callable[[], Symmetric]
     information: Symmetric
     margins: Callable[[], Margins]
@@ -99,8 +110,7 @@ class Estimator:
             raise FormulaError("derivatives are on the scale of the link. Leave out `scale` and `reference`.")
         usable = term.defined(x)
         contrasts = self._contrasts(term, _differentiated(term, x[usable], derivative, along))
-        band = self._band(term, contrasts)
-        return self._joined(term, as_table(term.covariates, x, index), band, usable)
+        return self._joined(term, as_table(term.covariates, x, index), self._band(term, contrasts), usable)
 
     def table(self, term: TermFunction, x: Array, index: pd.Index | None = None) -> pd.DataFrame:
         """Tabulate a term at some points."""
@@ -110,7 +120,7 @@ class Estimator:
         widened = self.with_mean and not (is_absolute or self.referenced(term)) and self._is_centred(term)
         band = self._band(term, shown, self._with_mean(term, x[usable]) if widened else None)
         if self.links:
-            band = dict(zip(band, through_link(self.links[term.predictor], *band.values()), strict=True))
+            band = band._replace(columns=through_link(self.links[term.predictor], *band.columns))
         return self._joined(term, as_table(term.covariates, x, index), band, usable)
 
     def partial_residuals(self, term: TermFunction, x: Array, working: Array) -> Array:
@@ -293,9 +303,7 @@ class Estimator:
         sizes = np.sqrt(np.sum(functions * (products @ functions), axis=0) / self.rows)
         return bool((np.abs(means) <= _NEARLY_CENTRED * sizes).all())
 
-    def _band(
-        self, term: TermFunction, shown: Contrasts, widened: Contrasts | None = None
-    ) -> dict[str, Array]:
+    def _band(self, term: TermFunction, shown: Contrasts, widened: Contrasts | None = None) -> _Band:
         """Return estimates, with their own band or that of the `widened` contrasts."""
         estimates = shown.times(self.coefficients)
         contrasts = shown if widened is None else widened
@@ -308,12 +316,16 @@ class Estimator:
                 f"{arbitrary.sum():,} of the values need a combination of levels that never occurs in the data, "
                 "so they cannot be estimated and are NaN."
             )
-        errors = np.where(arbitrary, 0, errors)
+        covariance, spread = self.covariance, errors
+        if self.band_covariance and not (term.parametric or term.coefficients):
+            covariance = self.band_covariance()
+            spread = contrasts.errors(covariance)
+        spread = np.where(arbitrary, 0, spread)
         if self.simultaneous:
-            multiple = contrasts.simultaneous_multiple(self.covariance, errors, self.level, df)
-        margin = multiple * errors
-        band = {"estimate": estimates, "se": errors, "lower": estimates - margin, "upper": estimates + margin}
-        return {name: np.where(arbitrary, np.nan, values) for name, values in band.items()}
+            multiple = contrasts.simultaneous_multiple(covariance, spread, self.level, df)
+        margin = multiple * spread
+        columns = estimates, errors, estimates - margin, estimates + margin
+        return _Band([np.where(arbitrary, np.nan, values) for values in columns], float(multiple))
 
     def _arbitrary(self, contrasts: Contrasts) -> Array:
         """Mark the values of an interaction that depend on which of its aliased coefficients was dropped."""
@@ -334,13 +346,11 @@ class Estimator:
             for note in prediction_notes(self.design, term.rows(x[term.defined(x)]), term.labels):
                 warn(note)
 
-    def _joined(
-        self, term: TermFunction, table: pd.DataFrame, band: dict[str, Array], usable: Array
-    ) -> pd.DataFrame:
-        values = np.full((len(band), len(table)), np.nan)
-        values[:, usable] = list(band.values())
-        table = table.assign(**dict(zip(band, values, strict=True)))
-        table.attrs["df"] = self.df(term.labels[-1])
+    def _joined(self, term: TermFunction, table: pd.DataFrame, band: _Band, usable: Array) -> pd.DataFrame:
+        values = np.full((len(BAND_COLUMNS), len(table)), np.nan)
+        values[:, usable] = band.columns
+        table = table.assign(**dict(zip(BAND_COLUMNS, values, strict=True)))
+        table.attrs |= {"df": self.df(term.labels[-1]), "multiple": band.multiple}
         return table
 
 

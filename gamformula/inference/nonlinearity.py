@@ -1,6 +1,11 @@
-"""Test whether a smooth is more than a straight line."""
+"""Test whether a smooth is more than a straight line.
+
+The line is a fixed effect, and the rest of the smooth a random effect whose variance is tested. All other terms
+keep their fitted penalties. The term's own smoothing parameters play no part, so their estimation cannot bias the test.
+"""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,30 +14,44 @@ from scipy import linalg
 from gamformula.design.curve import Curve
 from gamformula.design.terms import Design, Term
 from gamformula.errors import warn
+from gamformula.inference.likelihood_ratio import Components, likelihood_ratio_test
 from gamformula.inference.lines import EXACT, Lines, find_lines, less_projection
 from gamformula.inference.posterior import Posterior
-from gamformula.inference.tables import shown_statistic, table
-from gamformula.inference.zero_variance import random_effect_test, random_places
-from gamformula.linalg import EPSILON, Array, NotPositiveDefinite, orthogonal_complement, symmetric_root
+from gamformula.inference.satterthwaite import Satterthwaite
+from gamformula.inference.tables import table
+from gamformula.linalg import (
+    EPSILON,
+    Array,
+    Cholesky,
+    NotPositiveDefinite,
+    eigh,
+    orthogonal_complement,
+    symmetric_root,
+    unit_vectors,
+)
 from gamformula.matrix import Transform
 
 # The model already has a line if its unpenalised terms leave no more of that line's square than
 # rounding error, or than a few times the share that is not linear anyway.
 _ROUNDING, _SHARE_MULTIPLE = 1e-9, 3
 _SOLVING_ERROR = 1e-10  # relative to the coefficients
+_UNINFORMED, _UNPENALISED = 1e-9, 1e-13  # shares of a component's posterior precision
 _UNTESTED = (0.0, np.nan, np.nan)
 
 
-def nonlinearity_table(posterior: Posterior, design: Design, residual_df: float) -> pd.DataFrame:
-    """Test each smooth's departure from a line as a random effect, with the line as a fixed effect."""
+def nonlinearity_table(
+    posterior: Posterior, design: Design, residual_df: float, mixed: Satterthwaite | None
+) -> pd.DataFrame:
+    """Test each smooth against a line, or a plane."""
     posterior = replace(posterior, scale=max(posterior.scale, _rounding_scale(posterior, design)))
     rows = {}
     for term in design.smooths:
         curve = design.layout.penalised[term.source].curve
         if curve is None or curve.groups:
             continue
+        df = mixed.of_smooth(term) if mixed else residual_df
         try:
-            rows[term.label] = _test_beyond_lines(posterior, design, curve, term, residual_df)
+            rows[term.label] = _test_beyond_lines(posterior, design, curve, term, df)
         except NotPositiveDefinite:
             rows[term.label] = (np.nan, np.nan, np.nan)
             warn(
@@ -69,9 +88,47 @@ def _test_beyond_lines(
     in_order = np.hstack([others.coefficients[:, lacking], others.coefficients[:, repeated]])
     penalised = np.linalg.qr(in_order)[0]
     beyond = slice(own.start + free.shape[1] + penalised.shape[1], own.stop)
-    freed = _with_free_lines(posterior, own, free, penalised, int(repeated.sum()))
-    test = random_effect_test(freed, beyond, random_places(design, term), residual_df)
-    return max(freed.edf[beyond].sum(), 0.0), shown_statistic(test, residual_df), test.p_value
+    freed = partial(_with_free_lines, posterior, own, free, penalised, int(repeated.sum()))
+    edf = freed(posterior.total_penalty.root(own)).edf[beyond].sum()
+    components = _components(freed(_balanced_root(posterior, own)), beyond)
+    if not len(components.gains):
+        return _UNTESTED
+    return max(edf, 0.0), *likelihood_ratio_test(components, residual_df)
+
+
+def _balanced_root(posterior: Posterior, own: slice) -> Array:
+    """Return a root of a term's penalty where that matches the information, whatever the response."""
+    penalty, information = posterior.penalty, posterior.information
+    root = penalty.at(penalty.ranges(information).middle).root(own)
+    weights, precision = np.sum(root**2, axis=0), information.diagonal()[own]
+    both = (weights > 0) & (precision > 0)
+    if not both.any():
+        return root
+    return root * np.exp(np.mean(np.log(precision[both] / weights[both])) / 2)  # its `sp` may be given
+
+
+def _components(freed: Posterior, beyond: slice) -> Components:
+    """Split the estimate b̂ of a term's curves into parts that are independent under the null hypothesis.
+
+    Let LLᵀ be their block of H⁻¹, S their penalty, and LᵀSL = UΔUᵀ. Then UᵀL⁻¹b̂ has the variances φ(1 − δₛ), and
+    μₛ = (1 − δₛ) / δₛ. A curve with no penalty is taken to be as likely as the smoothest that has one.
+    """
+    lower = Cholesky(freed.inverse.block(beyond)).lower
+    shrinkage, vectors = eigh((lower.T * freed.total_penalty.matrix.diagonal[beyond]) @ lower)
+    informed = 1 - shrinkage > _UNINFORMED
+    shrinkage, vectors = shrinkage[informed], vectors[:, informed]
+    loadings = linalg.solve_triangular(lower.T, vectors, check_finite=False)
+
+    variances = 1 - shrinkage
+    if freed.sandwich:
+        on_score = freed.inverse @ (
+            unit_vectors(np.arange(beyond.start, beyond.stop), freed.inverse.size) @ loadings
+        )
+        variances = np.maximum(variances + freed.sandwich.excess_of(on_score).diagonal(), _UNINFORMED**2)
+    is_penalised = shrinkage > _UNPENALISED
+    gains = (1 - shrinkage) ** 2 / (variances * np.where(is_penalised, shrinkage, 1))
+    gains[~is_penalised] = gains[is_penalised].max(initial=0) or 1
+    return Components((freed.coefficients[beyond] @ loadings) ** 2 / (variances * freed.scale), gains)
 
 
 def _lacking_from_model(posterior: Posterior, own: slice, free: Array, lines: Lines) -> Array:
@@ -113,14 +170,13 @@ def _unpenalised_elsewhere(posterior: Posterior, own: slice) -> Array:
 
 
 def _with_free_lines(
-    posterior: Posterior, own: slice, free: Array, penalised: Array, repeated: int
+    posterior: Posterior, own: slice, free: Array, penalised: Array, repeated: int, root: Array
 ) -> Posterior:
     """Refit the working model with the lines first among the term's coefficients, and unpenalised.
 
     The last `repeated` of the lines are in the model twice, so any penalty of their own holds them at zero.
+    The term's penalty is given by a `root`, which keeps its weak parts accurate beside the strong.
     """
-    # A root of the penalty keeps its weak parts accurate beside the strong.
-    root = posterior.total_penalty.root(own)
     lines = np.hstack([free, penalised])
     rest = orthogonal_complement(lines)
     # A curve's penalty is now the least that adding any line can make it.

@@ -72,11 +72,12 @@ def pool_tables(tables: Sequence[pd.DataFrame], scale: str | None, df: float | N
         given["df"] = np.broadcast_to(recorded, given["estimate"].shape).astype(float)
 
     scales = _scales(given, first.index) if scale is None else np.full(len(first), scale)
+    multiples = np.array([[table.attrs.get("multiple", np.nan)] for table in tables])
     found = {role: np.full(len(first), np.nan) for role in (*given, "missing_information")}
     for name in np.unique(scales):
         rows = scales == name
         part = {role: values[:, rows] for role, values in given.items()}
-        for role, values in _pool_on(SCALES[name], part, df).items():
+        for role, values in _pool_on(SCALES[name], part, df, multiples).items():
             found[role][rows] = values
     if "p_value" in found and _is_adjusted(first, given):
         by = first.attrs.get("adjusted_within") or np.zeros(len(first))
@@ -162,8 +163,14 @@ def _scales(given: Mapping[str, Array], index: pd.Index) -> Array:
     return np.array(list(SCALES))[best]
 
 
-def _pool_on(scale: Scale, given: Mapping[str, Array], df: float | None) -> dict[str, Array]:
-    """Pool on a scale, and carry the result back. Standard errors go both ways by the delta method."""
+def _pool_on(
+    scale: Scale, given: Mapping[str, Array], df: float | None, multiples: Array
+) -> dict[str, Array]:
+    """Pool on a scale, and carry the result back. Standard errors go both ways by the delta method.
+
+    A smooth's band comes from larger errors than its table shows. `multiples` has each table's half-width in those,
+    if it records that, and they are pooled for the band.
+    """
     linked = scale.forward(given["estimate"])
     outside = ~np.isfinite(linked) & np.isfinite(given["estimate"])
     if outside.any():
@@ -174,7 +181,8 @@ def _pool_on(scale: Scale, given: Mapping[str, Array], df: float | None) -> dict
     errors = given["se"] / np.abs(scale.slope(linked))
     if "statistic" in given:
         _check_statistics(given["statistic"], linked / errors)
-    pooled = rubins_rules(linked, errors, np.float64(df) if df else given["df"].mean(axis=0))
+    complete_df = np.float64(df) if df else given["df"].mean(axis=0)
+    pooled = rubins_rules(linked, errors, complete_df)
     statistic = np.where(pooled.se > 0, pooled.estimate / pooled.se, np.nan)
     found = {
         "estimate": scale.inverse(pooled.estimate),
@@ -186,8 +194,10 @@ def _pool_on(scale: Scale, given: Mapping[str, Array], df: float | None) -> dict
     }
     if {"lower", "upper"} <= given.keys():
         widths = np.abs(scale.forward(given["upper"]) - scale.forward(given["lower"]))
-        multiple = -special.stdtrit(pooled.df, _tail(widths / (2 * errors), given["df"]))
-        margin = np.where(pooled.se == 0, 0, multiple * pooled.se)
+        spreads = np.where(np.isnan(multiples), errors, widths / (2 * multiples))
+        band = rubins_rules(linked, spreads, complete_df)
+        multiple = -special.stdtrit(band.df, _tail(widths / (2 * spreads), given["df"]))
+        margin = np.where(band.se == 0, 0, multiple * band.se)
         ends = scale.inverse(pooled.estimate - margin), scale.inverse(pooled.estimate + margin)
         found |= {"lower": np.minimum(*ends), "upper": np.maximum(*ends)}
     return {role: values for role, values in found.items() if role in given or role == "missing_information"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from gamformula.errors import FormulaError, choose, listing, suggest, warn
 from gamformula.families import LINKS
 from gamformula.inference.averaging import WithGuesses
 from gamformula.inference.covariates import names_of
-from gamformula.inference.effects import Estimator
+from gamformula.inference.effects import BAND_COLUMNS, Estimator
 from gamformula.inference.functions import TermFunction, term_function
 from gamformula.inference.tables import denominators
 from gamformula.models.additive.coefficients import coef
@@ -35,7 +36,7 @@ def effect(
     scale: str,
     reference: Any,
     with_mean: bool,
-    unconditional: bool,
+    unconditional: bool | None,
 ) -> pd.DataFrame:
     """Tabulate a term or a derivative of it, or else every term."""
     estimator = make_estimator(state, level, simultaneous, unconditional, with_mean, scale)
@@ -74,8 +75,12 @@ def _long_table(estimator: Estimator, functions: list[TermFunction], at: Any) ->
     stacked = pd.concat(tables, ignore_index=True)
     labels = np.repeat([function.label for function in functions], [len(table) for table in tables])
     stacked.insert(0, "term", labels, allow_duplicates=True)
-    band = ["estimate", "se", "lower", "upper"]
-    return pd.concat([stacked.drop(columns=band), stacked[band]], axis=1)
+    stacked = pd.concat([stacked.drop(columns=BAND_COLUMNS), stacked[BAND_COLUMNS]], axis=1)
+    stacked.attrs = {
+        "df": min(table.attrs["df"] for table in tables),
+        "multiple": max(table.attrs["multiple"] for table in tables),
+    }
+    return stacked
 
 
 def for_terms(estimator: Estimator, model: Model, functions: list[TermFunction], reference: Any) -> Estimator:
@@ -148,7 +153,7 @@ def difference(
     level: float,
     simultaneous: bool,
     main_effect: bool,
-    unconditional: bool,
+    unconditional: bool | None,
 ) -> pd.DataFrame:
     """Tabulate the differences in a term between levels of its factor."""
     function = _function_with_factor(state, term)
@@ -160,7 +165,7 @@ def difference(
 
 
 def make_estimator(
-    state: FitState, level: float, simultaneous: bool, unconditional: bool, with_mean: bool, scale: str
+    state: FitState, level: float, simultaneous: bool, unconditional: bool | None, with_mean: bool, scale: str
 ) -> Estimator:
     """Check the arguments that shape a band, and gather what it takes to estimate any term with one."""
     model, derived = state.model, state.derived
@@ -176,10 +181,14 @@ def make_estimator(
                 'Use scale="link", or predict() on a grid.'
             )
         links = list(family.outputs.values())
+    takes_smoothness_as_known = unconditional is not None and not unconditional
     return Estimator(
         design,
         design.to_columns @ model.posterior.coefficients,
-        design.to_columns.congruent(state.covariance(unconditional)),
+        design.to_columns.congruent(state.covariance(bool(unconditional))),
+        None
+        if takes_smoothness_as_known
+        else cache(lambda: design.to_columns.congruent(state.band_covariance)),
         lambda: derived.gram,
         model.posterior.information,
         lambda: WithGuesses(derived.margins, design.layout, derived.ranges),

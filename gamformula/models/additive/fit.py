@@ -257,10 +257,10 @@ class Fit(Result[Model, Training]):
         Returns
         -------
         DataFrame
-            A row per smooth, other than random effects: the `edf` beyond the line, the `statistic`
-            (F or chi-squared, as in the summary) and its `p_value`.
+            A row per smooth or `by` level, other than random effects: the `edf` beyond the line, a likelihood ratio
+            `statistic`, and its `p_value`, which allows for the smoothness being estimated.
         """
-        return summary.nonlinearity(self._model)
+        return summary.nonlinearity(self._state)
 
     @numerics()
     def predict(
@@ -429,7 +429,7 @@ class Fit(Result[Model, Training]):
         scale: str = "link",
         reference: Any = None,
         with_mean: bool = True,
-        unconditional: bool = False,
+        unconditional: bool | None = None,
     ) -> pd.DataFrame:
         """Tabulate a term, or a derivative of it, with a confidence band.
 
@@ -461,8 +461,9 @@ class Fit(Result[Model, Training]):
         with_mean : bool, default True
             Include the uncertainty of the intercept in that of a centred term, which improves coverage.
             Without it a smooth's `se` is that of ``predict(type="terms")``.
-        unconditional : bool, default False
-            Allow for uncertainty in the smoothing parameters too.
+        unconditional : bool, optional
+            By default a smooth's band allows for its smoothness being uncertain, and its `se` is mgcv's, which does
+            not. True gives mgcv's corrected `se`, beside the same band. False gives mgcv's band too.
 
         Returns
         -------
@@ -496,7 +497,7 @@ class Fit(Result[Model, Training]):
         *,
         along: str | None = None,
         main_effect: bool = True,
-        unconditional: bool = False,
+        unconditional: bool | None = None,
     ) -> pd.DataFrame:
         """Tabulate a term at one level of its factor less the same at another, on the scale of the link.
 
@@ -545,7 +546,7 @@ class Fit(Result[Model, Training]):
         level: float = 0.95,
         along: str | None = None,
         main_effect: bool = True,
-        unconditional: bool = False,
+        unconditional: bool | None = None,
         ax: Any = None,
     ) -> "Figure":
         """Draw `difference`, and mark the stretches where its band excludes zero. This needs matplotlib.
@@ -586,7 +587,7 @@ class Fit(Result[Model, Training]):
         level: float = 0.95,
         simultaneous: bool = False,
         with_mean: bool = True,
-        unconditional: bool = False,
+        unconditional: bool | None = None,
         too_far: float = 0.1,
         ax: Any = None,
     ) -> "Figure":
@@ -637,7 +638,7 @@ class Fit(Result[Model, Training]):
         level: float = 0.95,
         simultaneous: bool = False,
         with_mean: bool = True,
-        unconditional: bool = False,
+        unconditional: bool | None = None,
         too_far: float = 0.1,
     ) -> dict[str, pd.DataFrame]:
         """Return the table behind each panel of `plot`. This does not need matplotlib.

@@ -35,7 +35,7 @@ def plot(
     level: float,
     simultaneous: bool,
     with_mean: bool,
-    unconditional: bool,
+    unconditional: bool | None,
     too_far: float,
     ax: Any,
 ) -> "Figure":
@@ -60,7 +60,7 @@ def plot_data(
     level: float,
     simultaneous: bool,
     with_mean: bool,
-    unconditional: bool,
+    unconditional: bool | None,
     too_far: float,
 ) -> dict[str, pd.DataFrame]:
     """Return the table behind each panel."""

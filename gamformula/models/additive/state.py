@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gamformula.errors import FormulaError, warn
+from gamformula.inference.smoothness import band_covariance
 from gamformula.matrix import Symmetric
 from gamformula.models.additive.derived import Derived
 from gamformula.models.additive.model import Model, Resumable, Training
@@ -44,6 +45,11 @@ class FitState:
         if len(posterior.log_sp):
             warn('unconditional=True needs a converged fit by method="REML" or "ML". No correction was made.')
         return posterior.covariance
+
+    @cached_property
+    def band_covariance(self) -> Symmetric:
+        """The internal coefficients' covariance at the smoothness that the posterior expects."""
+        return band_covariance(self.model.posterior)
 
     @cached_property
     def corrected_edf(self) -> float:

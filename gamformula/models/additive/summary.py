@@ -8,7 +8,6 @@ from gamformula.inference import tables
 from gamformula.inference.bar_terms import group_covariances
 from gamformula.inference.nonlinearity import nonlinearity_table
 from gamformula.models.additive.hypotheses import coefficient_ratio_name
-from gamformula.models.additive.model import Model
 from gamformula.models.additive.random_effects import prior_scale
 from gamformula.models.additive.state import FitState
 from gamformula.report.summary import Summary
@@ -47,6 +46,9 @@ def summarise(state: FitState) -> Summary:
     )
 
 
-def nonlinearity(model: Model) -> pd.DataFrame:
+def nonlinearity(state: FitState) -> pd.DataFrame:
     """Test each smooth against a straight line or a plane."""
-    return nonlinearity_table(model.posterior, model.design, model.statistics.test_df)
+    model = state.model
+    return nonlinearity_table(
+        model.posterior, model.design, model.statistics.test_df, state.derived.satterthwaite
+    )
