@@ -13,7 +13,7 @@ import scipy
 from scipy import sparse
 
 from gamformula.errors import DataError
-from gamformula.families import Response
+from gamformula.families import Derivatives, Response
 from gamformula.fit import pirls
 from gamformula.fit.criteria import PredictionError
 from gamformula.fit.descent import TOLERANCE, Descent
@@ -48,6 +48,11 @@ class Neighbourhoods:
     def singletons(cls, rows: int) -> Self:
         each = sparse.eye_array(rows, format="csr")
         return cls(each, each)
+
+    @property
+    def are_single(self) -> bool:
+        """Whether no two rows are dropped together."""
+        return bool(np.diff(self.dropped.indptr).max() <= 1)
 
     def batches(self, width: int) -> Iterator[tuple[Array, Array]]:
         """Yield the dropped and the predicted rows of neighbourhoods of equal size, a row for each."""
@@ -117,6 +122,35 @@ class CrossValidation:
         through_hessian = solution.total_penalty.derivative_traces(sensitivity)[0]
         return value, through_coefficients + through_hessian
 
+    def score_variance(self, root: Array, coefficients: Array) -> Array:
+        """Estimate the variance of the score if rows are correlated within their neighbourhoods. RRᵀ = H⁻¹.
+
+        It is Σᵢ Σⱼ ũᵢuⱼ xᵢxⱼᵀ, over each predicted row i and the rows j that are dropped with it, in the coordinates
+        of the `root`. The fit takes from each score u about as much covariance as its own error gives to the
+        held-out score ũ, so their product is nearly unbiased. A row counts once, however often it is predicted.
+        """
+        rows, eta = self.matrix @ root, self.offset + self.matrix @ coefficients
+        score, weights = self._working(eta)
+        times_predicted = np.zeros(len(rows))
+        for _, predicted in self.batches:
+            np.add.at(times_predicted, predicted.ravel(), 1)
+        total = np.zeros((rows.shape[1],) * 2)
+        for dropped, predicted in self.batches:
+            dropped_score = _combined(score[dropped], rows[dropped])
+            step = _Downdate(rows[dropped], (1 - _KEPT) * weights[dropped]).solve(dropped_score)
+            held_out = self._held_out(predicted, eta[predicted] - _applied(rows[predicted], step))
+            shares = held_out.score.reshape(predicted.shape) / times_predicted[predicted]
+            total += _combined(shares, rows[predicted]).T @ dropped_score
+        return (total + total.T) / (2 * np.mean(times_predicted > 0))
+
+    def _working(self, eta: Array) -> tuple[Array, Array]:
+        """Return each row's score and observed information."""
+        _, scores, information = self.family.derivatives(self.response, eta[:, None])
+        return scores[:, 0], information[:, 0, 0]
+
+    def _held_out(self, predicted: Array, eta: Array) -> Derivatives:
+        return self.family.derivatives(self.response.take(predicted.ravel()), eta.reshape(-1, 1))
+
     def _sum(self, rows: Array, eta: Array) -> _Pass:
         """Visit every neighbourhood. The `rows` are in coordinates in which the Hessian is the identity.
 
@@ -127,16 +161,14 @@ class CrossValidation:
             in a dropped row's ηᵢ:  (aᵀxᵢ)(wᵢ − (dwᵢ/dηᵢ) xᵢᵀδ),        in the Hessian:  aδᵀ.
         """
         family, gamma, size = self.family, self.gamma, rows.shape[1]
-        _, scores, information = family.derivatives(self.response, eta[:, None])
-        score, weights = scores[:, 0], information[:, 0, 0]
+        score, weights = self._working(eta)
         dw_deta = family.information_gradient(self.response, eta[:, None])[:, 0, 0, 0]
         value, by_row, by_hessian = 0.0, np.zeros(len(rows)), np.zeros((size, size))
         for dropped, predicted in self.batches:
             left_out, held_out = rows[dropped], rows[predicted]
             without = _Downdate(left_out, (1 - _KEPT) * weights[dropped])
             step = without.solve(_combined(score[dropped], left_out))  # β̂ less the refit's coefficients
-            held_out_eta = eta[predicted] - gamma * _applied(held_out, step)
-            held = family.derivatives(self.response.take(predicted.ravel()), held_out_eta.reshape(-1, 1))
+            held = self._held_out(predicted, eta[predicted] - gamma * _applied(held_out, step))
             value += held.deviance.sum()
 
             by_prediction = -2 * held.score.reshape(predicted.shape)

@@ -27,6 +27,7 @@ from gamformula.matrix import Transform
 from gamformula.models.additive.derived import OnDemand
 from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.model import Model, Resumable, Training
+from gamformula.models.additive.neighbourhoods import with_neighbourhood_covariance
 from gamformula.models.additive.robust import with_robust_covariance
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
@@ -57,6 +58,8 @@ def conclude(
     )
     if options.robust:
         model = with_robust_covariance(model, prepared, optimum, options)
+    elif options.neighbourhoods:
+        model = with_neighbourhood_covariance(model, optimum, options.neighbourhoods)
     sandwich = model.posterior.sandwich
     inflation = errors.inflation * (sandwich.design_effects.max(initial=1) if sandwich else 1)
     check_seams(prepared.data, prepared.sample, prepared.specs, design, family, posterior, inflation)

@@ -1,4 +1,4 @@
-"""Read gam's `nei` argument: which rows cross-validation leaves out together."""
+"""gam's `nei` argument: which rows cross-validation leaves out together, and may be correlated."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,10 +13,12 @@ from gamformula.errors import DataError, FormulaError
 from gamformula.fit.ncv import Neighbourhoods
 from gamformula.formula.table import Table
 from gamformula.formula.values import as_factor
+from gamformula.inference.robust.neighbours import neighbourhood_sandwich
 from gamformula.linalg import Array
 from gamformula.memory import check_memory
 from gamformula.models.additive.dependence import named_column, without_elimination
-from gamformula.models.additive.stages import FitOptions, Prepared
+from gamformula.models.additive.model import Model
+from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
 _FORMS = (
     "`nei` must be a number of rows on either side, the name of a column of groups, a list with the "
@@ -48,12 +50,20 @@ def with_neighbourhoods(
     if sizes.max() == len(used):
         raise DataError(f"a neighbourhood in `nei` drops all {len(used):,} rows. Make it smaller.")
     remark = f"Smoothness was chosen over {len(sizes):,} neighbourhoods of up to {sizes.max():,} rows."
-    if not options.robust:
-        remark += " Standard errors and tests take the rows as independent."
+    if not options.robust and sizes.max() > 1:
+        remark += " Standard errors and tests allow for correlation within those."
     return (
         replace(prepared, remarks=[*prepared.remarks, remark]),
         replace(options, neighbourhoods=Neighbourhoods(dropped, predicted)),
     )
+
+
+def with_neighbourhood_covariance(model: Model, optimum: Optimum, neighbourhoods: Neighbourhoods) -> Model:
+    """Allow for correlation within any neighbourhoods of several rows."""
+    if neighbourhoods.are_single or not model.posterior.scale > 0:
+        return model
+    sandwich = neighbourhood_sandwich(optimum.problem, neighbourhoods, model.design, model.posterior)
+    return replace(model, posterior=replace(model.posterior, sandwich=sandwich))
 
 
 def _read(nei: Any, table: Table, used: Array) -> tuple[sparse.csr_array, sparse.csr_array]:
