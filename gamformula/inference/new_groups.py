@@ -10,6 +10,7 @@ from gamformula.formula.recipe import Recipe
 from gamformula.formula.roles import RANDOM_ROLES
 from gamformula.formula.rows import Rows
 from gamformula.formula.values import Factor
+from gamformula.inference.group_variance import GroupVariance, group_variance
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.predict import linear_predictors
 from gamformula.linalg import Array, covariance_root
@@ -27,22 +28,25 @@ class GroupEffect:
     rows, groups : ndarray of int
         The rows' positions, and the number of each one's group.
     loadings : ndarray, shape (rows, normals)
-        A row's value is its loadings times its group's independent standard normals.
+        A row's value is its loadings times its group's independent normals.
+    variance : GroupVariance
+        The law of the variance of those normals, which all the groups of one draw share.
     """
 
     predictors: tuple[int, ...]
     rows: Array
     groups: Array
     loadings: Array
+    variance: GroupVariance
 
     def add_draws(self, etas: Array, rng: np.random.Generator) -> None:
         """Add a fresh value for each group to each draw of the linear predictors, shape (draws, n, K)."""
         shape = (self.groups.max() + 1, self.loadings.shape[1])
-        for eta in etas:
-            normals = rng.standard_normal(shape)
-            eta[self.rows[:, None], self.predictors] += np.vecdot(self.loadings, normals[self.groups])[
-                :, None
-            ]
+        variances = rng.choice(self.variance.multipliers, len(etas), p=self.variance.probabilities)
+        for eta, variance in zip(etas, variances, strict=True):
+            normals = rng.normal(0, np.sqrt(variance), shape)
+            values = np.vecdot(self.loadings, normals[self.groups])
+            eta[self.rows[:, None], self.predictors] += values[:, None]
 
 
 def grouping_keys(design: Design, recipe: Recipe, term: Term) -> list[str]:
@@ -64,19 +68,26 @@ def slope_keys(design: Design, recipe: Recipe) -> list[str]:
 
 
 def new_group_covariance(
-    design: Design, recipe: Recipe, posterior: Posterior, rows: Rows, wanted: Collection[str]
+    design: Design,
+    recipe: Recipe,
+    posterior: Posterior,
+    rows: Rows,
+    wanted: Collection[str],
+    multiple: float | None = None,
 ) -> Array:
-    """Return what such effects add to the covariance of each row's linear predictors, shape (n, K, K)."""
+    """Return what such effects add to the covariance of each row's linear predictors, shape (n, K, K).
+
+    For an interval of some `multiple` of the standard deviation, that allows for their variances being uncertain.
+    """
     layout = design.layout
     eta_covariance = np.zeros((len(rows), *(layout.predictor_count,) * 2))
     for term in design.smooths:
         new = _lacks_effect(design, recipe, term, rows, wanted)
         if new.any():
             own = _as_first_level(design, recipe, term, rows.take(new))
-            prior = _prior(design, posterior, term)
-            eta_covariance[new] += linear_predictors(layout, own, np.zeros(layout.size), prior, {term.label})[
-                1
-            ]
+            prior = _prior_for_interval(design, posterior, term, multiple)
+            _, added = linear_predictors(layout, own, np.zeros(layout.size), prior, {term.label})
+            eta_covariance[new] += added
     return eta_covariance
 
 
@@ -103,10 +114,10 @@ def new_group_effects(
             continue
         codes = np.column_stack([levels(key)[places] for key in grouping_keys(design, recipe, term)])
         own = _as_first_level(design, recipe, term, rows.take(places))
-        loadings = _loadings(design, posterior, term, own)
-        effects.append(
-            GroupEffect(design.layout.predictors_of(term.source), places, _groups(codes), loadings)
-        )
+        variance = group_variance(posterior, design.internal(term))
+        loadings = _loadings(design, variance.reference, term, own)
+        predictors = design.layout.predictors_of(term.source)
+        effects.append(GroupEffect(predictors, places, _groups(codes), loadings, variance))
     return effects
 
 
@@ -145,6 +156,15 @@ def _loadings(design: Design, posterior: Posterior, term: Term, rows: Rows) -> A
         columns[:, at] = np.concatenate([matrix.matvec(unit) for matrix in matrices])
     covariance = (_prior(design, posterior, term) @ units)[used]
     return columns @ covariance_root(covariance, np.sqrt(covariance.diagonal()))
+
+
+def _prior_for_interval(
+    design: Design, posterior: Posterior, term: Term, multiple: float | None
+) -> Symmetric:
+    if multiple is None:
+        return _prior(design, posterior, term)
+    variance = group_variance(posterior, design.internal(term))
+    return _prior(design, variance.reference, term) * variance.for_interval(multiple)
 
 
 def _prior(design: Design, posterior: Posterior, term: Term) -> Symmetric:

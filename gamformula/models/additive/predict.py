@@ -190,7 +190,7 @@ def _prediction_interval(
 ) -> pd.DataFrame:
     family, scale = model.family, model.statistics.scale
     of_new_groups = new_group_covariance(
-        model.design, model.recipe, model.posterior, data.rows, request.terms
+        model.design, model.recipe, model.posterior, data.rows, request.terms, request.multiple
     )
     total_covariance = eta_covariance + of_new_groups
     ends = response_scale.prediction_limits(family, eta, total_covariance, weights, scale, request.multiple)
