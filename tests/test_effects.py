@@ -36,7 +36,8 @@ def spread(fit, matrix):
 @pytest.mark.parametrize("term", ["s(x)", "s(z):gb", "s(unit)"])
 def test_a_smooth_is_its_column_of_the_terms(fit, frame, term):
     rows = frame[frame.g == "b"].head(8)
-    table, terms = fit.effect(term, rows, with_mean=False), fit.predict(rows, "terms", interval="confidence")
+    table = fit.effect(term, rows, with_mean=False, unconditional=False)
+    terms = fit.predict(rows, "terms", interval="confidence")
     assert table.index.equals(rows.index)
     close(table[BAND], terms.xs(term, axis=1, level=1))
 
@@ -162,7 +163,7 @@ def test_a_second_linear_predictor(frame):
 
 def test_the_response_scale_of_a_lone_term_is_the_prediction(frame):
     counts = gf.gam("count ~ g + s(z, by=g)", frame, "poisson")
-    table = counts.effect("s(z):g", AT, scale="response")
+    table = counts.effect("s(z):g", AT, scale="response", unconditional=False)
     close(table[BAND], counts.predict(table, interval="confidence"))
 
 

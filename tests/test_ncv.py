@@ -40,7 +40,8 @@ def test_agrees_with_mgcv(d, case, response, arguments):
 def test_gaussian_score_is_that_of_refitting(d, group):
     fit = gf.gam(f"y ~ {TERMS}", d, method="NCV", nei=group, weights="w")
     x, y, w = fit.predict(type="lpmatrix").to_numpy(), d.y.to_numpy(), d.w.to_numpy()
-    hessian, total = np.linalg.inv(fit.cov() / fit.scale), 0
+    plain = gf.gam(f"y ~ {TERMS}", d, weights="w", sp=fit.sp)
+    hessian, total = np.linalg.inv(plain.cov() / plain.scale), 0
     for out in d.groupby(group).indices.values():
         kept = np.delete(np.arange(len(d)), out)
         refit = np.linalg.solve(hessian - (x[out].T * w[out]) @ x[out], x[kept].T @ (w * y)[kept])

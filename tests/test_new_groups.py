@@ -51,10 +51,11 @@ def added_covariance(fit, new):
 )
 def test_rows_covary_as_the_model_says(terms, pattern, groups):
     data = grouped(groups, 12)
-    fit = gf.gam(f"y ~ h + x + {terms}", data)
+    estimated = gf.gam(f"y ~ h + x + {terms}", data)
+    fit = gf.gam(f"y ~ h + x + {terms}", data, sp=estimated.sp)  # so the variance is known
     top = data.x.max()
     new = pd.DataFrame({"g": list("pqppq"), "h": list("aaabb"), "x": [0.3, top, 0.6, top, 0.5]})
-    expected = fit.scale / fit.sp.iloc[0] * pattern(new) * np.equal.outer(*[new.g.to_numpy()] * 2)
+    expected = fit.scale / estimated.sp.iloc[0] * pattern(new) * np.equal.outer(*[new.g.to_numpy()] * 2)
     close(added_covariance(fit, new), expected, atol=0.08 * expected.max())
 
 
@@ -70,7 +71,8 @@ def test_rows_covary_as_the_model_says(terms, pattern, groups):
     ],
 )
 def test_each_new_group_gets_one_curve_with_the_variance_of_the_interval(terms, groups):
-    fit = gf.gam(f"y ~ h + {terms}", grouped(groups, 30))
+    data = grouped(groups, 30)
+    fit = gf.gam(f"y ~ h + {terms}", data, sp=gf.gam(f"y ~ h + {terms}", data).sp)
     new = pd.DataFrame({"g": list("ppppq"), "h": "a", "x": [0.2, 0.2, 0.21, 0.9, 0.2]})
     ends, covariance = fit.predict(new, interval="prediction"), added_covariance(fit, new)
     total = ((ends["upper"] - ends["fit"]) / stats.t.ppf(0.975, fit.nobs - fit.edf)) ** 2
@@ -110,9 +112,10 @@ def test_each_predictor_gets_its_own_draw():
     draws = fit.sample({"g": ["p", "p"]}, "link", DRAWS)
     close(draws.iloc[0], draws.iloc[1])
     first = draws.iloc[0].to_numpy().reshape(2, DRAWS)
+    of_student = 19 / 17  # the variance of t on one less than the 20 groups
     close(
         first.var(axis=1),
-        1 / fit.sp + fit.predict({"g": ["p"]}, "link", se=True)["se"].iloc[0].to_numpy() ** 2,
+        of_student / fit.sp + fit.predict({"g": ["p"]}, "link", se=True)["se"].iloc[0].to_numpy() ** 2,
         0.08,
     )
     assert abs(np.corrcoef(first)[0, 1]) < 0.1

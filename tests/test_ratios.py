@@ -56,7 +56,7 @@ def test_a_ratio_is_the_exponentiated_difference_of_two_predictions(
 ):
     fit = gf.gam(f"{response} ~ {terms}", data, family)
     points = data.head(len(next(iter(at.values())))).assign(**at)
-    found = fit.effect(term, at, reference=reference, scale="ratio")
+    found = fit.effect(term, at, reference=reference, scale="ratio", unconditional=False)
     close(found[BAND], by_hand(fit, points, points.assign(**reference)), 1e-6, 1e-9)
     close(np.exp(fit.effect(term, at, reference=reference)["estimate"]), found["estimate"])
 

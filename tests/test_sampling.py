@@ -101,13 +101,15 @@ def test_prediction_intervals_hold_their_share_of_simulated_responses(data, form
 
 @pytest.mark.parametrize("group", ["site", "unit"])
 def test_a_new_group_adds_its_variance(data, group):
-    fit = gf.gam(f'y ~ x + s({group}, bs="re") + s(g, v, bs="re")', data)
+    formula = f'y ~ x + s({group}, bs="re") + s(g, v, bs="re")'
+    sp = gf.gam(formula, data).sp
+    fit = gf.gam(formula, data, sp=sp)  # so the variances are known
     new = data.head(3).assign(**{group: "new", "g": "new"})
-    variances = fit.scale / fit.sp.to_numpy() / [1, data.v.abs().max() ** 2]
+    variances = fit.scale / sp.to_numpy() / [1, data.v.abs().max() ** 2]
     unseen = quietly(fit.predict, new, interval="prediction")
     total = unseen["se"] ** 2 + fit.scale + variances[0] + variances[1] * new.v**2
     close(unseen["upper"] - unseen["fit"], stats.t.ppf(0.975, fit.nobs - fit.edf) * np.sqrt(total))
-    close(fit.predict(new[["x", "v"]], interval="prediction", exclude=list(fit.sp.index)), unseen)
+    close(fit.predict(new[["x", "v"]], interval="prediction", exclude=list(sp.index)), unseen)
 
 
 def test_rows_with_gaps_and_no_rows(data):

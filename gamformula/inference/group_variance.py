@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from scipy import special
+from scipy import linalg, special
 
+from gamformula.design.terms import Design, Term
 from gamformula.fit.penalty import Multiple
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.smoothness import LARGEST_RANK, doubt_of, responsive_log_sp, working_solution
@@ -41,33 +42,40 @@ class GroupVariance(NamedTuple):
         return float(np.exp(2 * scipy.optimize.brentq(excess, *log_ends)))
 
 
-def group_variance(posterior: Posterior, own: slice) -> GroupVariance:
+def group_variance(posterior: Posterior, design: Design, term: Term) -> GroupVariance:
     """Weigh the multiples of one term's covariance. A given `sp`, or very many coefficients, leave no doubt."""
     known = GroupVariance(posterior, np.ones(1), np.ones(1))
-    if own.stop - own.start > LARGEST_RANK or not posterior.scale > 0:
+    variances = _variances_of(posterior, design.internal(term))
+    if not (variances.any() and posterior.scale > 0):
         return known
-    variances = _estimated_variances(posterior, own)
-    if not variances:
+    spans = sorted(map(design.internal, design.smooths), key=lambda own: own.start)
+    linked = [own for own in spans if (_variances_of(posterior, own) & variances).any()]  # as by an `id`
+    places = np.concatenate([np.arange(own.start, own.stop) for own in linked])
+    if len(places) > LARGEST_RANK:
         return known
+
     log_sp = responsive_log_sp(posterior)
     try:
         solution = working_solution(posterior, log_sp)
     except NotPositiveDefinite:
         return known
-    shares = np.ones(posterior.penalty.penalised[own].sum())
-    whole_term = Multiple(np.arange(own.start, own.stop), solution.total_penalty.root(own), shares)
-    line, probabilities = doubt_of(solution, whole_term, posterior.scale, copies=variances)
+    root = linalg.block_diag(*(solution.total_penalty.root(own) for own in linked))
+    whole = Multiple(places, root, np.ones(posterior.penalty.penalised[places].sum()))
+    line, probabilities = doubt_of(solution, whole, posterior.scale, copies=int(variances.sum()))
     multipliers = 1 / line.factors
+    # The error of the mean over G groups is 1/G of their variance, and so rises with it.
+    groups = 1 + line.governed_edf.max() / variances.sum()
+    multipliers += np.maximum(multipliers - 1, 0) / groups
     median = multipliers[np.searchsorted(np.cumsum(probabilities), 0.5)]
     capped = np.minimum(multipliers, _LARGEST_MULTIPLIER * median)
     return GroupVariance(replace(posterior, log_sp=log_sp), capped, probabilities)
 
 
-def _estimated_variances(posterior: Posterior, own: slice) -> int:
-    """Count the estimated variances of a term's penalty."""
+def _variances_of(posterior: Posterior, own: slice) -> Array:
+    """Mark the estimated parameters that are variances of one term."""
     if not len(posterior.log_sp):
-        return 0
+        return np.zeros(0, dtype=bool)
     probe = np.zeros(len(posterior.coefficients))
     probe[own] = np.sqrt(np.arange(2, 2 + own.stop - own.start))
     acts_on_term = posterior.total_penalty.derivative_products(probe).any(axis=0)
-    return int((acts_on_term & posterior.penalty.components(posterior.log_sp).are_variances).sum())
+    return acts_on_term & posterior.penalty.components(posterior.log_sp).are_variances

@@ -114,7 +114,7 @@ def new_group_effects(
             continue
         codes = np.column_stack([levels(key)[places] for key in grouping_keys(design, recipe, term)])
         own = _as_first_level(design, recipe, term, rows.take(places))
-        variance = group_variance(posterior, design.internal(term))
+        variance = group_variance(posterior, design, term)
         loadings = _loadings(design, variance.reference, term, own)
         predictors = design.layout.predictors_of(term.source)
         effects.append(GroupEffect(predictors, places, _groups(codes), loadings, variance))
@@ -163,7 +163,7 @@ def _prior_for_interval(
 ) -> Symmetric:
     if multiple is None:
         return _prior(design, posterior, term)
-    variance = group_variance(posterior, design.internal(term))
+    variance = group_variance(posterior, design, term)
     return _prior(design, variance.reference, term) * variance.for_interval(multiple)
 
 
