@@ -11,7 +11,7 @@ from stored_models import store
 from support import quietly, simulated
 
 import gamformula as gf
-from gamformula.families import FAMILIES
+from gamformula.families import FAMILIES, resolve_family
 
 # How to use those that need more than a numeric covariate, or a positive response and one formula.
 SQUARE = np.array([[-0.1, -0.1], [1.1, -0.1], [1.1, 1.1], [-0.1, 1.1]])
@@ -22,13 +22,19 @@ SMOOTHS = {
     "mrf": ("g", {"neighbours": {"g": {"a": ["b"], "b": ["a", "c"], "c": ["b"]}}}),
 }
 RESPONSES = {
-    **dict.fromkeys(("poisson", "quasipoisson", "nb", "tw", "ziP", "ziplss"), "count"),
+    **dict.fromkeys(
+        ("poisson", "quasipoisson", "nb", "negbin", "tw", "Tweedie", "twlss", "ziP", "ziplss"), "count"
+    ),
     **dict.fromkeys(("binomial", "quasibinomial"), "yes"),
     "ocat": "pmin(count, 2)",
     "multinom": "I((y > quantile(y, 0.33)) + (y > quantile(y, 0.67)))",
     "betar": "plogis(y)",
     "cox.ph": "Surv(exp(y), z < 0.8)",
+    "cpois": "cbind(pmin(count, 3.5), ifelse(count > 3, Inf, count))",
+    "gfam": "cbind(ifelse(z < 0.5, count, y), 1 + (z > 0.5))",
+    "mvn": "cbind(y, size)",
 }
+CALLS = {"gfam": "gfam(list(nb, gaussian))", "quasi": "quasi(log, mu^2)"}
 TERMS = {"bar": "y ~ s(x, k=5) + (z | site) + (x || g:h)"}
 
 
@@ -37,8 +43,12 @@ def of_basis(code, data):
     return gf.gam(f'y ~ h + s({variables}, bs="{code}", by=h)', data, **arguments)
 
 
+def unfitted(name):
+    return resolve_family(CALLS[name]) if name in CALLS else FAMILIES[name]()
+
+
 def of_family(name):
-    family = FAMILIES[name]()
+    family = unfitted(name)
     others = ["~ 1"] * (0 if family.categorical else family.predictors - 1)
     return quietly(gf.gam, [f"{RESPONSES.get(name, 'size')} ~ s(x, k=6)", *others], simulated(), family)
 

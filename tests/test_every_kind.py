@@ -1,7 +1,8 @@
 """What must hold for every basis and every family in the tables. A new entry is picked up by itself."""
 
+import numpy as np
 import pytest
-from every_kind import of_basis, of_family
+from every_kind import of_basis, of_family, unfitted
 from support import close, simulated
 
 import gamformula as gf
@@ -43,5 +44,8 @@ def test_every_family(name, tmp_path):
 
 @pytest.mark.parametrize("name", [name for name, kind in FAMILIES.items() if kind.row_sum])
 def test_every_family_has_the_right_derivatives(name):
-    y = of_family(name)._training.response.y
-    assert max(check_derivatives(FAMILIES[name](), y).values()) < 1e-4
+    response = of_family(name)._training.response
+    y = response.y
+    if name in ("mvn", "gfam", "cpois"):  # these have several columns
+        y = np.column_stack([y, response.extra]) if name == "gfam" else response.extra
+    assert max(check_derivatives(unfitted(name), y).values()) < 1e-4

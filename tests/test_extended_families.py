@@ -198,8 +198,8 @@ def test_a_negative_theta_is_only_a_start(data):
 
 
 def test_spellings_from_r():
-    assert repr(resolve_family("negbin(2)", "sqrt")) == "NegativeBinomial(theta=2.0, link='sqrt')"
-    assert repr(resolve_family("Tweedie(p = 1.5, link = log)")) == "Tweedie(theta=1.5, link='log')"
+    assert repr(resolve_family("negbin(2)", "sqrt")) == "KnownNegativeBinomial(2.0, link='sqrt')"
+    assert repr(resolve_family("Tweedie(p = 1.5, link = log)")) == "KnownTweedie(1.5, link='log')"
     assert resolve_family("scat(theta=NULL, min.df=4)").min_df == 4
     assert resolve_family("inverse.gaussian(link=1/mu^2)").link.name == "1/mu^2"
 
@@ -210,7 +210,7 @@ def test_spellings_from_r():
         ("nb(size=2)", "takes theta, link"),
         ("nb(0)", "cannot be zero"),
         ("nb('two')", "finite number"),
-        ("nb(exp(1))", "cannot be read"),
+        ("nb(gamma(3))", "cannot be read"),
         ("tw(2.5)", "between 1 and 2"),
         ("scat(5)", "2 finite numbers"),
         ("betar(link='log')", "unknown betar link"),

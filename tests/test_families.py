@@ -9,7 +9,14 @@ import gamformula as gf
 from gamformula.families import FAMILIES, ExponentialFamily, Response, resolve_family
 
 EXPONENTIAL = [
-    kind(link) for kind in FAMILIES.values() if issubclass(kind, ExponentialFamily) for link in kind.links
+    kind(link=link)
+    for kind in FAMILIES.values()
+    if issubclass(kind, ExponentialFamily)
+    for link in kind.links
+] + [
+    resolve_family(f'quasi({link}, "{variance}")')
+    for link in ("logit", "inverse", "log", "power(0.3)")
+    for variance in ("mu(1-mu)", "mu", "mu^2", "mu^3")
 ]
 each_family = pytest.mark.parametrize("family", EXPONENTIAL, ids=repr)
 
@@ -42,10 +49,10 @@ def test_expected_information_is_the_observed_at_the_mean(family, rng):
     )
 
 
-@pytest.mark.parametrize("family", {family.name: family for family in EXPONENTIAL}.values(), ids=repr)
+@pytest.mark.parametrize("family", {family.title: family for family in EXPONENTIAL}.values(), ids=repr)
 def test_draws_have_the_right_mean_and_variance(family, rng):
     eta, scale = np.full((40_000, 1), family.link.link(np.float64(0.4))), family.scale or 1.5
-    weight = 1 if family.name == "poisson" else 5
+    weight = 1 if family.name in ("poisson", "negbin") else 5
     draws = family.draw(rng, eta, np.full(len(eta), float(weight)), scale)
     close([draws.mean(), draws.var()], [0.4, scale * family.variance(0.4) / weight], 0.05)
 

@@ -35,6 +35,12 @@ class Response:
     extra: Array | None = None
     sampling: Array | None = None
 
+    @property
+    def columns(self) -> Array:
+        """`extra`, for a family that always sets it."""
+        assert self.extra is not None
+        return self.extra
+
     def take(self, rows: Array | slice) -> "Response":
         optional = (None if part is None else part[rows] for part in (self.trials, self.extra, self.sampling))
         return Response(self.y[rows], self.weights[rows], *optional)
@@ -65,6 +71,22 @@ class Edge(NamedTuple):
     def of_link(cls, low: float, high: float, responses: str, link: Link) -> "Edge":
         """Describe responses at a limit that the link sets."""
         return cls(low, high, f"{responses}, which is the limit of the mean under the {link.name} link")
+
+
+class Member(NamedTuple):
+    """Some rows, with the family and the scale that describe them."""
+
+    family: "Family"
+    rows: Array | slice
+    scale: float
+
+
+class Margin(NamedTuple):
+    """The distribution of one response by itself: its family, its linear predictors and its scale."""
+
+    family: "Family"
+    predictors: slice
+    scale: float
 
 
 class Family(ABC):
@@ -100,6 +122,8 @@ class Family(ABC):
         Whether the response is successes out of trials, so that a row with no trials is absent.
     discrete : bool
         Whether the distribution function has jumps.
+    has_atom : bool
+        Whether it is continuous but for a jump at zero.
     has_mean : bool
         Whether `mean` is the mean of the response, so that R² makes sense.
     unimodal_links : tuple of str
@@ -107,6 +131,14 @@ class Family(ABC):
         concave. It may have several if a row's loss levels off, since a fit can then give some rows up.
     row_sum : bool
         Whether the log-likelihood is a sum over rows.
+    parameters_in_edf : bool
+        Whether the model's total effective degrees of freedom count the `parameters`, as mgcv's do for `mvn`.
+    response_names : tuple of str
+        The responses, if each row has several.
+    index_key : str
+        The variable that says which of the `members` a row belongs to, if there are several.
+    transforms_response : bool
+        Whether `mean` is on another scale than the response.
     """
 
     name: str
@@ -121,9 +153,14 @@ class Family(ABC):
     categorical: bool = False
     counts_trials: bool = False
     discrete: bool = False
+    has_atom: bool = False
     has_mean: bool = True
     unimodal_links: tuple[str, ...] = ()
     row_sum: bool = True
+    parameters_in_edf: bool = False
+    response_names: tuple[str, ...] = ()
+    index_key: str = ""
+    transforms_response: bool = False
     plain_state = True  # its attributes are plain data, so it can be saved
     # Its record in a saved model: each entry's name in docs/format.md, and its attribute. Subclasses add to it.
     record_entries: ClassVar[dict[str, str]] = {"link": "link", "parameters": "parameters"}
@@ -208,6 +245,22 @@ class Family(ABC):
             [link.mean(own) for link, own in zip(self.outputs.values(), eta.T, strict=True)]
         )
 
+    def members(self, index: Array | None, scale: float) -> list[Member]:
+        """Split some rows by the family that describes them, given their values of the `index_key` variable."""
+        return [Member(self, slice(None), scale)]
+
+    def margins(self, scale: float) -> list[Margin]:
+        """Return the distribution of each response."""
+        return [Margin(self, slice(None), scale)]
+
+    def typical_response(self, eta: Array) -> Array:
+        """Return the fitted values in the units of the response."""
+        return self.mean(eta)
+
+    def moments(self, response: Response, eta: Array) -> tuple[Array, Array]:
+        """Return the `typical_response` and the `response_variance` of some rows of the fit."""
+        return self.typical_response(eta), self.response_variance(eta, response.weights)
+
     def adapted(self, response: Response, levels: tuple[str, ...]) -> "Family":
         """Return the family set up for a response: with its labels, and starting values for `parameters`."""
         return self
@@ -250,11 +303,12 @@ class Family(ABC):
     def probability_bounds(self, response: Response, eta: Array, scale: float) -> tuple[Array, Array]:
         """Return P(Y < y) and P(Y ≤ y) for each row. A quantile residual is drawn between them.
 
-        Override this if rows can be censored, or if a continuous distribution has an atom.
+        Override this if rows can be censored, or if a continuous distribution has an atom other than at zero.
         """
         y, weights = response.y, response.weights
         if not self.discrete:
-            return (probability := self.cdf(y, eta, weights, scale)), probability
+            upper = self.cdf(y, eta, weights, scale)
+            return (np.where(y > 0, upper, 0) if self.has_atom else upper), upper
         half = 0.5 / np.maximum(weights, 1)  # short of the next count, or the next proportion of trials
         return self.cdf(y - half, eta, weights, scale), self.cdf(y + half, eta, weights, scale)
 
@@ -323,11 +377,15 @@ class Family(ABC):
         """Count the rows whose means are absurdly large, which only a loss that levels off allows."""
         return 0
 
+    def saturation_terms(self, response: Response) -> tuple[Array, Array]:
+        """Return the positive number by which each row enters `saturated`, and how many times it counts."""
+        return response.weights, np.ones(len(response.y))
+
     def saturated(self, weights: Array, counts: Array, log_scale: float) -> tuple[float, float, float]:
         """Return the part of the saturated log-likelihood that varies with the scale.
 
-        The rows have the given distinct weights, `counts` times each. The result holds the value and
-        its first two derivatives in the log of the scale.
+        The rows have the given distinct weights, or other `saturation_terms`, `counts` times each. The result
+        holds the value and its first two derivatives in the log of the scale.
         """
         rows = float(counts.sum())
         return -rows * log_scale / 2, -rows / 2, 0.0

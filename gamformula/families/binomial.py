@@ -6,7 +6,7 @@ from scipy import special
 from gamformula.errors import UnsuitableData, listing
 from gamformula.families.base import Derivatives, Edge, Response, require, zero_limits
 from gamformula.families.exponential import ExponentialFamily, Quasi, is_integral
-from gamformula.families.links import ProbabilityLink
+from gamformula.families.links import Power, ProbabilityLink
 from gamformula.linalg import Array
 
 
@@ -54,7 +54,7 @@ class Binomial(ExponentialFamily):
         return self.link.link(mean + trust * (response.y - mean))[:, None]
 
     def boundary(self, response: Response) -> Array | None:
-        if self.link.name == "identity":
+        if isinstance(self.link, Power):
             return None
         return ((response.y == 1) & isinstance(self.link, ProbabilityLink)).astype(np.int8) - (
             response.y == 0
@@ -66,7 +66,7 @@ class Binomial(ExponentialFamily):
 
     def mean_limits(self) -> list[Edge]:
         ones = Edge.of_link(1.0, 1.0, "every case is positive", self.link)
-        if self.link.name == "identity":
+        if isinstance(self.link, Power):
             return [*zero_limits(self.link), ones]
         return [ones] if self.link.name == "log" else []
 
@@ -82,6 +82,11 @@ class Binomial(ExponentialFamily):
     def deviance(self, response: Response, eta: Array) -> Array:
         return self.derivatives(response, eta, expected=True).deviance
 
+    def _log_slopes(self, log_success: Array, log_failure: Array, log_slope: Array) -> tuple[Array, Array]:
+        """Return the derivatives in η of log μ and of −log(1 − μ), given the link's `log_probabilities`."""
+        up, down = np.exp(log_slope - log_success), np.exp(log_slope - log_failure)
+        return (-up, -down) if isinstance(self.link, Power) and self.link.exponent < 0 else (up, down)
+
     def derivatives(self, response: Response, eta: Array, expected: bool = False) -> Derivatives:
         y, weights, eta = response.y, response.weights, eta[:, 0]
         if self.canonical:
@@ -92,7 +97,7 @@ class Binomial(ExponentialFamily):
             score, information = residual + np.where(eta > 0, odds, -odds) * likely, odds * likely * likely
         else:
             log_success, log_failure, log_slope = self.link.log_probabilities(eta)
-            up, down = np.exp(log_slope - log_success), np.exp(log_slope - log_failure)
+            up, down = self._log_slopes(log_success, log_failure, log_slope)
             loss, score = -y * log_success - (1 - y) * log_failure, y * up - (1 - y) * down
             bend = self.link.bend(eta)[0]
             information = up * down if expected else y * up * (up - bend) + (1 - y) * down * (down + bend)
@@ -110,7 +115,7 @@ class Binomial(ExponentialFamily):
             gradient = np.copysign(odds * (1 - odds), -eta) * likely * likely * likely
         else:
             log_success, log_failure, log_slope = self.link.log_probabilities(eta)
-            up, down = np.exp(log_slope - log_success), np.exp(log_slope - log_failure)
+            up, down = self._log_slopes(log_success, log_failure, log_slope)
             bend, bend_slope = self.link.bend(eta)
             if expected:
                 gradient = up * down * (2 * bend - up + down)

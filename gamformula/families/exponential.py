@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from copy import copy
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
 
-from gamformula.errors import UnsuitableData, choose, listing
+from gamformula.errors import UnsuitableData, listing
 from gamformula.families.base import (
     Derivatives,
     Edge,
@@ -17,7 +17,7 @@ from gamformula.families.base import (
     require,
     zero_limits,
 )
-from gamformula.families.links import LINKS
+from gamformula.families.links import Link, read_link
 from gamformula.linalg import Array
 
 _ALMOST_MINUS_ONE = -1 + 2**-53
@@ -30,17 +30,25 @@ class ExponentialFamily(Family):
 
     Parameters
     ----------
-    link : str, optional
-        R's name for the link. The default is the canonical one.
+    link : str or Link, optional
+        R's name for the link, or a `power`. The default is the canonical one.
     """
 
     links: tuple[str, ...]  # the canonical link first
     power: float  # the variance function is mean ** power, unless overridden
     record_entries: ClassVar = {"canonical_link": "canonical"}
 
-    def __init__(self, link: str | None = None) -> None:
-        self.link = LINKS[choose(f"{self.name} link", self.links[0] if link is None else link, self.links)]
-        self.canonical = self.link.name == self.links[0]
+    def __init__(self, link: str | Link | None = None) -> None:
+        self._set_link(read_link(link, self.name, self.links, powers=True))
+
+    def _set_link(self, link: Link) -> None:
+        self.link, self.canonical = link, link.name == self.links[0]
+
+    def with_link(self, link: Link) -> Self:
+        """Return a copy with any link, even one that the family does not offer."""
+        family = copy(self)
+        family._set_link(link)
+        return family
 
     def variance(self, mean: Array) -> Array:
         """Return the variance function."""
@@ -52,6 +60,10 @@ class ExponentialFamily(Family):
     def log_variance_slope(self, mean: Array) -> Array:
         """Return the derivative of the log of the variance function in the mean."""
         return self.power / mean if self.power else np.zeros_like(mean)
+
+    def log_variance_bend(self, mean: Array) -> Array | float:
+        """Return minus the derivative of `log_variance_slope`, over its square."""
+        return 1 / self.power if self.power else 0.0
 
     def skewness_sum(self, mean: Array, residuals: Array) -> float:
         if self.linear:
@@ -114,7 +126,7 @@ class ExponentialFamily(Family):
         b = bend - spread
         gradient = gain * slope * (bend + b)
         if not expected:
-            b_slope = bend_slope - spread * bend + (spread**2 / self.power if self.power else 0)
+            b_slope = bend_slope - spread * bend + spread**2 * self.log_variance_bend(mean)
             gradient += gain * (slope * b - (response.y - mean) * (b_slope + b**2))
         return gradient[:, None, None, None]
 
@@ -126,13 +138,13 @@ class Gaussian(ExponentialFamily):
     unimodal_links = ("identity",)
     record_entries: ClassVar = {"least_squares": "linear"}
 
-    def __init__(self, link: str | None = None) -> None:
-        super().__init__(link)
+    def _set_link(self, link: Link) -> None:
+        super()._set_link(link)
         self.linear = self.canonical
 
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
         response = super().check(y, weights, levels)
-        if self.link.name in ("log", "sqrt") and (mean := np.average(y, weights=weights)) <= 0:
+        if self.link.name not in ("identity", "inverse") and (mean := np.average(y, weights=weights)) <= 0:
             raise UnsuitableData(f"the {self.link.name} link needs a positive mean response, not {mean:g}")
         return response
 

@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gamformula.errors import FormulaError, choose
+from gamformula.errors import FormulaError
 from gamformula.families.base import Edge, Response, zero_limits
 from gamformula.families.jet import Jet
 from gamformula.families.likelihood import LikelihoodFamily
-from gamformula.families.links import LINKS
+from gamformula.families.links import read_link
 from gamformula.linalg import Array
 
 
@@ -38,7 +38,7 @@ class ExtendedFamily(LikelihoodFamily):
     }
 
     def __init__(self, theta: Any = None, link: str | None = None) -> None:
-        self.link = LINKS[choose(f"{self.name} link", self.links[0] if link is None else link, self.links)]
+        self.link = read_link(link, self.name, self.links)
         self.given, self.fixed = (None, False) if theta is None else self._read_theta(theta)
         self.parameters = np.zeros(0 if self.fixed else self.count or 0)
         self.lower, self.upper = self.parameters - 20, self.parameters + 20
@@ -128,6 +128,14 @@ def read_numbers(value: Any, name: str, count: int | None = 1) -> Array:
         wanted = "a finite number" if count == 1 else f"a list of {count or 'some'} finite numbers"
         raise FormulaError(f"{name} must be {wanted}, not {value!r}")
     return values
+
+
+def read_count(value: Any, name: str, least: int) -> int:
+    """Require an argument to be a whole number, no smaller than `least`."""
+    number = read_numbers(value, name)[0]
+    if number < least or number % 1:
+        raise FormulaError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(number)
 
 
 def robust_spread(y: Array) -> float:

@@ -8,35 +8,17 @@ from scipy import special
 
 from gamformula.families.base import Response
 from gamformula.families.jet import value_of
-from gamformula.families.links import LINKS, Link
+from gamformula.families.links import LINKS, BoundedLogit, Link
 from gamformula.families.several import FAINT, RUNNING, LocationScale, composed, inverse_link
 from gamformula.linalg import Array
 
-_LOWEST, _HIGHEST = -1.0, 0.5  # between these shapes the estimates are consistent and the variance finite
+_NEAR_LOWEST = -0.9055
 _SERIES_WITHIN = 0.05
 _LOG_RATIO = (-1.0) ** np.arange(16) / np.arange(1, 17)  # the series of log(1 + u) / u
 _LOG_GAMMA = np.append(np.euler_gamma, special.zeta(np.arange(2, 18)) / np.arange(2, 18))  # log Γ(1 − x) / x
 
 
-class ShapeLink(Link):
-    """A logit, stretched so that the shape lies between −1 and 0.5."""
-
-    name = "logit"
-
-    def link(self, mean: Array) -> Array:
-        return special.logit((mean - _LOWEST) / (_HIGHEST - _LOWEST))
-
-    def mean(self, eta: Array) -> Array:
-        return _LOWEST + (_HIGHEST - _LOWEST) * special.expit(eta)
-
-    def slope(self, eta: Array) -> Array:
-        return (_HIGHEST - _LOWEST) * LINKS["logit"].slope(eta)
-
-    def bend(self, eta: Array) -> tuple[Array, Array]:
-        return LINKS["logit"].bend(eta)
-
-
-_SHAPE = ShapeLink()
+_SHAPE = BoundedLogit(-1.0, 0.5)  # between these shapes the estimates are consistent and the variance finite
 
 
 class ExtremeValue(LocationScale):
@@ -46,43 +28,61 @@ class ExtremeValue(LocationScale):
 
     Parameters
     ----------
-    link : {"identity", "log"}, optional
-        The link of the location.
+    link : {"identity", "log"} or list of str, optional
+        The link of the location, or R's list of all three. If its last is "identity", the shape is `eta` itself.
     """
 
     name, predictors = "gevlss", 3
-    links, later_links = ("identity", "log"), ("log", "logit")
+    links = ("identity", "log")
+    listed_links = (("identity",), ("logit", "identity"))
+    free_shape = False
+
+    def __init__(self, link: Any = None) -> None:
+        super().__init__(link)
+        if self._read_links(link)[2] == "identity":
+            self.free_shape = True
+
+    @property
+    def _shape_link(self) -> Link:
+        return LINKS["identity"] if self.free_shape else _SHAPE
+
+    @property
+    def link_names(self) -> str:
+        return f"{self.link.name} log {self._shape_link.name}"
 
     @property
     def outputs(self) -> dict[str, Link]:
-        return {"location": self.link, "scale": LINKS["log"], "shape": _SHAPE}
+        return {"location": self.link, "scale": LINKS["log"], "shape": self._shape_link}
 
     @property
     def predictor_names(self) -> list[str]:
-        return ["location" if self.link.name == "identity" else "log_location", "log_scale", "logit_shape"]
+        location = "location" if self.link.name == "identity" else "log_location"
+        return [location, "log_scale", "shape" if self.free_shape else "logit_shape"]
 
     def flat_start(self, mean: float) -> Array:
-        return np.append(super().flat_start(mean)[:2], _SHAPE.link(np.float64(0)))  # its support is unbounded
+        return np.append(
+            super().flat_start(mean)[:2], self._shape_link.link(np.float64(0))
+        )  # its support is unbounded
 
     def free_log_density(self, response: Response, *eta: Any) -> Any:
-        shape = inverse_link(_SHAPE, eta[2])
+        shape = inverse_link(self._shape_link, eta[2])
         gumbel, inside = _to_gumbel((response.y - inverse_link(self.link, eta[0])) * np.exp(-eta[1]), shape)
         return np.where(inside, 0, -np.inf) - eta[1] - (1 + shape) * gumbel - np.exp(-gumbel)
 
     def restraint(self, *eta: Any) -> Any:
         # At a shape of −1 the optimum has rows on the very end of the support, where there are no
         # derivatives. The barrier stops near −0.93, and is under FAINT for shapes above −0.4.
-        barrier = np.exp(-6 * (eta[2] + 4))
+        barrier = np.exp(-80 * (eta[2] + 1) if self.free_shape else -6 * (eta[2] + 4))
         return super().restraint(*eta) - FAINT * eta[2] ** 2 - barrier
 
     def runaways(self, eta: Array, moves: Array) -> dict[str, Array]:
         return super().runaways(eta, moves) | {
             "the shape runs to its upper limit of 0.5": (eta[:, 2] > 8) & (moves[:, 2] > RUNNING),
-            "the shape runs to its lower limit of -1": eta[:, 2] < -2.7,
+            "the shape runs to its lower limit of -1": eta[:, 2] < self._shape_link.link(_NEAR_LOWEST),
         }
 
     def peak_log_density(self, response: Response, eta: Array) -> Array:
-        power = 1 + _SHAPE.mean(eta[:, 2])
+        power = 1 + self._shape_link.mean(eta[:, 2])
         return special.xlogy(power, power) - power - eta[:, 1]
 
     def null_deviance(self, response: Response, eta: Array, offset: Array, mean: float) -> Array:
@@ -90,7 +90,7 @@ class ExtremeValue(LocationScale):
 
     def expected_information(self, response: Response, eta: Array) -> Array:
         # It is infinite from a shape of −0.5 down, and the formulas cancel near 0. A nearby shape serves.
-        shape = np.maximum(_SHAPE.mean(eta[:, 2]), -0.45)
+        shape = np.maximum(self._shape_link.mean(eta[:, 2]), -0.45)
         shape = np.copysign(np.maximum(np.abs(shape), 3e-3), shape)
         gamma, p = special.gamma(2 + shape), (1 + shape) ** 2 * special.gamma(1 + 2 * shape)
         q, c = gamma * (special.digamma(1 + shape) + 1 + 1 / shape), 1 - np.euler_gamma + 1 / shape
@@ -105,7 +105,11 @@ class ExtremeValue(LocationScale):
             ]
         )
         slopes = np.array(
-            [self.link.slope(eta[:, 0]) * np.exp(-eta[:, 1]), np.ones(len(eta)), _SHAPE.slope(eta[:, 2])]
+            [
+                self.link.slope(eta[:, 0]) * np.exp(-eta[:, 1]),
+                np.ones(len(eta)),
+                self._shape_link.slope(eta[:, 2]),
+            ]
         )
         information = standard * slopes * slopes[:, None]
         information[2, 2] += 2 * FAINT  # the restraint's, which is all there is once the shape is at a limit
@@ -114,7 +118,7 @@ class ExtremeValue(LocationScale):
     def mean(self, eta: Array) -> Array:
         location, scale, shape = self.responses(eta).T
         ratio = _log_gamma_ratio(shape)
-        return location + scale * ratio * special.exprel(shape * ratio)
+        return np.where(shape < 1, location + scale * ratio * special.exprel(shape * ratio), np.inf)
 
     def response_variance(self, eta: Array, weights: Array) -> Array:
         _, scale, shape = self.responses(eta).T
@@ -122,7 +126,8 @@ class ExtremeValue(LocationScale):
         far, series = np.where(near, 0.25, shape), _LOG_GAMMA[1:] * (2.0 ** np.arange(2, 18) - 2)
         excess = (special.gammaln(1 - 2 * far) - 2 * special.gammaln(1 - far)) / far**2
         excess = np.where(near, polynomial.polyval(shape, series), excess)
-        return (scale * special.gamma(1 - shape)) ** 2 * excess * special.exprel(excess * shape**2)
+        variance = (scale * special.gamma(1 - shape)) ** 2 * excess * special.exprel(excess * shape**2)
+        return np.where(shape > 0.5, np.inf, variance)
 
     def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
         location, spread, shape = self.responses(eta).T

@@ -8,11 +8,10 @@ from scipy import special
 
 from gamformula.families.base import Family, Response, require
 from gamformula.families.jet import value_of
-from gamformula.families.links import LINKS, Link
+from gamformula.families.links import Link
 from gamformula.families.several import (
-    RUNNING,
     SCALE_FLOOR,
-    SeveralPredictors,
+    WithScale,
     composed,
     diagonal,
     scale_estimates,
@@ -23,18 +22,31 @@ _STIRLING_FROM = 50.0  # the shape
 _STIRLING = {1: -1 / 12, 3: 1 / 360, 5: -1 / 1260, 7: 1 / 1680}  # by power of the scale
 
 
-class GammaLocationScale(SeveralPredictors):
-    """Positive responses of variance ``scale * mean**2``, with predictors for the logs of mean and scale."""
+class GammaLocationScale(WithScale):
+    """Positive responses of variance ``scale * mean**2``, with predictors for the logs of mean and scale.
+
+    Parameters
+    ----------
+    link : str or list of str, optional
+        In R's list the first link is "identity", and the second "log" or, to ignore `b`, "identity".
+    b : float, optional
+        The least log scale: the scale is then ``exp(b) + exp(eta)``.
+    """
 
     name, predictors = "gammals", 2
     unimodal_links = ("log",)
     links, later_links = ("log",), ("log",)
+    listed_links, logs_are_implied = (("log", "identity"),), True
     log_scale_start = 0.0
     record_entries: ClassVar = {"start_log_dispersion": "log_scale_start"}
 
+    def __init__(self, link: Any = None, b: float | None = None) -> None:
+        super().__init__(link)
+        self._set_log_floor(link, b)
+
     @property
     def outputs(self) -> dict[str, Link]:
-        return {"mean": self.link, "scale": LINKS["log"]}
+        return {"mean": self.link, "scale": self._scale_link}
 
     @property
     def predictor_names(self) -> list[str]:
@@ -59,35 +71,37 @@ class GammaLocationScale(SeveralPredictors):
         return np.column_stack([logs, np.full(len(logs), self.log_scale_start + 1)])
 
     def free_log_density(self, response: Response, *eta: Any) -> Any:
-        logs = np.log(response.y)
-        normaliser = composed(eta[1], _normaliser(value_of(eta[1])))
-        return normaliser - _divergence(logs - eta[0]) * np.exp(-eta[1]) - logs
+        logs, log_scale = np.log(response.y), self._log_scale(eta[1])
+        normaliser = composed(log_scale, _normaliser(value_of(log_scale)))
+        return normaliser - _divergence(logs - eta[0]) * np.exp(-log_scale) - logs
+
+    def _shape(self, eta: Array) -> Array:
+        return np.exp(-self._log_scale(eta[:, 1]))
 
     def restraint(self, *eta: Any) -> Any:
         return -0.5 * SCALE_FLOOR**2 * np.exp(-eta[1])
 
     def runaways(self, eta: Array, moves: Array) -> dict[str, Array]:
-        vanishing = (eta[:, 1] < 2 * np.log(SCALE_FLOOR) + 10) & (moves[:, 1] < -RUNNING)
-        return {"the scale runs to zero": vanishing}
+        return self._vanishing(eta, moves, 2 * np.log(SCALE_FLOOR) + 10)
 
     def expected_information(self, response: Response, eta: Array) -> Array:
-        _, first, second, _ = _normaliser(eta[:, 1])
-        return diagonal(np.exp(-eta[:, 1]), -first - second)
+        _, first, second, _ = _normaliser(self._log_scale(eta[:, 1]))
+        return diagonal(self._shape(eta), -(first + second) * self._log_scale_slope(eta[:, 1]) ** 2)
 
     def deviance(self, response: Response, eta: Array) -> Array:
-        return 2 * response.weights * _divergence(np.log(response.y) - eta[:, 0]) * np.exp(-eta[:, 1])
+        return 2 * response.weights * _divergence(np.log(response.y) - eta[:, 0]) * self._shape(eta)
 
     def null_deviance(self, response: Response, eta: Array, offset: Array, mean: float) -> Array:
         return self.deviance(response, np.column_stack([np.full(len(eta), np.log(mean)), eta[:, 1]]))
 
     def response_variance(self, eta: Array, weights: Array) -> Array:
-        return np.exp(2 * eta[:, 0] + eta[:, 1])
+        return np.exp(2 * eta[:, 0]) / self._shape(eta)
 
     def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
-        return special.gammainc(np.exp(-eta[:, 1]), np.maximum(y, 0) * np.exp(-eta.sum(axis=1)))
+        return special.gammainc(self._shape(eta), np.maximum(y, 0) * self._shape(eta) * np.exp(-eta[:, 0]))
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
-        return rng.gamma(np.exp(-eta[:, 1]), np.exp(eta.sum(axis=1)))
+        return rng.gamma(self._shape(eta), np.exp(eta[:, 0]) / self._shape(eta))
 
 
 def _divergence(log_ratio: Any) -> Any:

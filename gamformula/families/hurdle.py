@@ -25,6 +25,7 @@ class HurdlePoisson(SeveralPredictors):
     name, predictors, discrete = "ziplss", 2, True
     unimodal_links = ("log",)
     links, later_links = ("log",), ("cloglog",)
+    listed_links, logs_are_implied = (("identity",),), True
 
     @property
     def outputs(self) -> dict[str, Link]:

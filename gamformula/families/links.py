@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
+from gamformula.errors import FormulaError, choose
 from gamformula.linalg import Array
 
 _TINY = 1e-300
@@ -35,9 +36,9 @@ class Link(ABC):
         """Return the first and second derivatives of log|dμ/dη|, which stay finite in the tails."""
 
     def log_probabilities(self, eta: Array) -> tuple[Array, Array, Array]:
-        """Return the logs of μ, of 1 − μ and of dμ/dη, for a mean that is a probability."""
+        """Return the logs of μ, of 1 − μ and of |dμ/dη|, for a mean that is a probability."""
         mean = self.mean(eta)
-        return np.log(mean), np.log1p(-mean), np.log(self.slope(eta))
+        return np.log(mean), np.log1p(-mean), np.log(np.abs(self.slope(eta)))
 
 
 @dataclass(frozen=True)
@@ -166,6 +167,47 @@ class Cauchit(ProbabilityLink):
         return np.log(success), np.log(failure), -np.log(np.pi * (1 + eta**2))
 
 
+@dataclass(frozen=True)
+class ShiftedLog(Link):
+    """η = log(μ − floor)."""
+
+    floor: float
+    name = "logb"
+
+    def link(self, mean: Array) -> Array:
+        return np.log(mean - self.floor)
+
+    def mean(self, eta: Array) -> Array:
+        return self.floor + np.exp(eta)
+
+    def slope(self, eta: Array) -> Array:
+        return np.exp(eta)
+
+    def bend(self, eta: Array) -> tuple[Array, Array]:
+        return 1.0, 0.0
+
+
+@dataclass(frozen=True)
+class BoundedLogit(Link):
+    """A logit, stretched so that μ lies between two limits."""
+
+    lowest: float
+    highest: float
+    name = "logit"
+
+    def link(self, mean: Array) -> Array:
+        return special.logit((mean - self.lowest) / (self.highest - self.lowest))
+
+    def mean(self, eta: Array) -> Array:
+        return self.lowest + (self.highest - self.lowest) * special.expit(eta)
+
+    def slope(self, eta: Array) -> Array:
+        return (self.highest - self.lowest) * LINKS["logit"].slope(eta)
+
+    def bend(self, eta: Array) -> tuple[Array, Array]:
+        return LINKS["logit"].bend(eta)
+
+
 LINKS: dict[str, Link] = {
     link.name: link
     for link in (
@@ -180,3 +222,30 @@ LINKS: dict[str, Link] = {
         Cauchit(),
     )
 }
+
+
+def power(exponent: float = 1.0) -> Link:
+    """Return the link η = μ ** exponent. As in R, an exponent of zero or less gives the log.
+
+    Parameters
+    ----------
+    exponent : float, default 1
+
+    Returns
+    -------
+    Link
+    """
+    if not isinstance(exponent, int | float | np.number) or not np.isfinite(exponent):
+        raise FormulaError(f"the exponent of a power link must be a finite number, not {exponent!r}")
+    if exponent <= 0:
+        return LINKS["log"]
+    named = {1: LINKS["identity"], 0.5: LINKS["sqrt"]}
+    return named.get(exponent) or Power(f"mu^{exponent:.3g}", float(exponent))
+
+
+def read_link(link: str | Link | None, family: str, choices: tuple[str, ...], powers: bool = False) -> Link:
+    """Return one of a family's links: the first by default. With `powers`, any `power` is allowed too."""
+    if powers and isinstance(link, Power):
+        return link
+    name = link.name if isinstance(link, Link) else link
+    return LINKS[choose(f"{family} link", choices[0] if name is None else name, choices)]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from gamformula.families.base import Derivatives, Response
-from gamformula.families.links import LINKS, Link
+from gamformula.families.links import Link
 from gamformula.families.several import LocationScale, diagonal, inverse_link
 from gamformula.linalg import Array
 
@@ -18,31 +18,44 @@ class GaussianLocationScale(LocationScale):
 
     Parameters
     ----------
-    link : {"identity", "log", "inverse", "sqrt"}, optional
-        The link of the mean.
+    link : {"identity", "log", "inverse", "sqrt"} or list of str, optional
+        The link of the mean, or R's list of both links.
+    b : float, optional
+        The least standard deviation, which is then ``b + exp(eta)``.
     """
 
     name, predictors = "gaulss", 2
     unimodal_links = ("identity",)
     links, later_links = ("identity", "log", "inverse", "sqrt"), ("log",)
+    listed_links = (("logb",),)
+
+    def __init__(self, link: Any = None, b: float | None = None) -> None:
+        super().__init__(link)
+        self._set_floor(b)
 
     @property
     def outputs(self) -> dict[str, Link]:
-        return {"mean": self.link, "sd": LINKS["log"]}
+        return {"mean": self.link, "sd": self._scale_link}
 
     @property
     def predictor_names(self) -> list[str]:
         return ["mean" if self.link.name == "identity" else f"{self.link.name}_mean", "log_sd"]
 
     def free_log_density(self, response: Response, *eta: Any) -> Any:
-        standardised = (response.y - inverse_link(self.link, eta[0])) * np.exp(-eta[1])
-        return -0.5 * (standardised**2 + _LOG_TWO_PI) - eta[1]
+        log_sd = self._log_scale(eta[1])
+        standardised = (response.y - inverse_link(self.link, eta[0])) * np.exp(-log_sd)
+        return -0.5 * (standardised**2 + _LOG_TWO_PI) - log_sd
+
+    def _sd(self, eta: Array) -> Array:
+        return self.floor + np.exp(eta[:, 1])
 
     def expected_information(self, response: Response, eta: Array) -> Array:
-        return diagonal((self.link.slope(eta[:, 0]) * np.exp(-eta[:, 1])) ** 2, np.full(len(eta), 2.0))
+        return diagonal(
+            (self.link.slope(eta[:, 0]) / self._sd(eta)) ** 2, 2 * self._log_scale_slope(eta[:, 1]) ** 2
+        )
 
     def derivatives(self, response: Response, eta: Array, expected: bool = False) -> Derivatives:
-        if expected or self.link.name != "identity":
+        if expected or self.floor or self.link.name != "identity":
             return super().derivatives(response, eta, expected)
         precision, by_mean, square = self._moments(response, eta)
         loss = square + response.weights * (2 * eta[:, 1] + _LOG_TWO_PI)
@@ -50,7 +63,7 @@ class GaussianLocationScale(LocationScale):
         return Derivatives(loss, np.array([by_mean, square - response.weights]).T, information.T)
 
     def information_gradient(self, response: Response, eta: Array, expected: bool = False) -> Array:
-        if self.link.name != "identity":
+        if self.floor or self.link.name != "identity":
             return super().information_gradient(response, eta, expected)
         precision, by_mean, square = self._moments(response, eta)
         by_order = np.array([np.zeros(len(eta)), -2 * precision, -4 * by_mean, -4 * square])  # in the log sd
@@ -62,16 +75,16 @@ class GaussianLocationScale(LocationScale):
         return precision, precision * residual, precision * (residual * residual + np.exp(2 * self.log_floor))
 
     def deviance(self, response: Response, eta: Array) -> Array:
-        return response.weights * ((response.y - self.mean(eta)) * np.exp(-eta[:, 1])) ** 2
+        return response.weights * ((response.y - self.mean(eta)) / self._sd(eta)) ** 2
 
     def null_deviance(self, response: Response, eta: Array, offset: Array, mean: float) -> Array:
-        return response.weights * ((response.y - mean) * np.exp(-eta[:, 1])) ** 2
+        return response.weights * ((response.y - mean) / self._sd(eta)) ** 2
 
     def response_variance(self, eta: Array, weights: Array) -> Array:
-        return np.exp(2 * eta[:, 1])
+        return self._sd(eta) ** 2
 
     def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
-        return special.ndtr((y - self.mean(eta)) * np.exp(-eta[:, 1]))
+        return special.ndtr((y - self.mean(eta)) / self._sd(eta))
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
-        return rng.normal(self.mean(eta), np.exp(eta[:, 1]))
+        return rng.normal(self.mean(eta), self._sd(eta))

@@ -9,6 +9,7 @@ from scipy import special
 
 from gamformula.errors import UnsuitableData, listing
 from gamformula.families.base import Derivatives, Family, Response
+from gamformula.families.extended import read_count
 from gamformula.families.links import Link
 from gamformula.families.several import FAINT, RUNNING, SeveralPredictors
 from gamformula.linalg import Array
@@ -23,6 +24,12 @@ class Multinomial(SeveralPredictors):
 
     One formula serves every predictor, or a list gives one for each class after the first.
 
+    Parameters
+    ----------
+    K : int, optional
+        The number of classes after the first. By default the response decides.
+    link : {"logit"}
+
     Attributes
     ----------
     labels : tuple of str
@@ -33,7 +40,13 @@ class Multinomial(SeveralPredictors):
     unimodal_links = links
     categorical, discrete, has_mean, canonical = True, True, False, True
     labels: tuple[str, ...] = ("0", "1")
+    expected_classes: int | None = None  # until the family has seen a response
     record_entries: ClassVar = {"labels": "labels", "predictors": "predictors"}
+
+    def __init__(self, K: int | None = None, link: str | None = None) -> None:
+        super().__init__(link)
+        if K is not None:
+            self.expected_classes = read_count(K, "multinom K", 1) + 1
 
     @property
     def outputs(self) -> dict[str, Link]:
@@ -58,7 +71,13 @@ class Multinomial(SeveralPredictors):
     def adapted(self, response: Response, levels: tuple[str, ...]) -> Family:
         if len(levels) < 2:
             raise UnsuitableData(f"the multinom family needs two classes or more, not only {listing(levels)}")
+        if self.expected_classes not in (None, len(levels)):
+            raise UnsuitableData(
+                f"multinom was set up for {self.expected_classes} classes, but the rows used have {len(levels)}: "
+                f"{listing(levels)}. K is the number after the first; leave it out to have it found."
+            )
         family = copy(self)
+        vars(family).pop("expected_classes", None)
         family.labels, family.predictors = levels, len(levels) - 1
         return family
 

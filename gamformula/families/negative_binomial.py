@@ -17,7 +17,7 @@ _SLIGHT_EXCESS = 0.1
 
 
 class NegativeBinomial(NonNegativeFamily):
-    """Counts with variance ``mean + mean**2 / theta``: mgcv's `nb` and `negbin`.
+    """Counts with variance ``mean + mean**2 / theta``: mgcv's `nb`.
 
     Parameters
     ----------
@@ -68,14 +68,12 @@ class NegativeBinomial(NonNegativeFamily):
     def log_density(self, response: Response, *eta: Any) -> Any:
         y, theta, log_mean = response.y, self.theta, self._log_mean_of(eta[0])
         mean = np.exp(value_of(log_mean)) + 1e-300
-        total, spread, error = y + theta, mean + theta, y - mean
-        own = log_ratio(np.maximum(y, 1e-300) * spread, mean * total, theta * error)
-        value = self._peak(y) - y * own - theta * log_ratio(spread, total, -error)
+        value = self._peak(y) - half_deviance(y, mean, theta)
         if not isinstance(log_mean, Jet):
             return value
-        share, rest = theta / spread, mean / spread
-        second = -total * share * rest
-        return log_mean.apply([value, share * error, second, second * (share - rest)])
+        share, rest = theta / (mean + theta), mean / (mean + theta)
+        second = -(y + theta) * share * rest
+        return log_mean.apply([value, share * (y - mean), second, second * (share - rest)])
 
     def peak_log_density(self, response: Response, eta: Array) -> Array:
         return self._peak(response.y)
@@ -95,6 +93,13 @@ class NegativeBinomial(NonNegativeFamily):
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         return rng.poisson(rng.gamma(self.theta, self.mean(eta) / self.theta)).astype(float)
+
+
+def half_deviance(y: Array, mean: Array, theta: float) -> Array:
+    """Return half the unit deviance."""
+    total, spread, error = y + theta, mean + theta, y - mean
+    own = log_ratio(np.maximum(y, 1e-300) * spread, mean * total, theta * error)
+    return y * own + theta * log_ratio(spread, total, -error)
 
 
 def _peak(y: Array, theta: float) -> Array:

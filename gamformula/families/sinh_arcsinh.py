@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from gamformula.errors import FormulaError
 from gamformula.families.base import Derivatives, Response
+from gamformula.families.extended import read_numbers
 from gamformula.families.links import LINKS, Link
 from gamformula.families.several import FAINT, RUNNING, LocationScale
 from gamformula.linalg import Array
@@ -20,23 +22,47 @@ class SinhArcsinh(LocationScale):
 
     The predictors are the location, the log of the scale, the skew and the log of `tail`. A skew of 0
     and a tail of 1 give the normal distribution; a smaller `tail` gives heavier tails.
+
+    Parameters
+    ----------
+    link : str or list of str, optional
+        There is no choice: R writes it as ``list("identity", "logeb", "identity", "identity")``.
+    b : float, optional
+        The least scale, which is then ``b + exp(eta)``.
+    phiPen : float, default 0.001
+        Each row's log density loses this much of the squared log of `tail`.
     """
 
     name, predictors = "shash", 4
     later_links = ("log", "identity", "log")
+    listed_links = (("logeb",), ("identity",), ("identity",))
+    tail_ridge = _TAIL_RIDGE
+
+    def __init__(self, link: Any = None, b: float | None = None, phiPen: float | None = None) -> None:
+        super().__init__(link)
+        self._set_floor(b)
+        if phiPen is not None:
+            self.tail_ridge = float(read_numbers(phiPen, "shash phiPen")[0])
+        if self.tail_ridge < 0:
+            raise FormulaError(f"shash phiPen must be zero or more, not {phiPen!r}")
 
     @property
     def outputs(self) -> dict[str, Link]:
-        return {"location": self.link, "scale": LINKS["log"], "skew": LINKS["identity"], "tail": LINKS["log"]}
+        return {
+            "location": self.link,
+            "scale": self._scale_link,
+            "skew": LINKS["identity"],
+            "tail": LINKS["log"],
+        }
 
     @property
     def predictor_names(self) -> list[str]:
         return ["location", "log_scale", "skew", "log_tail"]
 
     def free_log_density(self, response: Response, *eta: Any) -> Any:
-        stretched, angle = _angles(response.y, *eta)
-        jacobian = np.log(np.cosh(angle) / np.cosh(stretched)) - eta[1]
-        return jacobian - 0.5 * (np.sinh(angle) ** 2 + np.log(2 * np.pi)) - _TAIL_RIDGE * eta[3] ** 2
+        stretched, angle = self._angles(response.y, *eta)
+        jacobian = np.log(np.cosh(angle) / np.cosh(stretched)) - self._log_scale(eta[1])
+        return jacobian - 0.5 * (np.sinh(angle) ** 2 + np.log(2 * np.pi)) - self.tail_ridge * eta[3] ** 2
 
     def restraint(self, *eta: Any) -> Any:
         return super().restraint(*eta) - FAINT * eta[2] ** 2
@@ -48,15 +74,17 @@ class SinhArcsinh(LocationScale):
     def expected_information(self, response: Response, eta: Array) -> Array:
         """Approximate it by quadrature over the normal variable."""
         skew, tail, information = eta[:, 2], np.exp(eta[:, 3]), np.zeros((4, 4, len(eta)))
+        scale, scale_slope = self._scale_link.mean(eta[:, 1]), self._log_scale_slope(eta[:, 1])
         for normal, mass in zip(_NODES, _MASSES / _MASSES.sum(), strict=True):
             stretched = (np.arcsinh(normal) + skew) / tail
             by_skew, lean = normal**3 / np.hypot(1, normal), np.tanh(stretched)
             by_stretched = tail * by_skew + lean
-            by_location = by_stretched / np.cosh(stretched) / tail * np.exp(-eta[:, 1])
+            by_location = by_stretched / np.cosh(stretched) / tail / scale
             by_tail = by_stretched * lean - by_skew * tail * stretched
-            score = np.array([by_location, by_stretched * lean - 1, np.full(len(eta), by_skew), by_tail])
+            by_scale = (by_stretched * lean - 1) * scale_slope
+            score = np.array([by_location, by_scale, np.full(len(eta), by_skew), by_tail])
             information += mass * score * score[:, None]
-        information[3, 3] += 2 * _TAIL_RIDGE
+        information[3, 3] += 2 * self.tail_ridge
         return information.T
 
     def derivatives(self, response: Response, eta: Array, expected: bool = False) -> Derivatives:
@@ -67,7 +95,7 @@ class SinhArcsinh(LocationScale):
 
     def deviance(self, response: Response, eta: Array) -> Array:
         """Return the square of the normal variable behind each response."""
-        return response.weights * np.sinh(_angles(response.y, *eta.T)[1]) ** 2
+        return response.weights * np.sinh(self._angles(response.y, *eta.T)[1]) ** 2
 
     def null_deviance(self, response: Response, eta: Array, offset: Array, mean: float) -> Array:
         return np.zeros(len(eta))  # there is none
@@ -82,17 +110,16 @@ class SinhArcsinh(LocationScale):
         return (scale * tail) ** 2 * (square - (np.sinh(skew / tail) * _mean_cosh(1 / tail)) ** 2)
 
     def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
-        return special.ndtr(np.sinh(np.clip(_angles(y, *eta.T)[1], -10, 10)))
+        return special.ndtr(np.sinh(np.clip(self._angles(y, *eta.T)[1], -10, 10)))
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         location, spread, skew, tail = self.responses(eta).T
         return location + spread * tail * np.sinh((np.arcsinh(rng.normal(size=len(eta))) + skew) / tail)
 
-
-def _angles(y: Array, *eta: Any) -> tuple[Any, Any]:
-    """Return the arcsinh of the standardised response, and that of the normal variable behind it."""
-    stretched = np.arcsinh((y - eta[0]) * np.exp(-eta[1] - eta[3]))
-    return stretched, np.exp(eta[3]) * stretched - eta[2]
+    def _angles(self, y: Array, *eta: Any) -> tuple[Any, Any]:
+        """Return the arcsinh of the standardised response, and that of the normal variable behind it."""
+        stretched = np.arcsinh((y - eta[0]) * np.exp(-self._log_scale(eta[1]) - eta[3]))
+        return stretched, np.exp(eta[3]) * stretched - eta[2]
 
 
 def _mean_cosh(multiple: Array) -> Array:

@@ -9,14 +9,14 @@ from gamformula.errors import FormulaError
 from gamformula.families.base import Response, require
 from gamformula.families.extended import NonNegativeFamily, read_numbers, rounded
 from gamformula.families.jet import Jet, value_of
-from gamformula.families.tweedie_series import compound_cdf, log_series
+from gamformula.families.tweedie_distribution import TweedieDistribution
 from gamformula.linalg import Array
 
 _EDGE = 10.0  # the bound on the logit of the power's place between its limits
 
 
 class Tweedie(NonNegativeFamily):
-    """Variance ``dispersion * mean**p``, with p between 1 and 2: mgcv's `tw` and `Tweedie`.
+    """Variance ``dispersion * mean**p``, with p between 1 and 2: mgcv's `tw`.
 
     Parameters
     ----------
@@ -31,7 +31,7 @@ class Tweedie(NonNegativeFamily):
     """
 
     name, links = "tw", ("log", "identity", "sqrt", "inverse")
-    unimodal_links = ("log",)
+    unimodal_links, has_atom = ("log",), True
     # The last of the `parameters` is the log dispersion of the response in this unit. That frees it
     # from the response's own unit, and from much of its dependence on the power.
     unit = 1.0
@@ -49,9 +49,7 @@ class Tweedie(NonNegativeFamily):
         if p is not None and theta is not None:
             raise FormulaError("`p` and `theta` both name the Tweedie power. Give one.")
         super().__init__(p if theta is None else theta, link)
-        self.a, self.b = read_numbers([a, b], "the tw limits a and b", 2).tolist()
-        if not 1 < self.a < self.b < 2:
-            raise FormulaError(f"the tw limits need 1 < a < b < 2, not a={a} and b={b}")
+        self.a, self.b = read_power_limits(a, b, self.name)
         low, high = (1, 2) if self.fixed else (self.a, self.b)
         if self.given is not None and not low < self.given[0] < high:
             raise FormulaError(
@@ -77,9 +75,8 @@ class Tweedie(NonNegativeFamily):
         return f"Tweedie(p={rounded(self.theta)})"
 
     @property
-    def _shape(self) -> float:
-        """That of the gamma distribution of one claim."""
-        return (2 - self.theta) / (self.theta - 1)
+    def _distribution(self) -> TweedieDistribution:
+        return TweedieDistribution(self.theta, self.dispersion)
 
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
         response = super().check(y, weights, levels)
@@ -110,50 +107,35 @@ class Tweedie(NonNegativeFamily):
 
     def log_density(self, response: Response, *eta: Any) -> Any:
         y, p, phi, log_mean = response.y, self.theta, self.dispersion, self._log_mean_of(eta[0])
-        value = self._peak(y) - self._half_deviance(y, value_of(log_mean)) / phi
+        value = self._distribution.peak(y) - self._distribution.half_deviance(y, value_of(log_mean)) / phi
         if not isinstance(log_mean, Jet):
             return value
         up = np.exp((2 - p) * log_mean.value) / phi
         down = y * np.exp((1 - p) * np.maximum(log_mean.value, -700)) / phi
         return log_mean.apply([value, *((1 - p) ** k * down - (2 - p) ** k * up for k in range(3))])
 
-    def _half_deviance(self, y: Array, log_mean: Array) -> Array:
-        p, positive = self.theta, y > 0
-        log_y = np.where(positive, np.log(np.where(positive, y, 1)), log_mean)
-        gap = log_mean - log_y
-        shortfall = np.expm1((2 - p) * gap) / (2 - p) - np.expm1((1 - p) * gap) / (1 - p)
-        return np.exp((2 - p) * log_y) * (shortfall + ~positive / (2 - p))
-
-    def _peak(self, y: Array) -> Array:
-        p, peak, positive = self.theta, np.zeros(len(y)), np.flatnonzero(y)
-        log_y = np.log(y[positive])
-        peak[positive] = log_series((2 - p) * log_y - np.log(self.dispersion * (2 - p)), self._shape) - log_y
-        return peak
-
     def peak_log_density(self, response: Response, eta: Array) -> Array:
-        return self._peak(response.y)
+        return self._distribution.peak(response.y)
 
     def deviance(self, response: Response, eta: Array) -> Array:
         """Return the usual deviance, which is not divided by the dispersion."""
-        return 2 * response.weights * self._half_deviance(response.y, self._log_mean_of(eta[:, 0]))
+        return (
+            2 * response.weights * self._distribution.half_deviance(response.y, self._log_mean_of(eta[:, 0]))
+        )
 
     def response_variance(self, eta: Array, weights: Array) -> Array:
         return self.dispersion * np.maximum(self.mean(eta) ** self.theta, 1e-300)
 
-    def _claims(self, eta: Array) -> tuple[Array, Array]:
-        """Return the expected number of claims, and the scale of each one's gamma distribution."""
-        mean, p = self.mean(eta), self.theta
-        return mean ** (2 - p) / (self.dispersion * (2 - p)), self.dispersion * (p - 1) * mean ** (p - 1)
-
     def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
-        rate, size = self._claims(eta)
-        return np.where(y < 0, 0, compound_cdf(np.maximum(y, 0) / size, rate, self._shape))
-
-    def probability_bounds(self, response: Response, eta: Array, scale: float) -> tuple[Array, Array]:
-        """Return P(Y < y) and P(Y ≤ y), which differ at zero."""
-        upper = self.cdf(response.y, eta, response.weights, scale)
-        return np.where(response.y > 0, upper, 0), upper
+        return self._distribution.cdf(y, self.mean(eta))
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
-        rate, size = self._claims(eta)
-        return rng.gamma(rng.poisson(rate) * self._shape, size)
+        return self._distribution.draw(rng, self.mean(eta))
+
+
+def read_power_limits(a: Any, b: Any, family: str) -> tuple[float, float]:
+    """Check the limits of an estimated power."""
+    low, high = read_numbers([a, b], f"the {family} limits a and b", 2).tolist()
+    if not 1 < low < high < 2:
+        raise FormulaError(f"the {family} limits need 1 < a < b < 2, not a={a} and b={b}")
+    return low, high

@@ -20,7 +20,8 @@ class Totals:
     rows : int
     weight, weighted_response : float
     weights, counts : ndarray
-        The prior weights, with those within 0.1% of each other averaged, and how many rows have each.
+        The family's `saturation_terms`, which as a rule are the prior weights, with those within 0.1% of each
+        other averaged; and how many rows have each.
     saturated_constant, likelihood_constant : float
         As the family defines them.
     """
@@ -36,10 +37,11 @@ class Totals:
     @classmethod
     def of(cls, family: Family, response: Response) -> Self:
         weights = response.weights
-        if weights.min() == weights.max():
-            distinct, counts = weights[:1], np.array([len(weights)])
+        terms, counts = family.saturation_terms(response)
+        if len(terms) and terms.min() == terms.max():
+            distinct, counts = terms[:1], np.array([counts.sum()])
         else:
-            distinct, counts = _binned(weights, np.ones(len(weights)))
+            distinct, counts = _binned(terms, counts)
         return cls(
             rows=len(weights),
             weight=float(weights.sum()),

@@ -43,7 +43,8 @@ def response_draws(
     family: Family, eta: Array, weights: Array, scale: float, rng: np.random.Generator
 ) -> Array:
     """Simulate a response for each row, or NaN where the predictors lie beyond the range of the link."""
-    result, allowed = np.full(len(eta), np.nan), family.allows(family.responses(eta)[:, 0])
+    allowed = family.allows(family.responses(eta)[:, 0])
+    result = np.full(eta.shape if family.response_names else len(eta), np.nan)
     try:
         result[allowed] = family.draw(rng, eta[allowed], weights[allowed], scale)
     except ValueError as refusal:

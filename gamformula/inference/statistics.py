@@ -166,11 +166,11 @@ class RowSums:
 def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple[Array, list[Array]]:
     response, eta, offset = rows
     deviance = family.deviance(response, eta)
-    fitted = family.mean(eta)
+    fitted, variance = family.moments(response, eta)
     raw = response.y - fitted
     roots = np.sqrt(response.weights)
     sides = family.boundary(response)
-    pearson = np.where(raw == 0, 0, raw * raw / family.response_variance(eta, response.weights))
+    pearson = np.where(raw == 0, 0, raw * raw / variance)
     null = family.null_deviance(response, eta, offset, mean)
     nearly_perfect = _NEARLY_PERFECT * (family.dispersion or 1) * response.weights
     loss = family.loss(response, eta) if family.signed else deviance
@@ -200,7 +200,7 @@ def residuals(family: Family, response: Response, eta: Array, kind: str, scale: 
         return np.sign(raw) * np.sqrt(np.maximum(family.deviance(response, eta), 0))
     if kind == "response":
         return raw
-    variance = family.response_variance(eta, response.weights) * (scale if kind == "scaled.pearson" else 1)
+    variance = family.moments(response, eta)[1] * (scale if kind == "scaled.pearson" else 1)
     return np.where(raw == 0, 0, raw / np.sqrt(variance))
 
 

@@ -124,6 +124,13 @@ def synthetic_rows(recipe: Recipe, ranges: Mapping[str, Array], nudged: bool = F
 def family_checks(family: Family, mean: float, spread: float) -> Iterator[CheckValue]:
     """Check a family's predictions, variance and distribution function, near a response of the given moments."""
     yield CheckValue("the family's link", partial(family.link.mean, _FIXED_PREDICTORS))
+    if family.index_key:  # its responses have no one size, so each member is checked in plain units
+        members = family.members(np.zeros(0), 1.0)
+        by_member = [family_checks(member.family, 0.8, 1.0) for member in members]
+        for same in list(zip(*by_member, strict=False))[1:]:
+            yield CheckValue(same[0].name, partial(_side_by_side, same))
+        yield CheckValue("the family's scales", lambda: np.array([member.scale for member in members]))
+        return
     yield CheckValue("the family's predictions", lambda: family.responses(_predictors(family, mean)).T)
     yield CheckValue(
         "the family's variance", lambda: family.response_variance(_predictors(family, mean), np.ones(3))
@@ -134,6 +141,10 @@ def family_checks(family: Family, mean: float, spread: float) -> Iterator[CheckV
         yield CheckValue(
             "the family's distribution in plain units", partial(_probabilities, family, 0.8, 1.0)
         )
+
+
+def _side_by_side(checks: Iterable[CheckValue]) -> Array:
+    return np.hstack([check.compute() for check in checks])
 
 
 def _predictors(family: Family, mean: float) -> Array:

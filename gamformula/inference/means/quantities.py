@@ -11,9 +11,11 @@ import numpy as np
 
 from gamformula.errors import DataError
 from gamformula.families import Family
+from gamformula.families.base import Member
 from gamformula.families.cox import Baseline
 from gamformula.families.links import LINKS, Link, ProbabilityLink
 from gamformula.formula.rows import Rows
+from gamformula.inference.members import by_member, index_keys
 from gamformula.linalg import Array
 from gamformula.matrix import Indexed, Matrix
 
@@ -138,6 +140,10 @@ class Outputs(Quantity):
         return list(self.family.outputs)
 
     @property
+    def keys(self) -> tuple[str, ...]:  # type: ignore[override]
+        return index_keys(self.family)
+
+    @property
     def links(self) -> list[Link]:
         first, *others = self.family.outputs.values()
         allows_negative, allows_large = self.family.allows(np.array([-1.0, 2.0]))
@@ -148,7 +154,16 @@ class Outputs(Quantity):
         return [first, *others]
 
     def given(self, eta: Array, rows: Rows) -> tuple[Array, Array]:
-        family, units = self.family, np.eye(eta.shape[1])
+        def of_member(member: Member) -> dict[str, Array]:
+            values, derivatives = self._under(member.family, eta[member.rows])
+            return {"values": values, "derivatives": derivatives}
+
+        found = by_member(self.family, rows, 1.0, of_member)
+        return found["values"], found["derivatives"]
+
+    @staticmethod
+    def _under(family: Family, eta: Array) -> tuple[Array, Array]:
+        units = np.eye(eta.shape[1])
         values = family.responses(eta)
         if not family.allows(values[:, 0]).all():
             values = np.where(family.allows(values[:, :1]), values, np.nan)

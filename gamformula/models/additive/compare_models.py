@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from gamformula.errors import DataError, warn
-from gamformula.families import CoxPH, Poisson, Tweedie
+from gamformula.families import CoxPH, Poisson
 from gamformula.models.additive.anova import anova
 from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.marginal_likelihood import is_plain, maximum_likelihood, parameter_count
@@ -159,7 +159,7 @@ def _measure(state: FitState) -> str:
     family, training = state.model.family, state.training
     if isinstance(family, CoxPH):
         return "a partial likelihood"
-    if isinstance(family, Tweedie) and not (training and training.response.y.all()):
+    if family.has_atom and not (training and training.response.y.all()):
         return "a probability at zero and a density above"
     return "a probability" if family.discrete else "a density"
 

@@ -7,6 +7,7 @@ import numpy as np
 from gamformula.design.boundary import inside_only
 from gamformula.errors import FormulaError, warn
 from gamformula.formula.rows import NewRows
+from gamformula.inference.members import index_keys
 from gamformula.inference.new_groups import slope_keys
 from gamformula.inference.predict import prediction_notes
 from gamformula.linalg import Array
@@ -23,10 +24,12 @@ def new_rows(
     *,
     with_offsets: bool = True,
     with_random_slopes: bool = False,
+    with_family: bool = False,
 ) -> NewRows:
     """Evaluate the variables of some terms, and warn of values that the fit has not seen.
 
-    The covariates of random slopes set the variance of a new response, even if those terms are left out.
+    The covariates of random slopes set the variance of a new response, even if those terms are left out. Under
+    grouped families, anything on the scale of the response needs the variable that gives each row's family.
     """
     if new is None:
         if offset is not None:
@@ -39,6 +42,8 @@ def new_rows(
         keys += [key for _, key in design.layout.offsets]
     if with_random_slopes:
         keys += slope_keys(design, model.recipe)
+    if with_family:
+        keys += index_keys(model.family)
     data = model.recipe.apply(new, keys, offset, with_offsets)
     data = inside_only(data, design.layout.sources, labels)
     for note in data.notes + prediction_notes(design, data.rows, labels):

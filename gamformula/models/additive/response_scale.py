@@ -8,6 +8,9 @@ from scipy import special
 
 from gamformula.errors import warn
 from gamformula.families import Family
+from gamformula.families.base import Margin, Member
+from gamformula.formula.rows import Rows
+from gamformula.inference.members import by_member
 from gamformula.inference.predict import standard_errors, through_link
 from gamformula.inference.predictive import response_quantile
 from gamformula.linalg import Array
@@ -23,11 +26,72 @@ def warn_of_impossible_means(family: Family, fits: Array) -> None:
         )
 
 
+def means(
+    family: Family, rows: Rows, eta: Array, eta_covariance: Array | None, multiple: float | None
+) -> dict[str, Array]:
+    """Return the `outputs` of some rows, each under its own family."""
+
+    def of_member(member: Member) -> dict[str, Array]:
+        covariance = None if eta_covariance is None else eta_covariance[member.rows]
+        return outputs(member.family, eta[member.rows], covariance, multiple)
+
+    return by_member(family, rows, 1.0, of_member)
+
+
+def prediction_intervals(
+    family: Family,
+    rows: Rows,
+    eta: Array,
+    covariances: tuple[Array, Array],
+    weights: Array,
+    scale: float,
+    multiple: float,
+) -> dict[str, Array]:
+    """Return the fit, its error and the limits of a new response, with a column for each response.
+
+    The `covariances` are those of `eta`, without and with the effects of any new groups.
+    """
+
+    def of_margin(own: Array | slice, margin: Margin) -> dict[str, Array]:
+        at = eta[own, margin.predictors]
+        known, total = (covariance[own, margin.predictors, margin.predictors] for covariance in covariances)
+        ends = prediction_limits(margin.family, at, total, weights[own], margin.scale, multiple)
+        return fitted_values(margin.family, at, known) | ends
+
+    return _by_margin(family, rows, scale, of_margin)
+
+
+def quantiles(
+    family: Family, rows: Rows, eta: Array, weights: Array, scale: float, levels: list[float]
+) -> Array:
+    """Return quantiles of the fitted distribution, by row, response and probability."""
+
+    def of_margin(own: Array | slice, margin: Margin) -> dict[str, Array]:
+        at = eta[own, margin.predictors]
+        warn_of_impossible_means(margin.family, margin.family.responses(at))
+        found = [response_quantile(margin.family, at, None, weights[own], margin.scale, p) for p in levels]
+        return {"fit": np.column_stack(found)}
+
+    return _by_margin(family, rows, scale, of_margin)["fit"]
+
+
+def _by_margin(
+    family: Family, rows: Rows, scale: float, compute: Callable[[Array | slice, Margin], dict[str, Array]]
+) -> dict[str, Array]:
+    """Compute named arrays for each member's rows and each response. The responses are the second axis."""
+
+    def of_member(member: Member) -> dict[str, Array]:
+        found = [compute(member.rows, margin) for margin in member.family.margins(member.scale)]
+        return {name: np.stack([own[name] for own in found], axis=1) for name in found[0]}
+
+    return by_member(family, rows, scale, of_member)
+
+
 def fitted_values(family: Family, eta: Array, eta_covariance: Array) -> dict[str, Array]:
     """Return each row's one fitted value, even for a family of several outputs, with its standard error."""
-    if len(family.outputs) == 1:
+    if len(family.outputs) == 1 and not family.transforms_response:
         return {name: values[:, 0] for name, values in outputs(family, eta, eta_covariance, None).items()}
-    values, errors = _delta_method(lambda at: family.mean(at)[:, None], eta, eta_covariance)
+    values, errors = _delta_method(lambda at: family.typical_response(at)[:, None], eta, eta_covariance)
     return {"fit": values[:, 0], "se": errors[:, 0]}
 
 

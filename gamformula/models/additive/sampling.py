@@ -10,7 +10,8 @@ import pandas as pd
 from gamformula.data.distributed import is_distributed
 from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError, choose, warn
-from gamformula.formula.rows import NewRows
+from gamformula.formula.rows import NewRows, Rows
+from gamformula.inference.members import members_of, responses_of
 from gamformula.inference.new_groups import GroupEffect, new_group_effects
 from gamformula.inference.sampling import coefficient_draws, predictor_draws, response_draws
 from gamformula.inference.shuffle import generators
@@ -49,8 +50,11 @@ def sample(
 
     of_response = kind == "prediction"
     terms = included_terms(design, exclude)
-    data = new_rows(model, state.training, new, terms, offset, with_random_slopes=of_response)
-    labels = {"link": family.predictor_names, "mean": list(family.outputs), "prediction": ["y"]}[kind]
+    data = new_rows(
+        model, state.training, new, terms, offset, with_random_slopes=of_response, with_family=kind != "link"
+    )
+    responses = list(family.response_names) or ["y"]
+    labels = {"link": family.predictor_names, "mean": list(family.outputs), "prediction": responses}[kind]
     width = family.predictors + 3 * len(labels)
     check_memory(float(width) * draws * len(data.index), f"{draws:,} draws for {len(data.index):,} rows")
 
@@ -58,11 +62,11 @@ def sample(
     for effect in _group_effects(model, new, data, terms, with_excluded=of_response):
         effect.add_draws(values, group_rng)
     if kind == "mean":
-        values = np.array([family.responses(eta) for eta in values])
+        values = np.array([responses_of(family, data.rows, eta) for eta in values])
     elif of_response:
         _warn_of_correlation(model, data)
         prior_weights = new_weights(model, state.training, new, data, weights)
-        values = _new_responses(model, values, prior_weights, response_rng)
+        values = _new_responses(model, data.rows, values, prior_weights, response_rng)
 
     columns = _draw_numbers(draws)
     if len(labels) > 1:
@@ -116,12 +120,14 @@ def _warn_of_correlation(model: Model, data: NewRows) -> None:
         )
 
 
-def _new_responses(model: Model, etas: Array, weights: Array, rng: np.random.Generator) -> Array:
+def _new_responses(model: Model, rows: Rows, etas: Array, weights: Array, rng: np.random.Generator) -> Array:
     """Simulate a response from each draw of the linear predictors."""
     family = model.family
-    values = np.empty((*etas.shape[:2], 1))
-    for own, eta in zip(values, etas, strict=True):
-        own[:, 0] = response_draws(family, eta, weights, model.statistics.scale, rng)
+    values = np.empty((*etas.shape[:2], len(family.response_names) or 1))
+    for member, own, scale in members_of(family, rows, model.statistics.scale):
+        for simulated, eta in zip(values, etas, strict=True):
+            draws = response_draws(member, eta[own], weights[own], scale, rng)
+            simulated[own] = draws.reshape(-1, values.shape[2])
     if count := int(np.isnan(values).sum()):
         warn(
             f"{count:,} of the simulated responses are NaN, because the {family.link.name} link gave no "

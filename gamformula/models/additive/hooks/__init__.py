@@ -1,16 +1,30 @@
 """What particular families need before, around and after the engine. Most need nothing."""
 
-from gamformula.families import CoxPH, Family, Gaussian, Quantile, Tweedie
+from gamformula.families import (
+    CoxPH,
+    Family,
+    Gaussian,
+    GroupedFamilies,
+    KnownTweedie,
+    MultivariateNormal,
+    Quantile,
+    Tweedie,
+)
 from gamformula.models.additive.hooks.base import FamilyHooks
 from gamformula.models.additive.hooks.cox import CoxHooks
 from gamformula.models.additive.hooks.gaussian import GaussianHooks
+from gamformula.models.additive.hooks.grouped import GroupedHooks
+from gamformula.models.additive.hooks.multivariate import MultivariateHooks
 from gamformula.models.additive.hooks.quantile import QuantileHooks
-from gamformula.models.additive.hooks.tweedie import TweedieHooks
+from gamformula.models.additive.hooks.tweedie import KnownTweedieHooks, TweedieHooks
 
 HOOKS: dict[type, FamilyHooks] = {
     Family: FamilyHooks(),
     CoxPH: CoxHooks(),
     Gaussian: GaussianHooks(),
+    GroupedFamilies: GroupedHooks(),
+    KnownTweedie: KnownTweedieHooks(),
+    MultivariateNormal: MultivariateHooks(),
     Quantile: QuantileHooks(),
     Tweedie: TweedieHooks(),
 }

@@ -1,17 +1,22 @@
 """The FamilyHooks interface."""
 
+from collections.abc import Callable
 from typing import Any
 
 from gamformula.data.response import ResponseRules
 from gamformula.design.layout import Layout
 from gamformula.families import Family, Response
+from gamformula.fit.totals import Totals
 from gamformula.formula.frame import ModelFrame
 from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Use
+from gamformula.formula.syntax import Call, Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.robust.estimator import Estimator
 from gamformula.inference.statistics import RowSums
+from gamformula.linalg import Array
 from gamformula.models.additive import engine
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
@@ -27,9 +32,17 @@ class FamilyHooks(ResponseRules):
 
     in_mgcv = True
 
+    def read_formulas(self, texts: Any, expand: Callable[[Any], list[Formula]]) -> list[Formula]:
+        """Expand the user's formulas. The first must end up with all that is to be evaluated as the response."""
+        return expand(texts)
+
     def rewrite(self, formula: Formula, table: Table, weights: Any) -> tuple[Formula, Any]:
         """Return the first formula and the weights as they are to be evaluated."""
         return formula, weights
+
+    def uses(self, formula: Formula) -> list[Use]:
+        """List any parts of the first formula that new rows need too, though no term has them."""
+        return []
 
     def extend_response(self, response: Response, frame: ModelFrame) -> Response:
         """Give the response whatever it needs from the other variables. The rows must be in memory."""
@@ -64,3 +77,17 @@ class FamilyHooks(ResponseRules):
     def likelihood_scale(self, options: FitOptions, sums: RowSums, rows: int) -> float | None:
         """Return the scale at which to report the log-likelihood, or None for the fitting method's estimate."""
         return None
+
+    def likelihood_constant(self, family: Family, totals: Totals, scale: float) -> float:
+        """Return what the family's `log_likelihood` takes as `constant`, at that scale."""
+        return totals.likelihood_constant
+
+    def residual_columns(self, family: Family, response: Response, eta: Array, kind: str) -> Array | None:
+        """Return a column of residuals for each response, or None if there is only one."""
+        return None
+
+
+def bound_columns(response: Node) -> tuple[Node, ...]:
+    """Return the arguments of a response that is a call of ``cbind``, or else the response itself."""
+    is_bound = isinstance(response, Call) and response.function.name == "cbind"
+    return response.children if is_bound else (response,)

@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from gamformula.families import Tweedie
+from gamformula.families import Family, Tweedie
+from gamformula.fit.totals import Totals
 from gamformula.models.additive import engine
 from gamformula.models.additive.hooks.base import FamilyHooks
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
@@ -30,6 +31,15 @@ class TweedieHooks(FamilyHooks):
         assert dispersion
         design = replace(optimum.design, sp=given, sp_unit=dispersion)
         return prepared, replace(optimum, design=design)
+
+
+class KnownTweedieHooks(FamilyHooks):
+    """The hooks of the Tweedie family with a known power, whose density is a series in the scale."""
+
+    def likelihood_constant(self, family: Family, totals: Totals, scale: float) -> float:
+        if not scale > 0:
+            return np.nan
+        return totals.likelihood_constant + family.saturated(totals.weights, totals.counts, np.log(scale))[0]
 
 
 def _with_best_dispersion(prepared: Prepared, options: FitOptions, first: Optimum) -> Optimum:

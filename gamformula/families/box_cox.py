@@ -1,0 +1,114 @@
+"""Positive responses that are normal after a Box-Cox transformation, and may be censored."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from gamformula.errors import FormulaError
+from gamformula.families.base import Response, require
+from gamformula.families.censored import CensoredNormal
+from gamformula.families.extended import read_numbers
+from gamformula.linalg import Array
+
+_EXPONENTS = np.linspace(-1, 2, 13)  # the starts that are compared
+_FURTHEST = 5.0
+_LOST_DIGITS = np.log(1e7)  # where y^λ is smaller, (y^λ − 1) / λ is too nearly constant to fit
+
+
+class CensoredBoxCox(CensoredNormal):
+    """Responses for which ``(y**lam - 1) / lam`` is normal with variance ``sigma**2 / weight``: mgcv's `bcg`.
+
+    The response is as for `CensoredNormal`, where a limit of 0 also marks left censoring. The linear predictor
+    gives the mean of the transformed response. Quantiles and simulations are in the response's own units.
+
+    Parameters
+    ----------
+    theta : (float, float), optional
+        `lam` and `sigma`: fixed if `sigma` is positive; otherwise `lam` and its size are where the search starts.
+    link : {"identity", "log", "sqrt"}
+    """
+
+    name, count, transforms_response, has_mean = "bcg", 2, True, False
+    # The second of the `parameters` is log σ less (λ − 1) times this. That frees it from most of its tie to λ.
+    log_centre = 0.0
+    record_entries: ClassVar = {"log_centre": "log_centre"}
+
+    def _read_theta(self, theta: Any) -> tuple[Array, bool]:
+        exponent, sigma = read_numbers(theta, "bcg theta", 2)
+        if not sigma:
+            raise FormulaError(
+                "the second entry of bcg theta is the standard deviation, which cannot be zero"
+            )
+        return np.array([exponent, abs(sigma)]), bool(sigma > 0)
+
+    @property
+    def exponent(self) -> float:
+        """λ."""
+        return float(self.given[0] if self.fixed else self.parameters[0])
+
+    @property
+    def spread(self) -> float:
+        return super().spread * (1.0 if self.fixed else float(np.exp((self.exponent - 1) * self.log_centre)))
+
+    @property
+    def theta(self) -> Array:
+        return np.array([self.exponent, self.spread])
+
+    def _transformed(self, y: Any) -> Any:
+        return np.where(np.isinf(y), y, special.boxcox(y, self.exponent))
+
+    def _restored(self, z: Array) -> Array:
+        """Undo the transformation. Beyond its range the response is zero, or for a negative λ infinite."""
+        beyond = 0.0 if self.exponent > 0 else np.inf
+        return np.where(self.exponent * z <= -1, beyond, special.inv_boxcox(z, self.exponent))
+
+    def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
+        if y.ndim == 2 and y.shape[1] == 2:
+            y = np.column_stack([y[:, 0], np.where(y[:, 1] == 0, -np.inf, y[:, 1])])
+        response = super().check(y, weights, levels)
+        require(response.y > 0, response.y, "the bcg family needs positive values")
+        return response
+
+    def adapted(self, response: Response, levels: tuple[str, ...]) -> Self:
+        weight, log_centre = response.weights.mean(), float(np.log(response.y).mean())
+        learned = {"unit_deviation": float(weight**-0.5), "log_centre": log_centre}
+        if self.fixed:
+            return self._searching([], 0, 0, **learned)
+        # Over its geometric mean, the response is likeliest under the λ that leaves it least spread.
+        relative = response.y * np.exp(-log_centre)
+        spreads = np.array([special.boxcox(relative, exponent).std() for exponent in _EXPONENTS])
+        log_spread = np.log((spreads.min() or 1.0) * np.sqrt(weight)) + log_centre
+        start = [_EXPONENTS[spreads.argmin()], log_spread]
+        if self.given is not None:
+            start = [self.given[0], np.log(self.given[1]) - (self.given[0] - 1) * log_centre]
+        reach = min(_FURTHEST, _LOST_DIGITS / max(abs(log_centre), 1e-9))
+        exponents = (-reach, _FURTHEST) if log_centre > 0 else (-_FURTHEST, reach)
+        box = np.column_stack([exponents, log_spread + np.array(self.spread_range)])
+        return self._searching(start, *box, **learned)
+
+    def notes(self) -> list[str]:
+        if self.fixed or self.lower[0] + 1e-3 < self.exponent < self.upper[0] - 1e-3:
+            return super().notes()
+        advice = "The response varies too little to decide it; family='cnorm' needs none."
+        if abs(self.exponent) < _FURTHEST - 1e-3:
+            advice = "Rescale the response to be nearer 1."
+        return [f"the Box-Cox exponent is at its limit of {self.exponent:.3g}. {advice}", *super().notes()]
+
+    def flat_start(self, mean: float) -> Array:
+        return super().flat_start(self._transformed(mean))
+
+    def log_density(self, response: Response, *eta: Any) -> Any:
+        exact = response.columns[:, 0] == response.columns[:, 1]
+        log_jacobian = exact * (self.exponent - 1) * np.log(response.y)
+        return super().log_density(response, *eta) + log_jacobian / response.weights
+
+    def typical_response(self, eta: Array) -> Array:
+        """Return the median."""
+        return self._restored(self.mean(eta))
+
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        return np.where(y < 0, 0, super().cdf(np.maximum(y, 0), eta, weights, scale))
+
+    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        return self._restored(super().draw(rng, eta, weights, scale))

@@ -1,0 +1,196 @@
+"""Several normal responses with correlated errors."""
+
+from copy import copy
+from functools import cache
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from gamformula.errors import FormulaError, UnsuitableData
+from gamformula.families.base import Derivatives, Family, Margin, Response, require
+from gamformula.families.exponential import Gaussian
+from gamformula.families.extended import read_count
+from gamformula.families.links import Link
+from gamformula.families.stirling import LOG_TWO_PI
+from gamformula.linalg import Array
+
+_LOG_SPREAD = (-16.0, 5.0)  # the range of a log standard deviation, about that of its response
+_DEPENDENCE = 9.0  # the bound on the arcsinh of an entry of T: a correlation of 1 − 3e-8
+_COLLINEAR = 1e-10
+
+
+class MultivariateNormal(Family):
+    """Normal responses with a linear predictor each, and the covariance ``covariance / weight``: mgcv's `mvn`.
+
+    The covariance is (DT)(DT)ᵀ, for a diagonal D and a lower triangular T with ones on its diagonal. The
+    `parameters` are the logs of D, and then the arcsinhs of the rest of T, row by row.
+
+    Parameters
+    ----------
+    d : int, optional
+        The number of responses. By default, as many as the formulas have.
+
+    Attributes
+    ----------
+    response_names : tuple of str
+    centres, log_spreads : ndarray
+        The rough mean and log standard deviation of each response.
+    """
+
+    name, predictors = "mvn", 2
+    signed, canonical, has_mean, parameters_in_edf = True, True, False, True
+    unimodal_links = ("identity",)
+    response_names: tuple[str, ...] = ("y1", "y2")
+    centres = log_spreads = np.zeros(2)
+    record_entries: ClassVar = {
+        "given_count": "count",
+        "predictors": "predictors",
+        "labels": "response_names",
+        "centres": "centres",
+        "log_spreads": "log_spreads",
+    }
+
+    def __init__(self, d: int | None = None) -> None:
+        self.count = None if d is None else read_count(d, "mvn d", 2)
+        self.parameters = np.zeros(3)
+
+    def __repr__(self) -> str:
+        return f"MultivariateNormal(d={self.count or self.predictors})"
+
+    @property
+    def title(self) -> str:
+        return "Multivariate normal"
+
+    @property
+    def outputs(self) -> dict[str, Link]:
+        return dict.fromkeys(self.response_names, self.link)
+
+    def _factors(self) -> tuple[Array, Array]:
+        """Return the diagonal of D, and T."""
+        count = self.predictors
+        triangle = np.eye(count)
+        triangle[_below_diagonal(count)] = np.sinh(self.parameters[count:])
+        return np.exp(self.parameters[:count]), triangle
+
+    @property
+    def _root(self) -> Array:
+        """DT, the Cholesky factor of the covariance."""
+        deviations, triangle = self._factors()
+        return deviations[:, None] * triangle
+
+    @property
+    def _whitener(self) -> Array:
+        """The inverse of DT."""
+        deviations, triangle = self._factors()
+        return np.linalg.inv(triangle) / deviations
+
+    @property
+    def covariance(self) -> Array:
+        """The covariance matrix of the errors in a row of weight one."""
+        return self._root @ self._root.T
+
+    @property
+    def correlation(self) -> Array:
+        """The correlation matrix of the errors."""
+        deviations = np.sqrt(self.covariance.diagonal())
+        return self.covariance / np.outer(deviations, deviations)
+
+    def margins(self, scale: float) -> list[Margin]:
+        return [Margin(Gaussian(), slice(k, k + 1), own) for k, own in enumerate(self.covariance.diagonal())]
+
+    def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
+        count = 1 if y.ndim == 1 else y.shape[1]
+        if count < 2 or self.count not in (None, count):
+            raise FormulaError(
+                f"the mvn family needs {self.count or 'two or more'} responses, not {count}. Give each a formula, "
+                "as in ['a ~ s(x)', 'b ~ s(z)']."
+            )
+        require(np.isfinite(y), y, "the mvn family needs finite values")
+        return Response(y[:, 0], weights, extra=y)
+
+    def adapted(self, response: Response, levels: tuple[str, ...]) -> Self:
+        y, family = response.columns, copy(self)
+        if (constant := np.ptp(y, axis=0) == 0).any():
+            raise UnsuitableData(f"response {constant.argmax() + 1} is constant")
+        if np.linalg.eigvalsh(np.corrcoef(y.T))[0] < _COLLINEAR:
+            raise UnsuitableData("one of the responses is a linear function of the others. Leave it out.")
+        count = family.predictors = y.shape[1]
+        family.response_names = tuple(f"y{k + 1}" for k in range(count))
+        family.centres = y.mean(axis=0)
+        family.log_spreads = np.log(y.std(axis=0) * np.sqrt(response.weights.mean()))
+        family.parameters = np.append(family.log_spreads, np.zeros(count * (count - 1) // 2))
+        return family
+
+    def named(self, names: tuple[str, ...]) -> Self:
+        """Return a copy that calls its responses by these names."""
+        family = copy(self)
+        family.response_names = names
+        return family
+
+    def parameter_bounds(self) -> tuple[Array, Array]:
+        widest = np.full(len(self.parameters) - self.predictors, _DEPENDENCE)
+        lower, upper = (self.log_spreads + end for end in _LOG_SPREAD)
+        return np.append(lower, -widest), np.append(upper, widest)
+
+    def notes(self) -> list[str]:
+        log_deviations, below = np.split(self.parameters, [self.predictors])
+        vanishing = log_deviations < self.log_spreads + _LOG_SPREAD[0] + 1
+        if not (vanishing.any() or (np.abs(below) > _DEPENDENCE - 1).any()):
+            return []
+        return [
+            "the errors' covariance is singular: some response is fitted exactly, given the terms and the other "
+            "responses. The standard errors mean nothing. Leave that response out."
+        ]
+
+    def start(self, response: Response, mean: float) -> Array:
+        return response.columns
+
+    def flat_start(self, mean: float) -> Array:
+        return self.centres
+
+    def whitened_residuals(self, response: Response, eta: Array) -> Array:
+        """Return residuals that are independent and standard normal if the model is right, shape (n, K)."""
+        return np.sqrt(response.weights)[:, None] * (response.columns - eta) @ self._whitener.T
+
+    def deviance(self, response: Response, eta: Array) -> Array:
+        whitened = self.whitened_residuals(response, eta)
+        return np.einsum("nk,nk->n", whitened, whitened)
+
+    def loss(self, response: Response, eta: Array) -> Array:
+        log_determinant = 2 * self.parameters[: self.predictors].sum()
+        constant = self.predictors * (LOG_TWO_PI - np.log(response.weights))
+        return self.deviance(response, eta) + log_determinant + constant
+
+    def derivatives(self, response: Response, eta: Array, expected: bool = False) -> Derivatives:
+        whitener, weights = self._whitener, response.weights
+        precision = whitener.T @ whitener
+        score = weights[:, None] * (response.columns - eta) @ precision
+        return Derivatives(self.loss(response, eta), score, weights[:, None, None] * precision)
+
+    def information_gradient(self, response: Response, eta: Array, expected: bool = False) -> Array:
+        return np.broadcast_to(0.0, (len(eta), *[self.predictors] * 3))
+
+    def log_likelihood(self, constant: float, loss: float, scale: float, rows: int, weight: float) -> float:
+        return -loss / 2
+
+    def response_variance(self, eta: Array, weights: Array) -> Array:
+        """Return that of the first response, which is also the one that `mean` and `cdf` describe."""
+        return self.covariance[0, 0] / weights
+
+    def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
+        return special.ndtr((y - eta[:, 0]) / np.sqrt(self.response_variance(eta, weights)))
+
+    def probability_bounds(self, response: Response, eta: Array, scale: float) -> tuple[Array, Array]:
+        """Return the probability of each row's Mahalanobis distance, so that one residual judges every response."""
+        probability = special.chdtr(self.predictors, self.deviance(response, eta))
+        return probability, probability
+
+    def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
+        """Simulate all the responses, shape (n, K)."""
+        return eta + rng.standard_normal(eta.shape) @ self._root.T / np.sqrt(weights)[:, None]
+
+
+@cache
+def _below_diagonal(count: int) -> tuple[Array, ...]:
+    return np.tril_indices(count, -1)

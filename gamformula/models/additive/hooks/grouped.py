@@ -1,0 +1,44 @@
+"""The grouped family needs each row's index, in new data too."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gamformula.data.base import Chunk
+from gamformula.families import GroupedFamilies
+from gamformula.formula.rows import Use
+from gamformula.formula.terms import Formula
+from gamformula.linalg import Array
+from gamformula.models.additive.hooks.base import FamilyHooks, bound_columns
+from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
+
+
+class GroupedHooks(FamilyHooks):
+    """The grouped family's hooks."""
+
+    def uses(self, formula: Formula) -> list[Use]:
+        columns = bound_columns(formula.response)
+        if len(columns) != 2:
+            raise formula.response.error(
+                "the gfam family needs cbind(y, index) here, where the index counts the families from 1"
+            )
+        return [Use(columns[1], "region")]  # a factor that can have no new levels
+
+    def optimise(self, prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
+        """Tell the family where its index is, and its members' means over all the rows."""
+        family = prepared.family
+        assert isinstance(family, GroupedFamilies)
+        totals, weights = prepared.data.sum(partial(_totals, len(family.means)))
+        family = family.with_means(totals / weights)
+        family.index_key = self.uses(prepared.formulas[0])[0].key
+        return super().optimise(replace(prepared, family=family), options)
+
+
+def _totals(count: int, chunk: Chunk) -> Array:
+    """Sum the weighted responses and the weights of each member's rows."""
+    response = chunk.response
+    places = response.columns.astype(np.intp) - 1
+    return np.array(
+        [np.bincount(places, own, count) for own in (response.weights * response.y, response.weights)]
+    )

@@ -1,0 +1,67 @@
+"""The multivariate normal family takes a response from each formula."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gamformula.families import Family, MultivariateNormal, Response
+from gamformula.formula.parse import parse_formula
+from gamformula.formula.syntax import Call, Name, Node
+from gamformula.formula.terms import Formula
+from gamformula.linalg import Array
+from gamformula.models.additive.hooks.base import FamilyHooks, bound_columns
+from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
+
+
+class MultivariateHooks(FamilyHooks):
+    """The multivariate normal family's hooks."""
+
+    def read_formulas(self, texts: Any, expand: Callable[[Any], list[Formula]]) -> list[Formula]:
+        """Give the first formula all the responses, as the columns of a matrix."""
+        if not isinstance(texts, list | tuple) or len(texts) < 2:
+            return expand(texts)
+        formulas: list[Formula] = []
+        responses: dict[str, Node] = {}
+        for text in texts:
+            if formulas and not _has_response(text):
+                formulas.append(expand([texts[0], text])[1])
+                continue
+            formulas.append(expand([text, "~ 1"])[0])  # read as the first of a list
+            response = formulas[-1].response
+            if responses.setdefault(response.label, response) is not response:
+                raise response.error("the mvn family needs a different response in each formula")
+        first = formulas[0]
+        if len(responses) == 1:
+            return formulas
+        place = first.response.source, first.response.start, first.response.end
+        matrix = Call(*place, Name(*place, "cbind"), tuple(responses.values()), (None,) * len(responses))
+        return [replace(first, response=matrix), *formulas[1:]]
+
+    def optimise(self, prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
+        family, names = prepared.family, tuple(map(_name, bound_columns(prepared.formulas[0].response)))
+        assert isinstance(family, MultivariateNormal)
+        if len(set(names)) == family.predictors:
+            prepared = replace(prepared, family=family.named(names))
+        return super().optimise(prepared, options)
+
+    def residual_columns(self, family: Family, response: Response, eta: Array, kind: str) -> Array:
+        """As in mgcv, deviance residuals are made independent. The others treat each response by itself."""
+        assert isinstance(family, MultivariateNormal)
+        raw = response.columns - eta
+        if kind in ("response", "working"):
+            return raw
+        if kind == "deviance":
+            return family.whitened_residuals(response, eta)
+        return raw * np.sqrt(response.weights[:, None] / family.covariance.diagonal())
+
+
+def _has_response(text: str) -> bool:
+    """Tell whether a formula's left side names a column, rather than numbering linear predictors."""
+    left = parse_formula(text)[0]
+    return left is not None and any(isinstance(node, Name) for node in left.walk())
+
+
+def _name(node: Node) -> str:
+    return node.name if isinstance(node, Name) else node.label
