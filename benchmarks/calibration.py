@@ -39,11 +39,7 @@ def measure(family, d):
     fit = gf.gam(FORMULA, d, family)
     p = fit.predict(type="link", se=True)
     covered = (p["fit"] - d.eta).abs() < 1.959964 * p["se"]
-    return (
-        fit.summary().smooths["p_value"]["s(x0)"] < 0.05,
-        covered.mean(),
-        fit.nonlinearity()["p_value"]["s(x2)"] < 0.05,
-    )
+    return fit.summary().smooths["p_value"]["s(x0)"] < 0.05, covered.mean()
 
 
 def main():
@@ -63,7 +59,6 @@ def main():
                 "mgcv's": theirs[0],
                 "coverage, %": ours[1],
                 "mgcv's coverage": theirs[1],
-                "straight line rejected, %": ours[2],
             }
         )
     show(rows)

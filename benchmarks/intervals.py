@@ -1,8 +1,8 @@
 """How well 95% prediction intervals and variance-component intervals cover, by simulation.
 
-    python benchmarks/intervals.py [--replicates 100]
+    python benchmarks/intervals.py [--replicates 100] [--groups 25]
 
-Each data set has 400 rows, a smooth and a random effect of 25 groups. New responses are drawn for the
+Each data set has 400 rows, a smooth and a random effect. New responses are drawn for the
 same groups and for new ones. An interval for counts has whole ends, so it covers more than it says.
 """
 
@@ -15,7 +15,7 @@ from common import show
 
 import gamformula as gf
 
-ROWS, GROUPS, BETWEEN = 400, 25, 0.5
+ROWS, BETWEEN = 400, 0.5
 FORMULA = 'y ~ s(x) + s(g, bs="re")'
 CASES = {
     "gaussian": ({}, lambda rng, eta, x: rng.normal(eta, 0.3)),
@@ -33,9 +33,9 @@ def simulate(rng, draw, effects, prefix):
     return pd.DataFrame({"x": x, "g": [f"{prefix}{level}" for level in g], "y": y, "trials": 30})
 
 
-def measure(family, seed):
+def measure(family, groups, seed):
     rng, (arguments, draw) = np.random.default_rng(seed), CASES[family]
-    effects = rng.normal(0, BETWEEN, GROUPS)
+    effects = rng.normal(0, BETWEEN, groups)
     fit = gf.gam(**{"formula": FORMULA} | arguments, data=simulate(rng, draw, effects, "old"), family=family)
     result = {}
     for name, own in (("old", effects), ("new", rng.normal(0, BETWEEN, ROWS))):
@@ -52,9 +52,13 @@ def measure(family, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=100)
-    seeds = range(parser.parse_args().replicates)
+    parser.add_argument("--groups", type=int, default=25)
+    options = parser.parse_args()
+    seeds, groups = range(options.replicates), options.groups
     warnings.simplefilter("ignore", gf.ModelWarning)
-    shares = {family: pd.DataFrame([measure(family, seed) for seed in seeds]).mean() for family in CASES}
+    shares = {
+        family: pd.DataFrame([measure(family, groups, seed) for seed in seeds]).mean() for family in CASES
+    }
     show([{"family": family, **100 * share} for family, share in shares.items()])
 
 
