@@ -1,6 +1,6 @@
 """The generalised extreme value distribution, for maxima."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -36,6 +36,7 @@ class ExtremeValue(LocationScale):
     links = ("identity", "log")
     listed_links = (("identity",), ("logit", "identity"))
     free_shape = False
+    record_entries: ClassVar = {"free_shape": "free_shape"}
 
     def __init__(self, link: Any = None) -> None:
         super().__init__(link)

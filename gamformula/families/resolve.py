@@ -17,6 +17,7 @@ from gamformula.families.exponential import Gamma, Gaussian, InverseGaussian, Po
 from gamformula.families.extreme_value import ExtremeValue
 from gamformula.families.gamma_location_scale import GammaLocationScale
 from gamformula.families.grouped import GroupedFamilies
+from gamformula.families.gumbel import Gumbel
 from gamformula.families.hurdle import HurdlePoisson
 from gamformula.families.links import Link
 from gamformula.families.location_scale import GaussianLocationScale
@@ -58,9 +59,11 @@ FAMILIES: dict[str, Any] = {
         CensoredLogistic,
         CensoredPoisson,
         CensoredBoxCox,
+        GroupedFamilies,
         GammaLocationScale,
         HurdlePoisson,
         ExtremeValue,
+        Gumbel,
         SinhArcsinh,
         TweedieLocationScale,
         Multinomial,

@@ -90,6 +90,7 @@ class WithScale(SeveralPredictors):
     """A family whose second predictor η gives a scale of ``floor + exp(η)``. mgcv sets that floor by `b`."""
 
     floor = 0.0
+    record_entries: ClassVar = {"floor": "floor"}
 
     def _set_floor(self, b: Any) -> None:
         if b is not None:

@@ -1,6 +1,6 @@
 """The sinh-arcsinh distribution: a normal one, bent to any skewness and weight of tail."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -37,6 +37,7 @@ class SinhArcsinh(LocationScale):
     later_links = ("log", "identity", "log")
     listed_links = (("logeb",), ("identity",), ("identity",))
     tail_ridge = _TAIL_RIDGE
+    record_entries: ClassVar = {"tail_ridge": "tail_ridge"}
 
     def __init__(self, link: Any = None, b: float | None = None, phiPen: float | None = None) -> None:
         super().__init__(link)

@@ -208,7 +208,7 @@ def _statistics(
     unexplained = sums.unexplained / np.float64(sums.total) if smooth else sums.deviance / np.float64(null)
     r_squared = 1 - unexplained * (rows - intercept) / np.float64(rows - edf)
     scale = _likelihood_scale(optimum, options, posterior, sums)
-    constant = totals.likelihood_constant - sums.log_determinant / 2
+    constant = hooks_for(family).likelihood_constant(family, totals, scale) - sums.log_determinant / 2
     loglik, score = family.log_likelihood(constant, sums.loss, scale, rows, totals.weight), optimum.score
     if _is_working(optimum):  # no other model shares its pseudodata, so its likelihood compares with nothing
         loglik = score = np.nan
@@ -219,7 +219,7 @@ def _statistics(
     return Statistics(
         nobs=rows,
         missing=prepared.missing,
-        edf=edf,
+        edf=edf + family.parameters_in_edf * len(family.parameters),
         scale=family.dispersion or posterior.scale,
         scale_known=options.scale is not None and not family.dispersion,
         deviance=sums.deviance,

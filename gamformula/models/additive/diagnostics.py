@@ -62,7 +62,9 @@ def check(state: FitState, level: float, seed: int) -> Check:
         checks.qq_table(residuals, index, envelope_level, simulating),
         pd.DataFrame({"linear_predictor": eta[shown, 0], "residual": residuals}, index),
         checks.histogram_table(residuals),
-        pd.DataFrame({"fitted": family.mean(eta[shown]), "observed": observed}, index),
+        pd.DataFrame(
+            {"fitted": family.moments(response.take(shown), eta[shown])[0], "observed": observed}, index
+        ),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gamformula.data.opening import open_source
 from gamformula.errors import FormulaError, choose, warn
-from gamformula.families import ExponentialFamily, Family, Gaussian, resolve_family
+from gamformula.families import ExponentialFamily, Family, Gaussian, as_exponential, resolve_family
 from gamformula.formula.correlation import CorrelationSpec, read_correlation
 from gamformula.formula.frame import check_env
 from gamformula.models.additive.autocorrelation import check_rho, with_autocorrelation
@@ -135,14 +135,16 @@ def gam(
     >>> list(fit.summary().smooths.index)
     ['s(age)', 'cc(hour)']
     """
-    chosen = resolve_family(family, link)
+    chosen = resolve_family(family, link, check_env(env))
     scale, gamma = _finite(0 if scale is None else scale, "scale"), _finite(gamma, "gamma")
     if gamma <= 0:
         raise FormulaError(f"gamma must be positive, not {gamma:g}")
     if not isinstance(select, bool | np.bool_ | int):
         raise FormulaError(f"select must be True or False, not {select!r}")
-    known_scale = _known_scale(scale, chosen)
     method = _METHODS[choose("method", method, _METHODS)]
+    if method in ("GCV", "NCV") or scale:
+        chosen = as_exponential(chosen)
+    known_scale = _known_scale(scale, chosen)
     source = open_source(data)
     robust = RobustRequest.read(vcov, sampling_weights)
     if sampling_weights is not None and (correlation is not None or rho):
@@ -243,7 +245,7 @@ def glm(
     Fit
         Its summary is that of R's ``glm``.
     """
-    chosen = resolve_family(family, link)
+    chosen = as_exponential(resolve_family(family, link, check_env(env)))
     if not isinstance(chosen, ExponentialFamily):
         raise FormulaError(f"the {chosen.name} family needs gf.gam, which also fits models without smooths")
     options = FitOptions("glm", scale=chosen.scale)

@@ -120,4 +120,6 @@ def _quantity(model: Model, estimator: Estimator, term: TermFunction) -> Quantit
         ratio = require_ratio(model, term.predictor, 'scale="ratio"')
         return Quantity(f"{ratio} against {against}" if against else ratio, "ratio")
     response = model.formula.partition("~")[0].strip()
+    if model.family.response_names:
+        return Quantity(f"Mean of {model.family.response_names[term.predictor]}", "response")
     return Quantity(f"{list(model.family.outputs)[term.predictor].capitalize()} of {response}", "response")

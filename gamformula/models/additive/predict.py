@@ -1,6 +1,6 @@
 """`predict` for gam, lm and glm."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -21,7 +21,6 @@ from gamformula.inference.predict import (
     prediction_matrix,
     standard_errors,
 )
-from gamformula.inference.predictive import response_quantile
 from gamformula.linalg import Array
 from gamformula.matrix import Symmetric
 from gamformula.models.additive import response_scale
@@ -136,6 +135,7 @@ def _predict_table(model: Model, training: Training | None, request: _Request, n
         request.offset,
         with_offsets=kind not in ("terms", "lpmatrix"),
         with_random_slopes=request.interval == "prediction",
+        with_family=kind in ("response", "quantile"),
     )
     if kind == "lpmatrix":
         matrix = prediction_matrix(design, data.rows, set(request.terms))
@@ -179,9 +179,16 @@ def _means_or_links(
         quantities = with_errors(eta, errors, multiple)
     else:
         labels = list(family.outputs)
-        quantities = response_scale.outputs(family, eta, eta_covariance if has_errors else None, multiple)
+        quantities = response_scale.means(
+            family, data.rows, eta, eta_covariance if has_errors else None, multiple
+        )
+    return _labelled(data, quantities, labels)
+
+
+def _labelled(data: NewRows, quantities: dict[str, Array], labels: Sequence[str]) -> Any:
+    """Tabulate quantities that have a column for each label, or else only one."""
     if len(labels) > 1:
-        return as_pandas(data, quantities, labels)
+        return as_pandas(data, quantities, list(labels))
     return as_pandas(data, {name: values[:, 0] for name, values in quantities.items()})
 
 
@@ -192,9 +199,11 @@ def _prediction_interval(
     of_new_groups = new_group_covariance(
         model.design, model.recipe, model.posterior, data.rows, request.terms, request.multiple
     )
-    total_covariance = eta_covariance + of_new_groups
-    ends = response_scale.prediction_limits(family, eta, total_covariance, weights, scale, request.multiple)
-    found = as_pandas(data, response_scale.fitted_values(family, eta, eta_covariance) | ends)
+    covariances = eta_covariance, eta_covariance + of_new_groups
+    intervals = response_scale.prediction_intervals(
+        family, data.rows, eta, covariances, weights, scale, request.multiple
+    )
+    found = _labelled(data, intervals, family.response_names)
     found.attrs["interval"] = "prediction"
     return found
 
@@ -202,11 +211,14 @@ def _prediction_interval(
 def _quantiles(model: Model, probs: Any, data: NewRows, eta: Array, weights: Array) -> Any:
     family, scale = model.family, model.statistics.scale
     levels = _probabilities(probs)
-    response_scale.warn_of_impossible_means(family, family.responses(eta))
-    values = np.column_stack([response_quantile(family, eta, None, weights, scale, p) for p in levels])
-    if np.ndim(probs):
-        return pd.DataFrame(data.spread(values), data.index, levels)
-    return as_pandas(data, {"fit": values[:, 0]})
+    values, names = (
+        response_scale.quantiles(family, data.rows, eta, weights, scale, levels),
+        family.response_names,
+    )
+    if not np.ndim(probs):
+        return _labelled(data, {"fit": values[:, :, 0]}, names)
+    columns = pd.MultiIndex.from_product([names, levels]) if names else levels
+    return pd.DataFrame(data.spread(values.reshape(len(eta), len(columns))), data.index, columns)
 
 
 def _probabilities(probs: Any) -> list[float]:

@@ -54,7 +54,7 @@ def prepare(
     source.check_family(family)
 
     # Read the formulas, which needs only the columns' names and types.
-    formulas = expand_formulas(texts, source.table.names, smooths)
+    formulas = hooks.read_formulas(texts, lambda own: expand_formulas(own, source.table.names, smooths))
     formulas[0], weights = hooks.rewrite(formulas[0], source.table, weights)
     first, is_sampled = formulas[0], sampling_weights is not None
     if is_sampled:
@@ -63,7 +63,7 @@ def prepare(
     given_knots = read_knots(knots, written)
 
     # Evaluate the sample, set the family up for it, and check all the rows.
-    uses = variable_uses(formulas, written, family)
+    uses = variable_uses(formulas, written, family) + hooks.uses(first)
     arguments = {"weights": weights, "offset": offset}
     request = Request(first, [*clusters, *uses], family, hooks, env, arguments, tuple(needed))
     source = source.narrowed(request)
