@@ -45,10 +45,15 @@ class Products(NamedTuple):
         regression = matrix.factorise_among(is_free).solve(across)
         return cls(whole, whole - across.T @ regression, (to_columns @ regression)[split:])
 
-    def among(self, columns: Array) -> Self:
-        """Return those of some combinations of the columns."""
+    def among(self, columns: Array, may_cancel: bool = False) -> Self:
+        """Return those of some combinations of the columns.
+
+        One that `may_cancel` to rounding error is to be measured against the columns that it combines.
+        """
         whole = columns.T @ self.whole @ columns
         left = whole if self.left is self.whole else columns.T @ self.left @ columns
+        if may_cancel:
+            whole = whole + np.diag(np.maximum(self.whole.diagonal() @ columns**2 - whole.diagonal(), 0))
         return type(self)(whole, left, self.regression @ columns)
 
     def independent(self) -> Array:

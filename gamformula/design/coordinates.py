@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,14 @@ class Coordinates:
     free: int
     weights: Array
     extra: Array | None = None
+
+
+class Penalised(NamedTuple):
+    """One term's penalties: their smoothing parameters, their weights, and the places of what they penalise."""
+
+    parameters: tuple[str, ...]
+    coordinates: Coordinates
+    places: slice
 
 
 def split_null_space(roots: Sequence[Array], size: int) -> tuple[Array, Array]:

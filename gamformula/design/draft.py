@@ -82,6 +82,7 @@ class Draft:
             to_public=to_public,
             free=free,
             centring=self.centring,
+            roots={} if self.penalty else dict(zip(self.parameters, self.roots, strict=True)),
         )
 
     def without(self, parameters: Sequence[str]) -> "Draft":

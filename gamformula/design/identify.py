@@ -13,9 +13,10 @@ import numpy as np
 from scipy import linalg
 
 from gamformula.design.absorbed import TOLERANCE, Products
+from gamformula.design.coordinates import Penalised
 from gamformula.design.draft import Draft
 from gamformula.design.layout import Layout
-from gamformula.design.parametric_term import parametric_term
+from gamformula.design.parametric_term import ParametricDraft
 from gamformula.design.terms import Term
 from gamformula.errors import listing
 from gamformula.linalg import Array, Cholesky, orthogonal_complement, unit_vectors
@@ -25,7 +26,7 @@ from gamformula.linalg import Array, Cholesky, orthogonal_complement, unit_vecto
 class Identified:
     """The terms of some formulas, with the aliases removed."""
 
-    parametric: list[Term]
+    parametric: list[tuple[Term, list[Penalised]]]
     drafts: list[Draft]
     aliases: Array
     notes: list[str]
@@ -33,21 +34,20 @@ class Identified:
 
 def identify(
     layout: Layout,
-    parametric: Sequence[int],
+    parametric: Sequence[ParametricDraft],
     drafts: Sequence[Draft],
     information: Products,
     gram: Callable[[], Products],
 ) -> Identified:
-    """Remove the aliases from the terms of the formulas whose `parametric` columns are the given sources.
+    """Remove the aliases from the terms of some formulas: their `parametric` columns and their smooths.
 
     `information` comes from XᵀWX, at any positive weights. Extreme weights can mimic aliasing,
     so what it suggests is confirmed on the unweighted `gram`.
     """
-    blocks = [layout.parametric[at].others for at in parametric]
-    own = np.concatenate(
-        [np.arange(b.width) + layout.starts[at] for at, b in zip(parametric, blocks, strict=True)]
-    )
+    blocks = [draft.source for draft in parametric]
+    own = np.concatenate([np.arange(draft.source.width) + layout.starts[draft.at] for draft in parametric])
     coded = [term for block in blocks for term in block.terms]
+    is_free = np.concatenate([draft.is_free for draft in parametric])
     aliased = np.concatenate([block.aliased_columns() for block in blocks])
     aliases = [np.eye(1, layout.pattern.dense_size, place)[0] for place in own[aliased]]
     drafts = list(drafts)
@@ -62,19 +62,24 @@ def identify(
             *(_null_columns(layout, drafts[which]) for which in ranked),
         ]
     )
-    if not information.among(np.hstack([unit_vectors(own[~aliased], len(nulls)), nulls])).independent().all():
+    candidates = is_free & ~aliased
+    # With penalties the columns are not orthogonal, and the free directions are combinations that may cancel.
+    may_cancel = any(block.penalties for block in blocks)
+    if may_cancel:
+        spanning = _orthonormal(parametric, own, np.flatnonzero(candidates), len(nulls))
+    else:
+        spanning = unit_vectors(own[candidates], len(nulls))
+    if not information.among(np.hstack([spanning, nulls]), may_cancel).independent().all():
         early = np.array(
             [not drafts or term.categorical or not term.parts for term in coded for _ in term.names],
             bool,
         )
-        order = np.append(np.flatnonzero(early & ~aliased), np.flatnonzero(~early & ~aliased))
-        split = int((early & ~aliased).sum())
-        columns = np.zeros((layout.pattern.dense_size, len(order)))
-        from_public = linalg.block_diag(*(block.from_public() for block in blocks))
-        columns[own] = np.linalg.qr(from_public[:, order])[0]
+        order = np.append(np.flatnonzero(early & candidates), np.flatnonzero(~early & candidates))
+        split = int((early & candidates).sum())
+        columns = _orthonormal(parametric, own, order, len(nulls))
         columns = np.hstack([columns[:, :split], nulls, columns[:, split:]])
         products = gram()
-        relations = _relations(products.among(columns))
+        relations = _relations(products.among(columns, may_cancel))
         dependent = np.array([np.flatnonzero(relation)[-1] for relation in relations], dtype=int)
         smooth = (dependent >= split) & (dependent < split + len(owners))
         among_parametric = np.where(dependent < split, dependent, dependent - len(owners))[~smooth]
@@ -96,11 +101,16 @@ def identify(
     # What an alias leaves in the dense columns, the large terms take away.
     aliases_array = np.vstack([aliases_array, -information.regression @ aliases_array])
     by_block = np.split(aliased, np.cumsum([block.width for block in blocks[:-1]], dtype=int))
-    terms = [
-        parametric_term(layout.parametric[at], at, gone)
-        for at, gone in zip(parametric, by_block, strict=True)
-    ]
+    terms = [draft.term(gone) for draft, gone in zip(parametric, by_block, strict=True)]
     return Identified(terms, drafts, aliases_array, notes)
+
+
+def _orthonormal(parametric: Sequence[ParametricDraft], own: Array, order: Array, size: int) -> Array:
+    """Orthonormalise some parametric directions in the given order. They stand at the `own` of `size` columns."""
+    directions = linalg.block_diag(*(draft.as_columns() for draft in parametric))
+    columns = np.zeros((size, len(order)))
+    columns[own] = np.linalg.qr(directions[:, order])[0]
+    return columns
 
 
 def _place(layout: Layout, draft: Draft) -> slice:

@@ -1,7 +1,7 @@
 """The parametric columns, orthogonalised so that forming cross-products loses no accuracy."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from scipy import sparse
 
 from gamformula import linalg
 from gamformula.design.columns import Columns, Moments
+from gamformula.design.parametric_penalty import ParametricPenalty
 from gamformula.formula.coding import CodedTerm, dense_matrix
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array, triangular_inverse
@@ -37,6 +38,8 @@ class ParametricColumns(Columns):
         The dense columns that those before them determine. Such a column is served as its residual.
     last : int, optional
         The place among the terms of a factor with very many levels. Its columns are served after all the others.
+    penalties : mapping
+        The user's own, by the terms' labels. Only a fit needs them, so they are not saved.
     """
 
     terms: tuple[CodedTerm, ...]
@@ -44,6 +47,7 @@ class ParametricColumns(Columns):
     triangle: Array
     aliased: Array
     last: int | None = None
+    penalties: Mapping[str, ParametricPenalty] = field(default_factory=dict)
 
     by = None
 
@@ -70,13 +74,41 @@ class ParametricColumns(Columns):
         floors = np.maximum(_ROUNDING * size, _NEGLIGIBLE * spread * (single & plain))
         return cls(tuple(terms), centre, *_reveal_rank(triangle, floors, np.where(size > 0, size, 1)))
 
+    @classmethod
+    def learn_penalised(
+        cls,
+        terms: Sequence[CodedTerm],
+        penalties: Mapping[str, ParametricPenalty],
+        sample: Rows,
+        sum_chunks: Callable[..., Any],
+    ) -> Self:
+        """Do the same, but only centre and scale the columns that have penalties.
+
+        Those may be nearly collinear, or outnumber the rows, and the penalties keep them all in the model.
+        """
+        free = cls.learn([term for term in terms if term.label not in penalties], sample, sum_chunks)
+        dense = [term for term in terms if not _is_wide(term)]
+        is_free = np.array([term.label not in penalties for term in dense for _ in term.names], bool)
+        centre, triangle, aliased = np.zeros(len(is_free)), np.eye(len(is_free)), np.zeros_like(is_free)
+        centre[is_free], aliased[is_free] = free.centre, free.aliased
+        triangle[np.ix_(is_free, is_free)] = free.triangle
+        if penalised := [term for term in dense if term.label in penalties]:
+            some_rows = sample.take(slice(None, None, len(sample) // 1000 + 1))
+            middle = dense_matrix(penalised, some_rows).mean(axis=0) * free.has_intercept
+            squares, count = sum_chunks(partial(_squares, penalised, middle))
+            spread = np.sqrt(squares / count)
+            is_constant = spread <= _ROUNDING * np.abs(middle)
+            centre[~is_free] = middle
+            triangle[~is_free, ~is_free] = np.where(is_constant, 1 + np.abs(middle), spread)
+        return cls(tuple(terms), centre, triangle, aliased, penalties=penalties)
+
     @property
     def width(self) -> int:
         return sum(len(term.names) for term in self.terms)
 
     def with_factor_last(self) -> Self:
         """Serve the widest factor last, if it has very many levels and an indicator for each."""
-        last = last_factor(self.terms)
+        last = last_factor(self.terms, self.penalties)
         return self if last is None else replace(self, last=last)
 
     @property
@@ -187,9 +219,12 @@ class ParametricColumns(Columns):
         return [*parts, (self.dense_places, Dense(orthogonalised))], Moments()
 
 
-def last_factor(terms: Sequence[CodedTerm]) -> int | None:
+def last_factor(terms: Sequence[CodedTerm], but: Container[str] = ()) -> int | None:
     """Return the place of the widest term that is one factor, if it has levels enough to be kept sparse."""
-    widths = [len(term.names) * (_is_wide(term) and _has_indicators(term)) for term in terms]
+    widths = [
+        len(term.names) * (_is_wide(term) and _has_indicators(term) and term.label not in but)
+        for term in terms
+    ]
     return int(np.argmax(widths)) if max(widths, default=0) >= _NARROWEST_SPARSE_FACTOR else None
 
 
@@ -223,6 +258,12 @@ def _factorise(terms: Sequence[CodedTerm], centre: Array, chunk: Any) -> tuple[_
     matrix -= centre
     sums = matrix.sum(axis=0)
     return _Triangle(linalg.triangle(matrix)), sums, len(matrix)
+
+
+def _squares(terms: Sequence[CodedTerm], centre: Array, chunk: Any) -> tuple[Array, int]:
+    matrix = dense_matrix(terms, chunk.rows)
+    matrix -= centre
+    return np.einsum("ij,ij->j", matrix, matrix), len(matrix)
 
 
 def _reveal_rank(triangle: Array, floors: Array, sizes: Array) -> tuple[Array, Array]:

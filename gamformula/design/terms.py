@@ -1,6 +1,7 @@
 """A model's terms, with their constraints applied and their coefficients placed."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -39,6 +40,8 @@ class Term:
         How many internal coefficients, at the start, are unpenalised.
     centring : Centring
         What its constraint does to its mean. Parametric columns have no constraint.
+    roots : mapping
+        A smooth's roots as `Parameterisation` has them, by smoothing parameter. They are not saved.
     """
 
     label: str
@@ -50,6 +53,7 @@ class Term:
     to_public: Array | int
     free: int
     centring: Centring = "none"
+    roots: Mapping[str, Array] = field(default_factory=dict)
 
 
 class OwnPenalty(NamedTuple):
@@ -103,6 +107,12 @@ class Design:
         """Those of them that belong to `smoothing`."""
         own = {name for part in self.own_penalties for name in part.parameters}
         return [name for name in self.estimated if name not in own]
+
+    @property
+    def min_sp(self) -> dict[str, float]:
+        """The least values of the `shared_parameters`, if any is positive."""
+        floors = self.smoothing.floors
+        return {} if floors is None else dict(zip(self.shared_parameters, floors * self.sp_unit, strict=True))
 
     @cached_property
     def penalty(self) -> Penalty:

@@ -7,14 +7,14 @@ coefficients themselves, so that S is diagonal and stays exact however far the s
 Penalties that cannot be diagonalised together are *coupled*, and get extra directions.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import linalg
 
-from gamformula.fit.penalty import Multiple, Penalty, TotalPenalty
+from gamformula.fit.penalty import Components, Multiple, Penalty, TotalPenalty
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array
@@ -38,6 +38,8 @@ class SmoothingPenalty(Penalty):
     cone : ndarray, optional
     terms : tuple of slice
         Each term's coefficients. Only the search needs them.
+    floors : ndarray, optional
+        The least value of each smoothing parameter, whose penalty is part of `fixed`. So λⱼ is that plus exp(ρⱼ).
     """
 
     weights: Array
@@ -46,6 +48,7 @@ class SmoothingPenalty(Penalty):
     coupled: tuple[tuple[slice, slice], ...] = ()
     cone: Array | None = None
     terms: tuple[slice, ...] = ()
+    floors: Array | None = None
 
     @classmethod
     def none(cls, size: int) -> Self:
@@ -75,6 +78,19 @@ class SmoothingPenalty(Penalty):
 
     def at(self, log_sp: Array) -> "WeightedSum":
         return WeightedSum(self, np.exp(log_sp)[:, None] * self.weights)
+
+    def above(self, floors: Array) -> Self:
+        """Return the penalty whose smoothing parameters cannot fall below some values."""
+        return (
+            replace(self, fixed=self.fixed + floors @ self.weights, floors=floors) if floors.any() else self
+        )
+
+    def smoothing_parameters(self, log_sp: Array) -> Array:
+        return np.exp(log_sp) if self.floors is None else self.floors + np.exp(log_sp)
+
+    def components(self, log_sp: Array) -> Components:
+        shares = np.exp(log_sp) / self.smoothing_parameters(log_sp)
+        return Components(-np.diag(shares), np.ones(self.count, dtype=bool))
 
     def ranges(self, information: Symmetric) -> Ranges:
         squared_lengths = np.append(np.ones(self.size), np.sum(self.extra**2, axis=1))

@@ -42,7 +42,9 @@ def component_table(
     """Return the standard deviation behind each estimated smoothing parameter, and any estimated scale."""
     scale, errors = likelihood or (posterior.scale, np.full(len(design.estimated) + 1, np.nan))
     margins = dict(zip(design.estimated, multiple * errors, strict=False))
-    log_sp = dict(zip(design.estimated, posterior.log_sp, strict=True))
+    sp = dict(zip(design.estimated, np.exp(posterior.log_sp), strict=True))
+    for name, floor in design.min_sp.items():
+        sp[name] += floor / design.sp_unit
     shared = zip(design.shared_parameters, design.smoothing.weights, strict=True)
     rescalings = {name: _rescaling(design, weights) for name, weights in shared}
     for part in design.own_penalties:
@@ -59,9 +61,7 @@ def component_table(
         if name in of_bars:
             rows.update([of_bars[name]])
             continue
-        rows[name] = _deviation_interval(
-            np.sqrt(scale / (np.exp(log_sp[name]) * rescalings[name])), margins[name]
-        )
+        rows[name] = _deviation_interval(np.sqrt(scale / (sp[name] * rescalings[name])), margins[name])
     if not scale_known:
         rows["scale"] = _deviation_interval(np.sqrt(scale), multiple * errors[-1])
     return table(rows, ["std_dev", "lower", "upper"])
@@ -96,6 +96,8 @@ def _rescaling(design: Design, weights: Array) -> float:
     penalty = design.smoothing
     diagonal = weights[: penalty.size].copy()
     diagonal[: penalty.extra.shape[1]] += weights[penalty.size :] @ penalty.extra**2
+    if any(diagonal[design.internal(term)].any() for term in design.parametric):
+        return 1.0  # the user's own matrix is taken as it is
     term = next((term for term in design.smooths if diagonal[design.internal(term)].any()), None)
     if term is None:
         return np.nan  # the term was dropped

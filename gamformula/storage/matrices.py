@@ -91,12 +91,14 @@ def write_penalty(penalty: SmoothingPenalty) -> Entries:
         "extra_directions": penalty.extra,
         "coupled": coupled,
         "inequalities": penalty.cone,
+        **({} if penalty.floors is None else {"floors": penalty.floors}),
     }
 
 
 def read_penalty(record: Record, terms: Sequence[slice]) -> SmoothingPenalty:
     """Undo `write_penalty`, given the places of each term's coefficients."""
     coupled = tuple((slice(*own["directions"]), slice(*own["coefficients"])) for own in record["coupled"])
+    has_floors = "floors" in record
     return SmoothingPenalty(
         weights=record["weights"],
         fixed=record["fixed_weights"],
@@ -104,6 +106,7 @@ def read_penalty(record: Record, terms: Sequence[slice]) -> SmoothingPenalty:
         coupled=coupled,
         cone=record["inequalities"],
         terms=tuple(terms),
+        floors=record["floors"] if has_floors else None,
     )
 
 

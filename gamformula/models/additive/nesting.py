@@ -122,7 +122,7 @@ class _MixedModel:
         if not penalty.penalised.any():
             return []
         moved = penalty.at(np.ones(penalty.count)).derivative_products(_probe(penalty.size)) != 0
-        terms = [term for term in design.smooths if penalty.penalised[design.internal(term)].any()]
+        terms = [term for term in design.terms if penalty.penalised[design.internal(term)].any()]
         acts_on = np.array([moved[design.internal(term)].any(axis=0) for term in terms])
         _, groups = csgraph.connected_components(acts_on @ acts_on.T)
         blocks = []

@@ -12,6 +12,7 @@ from gamformula.design.differences import with_differences
 from gamformula.design.layout import Layout
 from gamformula.design.learn import Learner
 from gamformula.design.neighbours import with_neighbours
+from gamformula.design.para_pen import ParaPen
 from gamformula.design.parametric import ParametricColumns, last_factor
 from gamformula.design.sparsity import with_sparsity
 from gamformula.design.spec import SmoothSpec, bar_spec, read_smooth
@@ -21,6 +22,7 @@ from gamformula.formula.bars import read_bars
 from gamformula.formula.coding import INTERCEPT, CodedTerm, code_terms
 from gamformula.formula.frame import ModelFrame, term_uses
 from gamformula.formula.rows import Rows, Use
+from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
 from gamformula.matrix import Pattern
@@ -60,6 +62,7 @@ def lay_out(
     written: list[SmoothSpec],
     absorbed: list[str],
     learner: Learner,
+    para_pen: ParaPen,
     frame: ModelFrame,
     source: Source,
     data: Data,
@@ -72,7 +75,12 @@ def lay_out(
         formula, suffix = own.formula, f".{number}" if number else ""
         borrows_intercept = not formula.intercept and has_intercepts(own, placed)
         coded = _coded(formula, frame.rows, suffix, absorbed, borrows_intercept)
-        parametric = ParametricColumns.learn(coded, frame.rows, data.sum)
+        # Where one formula serves every class, so does a penalty on one of its terms.
+        penalties = para_pen.penalties(coded, suffix if formula is placed[0].formula else "")
+        if penalties:
+            parametric = ParametricColumns.learn_penalised(coded, penalties, frame.rows, data.sum)
+        else:
+            parametric = ParametricColumns.learn(coded, frame.rows, data.sum)
         if borrows_intercept:
             check_not_nearly_constant(formula, parametric, frame.rows)
         columns.append(parametric)
@@ -88,19 +96,24 @@ def lay_out(
         predictors += [own.predictors] * (len(columns) - len(predictors))
         if number:
             offsets += [(k, Use(node, "number").key) for node in formula.offsets for k in own.predictors]
+    para_pen.check_all_used()
     layout = Layout.of(columns, [first for first, *_ in predictors], offsets)
     shared = {at: several for at, several in enumerate(predictors) if len(several) > 1}
     return with_sparsity(replace(layout, shared=shared), data), specs
 
 
-def expand_formulas(texts: Any, columns: list[str], smooths: bool) -> list[Formula]:
-    """Parse one formula or a list of them."""
+def expand_formulas(
+    texts: Any, columns: list[str], smooths: bool, response: Node | None = None
+) -> list[Formula]:
+    """Parse one formula or a list of them. The first needs no left side if it is given a `response`."""
     formulas: list[Formula] = []
     for text in texts if isinstance(texts, list | tuple) and texts else [texts]:
         if formulas and shared_numbers(text):
             formula = expand_shared(text, columns, formulas[0].response)
         else:
-            formula = expand_formula(text, columns, formulas[0].response if formulas else None, bars=smooths)
+            formula = expand_formula(
+                text, columns, formulas[0].response if formulas else response, bars=smooths
+            )
         if formula.smooths and not smooths:
             raise formula.smooths[0].error("a smooth needs gf.gam")
         formulas.append(formula)

@@ -10,6 +10,7 @@ from gamformula.data.sampling_weights import as_sampled, sampled_census
 from gamformula.data.source import Request
 from gamformula.design.learn import Learner, read_knots
 from gamformula.design.neighbours import with_all_regions
+from gamformula.design.para_pen import ParaPen
 from gamformula.errors import FormulaError, suggest
 from gamformula.families import Family
 from gamformula.formula.frame import check_env
@@ -20,6 +21,7 @@ from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
 from gamformula.models.additive.hooks import hooks_for
+from gamformula.models.additive.no_response import NO_RESPONSE, NoResponseHooks
 from gamformula.models.additive.predictors import (
     expand_formulas,
     lay_out,
@@ -36,12 +38,14 @@ def prepare(
     family: Family,
     *,
     smooths: bool,
+    has_response: bool = True,
     knots: Any,
     env: Any,
     weights: Any,
     offset: Any,
     boundary: Any = None,
     neighbours: Any = None,
+    para_pen: Any = None,
     needed: Sequence[Node] = (),
     clusters: Sequence[Use] = (),
     sampling_weights: Any = None,
@@ -50,17 +54,21 @@ def prepare(
 
     The `clusters` are evaluated as variables of the rows, but are no part of the recipe.
     """
-    env, hooks, source = check_env(env), hooks_for(family), open_source(data)
+    env, source = check_env(env), open_source(data)
+    hooks = hooks_for(family) if has_response else NoResponseHooks()
     source.check_family(family)
 
     # Read the formulas, which needs only the columns' names and types.
-    formulas = hooks.read_formulas(texts, lambda own: expand_formulas(own, source.table.names, smooths))
+    response = None if has_response else NO_RESPONSE
+    formulas = hooks.read_formulas(
+        texts, lambda own: expand_formulas(own, source.table.names, smooths, response)
+    )
     formulas[0], weights = hooks.rewrite(formulas[0], source.table, weights)
     first, is_sampled = formulas[0], sampling_weights is not None
     if is_sampled:
         weights = _only_weights(weights, sampling_weights, source.table)
     written = read_smooths(formulas, source.table, env, boundary, neighbours)
-    given_knots = read_knots(knots, written)
+    given_knots, penalties = read_knots(knots, written), ParaPen(para_pen)
 
     # Evaluate the sample, set the family up for it, and check all the rows.
     uses = variable_uses(formulas, written, family) + hooks.uses(first)
@@ -82,7 +90,7 @@ def prepare(
     learner = Learner(written, frame.rows, census.data, census.totals.rows, given_knots)
     absorbed = hooks.absorbed_terms(frame.recipe)
     layout, specs = lay_out(
-        place_formulas(formulas, family), written, absorbed, learner, frame, source, census.data
+        place_formulas(formulas, family), written, absorbed, learner, penalties, frame, source, census.data
     )
     layout = hooks.arrange(layout, sample.response)
 
@@ -93,14 +101,16 @@ def prepare(
         recipe=with_all_regions(recipe, written),
         data=census.data,
         sample=frame.rows,
+        outcome=frame.response,
         index=frame.index,
         used=frame.used,
         missing=census.missing,
         totals=census.totals,
         layout=layout,
         specs=specs,
+        parametric_sp=penalties.sp,
         notes=sample.notes + census.notes + later_notes + learner.notes,
-        remarks=learner.remarks + remarks,
+        remarks=penalties.remarks + learner.remarks + remarks,
     )
 
 

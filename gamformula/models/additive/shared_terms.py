@@ -81,7 +81,7 @@ def with_neighbouring_terms(own: Placed, placed: Sequence[Placed]) -> Formula:
 
 def check_not_nearly_constant(formula: Formula, source: ParametricColumns, rows: Rows) -> None:
     """Refuse columns that all but repeat the intercept of another formula, and so cannot be centred."""
-    numeric = [term for term in source.terms if not term.categorical]
+    numeric = [term for term in source.terms if not term.categorical and term.label not in source.penalties]
     if not numeric or len(rows) <= source.width:
         return
     matrix = dense_matrix(numeric, rows.take(slice(None, None, len(rows) // _ROWS_CHECKED + 1)))

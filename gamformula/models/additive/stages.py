@@ -18,6 +18,7 @@ from gamformula.fit.totals import Totals
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows
 from gamformula.formula.terms import Formula
+from gamformula.formula.values import Column
 from gamformula.inference.robust.estimator import Estimator, has_design_effect
 from gamformula.linalg import Array
 
@@ -35,6 +36,7 @@ class FitOptions:
     errors: ErrorStructure = INDEPENDENT
     neighbourhoods: Neighbourhoods | None = None
     robust: Estimator | None = None
+    min_sp: Any = None
 
     @property
     def allows_for_design(self) -> bool:
@@ -57,12 +59,16 @@ class Prepared:
     data : Data
     sample : Rows
         All the rows if they are in this process; otherwise some that show every level.
+    outcome : Numeric or Factor
+        The sample's response, as the formula evaluates it.
     index : pandas.Index
         The labels of the sample's rows.
     used : ndarray of bool
         Which rows of its table those are.
     specs : dict
         The smooths, by their place among the layout's sources.
+    parametric_sp : dict
+        The smoothing parameters of `paraPen`, by name: each one's given value, or NaN.
     notes, remarks : list of str
         Warnings, and choices that the summary should show.
     """
@@ -72,12 +78,14 @@ class Prepared:
     recipe: Recipe
     data: Data
     sample: Rows
+    outcome: Column
     index: pd.Index
     used: Array
     missing: int
     totals: Totals
     layout: Layout
     specs: dict[int, SmoothSpec]
+    parametric_sp: dict[str, float]
     notes: list[str]
     remarks: list[str]
 
