@@ -9,6 +9,7 @@ from gamformula.models.additive.anova import anova
 from gamformula.models.additive.compare_models import compare_models
 from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.gam import gam, glm, lm
+from gamformula.models.additive.model_matrices import ModelMatrices, model_matrices
 from gamformula.models.additive.model_table import model_table
 from gamformula.models.additive.pool import pool
 from gamformula.models.elastic_net.fitting import elastic_net, lasso, ridge
@@ -34,6 +35,7 @@ __all__ = [
     "FormulaError",
     "LoessFit",
     "LoessSummary",
+    "ModelMatrices",
     "ModelTable",
     "ModelWarning",
     "NetFit",
@@ -53,6 +55,7 @@ __all__ = [
     "load",
     "loess",
     "lowess",
+    "model_matrices",
     "model_table",
     "pool",
     "ridge",

@@ -12,7 +12,6 @@ from gamformula.design.draft import Draft
 from gamformula.design.identify import identify
 from gamformula.design.layout import Layout
 from gamformula.design.parametric_term import ParametricDraft
-from gamformula.design.sp_arguments import apply_sp_argument as apply_sp_argument
 from gamformula.design.terms import Design, OwnPenalty, Term
 from gamformula.fit.smoothing_penalty import SmoothingPenalty
 from gamformula.linalg import triangle

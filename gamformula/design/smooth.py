@@ -115,7 +115,7 @@ class SmoothColumns(PenalisedColumns):
             constraint = _point_constraint(basis, spec)
         elif spans_intercept and not basis.centred:
             constraint = moments.sums
-        if constraint is not None:
+        if constraint is not None and not spec.unconstrained:
             # With Cβ = 0, β = Zb for the columns Z that are orthogonal to C (Wood 2017, section 5.4.1).
             allowed = orthogonal_complement((constraint @ from_public)[:, None])
             from_public = from_public @ allowed

@@ -53,6 +53,8 @@ class SmoothSpec:
         mgcv's `pc`: the point, in the covariates' order, at which the smooth is zero.
     differences : bool
         Whether the first level of `by` gets no smooth, as if that were written ``ordered(g)``.
+    unconstrained : bool
+        Whether the basis is left whole, without the constraint that a fit needs.
     """
 
     node: Call
@@ -67,6 +69,7 @@ class SmoothSpec:
     orders: tuple[int, ...] | None = None
     zero_at: tuple[float, ...] | None = None
     differences: bool = False
+    unconstrained: bool = False
 
     @property
     def function(self) -> str:

@@ -146,12 +146,14 @@ def corrected_covariance(
 def _public_axes(design: Design, root: Array) -> Array:
     """Map a root on the first coefficients to R's, in the formula's order.
 
-    The parametric block's map is triangular, so it can be left out. A term with very many levels keeps its own too.
+    The parametric block's map is triangular unless it has penalties, so it can be left out. A term with very many
+    levels keeps its own too.
     """
     parts: dict[tuple[int, int], Array] = {}
     for term in design.terms:
         own = root[design.internal(term)]
-        is_mapped = isinstance(term.to_public, np.ndarray) and term not in design.parametric
+        is_triangular = term in design.parametric and term.free == len(own)
+        is_mapped = isinstance(term.to_public, np.ndarray) and not is_triangular
         parts[term.source, len(parts)] = as_array(term.to_public)[~term.aliased] @ own if is_mapped else own
     return np.vstack([parts[place] for place in sorted(parts)])
 

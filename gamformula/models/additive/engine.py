@@ -7,12 +7,13 @@ import numpy as np
 
 from gamformula.data.base import totals_of
 from gamformula.data.local import arranged_for
-from gamformula.design.assemble import apply_sp_argument, assemble
+from gamformula.design.assemble import assemble
 from gamformula.design.bar_checks import check_beside_residuals
 from gamformula.design.columns import Moments
 from gamformula.design.draft import draft_smooths
 from gamformula.design.shapes import with_shapes
 from gamformula.design.shards import ModelShards
+from gamformula.design.sp_arguments import apply_sp_argument, with_min_sp
 from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError
 from gamformula.families import Family, Gaussian
@@ -68,6 +69,16 @@ def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Op
     if options.robust and options.allows_for_design:
         best = allow_for_design(descent, best, design, prepared.data, options.robust)
     return Optimum(design, problem.with_parameters(best.parameters), best, notes)
+
+
+def set_up(prepared: Prepared, options: FitOptions) -> tuple[Design, list[str]]:
+    """Complete the design, and go no further. Also return any warnings."""
+    shards = ModelShards(prepared.data, prepared.layout, keep=False)
+    raw, start, moments = first_pass(
+        shards, prepared.family, prepared.totals, options.errors, prepared.layout.size, None
+    )
+    _check_start(start, raw)
+    return _design(prepared, options, raw, start, moments)
 
 
 def _pilot(prepared: Prepared, options: FitOptions) -> tuple[Family, Pilot | None]:
@@ -145,7 +156,10 @@ def _design(
     }
     drafts, sp = draft_smooths(layout, prepared.specs, moments, constant, options.select)
     gram = raw.unweighted_gram
-    design, notes = assemble(layout, drafts, apply_sp_argument(sp, options.sp), start.information, gram)
+    sp = apply_sp_argument(prepared.parametric_sp | sp, options.sp)
+    design, notes = assemble(layout, drafts, sp, start.information, gram)
+    by_penalty = [*prepared.parametric_sp, *(name for draft in drafts for name in draft.parameters)]
+    design = with_min_sp(design, options.min_sp, by_penalty)
     if prepared.family.linear and options.scale is None:
         notes += check_beside_residuals(layout, prepared.specs, prepared.totals.rows)
     return with_shapes(design, prepared.specs), notes

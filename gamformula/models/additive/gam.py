@@ -46,6 +46,8 @@ def gam(
     select: bool = False,
     gamma: float = 1.0,
     sp: Any = None,
+    min_sp: Any = None,
+    paraPen: Mapping[str, Any] | None = None,
     scale: float = 0.0,
     correlation: str | None = None,
     rho: float | str | None = None,
@@ -96,6 +98,11 @@ def gam(
     sp : sequence or dict, optional
         Smoothing parameters to hold fixed, in the order or by the names of ``fit.sp``. A negative
         one is estimated.
+    min_sp : sequence or dict, optional
+        Lower bounds for the smoothing parameters, in the same order or by the same names.
+    paraPen : dict, optional
+        Penalties of your own on parametric terms: ``{"X": [S1, S2]}`` gives each matrix a smoothing parameter.
+        For mgcv's other settings, ``{"X": {"S": [S1, S2], "sp": ..., "rank": ..., "L": ...}}``.
     scale : float, default 0
         If positive, the known scale. If negative, estimate it. If zero, as the family has it.
     correlation : str, optional
@@ -163,7 +170,7 @@ def gam(
     if method in ("GCV", "NCV") and not isinstance(chosen, ExponentialFamily):
         raise FormulaError(f'the {chosen.name} family is fitted by method="REML" or "ML"')
     check_ncv(nei, method, source)
-    options = FitOptions("gam", method, known_scale, gamma, bool(select), sp)
+    options = FitOptions("gam", method, known_scale, gamma, bool(select), sp, min_sp=min_sp)
     return _fit(
         formula,
         data,
@@ -179,6 +186,7 @@ def gam(
         knots=knots,
         boundary=boundary,
         neighbours=neighbours,
+        para_pen=paraPen,
         weights=weights,
         offset=offset,
         env=env,
