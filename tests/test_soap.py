@@ -102,6 +102,7 @@ def test_horseshoe_agrees_with_mgcv():
     close(fit.sp, theirs["sp"], 0.2)  # mgcv's own vary as much with the polygon's first vertex
 
 
+@pytest.mark.filterwarnings("ignore:the basis is too small")
 def test_horseshoe_does_not_leak_where_a_thin_plate_does():
     boundary, _, data = horseshoe()
     soap, plate = gf.gam('z ~ s(x, y, bs="so")', data, boundary=boundary), gf.gam("z ~ s(x, y)", data)
@@ -190,6 +191,7 @@ def test_rows_outside_are_named_unless_they_are_unused():
     assert_same_fit(gf.gam(SMALL, data, boundary=[SQUARE, ISLAND], weights="w"), lake_fit())
 
 
+@pytest.mark.filterwarnings("ignore:the basis is too small")
 def test_knots_near_on_or_beyond_the_boundary():
     def fit(*knots):
         formula = 'z ~ s(x, y, bs="so", k=8, xt=list(nmax=30))'
