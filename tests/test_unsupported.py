@@ -27,7 +27,9 @@ R_ARGUMENTS = {
     "gam": "formula family data weights subset na.action offset method optimizer control scale select knots sp H "
     "gamma fit G in.out drop.unused.levels drop.intercept nei discrete chunk.size rho AR.start cluster nthreads "
     "gc.level use.chol samfrac coef random correlation niterPQL verbosePQL mustart etastart REML verbose nAGQ "
-    "contrasts devFunOnly fixed keep.data optim.method not.exp AR1.rho",
+    "paraPen min.sp contrasts devFunOnly fixed keep.data optim.method not.exp AR1.rho",
+    "model_matrices": "absorb.cons scale.penalty n dataX null.space.penalty sparse.cons diagonal.penalty apply.by "
+    "modCon fit method min.sp subset",
     "lm": "subset weights na.action method model x y qr singular.ok contrasts offset",
     "glm": "family subset na.action start etastart mustart control model method x y singular.ok contrasts",
     "loess": "subset na.action model span enp.target degree parametric drop.square normalize family method control "
@@ -103,6 +105,9 @@ def test_the_advice_is_for_functions_that_exist():
         (lambda fit, d: gf.loess("y ~ x", d, family="symmetric"), "robust=True"),
         (lambda fit, d: gf.lasso("y ~ x", d, nfolds=10), "spelled `folds`"),
         (lambda fit, d: gf.ridge("y ~ x", d, lambda_=10), 'objective="glmnet"'),
+        (lambda fit, d: gf.smooth_spline(d["x"], d["y"]), "does not take arrays. Pass a formula"),
+        (lambda fit, d: gf.glm("count ~ x", "poisson", d), "^the table comes second"),
+        (lambda fit, d: gf.gam("list(y ~ x, ~ 1)", d, "gaulss"), "go in a Python list"),
         (lambda fit, d: gf.compare_models(fit, k=2), "both AIC and BIC"),
         (lambda fit, d: fit.predict(se_fit=True, newdata=d), "spelled `se`.\n.*spelled `new`"),
         (lambda fit, d: fit.predict(d, "iterms"), "type='iterms' is not supported. fit.effect"),

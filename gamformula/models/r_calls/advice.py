@@ -46,7 +46,7 @@ RENAMED = {
     "dfcom": ("df",),
 }
 
-_MODELS = "gam lm glm"
+_MODELS = "gam lm glm model_matrices"
 _NETS = "elastic_net lasso ridge"
 _SMOOTHERS = "loess lowess smooth_spline"
 _FITTERS = f"{_MODELS} {_NETS} {_SMOOTHERS}"
@@ -57,13 +57,23 @@ _ROBUST = 'Fit with vcov="HC1", or another robust covariance. Every result then 
 # By patterns for our functions' names, then by R's arguments or by `argument=value`. The first that applies is given.
 ADVICE = {
     "gam": {
-        "H": "Give the fixed penalty in `paraPen`, with its `sp`.",
+        "H": 'Give it for a parametric term, as in paraPen={"X": {"S": [H], "sp": [1]}}.',
+        "G": "Give the formula and data again. For a matrix and penalties of your own, use `paraPen`.",
         "method=GACV.Cp": 'The nearest is "GCV".',
         "method=P-REML": 'The nearest is "REML".',
         "method=P-ML": 'The nearest is "ML".',
         "method=QNCV": 'The nearest is "NCV".',
         "method=glm.fit": "Leave it out.",
     },
+    "model_matrices": {
+        "fit": "Leave it out: nothing is fitted.",
+        "method sp min_sp H gamma scale nei rho AR_start correlation": "That is for a fit. Give it to gf.gam.",
+        "null_space_penalty": "Write select=True.",
+        "n dataX": "The matrix for other rows is model.matrix(new).",
+        "scale_penalty diagonal_penalty sparse_cons apply_by modCon": "The matrices are those that a fit uses. "
+        "Transform them yourself.",
+    },
+    "ModelMatrices.matrix": {"data": "Write `new`.", "n": "Leave it out."},
     "lm glm": {
         "method": "Leave it out: there is one exact method. REML, ML and GCV are for gf.gam.",
         "paraPen H min_sp sp knots select gamma": "Penalties and smooths need gf.gam, or for a ridge gf.ridge.",
