@@ -124,6 +124,7 @@ def lacks_main_effect(
     levels = rows.codes(spec.by.key)
     if (
         spec.random
+        or spec.zero_at is not None  # the levels' curves meet at that point by choice, and are not centred
         or spec.grouping == "fs"
         or any(_tells_apart([rows.variables[use.key] for use in uses], levels) for uses in carriers)
     ):

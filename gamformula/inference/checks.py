@@ -1,6 +1,4 @@
-"""Checks that the bases are large enough, and that the residuals behave as the family says."""
-
-from typing import NamedTuple
+"""The tables of `check`: mgcv's test of each basis, and what the plots of the residuals show."""
 
 import numpy as np
 import pandas as pd
@@ -10,21 +8,15 @@ from gamformula.design.terms import Design, Term
 from gamformula.families import Family, Response
 from gamformula.formula.rows import Rows, points
 from gamformula.inference import statistics
+from gamformula.inference.misfit.serial import Series
 from gamformula.inference.posterior import Posterior
 from gamformula.linalg import Array
-from gamformula.parallel import split_rows
 
 MOST_ROWS = 5000  # in one test or plot
 _SHUFFLES = 400
 _NEIGHBOURS = 3
 _FEWEST_ROWS = 6
-
-
-class Dispersion(NamedTuple):
-    """The Pearson statistic over its degrees of freedom and the scale, and a test that it is above one."""
-
-    ratio: float
-    p_value: float
+_MOST_LAGS = 30
 
 
 def predictor_residuals(family: Family, response: Response, eta: Array) -> Array:
@@ -88,26 +80,14 @@ def _neighbours(x: Array, isotropic: bool, rng: np.random.Generator) -> tuple[Ar
     return np.repeat(np.arange(len(x)), _NEIGHBOURS), nearest.ravel()
 
 
-def dispersion(
-    family: Family, response: Response, eta: Array, stats: statistics.Statistics
-) -> Dispersion | None:
-    """Measure overdispersion, unless the model estimates its own spread or the response cannot show it.
-
-    The test uses the observed variance of the squared residuals, since the chi-squared law fails for
-    small counts.
-    """
-    if not stats.scale_known or family.categorical or not (family.discrete or family.scale is None):
-        return None
-    sums, binary = np.zeros(2), True
-    for run in split_rows(len(eta)):
-        own = response.take(run)
-        squares = statistics.residuals(family, own, eta[run], "scaled.pearson", stats.scale) ** 2
-        sums += squares.sum(), squares @ squares
-        binary &= bool(((own.y == 0) | (own.y == 1)).all() and own.trials is None)
-    if binary or not np.isfinite(sums).all() or stats.residual_df < 1:
-        return None
-    z = (sums[0] - stats.residual_df) / np.sqrt(sums[1] - sums[0] ** 2 / stats.nobs)
-    return Dispersion(float(sums[0] / stats.residual_df), float(special.ndtr(-z)))
+def autocorrelation_table(series: Series | None, level: float) -> pd.DataFrame:
+    """Return the correlation at each lag that has enough pairs, with the range that independence would give."""
+    lags = range(1, min(_MOST_LAGS, len(series.values) // 4) + 1) if series else ()
+    found = [(lag, *series.at_lag(lag)) for lag in lags if series]
+    table = pd.DataFrame(found, columns=["lag", "correlation", "p_value", "pairs"], dtype=float)
+    table = table.astype({"lag": int}).set_index("lag").dropna()
+    reach = special.ndtri((1 + level) / 2) / np.sqrt(table.pop("pairs"))
+    return table.assign(lower=-reach, upper=reach)
 
 
 def qq_table(

@@ -1,4 +1,4 @@
-"""The report of `check`: convergence, basis sizes and dispersion, with advice."""
+"""The report of `check`: convergence, basis sizes, dispersion, zeros and serial correlation, with advice."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,15 +6,15 @@ from typing import Any
 import pandas as pd
 
 from gamformula.families import Family
-from gamformula.inference.checks import Dispersion
+from gamformula.inference.misfit.dispersion import Dispersion, Zeros
 from gamformula.inference.statistics import Statistics
 from gamformula.report.document import Block, CellTable, Paragraph, Report, footnotes
 from gamformula.report.numbers import fixed, p_value
 
-_SIGNIFICANT, _STRONG = 0.05, 0.01  # with room left in the basis, it takes stronger evidence
+_SIGNIFICANT = 0.01
 _CROWDED, _FULL = 0.7, 0.9  # shares of a basis that its edf uses
 _OVERDISPERSED, _UNDERDISPERSED = 1.1, 0.8
-_REMEDIES = {"poisson": 'family="nb" or "quasipoisson"', "binomial": 'family="quasibinomial"'}
+_EXCESS_ZEROS = 1.1
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,8 +29,12 @@ class Check(Report):
         neighbouring residuals are alike) and that index's `p_value`.
     dispersion : (ratio, p_value) or None
         The variance of the residuals over what the family allows. None where that has no meaning.
+    zeros : (observed, expected, p_value) or None
+        How many responses are zero, and a test that they are too many. None unless the family fixes their chance.
+    along : str or None
+        The covariate, and any groups, by which the rows were ordered for `autocorrelation`.
     advice : list of str
-        What to do about anything that was found.
+        What to do about anything that was found. It starts with what the fit itself warned of.
     qq : DataFrame
         The first plot: `theoretical` quantile, sorted `residual`, and the envelope `lower` to `upper`.
     residuals : DataFrame
@@ -39,16 +43,23 @@ class Check(Report):
         The third: each bin's `left` and `right` edges, its `count`, and the count `expected`.
     response : DataFrame
         The fourth: `fitted` and `observed`.
+    autocorrelation : DataFrame
+        The fifth, by `lag`: the Pearson residuals' `correlation`, the `p_value` for its being above zero, and
+        the range `lower` to `upper` that independent ones would give.
     residual_type : str
-        That of the residuals in those tables. They hold a random 5,000 rows of a larger fit.
+        That of the residuals in the first three. The tables hold a random 5,000 rows of a larger fit.
     """
 
     family: Family
     statistics: Statistics
     correlated: bool
     warnings: tuple[str, ...]
+    findings: tuple[str, ...]
     basis: pd.DataFrame
     dispersion: Dispersion | None
+    zeros: Zeros | None
+    along: str | None
+    autocorrelation: pd.DataFrame
     residual_type: str
     qq: pd.DataFrame
     residuals: pd.DataFrame
@@ -61,19 +72,36 @@ class Check(Report):
 
     @property
     def advice(self) -> list[str]:
-        tested = self.basis.dropna()
-        lines = [_basis_advice(*row) for row in tested[["k", "edf", "p_value"]].itertuples()]
-        return [line for line in (*lines, self._dispersion_advice()) if line]
+        # A fault that was found distorts the lesser signs, which could then only mislead.
+        lines: list[str | None] = [_as_sentence(finding) for finding in self.findings]
+        if not self.findings:
+            tested = self.basis.dropna()[["k", "edf", "p_value"]]
+            lines += [*(_basis_advice(*row) for row in tested.itertuples()), self._dispersion_advice()]
+        return [line for line in (*lines, self._zeros_advice()) if line]
+
+    def _zeros_advice(self) -> str | None:
+        if self.zeros is None:
+            return None
+        observed, expected, p = self.zeros
+        if observed < _EXCESS_ZEROS * expected or p > _SIGNIFICANT:
+            return None
+        start = "If that remains once the rest is mended, model" if self.findings else "Model"
+        families = ': with family="ziP" or "ziplss"' * (
+            self.family.discrete and not self.family.counts_trials
+        )
+        return (
+            f"There are {observed:,} zeros where the model expects {expected:,.0f}. {start} the chance of a zero "
+            f"apart{families}."
+        )
 
     def _dispersion_advice(self) -> str | None:
-        if self.dispersion is None:
+        if self.dispersion is None or self.statistics.vcov:
             return None
         ratio, p = self.dispersion
         if ratio > _OVERDISPERSED and p < _SIGNIFICANT:
             return (
-                "The response is overdispersed, so standard errors and p-values are too small. Look for a "
-                "missing term, or use "
-                f"{_REMEDIES.get(self.family.name, 'a family or scale that allows more variance')}."
+                "The response seems to vary more than the family expects, so standard errors may be too small. "
+                "Look for a missing term, or use a family that estimates the spread."
             )
         if ratio < _UNDERDISPERSED and 1 - p < _SIGNIFICANT:
             return "The response varies less than the family expects, so standard errors may be too large."
@@ -91,26 +119,39 @@ class Check(Report):
         if len(self.basis):
             k, edf, index, p_values = self.basis.to_numpy().T
             columns = {"k'": fixed(k, 0), "edf": fixed(edf, 2), "k-index": fixed(index, 2)}
-            title = "Basis dimensions (a low p-value with edf near k' means that k is too low):"
+            title = "Basis dimensions (a low p-value means a pattern: too low a k, or correlated errors):"
             blocks.append(CellTable(title, list(self.basis.index), columns, ("p-value", p_values)))
-        if self.dispersion:
-            ratio, p = self.dispersion
-            blocks.append(
-                Paragraph([f"Dispersion: {ratio:.2f} times the family's variance, p-value {p_value(p)}"])
-            )
+        if tests := self._test_lines():
+            blocks.append(Paragraph(tests))
         advice = self.advice or ["These tests found nothing to change. See .plot() for the residuals."]
         return [
             *blocks,
-            *[Paragraph(advice)] * bool(self.advice or stats.converged),
+            *[Paragraph([line]) for line in advice if self.advice or stats.converged],
             *footnotes(0, (), self.warnings),
         ]
 
+    def _test_lines(self) -> list[str]:
+        lines = []
+        if self.dispersion:
+            ratio, p = self.dispersion
+            lines.append(f"Dispersion: {ratio:.2f} times the family's variance, p-value {p_value(p)}")
+        if self.zeros:
+            observed, expected, p = self.zeros
+            lines.append(f"Zeros: {observed:,} against {expected:,.1f} expected, p-value {p_value(p)}")
+        if len(self.autocorrelation):
+            correlation, p = self.autocorrelation.iloc[0][["correlation", "p_value"]]
+            lines.append(
+                f"Correlation of neighbours along {self.along}: {correlation:.2f}, p-value {p_value(p)}"
+            )
+        return lines
+
     def plot(self, ax: Any = None) -> Any:
-        """Draw `qq`, `residuals`, `histogram` and `response`.
+        """Draw `qq`, `residuals`, `histogram`, `response` and, if it has any rows, `autocorrelation`.
 
         Parameters
         ----------
-        ax : array of four Axes, optional
+        ax : array of five Axes, optional
+            With four, the autocorrelation is left out.
 
         Returns
         -------
@@ -118,20 +159,20 @@ class Check(Report):
         """
         from gamformula.report.plots.residuals import plot_residuals
 
-        tables = (self.qq, self.residuals, self.histogram, self.response)
-        return plot_residuals(*tables, self.residual_type, self.family.has_mean, ax)
+        tables = (self.qq, self.residuals, self.histogram, self.response, self.autocorrelation)
+        return plot_residuals(*tables, self.along, self.residual_type, self.family.has_mean, ax)
+
+
+def _as_sentence(message: str) -> str:
+    """Capitalise a warning, unless it starts with a name."""
+    return f"The {message[4:]}" if message.startswith("the ") else message
 
 
 def _basis_advice(label: str, k: int, edf: float, p: float) -> str | None:
     uses = f"{label} uses {edf:.1f} of its {k} degrees of freedom"
     if p < _SIGNIFICANT and edf > _CROWDED * k:
         return f"{uses} and leaves a pattern in the residuals. Double its k, refit, and check again."
-    if p < _STRONG:
-        return (
-            f"{uses}, yet neighbouring residuals are alike. Double its k; if the edf barely moves, the cause "
-            "is a missing term, correlated errors or chance."
-        )
-    if edf > _FULL * k:
+    if _FULL * k < edf < k - 1e-6:  # a smooth with no penalty uses them all
         return (
             f"{uses}. No pattern was found in the residuals, but double its k to see whether the edf rises."
         )

@@ -29,6 +29,7 @@ from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.model import Model, Resumable, Training
 from gamformula.models.additive.neighbourhoods import with_neighbourhood_covariance
 from gamformula.models.additive.robust import with_robust_covariance
+from gamformula.models.additive.self_check import diagnose
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
 
@@ -63,6 +64,9 @@ def conclude(
     sandwich = model.posterior.sandwich
     inflation = errors.inflation * (sandwich.design_effects.max(initial=1) if sandwich else 1)
     check_seams(prepared.data, prepared.sample, prepared.specs, design, family, posterior, inflation)
+    diagnosis = diagnose(prepared, options, model, training, sums.pearson)
+    model = replace(model, warnings=model.warnings + diagnosis.warnings)
+    training = training and replace(training, diagnosis=diagnosis)
     resumable = _resumable(prepared, optimum)
     return model, OnDemand(model, resumable), training, resumable
 

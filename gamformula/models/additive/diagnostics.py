@@ -1,17 +1,28 @@
 """`check` for gam, lm and glm."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
+from gamformula.data.base import Chunk
+from gamformula.data.local import LocalData
 from gamformula.errors import FormulaError
-from gamformula.families import Family, Response
+from gamformula.families import Response
 from gamformula.inference import checks, statistics
+from gamformula.inference.misfit.dispersion import (
+    Dispersion,
+    can_be_overdispersed,
+    dispersion,
+    excess_zeros,
+    is_binary,
+)
+from gamformula.inference.misfit.sample import FittedRows
+from gamformula.inference.misfit.serial import Series
 from gamformula.inference.shuffle import Shuffle, generators
 from gamformula.linalg import Array
-from gamformula.models.additive.model import Model, Training
+from gamformula.models.additive.model import Diagnosis, Model, Training
+from gamformula.models.additive.self_check import fitted_rows
 from gamformula.models.additive.state import FitState
+from gamformula.models.additive.suspects import ordering_name
 from gamformula.models.base import require_training
 from gamformula.models.output import check_level
 from gamformula.report.check import Check
@@ -20,13 +31,13 @@ _CHECKED_ROWS = 50_000  # enough that each level of a `by` factor gets its share
 
 
 def check(state: FitState, level: float, seed: int) -> Check:
-    """Test the size of each basis and the dispersion, and tabulate the residuals' plots."""
+    """Test the size of each basis, the dispersion and the zeros, and tabulate the residuals' plots."""
     model, family = state.model, state.model.family
     training = require_training(state.training)
     check_level(level)
     shuffle = Shuffle(training.rows, training.response, seed)
     shuffling, simulating = generators(seed, 4)[2:]
-    independent = _independent_response(family, training)
+    independent = training.independent_response(family)
     # Whitened residuals of counts or proportions belong to no response that the family has a distribution for.
     working = not (training.errors.independent or family.linear)
 
@@ -51,13 +62,20 @@ def check(state: FitState, level: float, seed: int) -> Check:
     index, residuals = training.index[picked[shown]], residuals[shown]
     observed = training.response.y[picked[shown]]
     envelope_level = level if kind == "quantile" else None
+    diagnosis, stats = training.diagnosis, model.statistics
+    fitted = fitted_rows(model, training, LocalData(Chunk(training.rows, training.response)), training.rows)
+    series = _series(fitted, diagnosis)
     return Check(
         family,
-        model.statistics,
+        stats,
         bool(model.correlation),
-        model.warnings,
+        tuple(warning for warning in model.warnings if warning not in diagnosis.warnings),
+        diagnosis.warnings + diagnosis.hints,
         bases,
-        _dispersion(model, training, independent),
+        _dispersion(model, training, fitted),
+        excess_zeros(family, training.response, training.eta, stats),
+        ordering_name(model.recipe, training.rows, series.ordering) if series else None,
+        checks.autocorrelation_table(series, level),
         kind,
         checks.qq_table(residuals, index, envelope_level, simulating),
         pd.DataFrame({"linear_predictor": eta[shown, 0], "residual": residuals}, index),
@@ -68,22 +86,27 @@ def check(state: FitState, level: float, seed: int) -> Check:
     )
 
 
-def _independent_response(family: Family, training: Training) -> Response:
-    """Return the response, with any correlation taken out of its residuals."""
-    response, eta = training.response, training.eta
-    if training.errors.independent:
-        return response
-    whitened = training.errors.standardised(statistics.residuals(family, response, eta, "pearson")).values
-    deviations = np.sqrt(family.response_variance(eta, response.weights))
-    return replace(response, y=family.mean(eta) + whitened * deviations)
+def _series(rows: FittedRows, diagnosis: Diagnosis) -> Series | None:
+    """Return the residuals in the order that the fit blamed, or else in the one likeliest to hold correlation."""
+    suspects = diagnosis.suspects
+    if suspects is None or not suspects.orderings:
+        return None
+    orderings = [diagnosis.serial] if diagnosis.serial else suspects.orderings
+    samples = rows.samples(suspects.keys, orderings, by_content=True)
+    candidates = [Series.of(samples.along(ordering), ordering) for ordering in orderings]
+    candidates = [series for series in candidates if np.isfinite(series.neighbours.correlation)]
+
+    def interest(series: Series) -> tuple[bool, bool, float]:
+        return not series.is_tied, suspects.is_time(series), -series.neighbours.p_value
+
+    return max(candidates, key=interest, default=None)
 
 
-def _dispersion(model: Model, training: Training, independent: Response) -> checks.Dispersion | None:
-    """Measure overdispersion on the `independent` response, if the response itself can show any."""
-    measured = checks.dispersion(model.family, training.response, training.eta, model.statistics)
-    if measured is None or training.errors.independent:
-        return measured
-    return checks.dispersion(model.family, independent, training.eta, model.statistics)
+def _dispersion(model: Model, training: Training, rows: FittedRows) -> Dispersion | None:
+    if not can_be_overdispersed(model.family, model.statistics) or is_binary(model.family, training.response):
+        return None
+    measured = dispersion(rows, model.statistics)
+    return measured[0] if measured else None
 
 
 def _plotted_residuals(

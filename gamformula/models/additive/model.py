@@ -1,7 +1,8 @@
 """What a fit of gam, lm or glm leaves: the model, its rows, and the way back to the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
 from gamformula.data.base import Data
@@ -15,8 +16,10 @@ from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows
+from gamformula.inference.misfit.patterns import Suspects
+from gamformula.inference.misfit.sample import Ordering
 from gamformula.inference.posterior import Posterior
-from gamformula.inference.statistics import Statistics
+from gamformula.inference.statistics import Statistics, residuals
 from gamformula.linalg import Array
 
 
@@ -50,6 +53,26 @@ class Model:
 
 
 @dataclass(frozen=True)
+class Diagnosis:
+    """What a fit found when it checked itself.
+
+    Attributes
+    ----------
+    warnings : tuple of str
+    hints : tuple of str
+        Faults that are small, or that come of the user's own choice, which only `check` reports.
+    suspects : Suspects, optional
+    serial : Ordering, optional
+        That along which the residuals are correlated.
+    """
+
+    warnings: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
+    suspects: Suspects | None = None
+    serial: Ordering | None = None
+
+
+@dataclass(frozen=True)
 class Training:
     """The rows of a fit, if they are in this process, with their linear predictors of shape (n, K)."""
 
@@ -58,6 +81,16 @@ class Training:
     index: pd.Index
     eta: Array
     errors: ErrorStructure
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
+
+    def independent_response(self, family: Family) -> Response:
+        """Return the response, with any correlation taken out of its residuals."""
+        response, eta = self.response, self.eta
+        if self.errors.independent:
+            return response
+        whitened = self.errors.standardised(residuals(family, response, eta, "pearson")).values
+        deviations = np.sqrt(family.response_variance(eta, response.weights))
+        return replace(response, y=family.mean(eta) + whitened * deviations)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
-"""The four residual plots of `check`."""
+"""The residual plots of `check`."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from gamformula.errors import DataError
-from gamformula.report.plots.canvas import BAND_OPACITY, COLOURS, GREY, panels
+from gamformula.report.plots.canvas import BAND_OPACITY, COLOURS, GREY, panels, plain
 
 
 def plot_residuals(
@@ -15,6 +17,8 @@ def plot_residuals(
     residuals: pd.DataFrame,
     histogram: pd.DataFrame,
     response: pd.DataFrame,
+    autocorrelation: pd.DataFrame,
+    along: str | None,
     kind: str,
     has_mean: bool,
     ax: Any,
@@ -22,7 +26,8 @@ def plot_residuals(
     """Draw the tables that `Check` describes."""
     if qq.empty:
         raise DataError("this fit has no finite residuals to plot")
-    figure, (first, second, third, fourth) = panels(4, ax)
+    has_fifth = len(autocorrelation) > 0 and (ax is None or np.size(ax) > 4)
+    figure, (first, second, third, fourth, *fifth) = panels(4 + has_fifth, ax)
     name = f"{kind.capitalize()} residual"
     crowding = np.sqrt(max(len(qq), 200) / 200)
     dots: dict[str, Any] = {"s": 14 / np.sqrt(crowding), "color": COLOURS[0], "linewidths": 0}
@@ -50,4 +55,18 @@ def plot_residuals(
         ends = [response["fitted"].min(), response["fitted"].max()]
         fourth.plot(ends, ends, **guide)
     fourth.set(title="Response against fitted values", xlabel="Fitted value", ylabel="Response")
+    if has_fifth:
+        _draw_autocorrelation(fifth[0], autocorrelation, along)
     return figure
+
+
+def _draw_autocorrelation(axes: Axes, table: pd.DataFrame, along: str | None) -> None:
+    lags = table.index.to_numpy()
+    height = table["upper"] - table["lower"]
+    axes.bar(lags, height, width=1, bottom=table["lower"], color=GREY, alpha=1.5 * BAND_OPACITY, lw=0)
+    axes.axhline(0, color=GREY, linewidth=1)
+    axes.vlines(lags, 0, table["correlation"], color=COLOURS[0])
+    axes.scatter(lags, table["correlation"], s=10, color=COLOURS[0], zorder=3)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.use_sticky_edges = False
+    axes.set(title="Autocorrelation of residuals", xlabel=f"Lag along {plain(along)}", ylabel="Correlation")

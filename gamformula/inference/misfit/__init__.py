@@ -1,0 +1,1 @@
+"""What every fit looks for in its residuals: a missed curve, serial correlation, and overdispersion."""

@@ -1,0 +1,193 @@
+"""Decide what any pattern in the residuals is: a curve that a term missed, or serial correlation.
+
+Curves come first, since a missed curve makes neighbours alike too. Each is taken out of the residuals before
+the next test, so that one fault is not blamed on several terms.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gamformula.inference.misfit.cells import Pattern, Smooth, patterns
+from gamformula.inference.misfit.curves import MissedCurve, missed_curve, rows_of_copy
+from gamformula.inference.misfit.sample import FittedRows, Ordering, Residuals, Samples
+from gamformula.inference.misfit.serial import Series
+from gamformula.inference.misfit.spectrum import curve_reach
+
+# Levels of significance, each shared among a fit's tests of one kind.
+_CURVE_LEVEL, _SERIAL_LEVEL, _TIME_LEVEL = 1e-3, 1e-4, 1e-3
+_LENIENCE = 10  # of the first look at a large fit, which must not miss what the second would find
+_LEAST_CORRELATION = 0.2  # it makes the variance of a mean half as large again
+_LEAST_RATIO = 2.0  # of what a curve explains to what noise would
+_LEAST_LEFT = 0.02  # of the variance, once curves are out; less is the error of their own approximation
+_FEWEST_FOR_SPECTRUM = 40
+_MOST_CURVES = 12
+_GROUPS_JUDGED = 5
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """Where a model's residuals could hold a pattern.
+
+    Attributes
+    ----------
+    smooths : sequence of Smooth
+    orderings : sequence of Ordering
+    times : collection of str
+        The keys of the covariates that are dates, times or durations.
+    clusters : tuple of str
+        Those of the factors within whose levels a robust covariance allows for any correlation.
+    """
+
+    smooths: Sequence[Smooth]
+    orderings: Sequence[Ordering]
+    times: Collection[str]
+    clusters: tuple[str, ...]
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """The variables that the checks read."""
+        keys = [key for smooth in self.smooths for key in smooth.keys]
+        keys += [smooth.by.key for smooth in self.smooths if smooth.by]
+        keys += [key for ordering in self.orderings for key in (ordering.key, *ordering.groups)]
+        return list(dict.fromkeys([*keys, *self.clusters]))
+
+    def is_time(self, series: Series) -> bool:
+        return series.ordering.key in self.times or (series.orders_rows and series.is_regular)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the residuals hold.
+
+    Attributes
+    ----------
+    curves : list of MissedCurve
+        The clear ones, however small.
+    serial : Series or None
+        The residuals less those curves, in the order along which they are most correlated, if that is clear
+        and material.
+    explained : float
+        The curves' share of the variance of the first predictor's residuals.
+    """
+
+    curves: list[MissedCurve]
+    serial: Series | None
+    explained: float = 0.0
+
+
+def find_patterns(rows: FittedRows, suspects: Suspects) -> Findings:
+    """Look at a bounded sample. Only if that raises a doubt is a large fit's sample chosen with care."""
+    if not (suspects.smooths or suspects.orderings):
+        return Findings([], None)
+    samples = rows.samples(suspects.keys, suspects.orderings)
+    if rows.is_sampled_by_position:
+        lenient = patterns(samples.spread, suspects.smooths, _LENIENCE * _CURVE_LEVEL)
+        if not (lenient or _correlated(samples, suspects, _LENIENCE)):
+            return Findings([], None)
+        samples = rows.samples(suspects.keys, suspects.orderings, by_content=True)
+    return _diagnose(samples, suspects)
+
+
+def _diagnose(samples: Samples, suspects: Suspects) -> Findings:
+    first = samples.spread.standardised
+    doubted = patterns(samples.spread, suspects.smooths, _CURVE_LEVEL)
+    correlated = _correlated(samples, suspects)
+    if not (doubted or correlated) or not np.isfinite(samples.spread.scores).all():
+        return Findings([], None)
+
+    doubted.sort(key=lambda found: (found.smooth.predictor, len(found.smooth.keys), -found.statistic))
+    doubted += _behind_correlation(correlated, suspects, doubted)
+    curves: list[MissedCurve] = []
+    for found in doubted[:_MOST_CURVES]:
+        if curves and found.smooth.predictor > curves[0].smooth.predictor:
+            continue  # a miss in the mean passes for one in the spread
+        if curves and found.p_value < 1 and not _persists(found, samples.spread):
+            continue
+        if curve := _curve(samples.spread, found, suspects):
+            curves.append(curve)
+            samples = samples.changed(curve.removed_from)
+
+    left = samples.spread.standardised
+    explained = 1 - (left @ left) / (first @ first)
+    if curves:
+        correlated = _correlated(samples, suspects) if explained < 1 - _LEAST_LEFT else []
+    correlated = [series for series in correlated if not _groups_have_curves(series, suspects)]
+    if not correlated:
+        return Findings(curves, None, explained)
+    serial = max(correlated, key=lambda series: (not series.is_tied, round(series.neighbours.correlation, 6)))
+    return Findings([curve for curve in curves if _outweighs(curve, serial)], serial, explained)
+
+
+def _correlated(samples: Samples, suspects: Suspects, lenience: float = 1.0) -> list[Series]:
+    """Return the residuals in each order along which their correlation is clear and material."""
+    found = []
+    least = _LEAST_CORRELATION if lenience == 1 else _LEAST_CORRELATION / 2
+    for ordering in suspects.orderings:
+        series = Series.of(samples.along(ordering), ordering, suspects.clusters)
+        if not series.orders_rows:
+            continue
+        correlation, p_value, pairs = series.neighbours
+        if not correlation > least or (
+            series.clusters and (series.is_tied or 2 * pairs < len(series.values))
+        ):
+            continue
+        level = _TIME_LEVEL if suspects.is_time(series) else _SERIAL_LEVEL
+        if p_value * len(suspects.orderings) < lenience * level:
+            found.append(series)
+    return found
+
+
+def _behind_correlation(
+    correlated: list[Series], suspects: Suspects, doubted: list[Pattern]
+) -> list[Pattern]:
+    """Return the curves that might explain some correlation, and that the cells did not pick out.
+
+    They are too fine for the cells, or belong to a covariate that has no smooth to itself. They have no p-value.
+    """
+    tested = {found.smooth for found in doubted}
+    lone = {smooth.keys[0]: smooth for smooth in suspects.smooths if len(smooth.keys) == 1 and not smooth.by}
+    keys = dict.fromkeys(series.ordering.key for series in correlated)
+    smooths = [lone.get(key) or Smooth(None, 0, (key,), 2) for key in keys]
+    return [Pattern(smooth, 0, np.nan, 1.0) for smooth in smooths if smooth not in tested]
+
+
+def _persists(found: Pattern, rows: Residuals) -> bool:
+    return any(again.copy == found.copy for again in patterns(rows, [found.smooth], _CURVE_LEVEL))
+
+
+def _curve(rows: Residuals, found: Pattern, suspects: Suspects) -> MissedCurve | None:
+    """Return the curve behind a pattern, unless noise explains that as well."""
+    smooth, reach = found.smooth, np.inf
+    if len(smooth.keys) == 1:
+        series = _along_copy(rows, smooth, found.copy)
+        if len(series.values) >= _FEWEST_FOR_SPECTRUM or not series.is_tied:
+            reach = curve_reach(series, smooth.size, suspects.is_time(series))
+    curve = missed_curve(rows, smooth, found.copy, suspects.clusters, reach) if reach else None
+    return curve if curve and curve.ratio > _LEAST_RATIO else None
+
+
+def _along_copy(rows: Residuals, smooth: Smooth, copy: int) -> Series:
+    own, points, multiplier = rows_of_copy(rows, smooth, copy)
+    scores = multiplier * rows.scores[smooth.predictor, own]
+    weights = multiplier**2 * rows.weights[smooth.predictor, own]
+    key = smooth.keys[0]
+    return Series.of(Residuals({key: points[:, 0]}, scores[None], weights[None]), Ordering(key))
+
+
+def _groups_have_curves(series: Series, suspects: Suspects) -> bool:
+    """Tell whether correlation within long groups comes of their each having a curve that the model lacks."""
+    if series.groups is None:
+        return False
+    longest = [own for own in series.longest(_GROUPS_JUDGED) if len(own.values) >= _FEWEST_FOR_SPECTRUM]
+    alike = [own for own in longest if own.neighbours.correlation > _LEAST_CORRELATION]
+    return 2 * sum(curve_reach(own, 1, suspects.is_time(own)) == np.inf for own in alike) > len(alike)
+
+
+def _outweighs(curve: MissedCurve, serial: Series) -> bool:
+    """Tell whether a curve is more than the correlation would cause. Along the series, the spectrum has said so."""
+    if curve.smooth.keys == (serial.ordering.key,) and (serial.groups is None or curve.smooth.copies > 1):
+        return True
+    return curve.ratio > _LEAST_RATIO * serial.inflation

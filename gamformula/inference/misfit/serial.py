@@ -1,0 +1,163 @@
+"""Correlation between the residuals of rows that are neighbours along a covariate."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from gamformula.inference.misfit.sample import Ordering, Residuals
+from gamformula.linalg import Array
+
+_FEWEST_PAIRS = 12
+_MOST_TIES, _FEWEST_TIED_PLACES = 2.5, 100
+_FADED, _MOST_LAGS = 0.05, 50
+_SAME_GAP = 0.11  # of the usual gap; months differ by that much
+
+
+class Autocorrelation(NamedTuple):
+    """The correlation at one lag, the p-value for its being above zero, and the number of pairs behind it."""
+
+    correlation: float
+    p_value: float
+    pairs: int
+
+
+@dataclass(frozen=True)
+class Series:
+    """Standardised residuals in order. Rows of the same group and place are merged, so ties need no breaking.
+
+    Attributes
+    ----------
+    ordering : Ordering
+    values, places : ndarray
+        The residuals, and the covariate at each.
+    groups : ndarray of int, optional
+        Each one's group, numbered from zero.
+    clusters : tuple of ndarray
+        Each one's cluster, for each factor of a robust covariance.
+    rows : int
+        How many there were before merging.
+    """
+
+    ordering: Ordering
+    values: Array
+    places: Array
+    groups: Array | None
+    clusters: tuple[Array, ...]
+    rows: int
+
+    @classmethod
+    def of(cls, rows: Residuals, ordering: Ordering, clusters: Sequence[str] = ()) -> Self:
+        order, groups = rows.order(ordering.key), None
+        if ordering.groups:
+            codes = _combined(rows, ordering.groups)[order]
+            within = codes.argsort(kind="stable")
+            order, codes = order[within], codes[within]
+            groups = np.append(0, (codes[1:] != codes[:-1]).cumsum())
+        values, places = rows.standardised[order], rows.columns[ordering.key][order]
+        is_new = places[1:] != places[:-1]
+        if groups is not None:
+            is_new |= groups[1:] != groups[:-1]
+        if not is_new.all():
+            starts = np.append(0, np.flatnonzero(is_new) + 1)
+            scores, weights = (np.add.reduceat(own[0][order], starts) for own in (rows.scores, rows.weights))
+            values, places, order = scores / np.sqrt(weights), places[starts], order[starts]
+            groups = None if groups is None else groups[starts]
+        return cls(
+            ordering, values, places, groups, tuple(rows.columns[k][order] for k in clusters), len(rows)
+        )
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether many rows were merged."""
+        return len(self.values) < 0.9 * self.rows
+
+    @property
+    def orders_rows(self) -> bool:
+        """Whether the covariate puts the rows in sequence, or only sorts them into classes as ages would."""
+        if self.rows <= _MOST_TIES * len(self.values):
+            return True
+        return self.groups is None and len(self.values) >= _FEWEST_TIED_PLACES
+
+    @cached_property
+    def is_regular(self) -> bool:
+        """Whether most neighbours are the same distance apart, as times tend to be."""
+        gaps = np.diff(self.places)
+        gaps = gaps[gaps > 0]
+        return len(gaps) > 0 and np.mean(np.abs(gaps / np.median(gaps) - 1) < _SAME_GAP) > 0.6
+
+    def longest(self, count: int) -> list["Series"]:
+        """Return the longest groups, each as a series of its own."""
+        assert self.groups is not None
+        chosen = np.argsort(-np.bincount(self.groups), kind="stable")[:count]
+        marks = [self.groups == group for group in chosen]
+        return [
+            Series(self.ordering, self.values[own], self.places[own], None, (), own.sum()) for own in marks
+        ]
+
+    @cached_property
+    def neighbours(self) -> Autocorrelation:
+        """The correlation at a lag of one."""
+        return self.at_lag(1)
+
+    @cached_property
+    def inflation(self) -> float:
+        """How many times the variance of a mean of neighbours is raised: as under AR(1), or by 1 + 2·Σρ if more."""
+        first = min(self.neighbours.correlation, 0.999)
+        correlations = (self.at_lag(lag).correlation for lag in range(1, min(_MOST_LAGS, len(self.values))))
+        summed = 1 + 2 * sum(itertools.takewhile(lambda value: value > _FADED, correlations))
+        return min(max((1 + first) / (1 - first), summed), self.length)
+
+    @property
+    def length(self) -> float:
+        """The mean number of residuals in a group."""
+        return len(self.values) / (1 if self.groups is None else self.groups[-1] + 1)
+
+    def at_lag(self, lag: int) -> Autocorrelation:
+        """Measure the correlation of residuals so many places apart, in one group but in different clusters.
+
+        About the mean of a group of T, independent residuals of variance v have the covariance −v/T. That is
+        added back. The test takes the larger of the usual variance and White's, which allows for unequal spread.
+        """
+        centred, variances, shortfalls = self._centred
+        earlier, later = centred[:-lag], centred[lag:]
+        products = earlier * later + shortfalls[lag:]
+        variances = variances[lag:]
+        linked = [own[lag:] != own[:-lag] for own in self.clusters]
+        if self.groups is not None:
+            linked.append(self.groups[lag:] == self.groups[:-lag])
+        if linked:
+            kept = np.logical_and.reduce(linked)
+            earlier, products, variances = earlier[kept], products[kept], variances[kept]
+        pairs, total, spread = len(products), products.sum(), variances.sum()
+        if pairs < _FEWEST_PAIRS or not spread > 0:
+            return Autocorrelation(np.nan, 1.0, pairs)
+        correlation = total / spread
+        unexplained = products - correlation * earlier * earlier
+        variance = max(spread**2 / pairs, unexplained @ unexplained)
+        return Autocorrelation(float(correlation), float(special.ndtr(-total / variance**0.5)), pairs)
+
+    @cached_property
+    def _centred(self) -> tuple[Array, Array, Array]:
+        """Each residual less its group's mean, and that group's v and v/T."""
+        if self.groups is None:
+            count = len(self.values)
+            centred = self.values - self.values.sum() / count
+            variances = np.full(count, centred @ centred / max(count - 1, 1))
+            return centred, variances, variances / count
+        sizes = np.bincount(self.groups)
+        centred = self.values - (np.bincount(self.groups, self.values) / sizes)[self.groups]
+        variances = np.bincount(self.groups, centred * centred) / np.maximum(sizes - 1, 1)
+        return centred, variances[self.groups], (variances / sizes)[self.groups]
+
+
+def _combined(rows: Residuals, keys: Sequence[str]) -> Array:
+    """Give each combination of some factors a code, of a type small enough to sort quickly."""
+    codes = rows.columns[keys[0]].astype(np.int64)
+    for key in keys[1:]:
+        codes = codes * (rows.columns[key].max() + 1) + rows.columns[key]
+    return codes.astype(np.min_scalar_type(codes.max()))

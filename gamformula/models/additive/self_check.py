@@ -1,0 +1,149 @@
+"""Every fit checks itself for a basis that is too small, for serial correlation and for overdispersion.
+
+A fault gets a warning only if it is both beyond doubt and large enough to matter.
+"""
+
+import numpy as np
+
+from gamformula.data.base import Chunk, Data
+from gamformula.data.local import LocalData
+from gamformula.design.spec import SmoothSpec
+from gamformula.formula.rows import Rows
+from gamformula.inference.misfit.curves import MissedCurve
+from gamformula.inference.misfit.dispersion import Dispersion, can_be_overdispersed, dispersion, is_binary
+from gamformula.inference.misfit.patterns import Findings, find_patterns
+from gamformula.inference.misfit.sample import FittedRows, values_of
+from gamformula.inference.misfit.serial import Series
+from gamformula.models.additive.mends import Mends
+from gamformula.models.additive.model import Diagnosis, Model, Training
+from gamformula.models.additive.stages import FitOptions, Prepared
+from gamformula.models.additive.suspects import list_suspects
+
+_OVERDISPERSED = 1.3  # tests at 5% then reject 9% of the time
+_DISPERSION_LEVEL = 2e-4
+_EXACT = 1e-4  # a fit that leaves less of the variance than this has no noise to check
+
+# A missed curve matters if it has either pair of shares: of the residuals' variance, and of the term's own.
+_MATERIAL_SHARES = ((0.02, 0.03), (0.2, 0.002))
+_LEFT_BY_CURVES = 0.1  # of the overdispersion; a rough fit of them leaves that much
+_BEYOND_NEIGHBOURHOOD = 0.3  # the correlation that may remain between a row and the nearest one not dropped
+
+
+def diagnose(
+    prepared: Prepared, options: FitOptions, model: Model, training: Training | None, pearson: float
+) -> Diagnosis:
+    """Check a fit whose squared Pearson residuals have the sum `pearson`."""
+    family, stats = model.family, model.statistics
+    if not family.row_sum:
+        return Diagnosis()
+    suspects = list_suspects(prepared, model.design.layout, options)
+    is_exact = not stats.scale_known and stats.r_squared_adj > 1 - _EXACT
+    if is_exact or model.separated or not stats.converged or stats.residual_df < 1:
+        return Diagnosis(suspects=suspects)
+    rows = fitted_rows(model, training, prepared.data, prepared.sample)
+    findings = find_patterns(rows, suspects)
+    excess = None if options.robust else _overdispersion(model, training, rows, pearson)
+    if not (findings.curves or findings.serial or excess):
+        return Diagnosis(suspects=suspects)
+
+    mends = Mends(prepared, options, model)
+    warnings, hints, mended = [], [], False
+    for curves in _by_smooth(findings.curves):
+        source = curves[0].smooth.source
+        is_cause = bool(excess) and any(curve.share > _MATERIAL_SHARES[1][0] for curve in curves)
+        if source is None or _is_held_stiff(prepared.specs[source], options):
+            hints.append(mends.stiff_term(curves))
+        elif is_cause or any(_is_material(curve, model) for curve in curves):
+            warnings.append(mends.small_basis(curves))
+            mended = True
+        else:
+            hints.append(mends.small_basis(curves, slightly=True))
+    if excess and mended:
+        excess = _left_by_curves(excess, findings)
+    serial = findings.serial
+    if serial and not _is_allowed_for(serial, prepared, options):
+        warnings.append(mends.serial_correlation(serial, overdispersed=bool(excess)))
+    if excess:
+        warnings.append(mends.overdispersion(excess.ratio, with_correlation=bool(serial)))
+    return Diagnosis(tuple(warnings), tuple(hints), suspects, serial.ordering if serial else None)
+
+
+def fitted_rows(model: Model, training: Training | None, data: Data, guide: Rows) -> FittedRows:
+    """Return the rows to check, from which any correlation that the model allows for has been removed."""
+    if training and not training.errors.independent:
+        data = LocalData(Chunk(training.rows, training.independent_response(model.family)))
+    design, eta = model.design, training.eta if training else None
+    coefficients = design.to_columns @ model.posterior.coefficients
+    return FittedRows(data, model.statistics.nobs, guide, model.family, design.layout, coefficients, eta)
+
+
+def _overdispersion(
+    model: Model, training: Training | None, rows: FittedRows, pearson: float
+) -> Dispersion | None:
+    """Return the dispersion if it is clearly and materially too high. As a rule `pearson` rules that out."""
+    stats = model.statistics
+    if not (
+        can_be_overdispersed(model.family, stats)
+        and pearson > _OVERDISPERSED * stats.scale * stats.residual_df
+    ):
+        return None
+    if training and is_binary(model.family, training.response):
+        return None
+    measured = dispersion(rows, stats)
+    if measured is None:
+        return None
+    found, steady = measured
+    return found if min(found.ratio, steady) > _OVERDISPERSED and found.p_value < _DISPERSION_LEVEL else None
+
+
+def _left_by_curves(excess: Dispersion, findings: Findings) -> Dispersion | None:
+    """Return the overdispersion that larger bases would not remove, if it still matters."""
+    ratio = excess.ratio * (1 - findings.explained)
+    matters = ratio > max(_OVERDISPERSED, 1 + _LEFT_BY_CURVES * (excess.ratio - 1))
+    return excess._replace(ratio=ratio) if matters else None
+
+
+def _by_smooth(curves: list[MissedCurve]) -> list[list[MissedCurve]]:
+    smooths = dict.fromkeys(curve.smooth for curve in curves)
+    return [[curve for curve in curves if curve.smooth is smooth] for smooth in smooths]
+
+
+def _is_held_stiff(spec: SmoothSpec, options: FitOptions) -> bool:
+    """Tell whether the user, and not the data, has said how far a smooth may bend."""
+    given = spec.sp is not None or options.sp is not None
+    return given or bool(spec.shape) or any(margin.fixed for margin in spec.margins)
+
+
+def _is_material(curve: MissedCurve, model: Model) -> bool:
+    design, posterior = model.design, model.posterior
+    term = [term for term in design.smooths if term.source == curve.smooth.source][curve.copy]
+    own = np.zeros(len(posterior.coefficients))
+    own[design.internal(term)] = posterior.coefficients[design.internal(term)]
+    fitted_variance = own @ (posterior.information @ own) / model.statistics.nobs
+    return any(
+        curve.share > of_residuals and curve.variance > of_term * fitted_variance
+        for of_residuals, of_term in _MATERIAL_SHARES
+    )
+
+
+def _is_allowed_for(series: Series, prepared: Prepared, options: FitOptions) -> bool:
+    """Tell whether HAC errors, or the neighbourhoods of NCV, take in the neighbours along a series."""
+    is_hac = options.robust is not None and options.robust.name == "HAC"
+    if not (is_hac or options.neighbourhoods):
+        return False
+    ordering = series.ordering
+    order = np.lexsort([values_of(prepared.sample, key) for key in (ordering.key, *ordering.groups)])
+    if is_hac and np.median(np.abs(np.diff(order))) <= 1:
+        return True
+    if not options.neighbourhoods:
+        return False
+    # Find the lag at which the correlation has faded, and ask whether rows so near are dropped together.
+    correlation = min(series.neighbours.correlation, 0.999)
+    lag = max(int(np.log(_BEYOND_NEIGHBOURHOOD) / np.log(correlation)), 1)
+    if series.groups is not None:
+        lag = min(lag, max(int(series.length / 4), 1))
+    lag = min(lag, len(order) - 1)
+    some = np.arange(0, len(order) - lag, len(order) // 500 + 1)
+    dropped, predicted = options.neighbourhoods.dropped, options.neighbourhoods.predicted
+    together = predicted[:, order[some]].multiply(dropped[:, order[some + lag]]).sum(axis=0)
+    return bool(np.mean(together > 0) > 0.5)
