@@ -43,6 +43,8 @@ class MissedCurve:
         The highest frequency that matters in each covariate, over its range.
     knots, frequencies, coefficients : ndarray
         The curve itself.
+    is_in_time : bool
+        Whether its covariate looks like time.
     """
 
     smooth: Smooth
@@ -54,6 +56,7 @@ class MissedCurve:
     knots: Array
     frequencies: Array
     coefficients: Array
+    is_in_time: bool = False
 
     def removed_from(self, rows: Residuals) -> Residuals:
         """Return the residuals that would be left if the model held the curve."""

@@ -5,7 +5,7 @@ the next test, so that one fault is not blamed on several terms.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -85,7 +85,7 @@ def find_patterns(rows: FittedRows, suspects: Suspects) -> Findings:
     samples = rows.samples(suspects.keys, suspects.orderings)
     if rows.is_sampled_by_position:
         lenient = patterns(samples.spread, suspects.smooths, _LENIENCE * _CURVE_LEVEL)
-        if not (lenient or _correlated(samples, suspects, _LENIENCE)):
+        if not (lenient or _at_first_sight(samples, suspects)):
             return Findings([], None)
         samples = rows.samples(suspects.keys, suspects.orderings, by_content=True)
     return _diagnose(samples, suspects)
@@ -121,23 +121,39 @@ def _diagnose(samples: Samples, suspects: Suspects) -> Findings:
     return Findings([curve for curve in curves if _outweighs(curve, serial)], serial, explained)
 
 
-def _correlated(samples: Samples, suspects: Suspects, lenience: float = 1.0) -> list[Series]:
-    """Return the residuals in each order along which their correlation is clear and material."""
+def _at_first_sight(samples: Samples, suspects: Suspects) -> bool:
+    """Tell whether the residuals might be correlated along any ordering."""
+    every = (
+        Series.of(samples.along(ordering), ordering, suspects.clusters) for ordering in suspects.orderings
+    )
+    return any(_is_correlated(series, suspects, _LEAST_CORRELATION / 2, _LENIENCE) for series in every)
+
+
+def _correlated(samples: Samples, suspects: Suspects) -> list[Series]:
+    """Return the residuals in each order along which their correlation is clear and material.
+
+    Correlation that fades too slowly to show within a window still shows in the spread rows.
+    """
     found = []
-    least = _LEAST_CORRELATION if lenience == 1 else _LEAST_CORRELATION / 2
     for ordering in suspects.orderings:
-        series = Series.of(samples.along(ordering), ordering, suspects.clusters)
-        if not series.orders_rows:
-            continue
-        correlation, p_value, pairs = series.neighbours
-        if not correlation > least or (
-            series.clusters and (series.is_tied or 2 * pairs < len(series.values))
-        ):
-            continue
-        level = _TIME_LEVEL if suspects.is_time(series) else _SERIAL_LEVEL
-        if p_value * len(suspects.orderings) < lenience * level:
-            found.append(series)
+        window = [samples.windows[ordering]] if ordering in samples.windows else []
+        for rows in (*window, samples.spread):
+            series = Series.of(rows, ordering, suspects.clusters)
+            if _is_correlated(series, suspects, _LEAST_CORRELATION, 1):
+                found.append(series)
+                break
     return found
+
+
+def _is_correlated(series: Series, suspects: Suspects, least: float, lenience: float) -> bool:
+    if not series.orders_rows:
+        return False
+    correlation, p_value, pairs = series.neighbours
+    is_within_clusters = series.clusters and (series.is_tied or 2 * pairs < len(series.values))
+    if is_within_clusters or not correlation > least:
+        return False
+    level = _TIME_LEVEL if suspects.is_time(series) else _SERIAL_LEVEL
+    return p_value * len(suspects.orderings) < lenience * level
 
 
 def _behind_correlation(
@@ -160,13 +176,14 @@ def _persists(found: Pattern, rows: Residuals) -> bool:
 
 def _curve(rows: Residuals, found: Pattern, suspects: Suspects) -> MissedCurve | None:
     """Return the curve behind a pattern, unless noise explains that as well."""
-    smooth, reach = found.smooth, np.inf
+    smooth, reach, is_time = found.smooth, np.inf, False
     if len(smooth.keys) == 1:
         series = _along_copy(rows, smooth, found.copy)
+        is_time = suspects.is_time(series)
         if len(series.values) >= _FEWEST_FOR_SPECTRUM or not series.is_tied:
-            reach = curve_reach(series, smooth.size, suspects.is_time(series))
+            reach = curve_reach(series, smooth.size, is_time)
     curve = missed_curve(rows, smooth, found.copy, suspects.clusters, reach) if reach else None
-    return curve if curve and curve.ratio > _LEAST_RATIO else None
+    return replace(curve, is_in_time=is_time) if curve and curve.ratio > _LEAST_RATIO else None
 
 
 def _along_copy(rows: Residuals, smooth: Smooth, copy: int) -> Series:

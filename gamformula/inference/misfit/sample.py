@@ -170,6 +170,7 @@ class FittedRows:
         gather = partial(_gather, self.family, keys, predict, MOST_ROWS / self.count, list(limits.values()))
         spread, *found = self.data.sum(gather)
         windows = {ordering: rows for ordering, rows in zip(limits, found, strict=True) if rows is not None}
+        assert spread is not None
         return Samples(spread, windows)
 
 
@@ -245,7 +246,7 @@ def _limits(guide: Mapping[str, Array], ordering: Ordering, share: float) -> Lim
         if not is_covariate:
             low, high = np.floor(low), np.ceil(high)
         limits[key] = (low, high)
-        taken = np.count_nonzero((low <= values) & (values <= high))
+        taken = int(np.count_nonzero((low <= values) & (values <= high)))
         share /= max(taken, 1) / len(values)
         if is_covariate:
             return limits if taken < 3 or share > 1 / _WIDEST_WINDOW else {}

@@ -17,7 +17,8 @@ from gamformula.linalg import Array
 
 _CORRELATIONS = 1 - np.geomspace(0.9, 0.002, 28)
 _NUGGETS = (0.1, 0.25, 0.4, 0.55, 0.7, 0.8)  # the white share of the variance
-_LEAST_CORRELATION = 0.15  # noise with a nugget and less than this is, for all purposes, a curve
+# Noise with a nugget is for all purposes a curve, unless it has this correlation and fades this often in the series.
+_LEAST_CORRELATION, _FEWEST_RANGES = 0.15, 20
 _HEIGHTS = np.geomspace(0.5, 1e5, 18)  # of a curve's power, over the noise's
 _BAND_GROWTH = 1.15
 _HIGHEST_CURVE = 1 / 3  # of all frequencies: six rows to a cycle
@@ -47,7 +48,7 @@ def curve_reach(series: Series, size: int, is_time: bool) -> float:
     bands = _bands(coefficients, size)
     if np.count_nonzero(~bands.fitted) < 3 or not (bands.power > 0).all():
         return 0.0
-    spectra, charges = _noise_spectra(bands.frequencies, nuggets=not _is_local(coefficients))
+    spectra, charges = _noise_spectra(bands, nuggets=not _is_local(coefficients))
     is_coloured = charges > 0
     charges = charges - _TIME_CREDIT * (is_time & is_coloured)
 
@@ -79,9 +80,9 @@ def _is_local(coefficients: Array) -> bool:
     return bool(np.mean(slow**4) > _LOCAL_KURTOSIS * np.mean(slow**2) ** 2)
 
 
-def _noise_spectra(frequencies: Array, nuggets: bool) -> tuple[Array, Array]:
+def _noise_spectra(bands: _Bands, nuggets: bool) -> tuple[Array, Array]:
     """Return the spectra of white noise, of AR(1) noise and of some of second order, with their charges."""
-    cosines = np.cos(frequencies)
+    cosines = np.cos(bands.frequencies)
 
     def autoregression(rho: Array | float) -> Array:
         return (1 - rho**2) / (1 + rho**2 - 2 * rho * cosines)
@@ -89,8 +90,10 @@ def _noise_spectra(frequencies: Array, nuggets: bool) -> tuple[Array, Array]:
     first = autoregression(_CORRELATIONS[:, None])
     second = [first * autoregression(rho) for rho in (0.25, 0.5, 0.7, 0.85)]
     second += [first / autoregression(-theta) for theta in (0.4, 0.8)]  # moving averages
+    is_brief = (1 - _CORRELATIONS) * bands.counts.sum() > _FEWEST_RANGES
     for nugget in _NUGGETS if nuggets else ():
-        second.append((1 - nugget) * first[(1 - nugget) * _CORRELATIONS > _LEAST_CORRELATION] + nugget)
+        is_noise = is_brief & ((1 - nugget) * _CORRELATIONS > _LEAST_CORRELATION)
+        second.append((1 - nugget) * first[is_noise] + nugget)
     kinds = [np.ones((1, len(cosines))), first, np.vstack(second)]
     charges = np.repeat([0.0, _FIRST_ORDER_CHARGE, _SECOND_ORDER_CHARGE], [len(kind) for kind in kinds])
     return np.vstack(kinds), charges

@@ -21,7 +21,7 @@ from gamformula.models.additive.suspects import covariate_name, ordering_name
 
 _QUASI = {"poisson": "quasipoisson", "binomial": "quasibinomial", "nb": "quasipoisson"}
 _FUNCTIONS_PER_HALF_CYCLE = 1.5
-_SKEWED = 0.15  # the share of its range in which the middle half of a skewed covariate lies
+_SKEWED = 0.25  # the share of its range in which the middle half of a skewed covariate lies
 _SECOND_ORDER = (
     0.1  # how far the correlation at lag two may be from AR(1)'s, beyond its noise; fitting lowers it
 )
@@ -62,13 +62,21 @@ class Mends:
         smooth = curves[0].smooth
         if smooth.source is not None:
             return f"{self._missed(curves)}. Its smoothness or shape is held; free it, or raise k."
-        name = self._name(smooth.keys[0])
-        size = _rounded_up(_FUNCTIONS_PER_HALF_CYCLE * curves[0].half_cycles[0])
-        size = min(size, self._distinct(smooth.keys))
+        return f"The residuals follow a curve in {self._name(smooth.keys[0])}{self._new_smooth(curves[0])}"
+
+    def wandering(self, curve: MissedCurve) -> str:
+        """Describe a curve in time that the model has no smooth for."""
         return (
-            f"The residuals follow a curve in {name}, which has {curves[0].share:.0%} of their variance. "
-            f"To fit it, give gf.gam the term s({name}, k={size})."
+            f"the residuals are serially correlated along {self._name(curve.smooth.keys[0])}, so standard errors "
+            f"are unreliable. They follow a curve in it{self._new_smooth(curve)}"
         )
+
+    def _new_smooth(self, curve: MissedCurve) -> str:
+        keys = curve.smooth.keys
+        size = max(_rounded_up(_FUNCTIONS_PER_HALF_CYCLE * (curve.half_cycles[0] + 1)), 10)
+        term = f"s({self._name(keys[0])}, k={min(size, self._distinct(keys))})"
+        fitter = "" if self.options.kind == "gam" else ", with gf.gam"
+        return f", which has {curve.share:.0%} of their variance. Write {term} for its own term{fitter}."
 
     def _missed(self, curves: list[MissedCurve]) -> str:
         smooth = curves[0].smooth
@@ -117,18 +125,21 @@ class Mends:
     def serial_correlation(self, series: Series, overdispersed: bool) -> str:
         """Describe correlation along a series."""
         where = ordering_name(self.prepared.recipe, self.prepared.sample, series.ordering)
-        options = self.options
-        has_tried = not options.errors.independent or options.neighbourhoods or series.clusters
-        has_tried = has_tried or (options.robust and options.robust.name == "HAC")
-        is_leave_one_out = (
-            options.neighbourhoods and options.neighbourhoods.dropped.nnz == self.model.statistics.nobs
-        )
-        beyond = ", beyond what the fit allows for" if has_tried and not is_leave_one_out else ""
+        beyond = ", beyond what the fit allows for" * self._allows_for_some()
         return (
             f"the residuals are serially correlated along {where}{beyond}: neighbours have a correlation of "
             f"{min(series.neighbours.correlation, 0.99):.2f}, so standard errors may be "
             f"{series.inflation**0.5:.1f} times too small. {self._serial_mend(series, overdispersed)}"
         ) + _SEVERAL_SERIES * series.is_tied
+
+    def _allows_for_some(self) -> bool:
+        """Tell whether the user has already allowed for some dependence between the rows."""
+        robust, neighbourhoods = self.options.robust, self.options.neighbourhoods
+        if robust and (robust.name == "HAC" or robust.clusterings):
+            return True
+        if neighbourhoods and neighbourhoods.dropped.nnz > self.model.statistics.nobs:
+            return True
+        return not self.options.errors.independent
 
     def _serial_mend(self, series: Series, overdispersed: bool) -> str:
         family, options = self.model.family, self.options

@@ -8,6 +8,7 @@ import numpy as np
 from gamformula.data.base import Chunk, Data
 from gamformula.data.local import LocalData
 from gamformula.design.spec import SmoothSpec
+from gamformula.design.terms import Term
 from gamformula.formula.rows import Rows
 from gamformula.inference.misfit.curves import MissedCurve
 from gamformula.inference.misfit.dispersion import Dispersion, can_be_overdispersed, dispersion, is_binary
@@ -21,10 +22,13 @@ from gamformula.models.additive.suspects import list_suspects
 
 _OVERDISPERSED = 1.3  # tests at 5% then reject 9% of the time
 _DISPERSION_LEVEL = 2e-4
-_EXACT = 1e-4  # a fit that leaves less of the variance than this has no noise to check
+# Shares of the variance. With less left than the first, the residuals are rounding error. With less than the
+# second, beside the smooths' own, they are the error with which a basis approximates data that have no noise.
+_ROUNDING, _EXACT = 1e-13, 1e-4
 
-# A missed curve matters if it has either pair of shares: of the residuals' variance, and of the term's own.
+# A missed curve matters if it has either pair of shares: of the residuals' variance, and of the term's bends.
 _MATERIAL_SHARES = ((0.02, 0.03), (0.2, 0.002))
+_MOST_BENDS = 5  # half cycles. A user who fits a line may have meant to ignore so simple a curve.
 _LEFT_BY_CURVES = 0.1  # of the overdispersion; a rough fit of them leaves that much
 _BEYOND_NEIGHBOURHOOD = 0.3  # the correlation that may remain between a row and the nearest one not dropped
 
@@ -37,8 +41,8 @@ def diagnose(
     if not family.row_sum:
         return Diagnosis()
     suspects = list_suspects(prepared, model.design.layout, options)
-    is_exact = not stats.scale_known and stats.r_squared_adj > 1 - _EXACT
-    if is_exact or model.separated or not stats.converged or stats.residual_df < 1:
+    unexplained = 1.0 if stats.scale_known else 1 - stats.r_squared_adj
+    if unexplained < _ROUNDING or model.separated or not stats.converged or stats.residual_df < 1:
         return Diagnosis(suspects=suspects)
     rows = fitted_rows(model, training, prepared.data, prepared.sample)
     findings = find_patterns(rows, suspects)
@@ -46,12 +50,19 @@ def diagnose(
     if not (findings.curves or findings.serial or excess):
         return Diagnosis(suspects=suspects)
 
+    if unexplained < _EXACT * 10 and pearson / stats.nobs < _EXACT * sum(
+        _bends(term, model) for term in model.design.smooths if not model.design.is_random(term)
+    ):
+        return Diagnosis(suspects=suspects)
+
     mends = Mends(prepared, options, model)
     warnings, hints, mended = [], [], False
     for curves in _by_smooth(findings.curves):
         source = curves[0].smooth.source
         is_cause = bool(excess) and any(curve.share > _MATERIAL_SHARES[1][0] for curve in curves)
-        if source is None or _is_held_stiff(prepared.specs[source], options):
+        if source is None and _wanders(curves[0]) and not unexplained < _EXACT:
+            warnings.append(mends.wandering(curves[0]))
+        elif source is None or _is_held_stiff(prepared.specs[source], options):
             hints.append(mends.stiff_term(curves))
         elif is_cause or any(_is_material(curve, model) for curve in curves):
             warnings.append(mends.small_basis(curves))
@@ -108,18 +119,29 @@ def _by_smooth(curves: list[MissedCurve]) -> list[list[MissedCurve]]:
     return [[curve for curve in curves if curve.smooth is smooth] for smooth in smooths]
 
 
+def _wanders(curve: MissedCurve) -> bool:
+    return curve.is_in_time and curve.half_cycles[0] > _MOST_BENDS
+
+
 def _is_held_stiff(spec: SmoothSpec, options: FitOptions) -> bool:
     """Tell whether the user, and not the data, has said how far a smooth may bend."""
     given = spec.sp is not None or options.sp is not None
     return given or bool(spec.shape) or any(margin.fixed for margin in spec.margins)
 
 
-def _is_material(curve: MissedCurve, model: Model) -> bool:
-    design, posterior = model.design, model.posterior
-    term = [term for term in design.smooths if term.source == curve.smooth.source][curve.copy]
+def _bends(term: Term, model: Model) -> float:
+    """Return the weighted variance of a smooth less its trend, which any basis follows however steep it is."""
+    posterior, span = model.posterior, model.design.internal(term)
+    penalised = slice(span.start + term.free, span.stop)
+    places = penalised if penalised.start < penalised.stop else span
     own = np.zeros(len(posterior.coefficients))
-    own[design.internal(term)] = posterior.coefficients[design.internal(term)]
-    fitted_variance = own @ (posterior.information @ own) / model.statistics.nobs
+    own[places] = posterior.coefficients[places]
+    return float(own @ (posterior.information @ own)) / model.statistics.nobs
+
+
+def _is_material(curve: MissedCurve, model: Model) -> bool:
+    term = [term for term in model.design.smooths if term.source == curve.smooth.source][curve.copy]
+    fitted_variance = _bends(term, model)
     return any(
         curve.share > of_residuals and curve.variance > of_term * fitted_variance
         for of_residuals, of_term in _MATERIAL_SHARES
