@@ -112,6 +112,7 @@ add("sound/many tied terms", "", many_terms)
 add("sound/panel", "", panel(40, 12, 0, "y ~ s(t) + (1 | id)"))
 add("sound/surface", "", surface("y ~ te(x, z)", 3))
 add("sound/a line for a curve", "", simple(100, lambda r, d: r.normal((d.t / 50) ** 2, 0.4), "y ~ t"))
+add("sound/a line for a clear curve", "", simple(200, lambda r, d: r.normal(np.sin(2 * d.z), 0.05), "y ~ z"))
 
 # A basis that is too small
 add("basis/150 rows", "basis", simple(150, lambda r, d: r.normal(ripple(d, "x", 7), 0.5)))

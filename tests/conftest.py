@@ -22,3 +22,9 @@ def rng():
 def few_witnesses(monkeypatch):
     """Otherwise the rows that stand for a Dask frame would be all of a test's."""
     monkeypatch.setattr(witnessing, "_SAMPLE", 0)
+
+
+def pytest_configure(config):
+    """The counts of the `simulated` table depend on most of its columns, so they are overdispersed about any few."""
+    responses = r"count|cbind\(wins, trials - wins\)|I\(wins/trials\)"
+    config.addinivalue_line("filterwarnings", f"ignore:({responses}) is overdispersed")

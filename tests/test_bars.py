@@ -26,6 +26,7 @@ def slopes(data):
 
 
 @pytest.mark.parametrize("name", LME4)
+@pytest.mark.filterwarnings("ignore:.* is overdispersed")
 def test_the_estimates_are_lme4s(name, data):
     case = R[name]
     fit = gf.gam(data=data, **case["arguments"])

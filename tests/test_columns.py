@@ -196,6 +196,7 @@ def test_many_levels_are_accepted_if_they_repeat_or_are_asked_for(data):
 
 
 @pytest.mark.parametrize("stored", [np.asarray, lambda pair: pl.Series(pair), lambda pair: pair.tolist()])
+@pytest.mark.filterwarnings("ignore:.* is overdispersed")
 def test_a_response_of_two_columns_may_be_a_matrix(stored, data):
     data["low"], data["limit"] = data.y.clip(lower=1), data.y.where(data.y > 1, -np.inf)
     data["losses"] = data.trials - data.wins

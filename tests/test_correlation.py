@@ -228,6 +228,7 @@ def test_rho_is_a_case_of_it(d):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.filterwarnings("ignore:the residuals are serially correlated")
 def test_the_better_of_a_wiggly_trend_and_a_high_correlation_is_found(seed):
     rng, t = np.random.default_rng(seed), np.arange(120)
     y = 0.8 * np.sin(t / 3) + signal.lfilter([0.6], [1, -0.3], rng.normal(size=120))

@@ -154,6 +154,8 @@ def test_a_trend_may_carry_the_jump():
 
 @pytest.mark.parametrize("codes", [8, 13, 26, 150])
 @pytest.mark.parametrize("k", [4, 8])
+@pytest.mark.filterwarnings("ignore:the basis is too small")
+@pytest.mark.filterwarnings("ignore:the residuals are serially correlated")
 def test_whole_cycles_are_fitted_however_sharp_and_wherever_they_start(rng, codes, k):
     t = np.arange(20_000) % codes
     drift = signal.lfilter([0.1], [1, -0.95], rng.normal(size=len(t)))
@@ -168,6 +170,7 @@ def test_a_trifling_jump_is_let_pass_at_any_sample_size():
     assert gf.gam("y ~ cc(t)", data).converged
 
 
+@pytest.mark.filterwarnings("ignore:the basis is too small")
 def test_a_known_period_is_never_tested(monkeypatch):
     monkeypatch.delattr(seams, "_bin_chunk")
     data = sample(np.arange(1, 13), lambda month: month / 3)

@@ -92,9 +92,9 @@ def test_check_advises_on_a_small_basis_only(capsys):
     rng = np.random.default_rng(0)
     d = pd.DataFrame({"x": rng.random(8000), "g": rng.choice(["a", "b"], 8000)})
     d["y"] = np.where(d.g == "a", np.sin(14 * d.x) + 9 * d.x**3, d.x) + rng.normal(0, 0.3, 8000)
-    check = gf.gam("y ~ g + s(x, by=g, k=5)", d).check()
+    check = quietly(gf.gam, "y ~ g + s(x, by=g, k=5)", d).check()
     assert list(check.basis["p_value"] < 0.01) == [True, False]
-    assert len(check.advice) == 1 and "s(x):ga" in check.advice[0] and "Double its k" in str(check)
+    assert len(check.advice) == 1 and "s(x):ga" in check.advice[0] and str(check).count("by=g, k=") == 1
     assert len(check.qq) == check.histogram["count"].sum() == 5000
     assert not gf.gam("y ~ g + s(x, by=g, k=25)", d).check().advice
     assert not capsys.readouterr().out
@@ -104,9 +104,9 @@ def test_check_finds_overdispersion(data):
     rng = np.random.default_rng(0)
     mean = np.exp(1 + data.x)
     counts = data.assign(plain=rng.poisson(mean), wide=rng.poisson(mean * rng.gamma(2, 0.5, len(data))))
-    plain, wide = (gf.glm(f"{y} ~ x", counts, "poisson") for y in ("plain", "wide"))
+    plain, wide = (quietly(gf.glm, f"{y} ~ x", counts, "poisson") for y in ("plain", "wide"))
     close(wide.check().dispersion.ratio, (wide.residuals("pearson") ** 2).sum() / (len(data) - 2))
-    assert 'family="nb"' in wide.check().advice[0] and not plain.check().advice
+    assert 'family="quasipoisson"' in wide.check().advice[0] and not plain.check().advice
     inside = [fit.check().qq.eval("lower <= residual <= upper").mean() for fit in (plain, wide)]
     assert inside[0] > 0.8 and inside[1] < 0.4
     assert gf.glm("yes ~ x", data, "binomial").check().dispersion is None
@@ -143,6 +143,7 @@ def serial(formula, table, **arguments):
     return gf.gam(formula, table, **{"weights": "w", "rho": 0.8, "ar_start": "start"} | arguments)
 
 
+@pytest.mark.filterwarnings("ignore:the residuals are serially correlated")
 def test_ar1_anova_and_influence_are_those_of_the_whitened_rows(series, tmp_path):
     table, whitening = series
     white = pd.DataFrame(
@@ -175,7 +176,7 @@ def test_check_uses_standardised_residuals(series):
     close(check.residuals["residual"], fit.standardised_residuals() / np.sqrt(fit.scale))
     close(check.response["observed"], table.y)
     assert not check.advice and "correlation has been removed" in str(check)
-    assert gf.gam("y ~ s(t) + x", table, weights="w").check().advice
+    assert "correlation=" in quietly(gf.gam, "y ~ s(t) + x", table, weights="w").check().advice[0]
 
 
 def test_tweedie_checks_and_draws_use_its_dispersion():
@@ -191,6 +192,7 @@ def test_tweedie_checks_and_draws_use_its_dispersion():
     close((draws == 0).to_numpy().mean(), (table.y == 0).mean(), 0.1)
 
 
+@pytest.mark.filterwarnings("ignore:the residuals are serially correlated")
 def test_anova_does_not_charge_for_what_shape_constraints_remove():
     x = np.linspace(0, 1, 200)
     table = pd.DataFrame({"x": x, "y": (x > 0.5) + np.random.default_rng(0).normal(0, 0.2, 200)})

@@ -73,6 +73,7 @@ def test_offsets_add_and_predict_uses_them(fitter, data):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore:.* is overdispersed")
 def test_weights_are_repeated_rows_and_an_offset_is_an_exposure(seed, data):
     data["copies"] = np.random.default_rng(seed).integers(1, 4, len(data))
     formula, repeated = "~ s(x) + te(z, u, k=4) + g", data.loc[data.index.repeat(data.copies)]
@@ -271,6 +272,7 @@ def test_nested_smooths_are_constrained_silently(data):
         ("y ~ centred(x)", "depends on the other rows"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the basis is too small")
 def test_suspect_models_warn(formula, message, data):
     data["code"], data["messy"] = data.hour % 3, np.resize(["a", "A", "a ", "b"], len(data))
     warned(message, formula, data, env={"centred": lambda x: x - x.mean()})

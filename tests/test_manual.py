@@ -1,14 +1,18 @@
 """Every Python example in the README and the manual runs, and prints what its page shows.
 
 A page's `python` blocks run in order, in one namespace and an empty folder. A `text` block that
-comes next after one of them is its output. The docstrings' examples run under pytest's --doctest-modules.
+comes next after one of them is its output. A block must give a `ModelWarning` if a comment in it starts with
+"warns", and otherwise must not. The docstrings' examples run under pytest's --doctest-modules.
 """
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 from markdown_it import MarkdownIt
+
+import gamformula as gf
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -39,5 +43,6 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsy
         printed = None
         if block.info == "python":
             source = "\n" * fence_line + block.content  # a traceback then gives the page's line numbers
-            exec(compile(source, page, "exec"), namespace)
+            with pytest.warns(gf.ModelWarning) if "# warns" in block.content else nullcontext():
+                exec(compile(source, page, "exec"), namespace)
             printed = capsys.readouterr().out

@@ -175,6 +175,7 @@ def test_terms_without_the_variable_are_evaluated_once(data, monkeypatch):
     assert sorted(rows) == [("s(x)", 1)] * 3 + [("s(z)", 400)]
 
 
+@pytest.mark.filterwarnings("ignore:.* is overdispersed")
 def test_trials_count_as_the_rows_that_they_stand_for(data):
     grouped = data.head(40).assign(share=lambda d: d.wins / d.trials)
     single = grouped.loc[grouped.index.repeat(grouped.trials)]

@@ -84,6 +84,7 @@ def test_forms_of_nei_agree_and_count_dropped_rows(d):
             assert_same_fit(gf.gam(f"series ~ {TERMS}", d, method="NCV", nei=nei), fit)
 
 
+@pytest.mark.filterwarnings("ignore:the residuals are serially correlated")
 def test_neighbourhoods_resist_autocorrelation():
     x = np.linspace(0, 1, 500)
     noise = signal.lfilter([0.3], [1, -0.7], np.random.default_rng(1).normal(size=500))

@@ -268,6 +268,7 @@ def test_joint_tests_under_two_way_clusters_do_not_seize_on_a_vanishing_variance
         ("(x | firm)", "~firm"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the residuals are serially correlated")
 def test_sparse_terms_give_the_dense_errors(term, vcov, panel, monkeypatch, tmp_path):
     monkeypatch.setattr(setup, "_MOST_DENSE", 0)
     sparse = gf.gam(f"y ~ x + z + {term}", panel, vcov=vcov)
@@ -297,6 +298,7 @@ def test_a_large_crossed_term_does_not_hide_a_nested_ones_variance(panel, monkey
     )  # the items' leverage is spread over all rows
 
 
+@pytest.mark.filterwarnings("ignore:the residuals are serially correlated")
 def test_a_large_term_that_fits_in_full_has_robust_errors_of_its_own(panel):
     fit = gf.lm("y ~ x + factor(firm)", panel, vcov="HC0")
     matrix = fit.predict(type="lpmatrix").to_numpy()

@@ -62,6 +62,7 @@ def test_a_large_random_effect_never_becomes_a_square():
         ("I(size^6 / 1e12) ~ g", "Gamma", lambda mean, scale: stats.gamma(1 / scale, scale=mean * scale)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.* is overdispersed")
 def test_quantiles_match_closed_forms(data, formula, family, law):
     fit = gf.glm(formula, data, family)
     theirs = law(fit.fitted.to_numpy()[:, None], fit.scale).ppf(PROBS)
@@ -87,6 +88,7 @@ def test_binomial_quantiles_are_exact_proportions(data):
         (['y ~ x + s(site, bs="re")', '~ s(site, bs="re")'], "gaulss", None),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.* is overdispersed")
 def test_prediction_intervals_hold_their_share_of_simulated_responses(data, formula, family, link):
     fit = gf.gam(formula, data, family, link=link)
     new = pd.DataFrame({"x": 0.5, "site": [site for at in range(20) for site in ("s01", f"new {at}")]})

@@ -59,6 +59,7 @@ def report(fit):
 
 
 @each_model
+@pytest.mark.filterwarnings("ignore:the basis is too small")
 def test_a_loaded_model_says_the_same(name, tmp_path):
     fit = fitted(name)
     fit.save(tmp_path / "first")
@@ -75,6 +76,7 @@ def test_a_loaded_model_says_the_same(name, tmp_path):
         gf.load(tmp_path / "first").predict()
 
 
+@pytest.mark.filterwarnings("ignore:the basis is too small")
 def test_in_a_fresh_process(tmp_path):
     fitted("gam").save(tmp_path / "model")
     script = "import sys, gamformula; print(gamformula.load(sys.argv[1]).summary())"

@@ -33,6 +33,7 @@ def assert_equal_fits(fit, other, data):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.filterwarnings("ignore:the basis is too small")
 def test_a_pilot_that_misses_the_tail_changes_nothing(seed):
     rng, data = skewed(seed, 64_000, 2)
     data["y"] = rng.poisson(data["mean"])
@@ -43,6 +44,7 @@ def test_a_pilot_that_misses_the_tail_changes_nothing(seed):
 
 @pytest.mark.parametrize(("size", "claimed"), [(1, 1.0), (30, 1.0), (5, np.inf), (30, np.inf)])
 @pytest.mark.parametrize(("family", "link"), [("poisson", None), ("quasipoisson", None), ("Gamma", "log")])
+@pytest.mark.filterwarnings("ignore:the basis is too small")
 def test_even_a_random_start_costs_only_passes(family, link, size, claimed, monkeypatch):
     rng, data = skewed(0, 3000, 1.5)
     data["x"] = rng.uniform(size=len(data))

@@ -37,6 +37,7 @@ def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore:.* is overdispersed")
 def test_the_regressor_is_the_gam(data):
     features = data[["x", "z", "g"]]
     estimator = GAMRegressor("~ s(x) + z + g", family="poisson").fit(

@@ -77,6 +77,7 @@ def test_adaptive_penalties_are_those_of_mgcv(name, data):
 
 
 @pytest.mark.parametrize("term", TERMS)
+@pytest.mark.filterwarnings("ignore:the basis is too small")
 def test_saving_row_order_and_dask_change_nothing(term, data, tmp_path):
     formula, env = f"peak ~ {term}", {"nb": NB}
     fit = gf.gam(formula, data, env=env)
@@ -92,6 +93,7 @@ def test_saving_row_order_and_dask_change_nothing(term, data, tmp_path):
 
 
 @pytest.mark.parametrize("term", [*KERNELS, ADAPTIVE])
+@pytest.mark.filterwarnings("ignore:the basis is too small")
 def test_shifts_and_scales_change_nothing(term, data):
     data = data.assign(x=(data.x * 2**16).round() / 2**16, z=(data.z * 2**16).round() / 2**16)
     fit = gf.gam(f"peak ~ {term}", data)

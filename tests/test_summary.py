@@ -61,7 +61,7 @@ def test_lm_and_glm_summaries_are_laid_out_as_rs(data):
         "Multiple R-squared: #, Adjusted R-squared: #",
         "F-statistic: # on # and # DF, p-value: #",
     ]
-    assert layout(gf.glm("count ~ x", data, "poisson").summary())[-4:] == [
+    assert layout(gf.glm("yes ~ x", data, "poisson").summary())[-4:] == [
         "(Dispersion parameter for poisson family taken to be #)",
         "Null deviance: # on # degrees of freedom",
         "Residual deviance: # on # degrees of freedom",

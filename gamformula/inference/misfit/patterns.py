@@ -24,6 +24,7 @@ _LEAST_RATIO = 2.0  # of what a curve explains to what noise would
 _LEAST_LEFT = 0.02  # of the variance, once curves are out; less is the error of their own approximation
 _FEWEST_FOR_SPECTRUM = 40
 _MOST_CURVES = 12
+_FEW_BENDS = 8
 _GROUPS_JUDGED = 5
 
 
@@ -182,8 +183,22 @@ def _curve(rows: Residuals, found: Pattern, suspects: Suspects) -> MissedCurve |
         is_time = suspects.is_time(series)
         if len(series.values) >= _FEWEST_FOR_SPECTRUM or not series.is_tied:
             reach = curve_reach(series, smooth.size, is_time)
-    curve = missed_curve(rows, smooth, found.copy, suspects.clusters, reach) if reach else None
+    if not reach:
+        return None if is_time or smooth.source is not None else _simple_curve(rows, smooth, suspects)
+    curve = missed_curve(rows, smooth, found.copy, suspects.clusters, reach)
     return replace(curve, is_in_time=is_time) if curve and curve.ratio > _LEAST_RATIO else None
+
+
+def _simple_curve(rows: Residuals, smooth: Smooth, suspects: Suspects) -> MissedCurve | None:
+    """Return a curve of a few bends, if that accounts for the correlation along a linear term.
+
+    The spectrum takes the rows as evenly spaced. If they are not, a steep curve in faint noise looks rough.
+    """
+    curve = missed_curve(rows, smooth, 0, suspects.clusters, _FEW_BENDS)
+    if curve is None or curve.share > 1 - _LEAST_LEFT:
+        return curve
+    left = _along_copy(curve.removed_from(rows), smooth, 0)
+    return None if _is_correlated(left, suspects, _LEAST_CORRELATION, _LENIENCE) else curve
 
 
 def _along_copy(rows: Residuals, smooth: Smooth, copy: int) -> Series:

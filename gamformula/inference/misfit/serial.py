@@ -41,6 +41,8 @@ class Series:
         Each one's cluster, for each factor of a robust covariance.
     rows : int
         How many there were before merging.
+    is_tally : bool
+        Whether merged rows cancelled each other, as those of a frequency table do.
     """
 
     ordering: Ordering
@@ -49,6 +51,7 @@ class Series:
     groups: Array | None
     clusters: tuple[Array, ...]
     rows: int
+    is_tally: bool = False
 
     @classmethod
     def of(cls, rows: Residuals, ordering: Ordering, clusters: Sequence[str] = ()) -> Self:
@@ -62,14 +65,15 @@ class Series:
         is_new = places[1:] != places[:-1]
         if groups is not None:
             is_new |= groups[1:] != groups[:-1]
+        is_tally = False
         if not is_new.all():
             starts = np.append(0, np.flatnonzero(is_new) + 1)
             scores, weights = (np.add.reduceat(own[0][order], starts) for own in (rows.scores, rows.weights))
             values, places, order = scores / np.sqrt(weights), places[starts], order[starts]
             groups = None if groups is None else groups[starts]
-        return cls(
-            ordering, values, places, groups, tuple(rows.columns[k][order] for k in clusters), len(rows)
-        )
+            is_tally = values @ values / len(values) < rows.standardised @ rows.standardised / len(rows) / 2
+        in_clusters = tuple(rows.columns[key][order] for key in clusters)
+        return cls(ordering, values, places, groups, in_clusters, len(rows), is_tally)
 
     @property
     def is_tied(self) -> bool:
@@ -80,8 +84,8 @@ class Series:
     def orders_rows(self) -> bool:
         """Whether the covariate puts the rows in sequence, or only sorts them into classes as ages would."""
         if self.rows <= _MOST_TIES * len(self.values):
-            return True
-        return self.groups is None and len(self.values) >= _FEWEST_TIED_PLACES
+            return not self.is_tally
+        return self.groups is None and not self.is_tally and len(self.values) >= _FEWEST_TIED_PLACES
 
     @cached_property
     def is_regular(self) -> bool:
@@ -139,6 +143,12 @@ class Series:
         correlation = total / spread
         unexplained = products - correlation * earlier * earlier
         variance = max(spread**2 / pairs, unexplained @ unexplained)
+        for own in self.clusters:  # the products of rows from the same two clusters are alike
+            couples = np.sort([own[lag:][kept], own[:-lag][kept]], axis=0).astype(np.int64)
+            sums = np.bincount(
+                np.unique(couples[0] * (couples.max() + 1) + couples[1], return_inverse=True)[1], products
+            )
+            variance = max(variance, sums @ sums)
         return Autocorrelation(float(correlation), float(special.ndtr(-total / variance**0.5)), pairs)
 
     @cached_property

@@ -26,9 +26,6 @@ _SECOND_ORDER = (
     0.1  # how far the correlation at lag two may be from AR(1)'s, beyond its noise; fitting lowers it
 )
 _FEWEST_CLUSTERS = 20
-_SEVERAL_SERIES = (
-    " If rows at one time belong to different series, add the factor that names those to the model."
-)
 _MOST_DENSE_ROWS = 1500  # in one group of corExp, whose cost is cubic
 
 
@@ -58,10 +55,10 @@ class Mends:
         )
 
     def stiff_term(self, curves: list[MissedCurve]) -> str:
-        """Describe a term that missed these curves because the user chose its form."""
+        """Describe a term that missed these curves because of its form or its penalty, and not its size."""
         smooth = curves[0].smooth
         if smooth.source is not None:
-            return f"{self._missed(curves)}. Its smoothness or shape is held; free it, or raise k."
+            return f"{self._missed(curves)}. Its penalty or its given form keeps it from following."
         return f"The residuals follow a curve in {self._name(smooth.keys[0])}{self._new_smooth(curves[0])}"
 
     def wandering(self, curve: MissedCurve) -> str:
@@ -100,6 +97,8 @@ class Mends:
         for basis, places in curve.margins:
             needed = _FUNCTIONS_PER_HALF_CYCLE * np.prod(half_cycles[places] + 1)
             size = _rounded_up(max(needed, growth * basis.size))
+            if basis.sized_by_part:  # it has `k` functions along each covariate
+                size = math.ceil(size ** (1 / len(half_cycles[places])))
             sizes.append(min(size, self._distinct(curve.keys[places])))
         return sizes
 
@@ -122,7 +121,7 @@ class Mends:
         arguments = [own.label for own in node.positional] + [f"{key}={text}" for key, text in named.items()]
         return f"{spec.function}({', '.join(arguments)})"
 
-    def serial_correlation(self, series: Series, overdispersed: bool) -> str:
+    def serial_correlation(self, series: Series, is_time: bool, overdispersed: bool) -> str:
         """Describe correlation along a series."""
         where = ordering_name(self.prepared.recipe, self.prepared.sample, series.ordering)
         beyond = ", beyond what the fit allows for" * self._allows_for_some()
@@ -130,7 +129,19 @@ class Mends:
             f"the residuals are serially correlated along {where}{beyond}: neighbours have a correlation of "
             f"{min(series.neighbours.correlation, 0.99):.2f}, so standard errors may be "
             f"{series.inflation**0.5:.1f} times too small. {self._serial_mend(series, overdispersed)}"
-        ) + _SEVERAL_SERIES * series.is_tied
+        ) + self._other_causes(series, is_time)
+
+    def _other_causes(self, series: Series, is_time: bool) -> str:
+        name = self._name(series.ordering.key)
+        if series.is_tied:
+            return (
+                f" If rows with the same {name} belong to different series, add the factor that names those."
+            )
+        if is_time:
+            return ""
+        if series.groups is None:
+            return f" If {name} is no time or position, look for a missing term or grouping, or let its effect bend more."
+        return f" If {name} is no time or position, let its effect differ between the groups."
 
     def _allows_for_some(self) -> bool:
         """Tell whether the user has already allowed for some dependence between the rows."""
@@ -229,8 +240,9 @@ class Mends:
             )
             if family.name == "poisson" and options.kind == "gam" and is_plain:
                 mend = f'family="nb" or {mend}'
+        response = self.prepared.formulas[0].response.label.lstrip(".")  # the estimators' is .response
         return (
-            f"{self.prepared.formulas[0].response.label} is overdispersed: it varies {ratio:,.1f} times as much as "
+            f"{response} is overdispersed: it varies {ratio:,.1f} times as much as "
             f"the {family.name} model allows, so standard errors are {ratio**0.5:.1f} times too small. "
             f"Refit with {mend}."
         )

@@ -62,7 +62,11 @@ def diagnose(
         is_cause = bool(excess) and any(curve.share > _MATERIAL_SHARES[1][0] for curve in curves)
         if source is None and _wanders(curves[0]) and not unexplained < _EXACT:
             warnings.append(mends.wandering(curves[0]))
-        elif source is None or _is_held_stiff(prepared.specs[source], options):
+        elif (
+            source is None
+            or _is_held_stiff(prepared.specs[source], options)
+            or _is_smoothed_away(curves, model)
+        ):
             hints.append(mends.stiff_term(curves))
         elif is_cause or any(_is_material(curve, model) for curve in curves):
             warnings.append(mends.small_basis(curves))
@@ -73,7 +77,11 @@ def diagnose(
         excess = _left_by_curves(excess, findings)
     serial = findings.serial
     if serial and not _is_allowed_for(serial, prepared, options):
-        warnings.append(mends.serial_correlation(serial, overdispersed=bool(excess)))
+        is_time = suspects.is_time(serial)
+        message = mends.serial_correlation(serial, is_time, overdispersed=bool(excess))
+        stiff = [spec for spec in prepared.specs.values() if _is_held_stiff(spec, options)]
+        is_expected = any(use.key == serial.ordering.key for spec in stiff for use in spec.covariates)
+        (hints if is_expected and not is_time else warnings).append(message)
     if excess:
         warnings.append(mends.overdispersion(excess.ratio, with_correlation=bool(serial)))
     return Diagnosis(tuple(warnings), tuple(hints), suspects, serial.ordering if serial else None)
@@ -129,6 +137,20 @@ def _is_held_stiff(spec: SmoothSpec, options: FitOptions) -> bool:
     return given or bool(spec.shape) or any(margin.fixed for margin in spec.margins)
 
 
+def _is_smoothed_away(curves: list[MissedCurve], model: Model) -> bool:
+    """Tell whether the basis has room for the curves, and it is the penalty that keeps them out."""
+
+    def has_room(curve: MissedCurve) -> bool:
+        edf = model.posterior.edf[model.design.internal(_term(curve, model))].sum()
+        return edf < curve.smooth.size / 2 and np.prod(curve.half_cycles + 1) < curve.smooth.size * 2 / 3
+
+    return all(map(has_room, curves))
+
+
+def _term(curve: MissedCurve, model: Model) -> Term:
+    return [term for term in model.design.smooths if term.source == curve.smooth.source][curve.copy]
+
+
 def _bends(term: Term, model: Model) -> float:
     """Return the weighted variance of a smooth less its trend, which any basis follows however steep it is."""
     posterior, span = model.posterior, model.design.internal(term)
@@ -140,8 +162,7 @@ def _bends(term: Term, model: Model) -> float:
 
 
 def _is_material(curve: MissedCurve, model: Model) -> bool:
-    term = [term for term in model.design.smooths if term.source == curve.smooth.source][curve.copy]
-    fitted_variance = _bends(term, model)
+    fitted_variance = _bends(_term(curve, model), model)
     return any(
         curve.share > of_residuals and curve.variance > of_term * fitted_variance
         for of_residuals, of_term in _MATERIAL_SHARES
