@@ -25,6 +25,9 @@ def few_witnesses(monkeypatch):
 
 
 def pytest_configure(config):
-    """The counts of the `simulated` table depend on most of its columns, so they are overdispersed about any few."""
-    responses = r"count|cbind\(wins, trials - wins\)|I\(wins/trials\)"
+    """The counts of the `simulated` table depend on most of its columns, so they are overdispersed about any few.
+
+    So are the `claims` behind R's answers for further families.
+    """
+    responses = r"count|claims|cbind\(wins, trials - wins\)|I\(wins/trials\)"
     config.addinivalue_line("filterwarnings", f"ignore:({responses}) is overdispersed")

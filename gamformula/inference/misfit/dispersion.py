@@ -66,7 +66,10 @@ def dispersion(rows: FittedRows, stats: Statistics) -> tuple[Dispersion, float] 
 def _dispersion_sums(family: Family, scale: float, chunk: Chunk, eta: Array) -> tuple[Array, Array, Array]:
     response = chunk.response.as_observed()
     single, repeats = _as_repeats(family, response)
-    flags = np.array([not is_binary(family, response), repeats is None], dtype=int)
+    shows_spread = response.extra is None and not is_binary(
+        family, response
+    )  # a censored row has no residual
+    flags = np.array([shows_spread, repeats is None], dtype=int)
     as_given = _moments(family, response, eta, scale, np.ones(len(eta)))
     same = repeats is None or (repeats == 1).all()
     return as_given, as_given if same else _moments(family, single, eta, scale, repeats), flags

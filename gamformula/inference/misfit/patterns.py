@@ -21,10 +21,10 @@ _CURVE_LEVEL, _SERIAL_LEVEL, _TIME_LEVEL = 1e-3, 1e-4, 1e-3
 _LENIENCE = 10  # of the first look at a large fit, which must not miss what the second would find
 _LEAST_CORRELATION = 0.2  # it makes the variance of a mean half as large again
 _LEAST_RATIO = 2.0  # of what a curve explains to what noise would
-_LEAST_LEFT = 0.02  # of the variance, once curves are out; less is the error of their own approximation
+_LEAST_LEFT = 0.05  # of the variance, once curves are out; less is the error of their own approximation
 _FEWEST_FOR_SPECTRUM = 40
 _MOST_CURVES = 12
-_FEW_BENDS = 8
+_FEW_BENDS = 12
 _GROUPS_JUDGED = 5
 
 
