@@ -140,7 +140,7 @@ class Mends:
         if is_time:
             return ""
         if series.groups is None:
-            return f" If {name} is no time or position, look for a missing term or grouping, or let its effect bend more."
+            return f" If {name} is no time or position, look for a missing term or grouping, or a sharp bend."
         return f" If {name} is no time or position, let its effect differ between the groups."
 
     def _allows_for_some(self) -> bool:
