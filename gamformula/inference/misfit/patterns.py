@@ -195,7 +195,9 @@ def _simple_curve(rows: Residuals, smooth: Smooth, suspects: Suspects) -> Missed
     The spectrum takes the rows as evenly spaced. If they are not, a steep curve in faint noise looks rough.
     """
     curve = missed_curve(rows, smooth, 0, suspects.clusters, _FEW_BENDS)
-    if curve is None or curve.share > 1 - _LEAST_LEFT:
+    if curve is None or curve.ratio < _LEAST_RATIO:
+        return None
+    if curve.share > 1 - _LEAST_LEFT:
         return curve
     left = _along_copy(curve.removed_from(rows), smooth, 0)
     return None if _is_correlated(left, suspects, _LEAST_CORRELATION, _LENIENCE) else curve

@@ -43,11 +43,11 @@ def ordering_name(recipe: Recipe, rows: Rows, ordering: Ordering) -> str:
 
 
 def _smooths(layout: Layout, rows: Rows) -> list[Smooth]:
-    """Return the smooths on which each row lies at one numeric point."""
+    """Return the smooths on which each row lies at one numeric point, in one linear predictor."""
     smooths = []
     for at, source in layout.penalised.items():
         curve = source.curve
-        if curve is None or curve.groups or source.summed:
+        if curve is None or curve.groups or source.summed or at in layout.shared:
             continue
         if all(isinstance(rows.variables[key], Numeric) for key in curve.keys):
             smooths.append(Smooth(at, layout.predictors[at], curve.keys, curve.basis.size, source.by))
