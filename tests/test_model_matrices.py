@@ -93,7 +93,7 @@ def test_each_predictor_has_its_columns_and_offset(data):
 
 def test_a_survival_response_keeps_its_columns(data):
     model = gf.model_matrices("Surv(size, yes) ~ s(x, k=4) + g", data, "cox.ph")
-    close(model.y, data[["size", "yes"]])
+    pd.testing.assert_frame_equal(model.y, data[["size", "yes"]], check_dtype=False)
     assert "(Intercept)" not in model.X
 
 

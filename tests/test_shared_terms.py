@@ -33,7 +33,7 @@ def links(fit, rows, **options):
     return fit.predict(rows, "link", **options).to_numpy()
 
 
-@pytest.mark.parametrize("case", [case for case in R if case != "responses"])
+@pytest.mark.parametrize("case", [case for case in R if case not in ("responses", "responses_each")])
 def test_fits_agree_with_mgcv(case):
     theirs, data = R[case], table()
     fit = gf.gam(data=data, **theirs["arguments"])
@@ -57,6 +57,16 @@ def test_fits_agree_with_mgcv(case):
     for k, numbers in enumerate(theirs["columns"]):
         columns = np.array(numbers) - 1
         close(matrix[:, columns] @ coefficients[columns], link["fit"].iloc[:, k], atol=1e-9)
+
+
+def test_a_multivariate_fit_is_near_mgcvs():
+    """Its covariance is estimated by REML, and mgcv's by maximum likelihood."""
+    theirs = R["responses_each"]
+    fit = gf.gam(data=table(), **theirs["arguments"])
+    link = fit.predict(table()[:12], "link", se=True)
+    close((link["fit"].to_numpy() - theirs["link"]) / theirs["se"], 0, atol=0.02)
+    close(link["se"], theirs["se"], 0.02)
+    assert list(fit.summary().smooths.index) == theirs["smooths"]["index"]
 
 
 def test_a_shared_factor_has_contrasts_beside_the_intercepts(fit):
@@ -195,6 +205,7 @@ def test_dask_and_saved_models_predict_alike(fit):
         ([*OWN, "2 ~ z - 1"], "between two or more"),
         ([*OWN, "1 + 2 ~ -1"], "no terms to estimate"),
         (["class ~ x", "~ u", "~ -1", "1 + 2 ~ z - 1"], "no terms to estimate"),
+        (["1 + 2 ~ z - 1"], "first formula has the response"),
         (["1 + 2 ~ z - 1", "~ u"], "first formula has the response"),
         ([*OWN[:2], "1 + 2 ~ z - 1"], "given 2, beside those with shared terms"),
     ],

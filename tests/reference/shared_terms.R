@@ -30,5 +30,6 @@ write_answers(name = "shared_terms", list(
   # With "~ -1" mgcv gives that predictor two of its neighbours' columns, so it is no reference for empty formulas.
   no_intercept = case("multinom", multinom(3), c("class ~ s(x)", "~ w - 1", "~ v", "1 + 2 ~ s(z) + u - 1")),
   random = case("multinom", multinom(3), c("class ~ s(x)", "~ u", "~ v", "1 + 2 ~ s(z) + s(site, bs = 're') - 1")),
+  responses_each = case("mvn", mvn(d = 2), c("y ~ s(x)", "level ~ s(x) + h", "1 + 2 ~ s(z) + w - 1")),
   scale = case("gaulss", gaulss(list("identity", "logb"), b = 0), c("level ~ s(x)", "~ h", "1 + 2 ~ s(z) + u - 1"))
 ))

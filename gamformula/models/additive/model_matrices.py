@@ -92,7 +92,11 @@ class ModelMatrices:
             return None
         response, prepared = self._whole("y").response, self._prepared
         if prepared.recipe.response_width > 1 and not prepared.family.counts_trials:
-            return pd.DataFrame(as_numeric(prepared.outcome).values, prepared.index, copy=True)
+            values = as_numeric(prepared.outcome).values
+            labels = [node.label for node in prepared.formulas[0].response.children]
+            return pd.DataFrame(
+                values, prepared.index, labels if len(labels) == values.shape[1] else None, copy=True
+            )
         return pd.Series(response.y, prepared.index, name=prepared.formulas[0].response.label, copy=True)
 
     @cached_property

@@ -108,7 +108,9 @@ def expand_formulas(
     """Parse one formula or a list of them. The first needs no left side if it is given a `response`."""
     formulas: list[Formula] = []
     for text in texts if isinstance(texts, list | tuple) and texts else [texts]:
-        if formulas and shared_numbers(text):
+        if numbers := shared_numbers(text):
+            if not formulas:
+                raise numbers[0].error("the first formula has the response. Put shared terms in a later one.")
             formula = expand_shared(text, columns, formulas[0].response)
         else:
             formula = expand_formula(
@@ -119,8 +121,6 @@ def expand_formulas(
         formulas.append(formula)
     if len(formulas) == 1:
         _check_has_terms(formulas)
-    elif numbers := shared_numbers(texts[0]):
-        raise numbers[0].error("the first formula has the response. Put shared terms in a later one.")
     return formulas
 
 

@@ -32,6 +32,8 @@ class Placed(NamedTuple):
 
 def shared_numbers(text: Any) -> list[Literal]:
     """Return the numbers on the left of a shared formula; none for any other formula."""
+    if not (isinstance(text, str) and text.lstrip()[:1].isdigit()):  # spare the others a second parse
+        return []
     left = parse_formula(text)[0]
     is_sum = isinstance(left, Chain) and set(left.operators) == {"+"}
     operands = left.children if left and is_sum else (left,)
