@@ -236,7 +236,44 @@ def test_a_weight_of_two_is_the_row_twice(name):
     close(weighted.summary().parametric.iloc[:, :2], repeated.summary().parametric.iloc[:, :2], 1e-5)
 
 
+def test_the_box_cox_exponent_ignores_the_units():
+    fit = refitted("bcg", table().assign(relative=lambda d: 1e6 * d.relative))
+    close(fit.family.theta[0], CASES["bcg"]["theta"][0], 2e-4)
+    medians = (own.predict(table().head(), type="quantile", probs=0.5) for own in (fit, fitted("bcg")))
+    close(np.divide(*medians), 1e6, 1e-4)
+    close(fit.aic - fitted("bcg").aic, 2 * fit.nobs * np.log(1e6), 0, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "message"),
+    [
+        ("I(claims * (g != 'c')) ~ g", "cpois", "'c' of g has only zeros"),
+        (
+            "cbind(claims + 0.5 * (g == 'c'), ifelse(g == 'c', Inf, claims)) ~ g",
+            "cpois",
+            "only right-censored",
+        ),
+        ("cbind(a, ifelse(g == 'c', Inf, a)) ~ g", "clog", "right-censored.*'c' of g"),
+        ("I(share * (g != 'c')) ~ g", "quasi(logit, mu)", "'c' of g has only zeros"),
+        ("I(cost * (g != 'c')) ~ g", "quasi(log, mu^2)", "'c' of g, every response is zero"),
+        (["I(cost * (g != 'c')) ~ g", "~ 1", "~ 1"], "twlss", "positive value runs to zero in the level 'c'"),
+        (["amount ~ x", "~ 1", "~ 1"], "twlss", "upper limit of 1.99"),
+        (["normal ~ x", "~ 1"], "gaulss(b=5)", "floor of 5"),
+        (["a ~ x", "I(2 * z) ~ z"], "mvn", "covariance is singular"),
+    ],
+)
+def test_an_estimate_at_a_limit_is_named(formula, family, message):
+    with pytest.warns(gf.ModelWarning, match=message):
+        assert gf.gam(formula, table(), family).converged
+
+
 # Several responses
+
+
+def test_mvn_converges_however_correlated_its_responses_are():
+    fit = gf.gam(["a ~ s(x)", "I(a + 1e-3 * b + 100 * z) ~ s(x) + z"], table(), "mvn")
+    assert fit.converged
+    assert 1 - fit.family.correlation[0, 1] < 1e-5
 
 
 def test_mvn_with_the_same_terms_is_least_squares():
@@ -313,6 +350,17 @@ def test_gfam_predicts_each_row_under_its_own_family(tmp_path):
         fit.predict(new.drop(columns="kind"))
     with pytest.raises(gf.DataError, match="kind"):
         fit.predict(new.assign(kind=7))
+
+
+def test_gfam_takes_a_matrix_as_its_response():
+    data = table()
+    columns = {"y": data[["mixed", "kind"]].to_numpy(), "x": data.x, "g": data.g}
+    fit = refitted("gfam", columns, formula="y ~ s(x) + g")
+    close(fit.predict(columns)[:12], CASES["gfam"]["fitted"], 1e-5)
+    with pytest.raises(gf.DataError, match="from 1 to 4"):
+        fit.predict(columns | {"y": columns["y"] + 1})
+    with pytest.raises(gf.FormulaError, match='Use scale="link"'):
+        fitted("gfam").means("g", over="grid")
 
 
 def test_gfam_with_nothing_shared_is_the_separate_fits():

@@ -206,6 +206,11 @@ class Family(ABC):
         return self.link.name in self.unimodal_links
 
     @property
+    def parameter_count(self) -> int:
+        """How many parameters of its own were estimated, as the AIC counts them."""
+        return len(self.parameters)
+
+    @property
     def dispersion(self) -> float | None:
         """The scale parameter, if it is one of `parameters` and so already inside the loss."""
         return None

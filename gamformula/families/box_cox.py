@@ -25,14 +25,21 @@ class CensoredBoxCox(CensoredNormal):
     Parameters
     ----------
     theta : (float, float), optional
-        `lam` and `sigma`: fixed if `sigma` is positive; otherwise `lam` and its size are where the search starts.
+        `lam` and `sigma`: fixed if `sigma` is positive; otherwise `lam` is where the search starts.
     link : {"identity", "log", "sqrt"}
     """
 
     name, count, transforms_response, has_mean = "bcg", 2, True, False
-    # The second of the `parameters` is log σ less (λ − 1) times this. That frees it from most of its tie to λ.
-    log_centre = 0.0
-    record_entries: ClassVar = {"log_centre": "log_centre"}
+    # λ changes the units of everything else, so it is none of the `parameters`. It has a search of its own.
+    exponent = 1.0
+    log_centre = 0.0  # the log of the response's geometric mean
+    record_entries: ClassVar = {"exponent": "exponent", "log_centre": "log_centre"}
+
+    def __init__(self, theta: Any = None, link: str | None = None) -> None:
+        super().__init__(theta, link)
+        self.parameters, self.lower, self.upper = self.parameters[1:], self.lower[1:], self.upper[1:]
+        if self.given is not None:
+            self.exponent = float(self.given[0])
 
     def _read_theta(self, theta: Any) -> tuple[Array, bool]:
         exponent, sigma = read_numbers(theta, "bcg theta", 2)
@@ -43,13 +50,21 @@ class CensoredBoxCox(CensoredNormal):
         return np.array([exponent, abs(sigma)]), bool(sigma > 0)
 
     @property
-    def exponent(self) -> float:
-        """λ."""
-        return float(self.given[0] if self.fixed else self.parameters[0])
+    def parameter_count(self) -> int:
+        return 0 if self.fixed else 2
 
     @property
-    def spread(self) -> float:
-        return super().spread * (1.0 if self.fixed else float(np.exp((self.exponent - 1) * self.log_centre)))
+    def exponent_limits(self) -> tuple[float, float]:
+        """The range in which λ is sought."""
+        reach = min(_FURTHEST, _LOST_DIGITS / max(abs(self.log_centre), 1e-9))
+        return (-reach, _FURTHEST) if self.log_centre > 0 else (-_FURTHEST, reach)
+
+    def with_exponent(self, exponent: float) -> Self:
+        """Return a copy at another λ, with σ moved as the slope of the transformation is at the geometric mean."""
+        shift = (exponent - self.exponent) * self.log_centre
+        return self._searching(
+            self.parameters + shift, self.lower + shift, self.upper + shift, exponent=exponent
+        )
 
     @property
     def theta(self) -> Array:
@@ -79,19 +94,17 @@ class CensoredBoxCox(CensoredNormal):
         relative = response.y * np.exp(-log_centre)
         spreads = np.array([special.boxcox(relative, exponent).std() for exponent in _EXPONENTS])
         log_spread = np.log((spreads.min() or 1.0) * np.sqrt(weight)) + log_centre
-        start = [_EXPONENTS[spreads.argmin()], log_spread]
-        if self.given is not None:
-            start = [self.given[0], np.log(self.given[1]) - (self.given[0] - 1) * log_centre]
-        reach = min(_FURTHEST, _LOST_DIGITS / max(abs(log_centre), 1e-9))
-        exponents = (-reach, _FURTHEST) if log_centre > 0 else (-_FURTHEST, reach)
-        box = np.column_stack([exponents, log_spread + np.array(self.spread_range)])
-        return self._searching(start, *box, **learned)
+        box = log_spread + np.array(self.spread_range)
+        family = self._searching(log_spread, *box, exponent=1.0, **learned)
+        start = _EXPONENTS[spreads.argmin()] if self.given is None else self.given[0]
+        return family.with_exponent(float(np.clip(start, *family.exponent_limits)))
 
     def notes(self) -> list[str]:
-        if self.fixed or self.lower[0] + 1e-3 < self.exponent < self.upper[0] - 1e-3:
+        least, most = self.exponent_limits
+        if self.fixed or least + 0.01 < self.exponent < most - 0.01:
             return super().notes()
         advice = "The response varies too little to decide it; family='cnorm' needs none."
-        if abs(self.exponent) < _FURTHEST - 1e-3:
+        if abs(self.exponent) < _FURTHEST - 0.01:
             advice = "Rescale the response to be nearer 1."
         return [f"the Box-Cox exponent is at its limit of {self.exponent:.3g}. {advice}", *super().notes()]
 

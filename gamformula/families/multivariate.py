@@ -15,16 +15,17 @@ from gamformula.families.links import Link
 from gamformula.families.stirling import LOG_TWO_PI
 from gamformula.linalg import Array
 
-_LOG_SPREAD = (-16.0, 5.0)  # the range of a log standard deviation, about that of its response
-_DEPENDENCE = 9.0  # the bound on the arcsinh of an entry of T: a correlation of 1 − 3e-8
+_LEAST_SPREAD = 1e-7  # of an error given the earlier ones, as a share of its response's
+_REACH = 20.0  # of the parameters
 _COLLINEAR = 1e-10
 
 
 class MultivariateNormal(Family):
     """Normal responses with a linear predictor each, and the covariance ``covariance / weight``: mgcv's `mvn`.
 
-    The covariance is (DT)(DT)ᵀ, for a diagonal D and a lower triangular T with ones on its diagonal. The
-    `parameters` are the logs of D, and then the arcsinhs of the rest of T, row by row.
+    The errors e are whitened as D⁻¹TB⁻¹e. The `base` B is a fixed lower triangular matrix, D is diagonal, and T is
+    lower triangular with ones on its diagonal. The `parameters` are the logs of D, and then the rest of T. If B is
+    nearly a root of the covariance they are all near zero and independent, however correlated the responses are.
 
     Parameters
     ----------
@@ -34,21 +35,23 @@ class MultivariateNormal(Family):
     Attributes
     ----------
     response_names : tuple of str
-    centres, log_spreads : ndarray
-        The rough mean and log standard deviation of each response.
+    centres, spreads : ndarray
+        The rough mean and standard deviation of each response.
+    base : ndarray
     """
 
     name, predictors = "mvn", 2
     signed, canonical, has_mean, parameters_in_edf = True, True, False, True
     unimodal_links = ("identity",)
     response_names: tuple[str, ...] = ("y1", "y2")
-    centres = log_spreads = np.zeros(2)
+    centres, spreads, base = np.zeros(2), np.ones(2), np.eye(2)
     record_entries: ClassVar = {
         "given_count": "count",
         "predictors": "predictors",
         "labels": "response_names",
         "centres": "centres",
-        "log_spreads": "log_spreads",
+        "spreads": "spreads",
+        "base": "base",
     }
 
     def __init__(self, d: int | None = None) -> None:
@@ -66,24 +69,21 @@ class MultivariateNormal(Family):
     def outputs(self) -> dict[str, Link]:
         return dict.fromkeys(self.response_names, self.link)
 
-    def _factors(self) -> tuple[Array, Array]:
-        """Return the diagonal of D, and T."""
+    @property
+    def _whitener(self) -> Array:
+        """D⁻¹TB⁻¹. Without `parameters`, the base is the root of the covariance."""
         count = self.predictors
+        of_base = np.linalg.inv(self.base / self.spreads[:, None]) / self.spreads
+        if not len(self.parameters):
+            return of_base
         triangle = np.eye(count)
-        triangle[_below_diagonal(count)] = np.sinh(self.parameters[count:])
-        return np.exp(self.parameters[:count]), triangle
+        triangle[_below_diagonal(count)] = self.parameters[count:]
+        return np.exp(-self.parameters[:count, None]) * triangle @ of_base
 
     @property
     def _root(self) -> Array:
-        """DT, the Cholesky factor of the covariance."""
-        deviations, triangle = self._factors()
-        return deviations[:, None] * triangle
-
-    @property
-    def _whitener(self) -> Array:
-        """The inverse of DT."""
-        deviations, triangle = self._factors()
-        return np.linalg.inv(triangle) / deviations
+        """The Cholesky factor of the covariance."""
+        return self.spreads[:, None] * np.tril(np.linalg.inv(self._whitener * self.spreads))
 
     @property
     def covariance(self) -> Array:
@@ -118,8 +118,20 @@ class MultivariateNormal(Family):
         count = family.predictors = y.shape[1]
         family.response_names = tuple(f"y{k + 1}" for k in range(count))
         family.centres = y.mean(axis=0)
-        family.log_spreads = np.log(y.std(axis=0) * np.sqrt(response.weights.mean()))
-        family.parameters = np.append(family.log_spreads, np.zeros(count * (count - 1) // 2))
+        family.spreads = y.std(axis=0) * np.sqrt(response.weights.mean())
+        family.base = np.diag(family.spreads)
+        return family.estimating(True)
+
+    def estimating(self, is_free: bool) -> Self:
+        """Return a copy at the `base`, with or without `parameters` by which to leave it."""
+        return self.with_parameters(np.zeros(is_free * self.predictors * (self.predictors + 1) // 2))
+
+    def rebased(self, whitened_covariance: Array) -> Self:
+        """Return a copy whose `base` suits residuals that have this covariance after whitening by the present one."""
+        family = copy(self)
+        base = self.base @ np.linalg.cholesky(whitened_covariance + _COLLINEAR * np.eye(self.predictors))
+        np.fill_diagonal(base, np.maximum(base.diagonal(), _LEAST_SPREAD * self.spreads))
+        family.base = base
         return family
 
     def named(self, names: tuple[str, ...]) -> Self:
@@ -129,14 +141,12 @@ class MultivariateNormal(Family):
         return family
 
     def parameter_bounds(self) -> tuple[Array, Array]:
-        widest = np.full(len(self.parameters) - self.predictors, _DEPENDENCE)
-        lower, upper = (self.log_spreads + end for end in _LOG_SPREAD)
-        return np.append(lower, -widest), np.append(upper, widest)
+        count, widest = self.predictors, np.full(len(self.parameters), _REACH)
+        least = np.log(_LEAST_SPREAD * self.spreads / self.base.diagonal())
+        return np.append(least, -widest[count:])[: len(widest)], widest
 
     def notes(self) -> list[str]:
-        log_deviations, below = np.split(self.parameters, [self.predictors])
-        vanishing = log_deviations < self.log_spreads + _LOG_SPREAD[0] + 1
-        if not (vanishing.any() or (np.abs(below) > _DEPENDENCE - 1).any()):
+        if (self._root.diagonal() > 2 * _LEAST_SPREAD * self.spreads).all():
             return []
         return [
             "the errors' covariance is singular: some response is fitted exactly, given the terms and the other "
@@ -158,7 +168,7 @@ class MultivariateNormal(Family):
         return np.einsum("nk,nk->n", whitened, whitened)
 
     def loss(self, response: Response, eta: Array) -> Array:
-        log_determinant = 2 * self.parameters[: self.predictors].sum()
+        log_determinant = 2 * (np.log(self.base.diagonal()).sum() + self.parameters[: self.predictors].sum())
         constant = self.predictors * (LOG_TWO_PI - np.log(response.weights))
         return self.deviance(response, eta) + log_determinant + constant
 

@@ -1,6 +1,7 @@
 """A mean and a variance function, with no distribution behind them (Wedderburn 1974)."""
 
 from copy import copy
+from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ _VARIANCES: dict[str, type[ExponentialFamily]] = {
     "mu^3": InverseGaussian,
 }
 _NEAR_ZERO = 0.01  # as a share of the mean response
+_TRACE = 1e-8  # as a share of that
 
 
 class QuasiLikelihood(Quasi):
@@ -114,25 +116,30 @@ class QuasiLikelihood(Quasi):
         return self.link.link((y + mean) / 2)[:, None]
 
     def derivatives(self, response: Response, eta: Array, expected: bool = False) -> Derivatives:
-        result = self.like.derivatives(response, eta, expected)
-        return result._replace(deviance=self._at_zeros(result.deviance, response, eta, self.near_zero))
+        result = self.like.derivatives(self._lifted(response), eta, expected)
+        return result._replace(deviance=result.deviance - self._excess(response, self.near_zero))
 
     def loss(self, response: Response, eta: Array) -> Array:
-        return self._at_zeros(self.like.deviance(response, eta), response, eta, self.near_zero)
+        return self.like.deviance(self._lifted(response), eta) - self._excess(response, self.near_zero)
 
     def deviance(self, response: Response, eta: Array) -> Array:
         """Return the deviance as R reports it, which measures zeros from one and is never negative."""
-        return np.maximum(self._at_zeros(self.like.deviance(response, eta), response, eta, 1.0), 0)
-
-    def _at_zeros(self, deviance: Array, response: Response, eta: Array, origin: float) -> Array:
-        """Replace the infinite deviances of zeros by finite ones with the same derivatives."""
-        if not self._measures_zeros or response.y.all():
-            return deviance
-        finite = 2 * response.weights * (np.log(self.mean(eta) / origin) - 1)
-        return np.where(response.y == 0, finite, deviance)
+        return np.maximum(self.like.deviance(self._lifted(response), eta) - self._excess(response, 1.0), 0)
 
     def information_gradient(self, response: Response, eta: Array, expected: bool = False) -> Array:
-        return self.like.information_gradient(response, eta, expected)
+        return self.like.information_gradient(self._lifted(response), eta, expected)
+
+    def _lifted(self, response: Response) -> Response:
+        """Replace zeros whose deviance is infinite by a trace, which changes the score by as little."""
+        if not self._measures_zeros:
+            return response
+        return replace(response, y=np.where(response.y == 0, _TRACE * self.near_zero, response.y))
+
+    def _excess(self, response: Response, origin: float) -> Array | float:
+        """Return how much the deviance of each lifted zero exceeds 2w(log(μ / origin) − 1)."""
+        if not self._measures_zeros:
+            return 0.0
+        return 2 * response.weights * (response.y == 0) * np.log(origin / (_TRACE * self.near_zero))
 
     def mean(self, eta: Array) -> Array:
         return self.like.mean(eta)
@@ -150,6 +157,8 @@ class QuasiLikelihood(Quasi):
         return self.like.allows(mean)
 
     def boundary(self, response: Response) -> Array | None:
+        if isinstance(self.like, QuasiPoisson) and isinstance(self.link, ProbabilityLink):
+            return -(response.y == 0).astype(np.int8)
         return self.like.boundary(response)
 
     @property
@@ -159,6 +168,8 @@ class QuasiLikelihood(Quasi):
     def mean_limits(self) -> list[Edge]:
         if self._measures_zeros:
             return zero_limits(self.link) or [Edge.of_link(0.0, 0.0, "every response is zero", self.link)]
+        if isinstance(self.like, QuasiPoisson) and isinstance(self.link, ProbabilityLink):
+            return []  # its zeros are at a `boundary`
         return self.like.mean_limits()
 
     def abandoned(self, response: Response, eta: Array) -> int:

@@ -16,6 +16,7 @@ from gamformula.linalg import Array
 
 _AT_LIMIT = 6.0  # the logit of the power's place between its limits
 _RARE = 1e-5
+_LEAST_VARIATION = 1e-4  # roughly, the coefficient of variation at which the restraint takes hold
 
 
 class TweedieLocationScale(SeveralPredictors):
@@ -102,7 +103,8 @@ class TweedieLocationScale(SeveralPredictors):
     def restraint(self, *eta: Any) -> Any:
         """Keep the power off its limits, and the expected number of claims off zero and infinity."""
         log_claims = (2 - self._distribution(eta).power) * eta[0] - eta[2]
-        return -FAINT * (eta[1] ** 2 + log_claims**2 + 1e-3 * (eta[2] - self.log_scale_start) ** 2)
+        faint = FAINT * (eta[1] ** 2 + log_claims**2 + 1e-3 * (eta[2] - self.log_scale_start) ** 2)
+        return -faint - 0.5 * _LEAST_VARIATION**2 * np.exp(log_claims)
 
     def runaways(self, eta: Array, moves: Array) -> dict[str, Array]:
         claims = np.exp((2 - self._power_link.mean(eta[:, 1])) * eta[:, 0] - eta[:, 2])
@@ -110,6 +112,7 @@ class TweedieLocationScale(SeveralPredictors):
         return {
             "the probability of a positive value runs to zero": (claims < _RARE)
             & (falling[:, 0] | rising[:, 2]),
+            "the scale runs to zero": (claims > 1e-3 / _LEAST_VARIATION**2) & falling[:, 2],
             f"the power runs to its upper limit of {self.b:g}": (eta[:, 1] > _AT_LIMIT) & rising[:, 1],
             f"the power runs to its lower limit of {self.a:g}": (eta[:, 1] < -_AT_LIMIT) & falling[:, 1],
         }

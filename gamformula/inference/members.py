@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gamformula.errors import DataError
+from gamformula.errors import DataError, FormulaError
 from gamformula.families import Family
 from gamformula.families.base import Member
 from gamformula.formula.rows import Rows
@@ -21,6 +21,11 @@ def members_of(family: Family, rows: Rows, scale: float = 1.0) -> list[Member]:
     """Split some rows by the family that describes them. As a rule that is one family for all."""
     if not family.index_key:
         return family.members(None, scale)
+    if family.index_key not in rows.variables:
+        raise FormulaError(
+            f"under {family.name} each row has its own link, so there is none for an average of linear predictors. "
+            'Use scale="link", or leave out over="grid".'
+        )
     index = as_factor(rows.variables[family.index_key])
     members = family.members(np.array(index.levels, dtype=float)[index.codes], scale)
     counts = [len(index.codes[member.rows]) for member in members]

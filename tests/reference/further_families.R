@@ -25,7 +25,7 @@ censor <- function(y, low, high, open = -Inf) {
 responses <- lapply(c(
   list(
     a = centre + errors[, 1], b = cos(4 * d$z) + errors[, 2], c = d$x + errors[, 3],
-    peak = centre - spread * log(rexp(n)), cost = cost, claims = claims, normal = normal,
+    peak = centre - spread * log(rexp(n)), relative = skewed / exp(mean(log(skewed))), cost = cost, claims = claims, normal = normal,
     varied = rTweedie(exp(centre), 1.5, 1) * spread, share = rbeta(n, 6 * plogis(centre), 6 * plogis(-centre)),
     amount = rgamma(n, spread^-2, spread^-2 / exp(centre / 2)), kind = kind,
     mixed = cbind(d$yes, counts, normal, rgamma(n, 3, 3 / exp(centre)))[cbind(1:n, kind)],
@@ -79,8 +79,9 @@ write_answers(name = "further_families", list(
   cpois_sqrt = case(on("cbind(count1, count2)"), 'cpois("sqrt")'),
   clog = case(on("cbind(logistic1, logistic2)"), "clog"),
   clog_weighted = case(on("cbind(logistic1, logistic2)"), 'clog(link = "log")', weights = "w"),
-  bcg = case(on("skewed1"), "bcg"),
-  bcg_censored = case(on("cbind(skewed1, skewed2)"), "bcg()"),
+  # mgcv's REML exponent depends on the response's units. Ours is its exponent at a geometric mean of one.
+  bcg = case(on("relative"), "bcg"),
+  bcg_censored = case(on("cbind(skewed1, skewed2)"), "bcg()", "ML"),
   gfam = case(on("cbind(mixed, kind)"), "gfam(list(binomial, poisson(link = log), gaussian, Gamma(log)))"),
   gfam_extended = case(on("cbind(extended, kind)"), "gfam(list(tw, nb, binomial(probit), ocat(R = 3)))"),
   gumbls = case(on("peak", "~ s(z)"), 'gumbls(list("identity", "identity"))'),

@@ -19,7 +19,7 @@ def bic(state: FitState) -> float:
 def likelihood_df(state: FitState) -> float:
     """Count the effective coefficients, and every other parameter of the likelihood that was estimated."""
     model = state.model
-    df = state.corrected_edf + len(model.family.parameters) + model.has_free_scale + model.correlation_df
+    df = state.corrected_edf + model.family.parameter_count + model.has_free_scale + model.correlation_df
     df += model.statistics.design_df
     if state.derived.corrected_covariance is None:
         return df

@@ -16,14 +16,14 @@ from gamformula.models.additive.state import FitState
 def is_plain(model: Model) -> bool:
     """Tell whether a model has only unpenalised coefficients and a scale, so that no criterion matters."""
     is_penalised = model.design.penalty.penalised.any()
-    return not (is_penalised or len(model.family.parameters) or model.correlation_df)
+    return not (is_penalised or model.family.parameter_count or model.correlation_df)
 
 
 def parameter_count(model: Model) -> int:
     """Count what ML estimates: unpenalised coefficients, variances, and the family's and errors' parameters."""
     penalty = model.design.penalty
     fixed = int((~penalty.penalised).sum())
-    return fixed + penalty.count + len(model.family.parameters) + model.has_free_scale + model.correlation_df
+    return fixed + penalty.count + model.family.parameter_count + model.has_free_scale + model.correlation_df
 
 
 def maximum_likelihood(state: FitState) -> float:

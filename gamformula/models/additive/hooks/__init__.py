@@ -1,6 +1,7 @@
 """What particular families need before, around and after the engine. Most need nothing."""
 
 from gamformula.families import (
+    CensoredBoxCox,
     CoxPH,
     Family,
     Gaussian,
@@ -11,6 +12,7 @@ from gamformula.families import (
     Tweedie,
 )
 from gamformula.models.additive.hooks.base import FamilyHooks
+from gamformula.models.additive.hooks.box_cox import BoxCoxHooks
 from gamformula.models.additive.hooks.cox import CoxHooks
 from gamformula.models.additive.hooks.gaussian import GaussianHooks
 from gamformula.models.additive.hooks.grouped import GroupedHooks
@@ -20,6 +22,7 @@ from gamformula.models.additive.hooks.tweedie import KnownTweedieHooks, TweedieH
 
 HOOKS: dict[type, FamilyHooks] = {
     Family: FamilyHooks(),
+    CensoredBoxCox: BoxCoxHooks(),
     CoxPH: CoxHooks(),
     Gaussian: GaussianHooks(),
     GroupedFamilies: GroupedHooks(),

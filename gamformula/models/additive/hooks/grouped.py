@@ -2,13 +2,18 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from gamformula.data.base import Chunk
 from gamformula.families import GroupedFamilies
+from gamformula.formula.parse import Parser
 from gamformula.formula.rows import Use
+from gamformula.formula.syntax import Name
+from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
+from gamformula.formula.values import Numeric
 from gamformula.linalg import Array
 from gamformula.models.additive.hooks.base import FamilyHooks, bound_columns
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
@@ -17,13 +22,22 @@ from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 class GroupedHooks(FamilyHooks):
     """The grouped family's hooks."""
 
-    def uses(self, formula: Formula) -> list[Use]:
-        columns = bound_columns(formula.response)
-        if len(columns) != 2:
-            raise formula.response.error(
+    def rewrite(self, formula: Formula, table: Table, weights: Any) -> tuple[Formula, Any]:
+        response = formula.response
+        width = len(bound_columns(response))
+        if isinstance(response, Name) and response.name in table:
+            column = table.column(response.name)
+            width = column.width if isinstance(column, Numeric) else 1
+        if width != 2:
+            raise response.error(
                 "the gfam family needs cbind(y, index) here, where the index counts the families from 1"
             )
-        return [Use(columns[1], "region")]  # a factor that can have no new levels
+        return formula, weights
+
+    def uses(self, formula: Formula) -> list[Use]:
+        _, *index = bound_columns(formula.response)
+        node = index[0] if index else Parser(f"{formula.response.label}[, 2]").expression()
+        return [Use(node, "region")]  # a factor that can have no new levels
 
     def optimise(self, prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
         """Tell the family where its index is, and its members' means over all the rows."""

@@ -2,17 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gamformula.families import Family, MultivariateNormal, Response
+from gamformula.fit.shards import Predicted
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.terms import Formula
 from gamformula.linalg import Array
+from gamformula.models.additive import engine
 from gamformula.models.additive.hooks.base import FamilyHooks, bound_columns
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
+
+_MOST_ROUNDS, _NEAR = 6, 0.5
 
 
 class MultivariateHooks(FamilyHooks):
@@ -43,8 +48,18 @@ class MultivariateHooks(FamilyHooks):
         family, names = prepared.family, tuple(map(_name, bound_columns(prepared.formulas[0].response)))
         assert isinstance(family, MultivariateNormal)
         if len(set(names)) == family.predictors:
-            prepared = replace(prepared, family=family.named(names))
-        return super().optimise(prepared, options)
+            family = family.named(names)
+        # Alternate rough fits with the covariance of their residuals, until the search has only a short way to go.
+        family, rough = family.estimating(False), replace(options, robust=None)
+        for _ in range(_MOST_ROUNDS):
+            found = engine.optimise(replace(prepared, family=family), rough, rough=True)
+            columns = found.problem.to_columns @ found.coefficients
+            products = found.problem.shards.sum_predicted(columns, partial(_whitened_products, family))
+            covariance = products / prepared.totals.rows
+            family = family.rebased(covariance)
+            if np.abs(covariance - np.eye(family.predictors)).max() < _NEAR:
+                break
+        return super().optimise(replace(prepared, family=family.estimating(True)), options)
 
     def residual_columns(self, family: Family, response: Response, eta: Array, kind: str) -> Array:
         """As in mgcv, deviance residuals are made independent. The others treat each response by itself."""
@@ -55,6 +70,11 @@ class MultivariateHooks(FamilyHooks):
         if kind == "deviance":
             return family.whitened_residuals(response, eta)
         return raw * np.sqrt(response.weights[:, None] / family.covariance.diagonal())
+
+
+def _whitened_products(family: MultivariateNormal, rows: Predicted) -> Array:
+    whitened = family.whitened_residuals(rows.response, rows.eta)
+    return whitened.T @ whitened
 
 
 def _has_response(text: str) -> bool:
