@@ -29,7 +29,7 @@ from threadpoolctl import threadpool_limits
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import audit
-from random_models import LARGE, LINKS, SMALL, random_case
+from random_models import FAMILIES, LARGE, LINKS, RARER, SMALL, random_case
 
 LARGE_EVERY, SHUFFLED_EVERY, DASK_EVERY, PLOT_EVERY = 25, 3, 41, 37
 PILOT_FROM = 60_000
@@ -49,7 +49,8 @@ lapply(seq_len(nrow(cases)), function(i) tryCatch(suppressWarnings({
 
 
 def case_of(seed, grouped=False):
-    return random_case(seed, SMALL if seed % LARGE_EVERY else LARGE, grouped)
+    families = RARER if seed % 7 == 3 else FAMILIES
+    return random_case(seed, SMALL if seed % LARGE_EVERY else LARGE, grouped, families)
 
 
 def examine(seed, grouped=False):
@@ -130,7 +131,8 @@ def is_comparable(case):
     )
     kernels = len(case.data) > 2000
     plain = set(options) <= {"weights", "link", "method", "select"} and options["method"] != "NCV"
-    return case.family in LINKS and plain and not kernels and not any(mark in formula for mark in own)
+    named = case.family in LINKS and case.family in FAMILIES
+    return named and plain and not kernels and not any(mark in formula for mark in own)
 
 
 def comparable_fits(seeds, count):

@@ -120,7 +120,32 @@ LINKS = {
 EXTENDED = ["nb", "tw", "betar", "scat", "ocat", "ziP", "cnorm", "cox.ph", "quantile"]
 FORMULAS = {"gaulss": 2, "gammals": 2, "ziplss": 2, "gevlss": 3, "shash": 4, "multinom": 1}
 FAMILIES = [*["gaussian", "binomial", "poisson"] * 5, *LINKS, *LINKS, *EXTENDED, *FORMULAS]
-RESPONSES = {"cnorm": "cbind(y, ifelse(event, y, Inf))", "cox.ph": "Surv(y, event)"}
+LINKS |= {
+    "negbin(2)": ["log", "log", "sqrt"],
+    "Tweedie(1.4)": ["log", "log", "power(0.1)"],
+    "quasi(variance=constant)": ["identity", "log"],
+    "quasi(variance=mu)": ["log", "log", "power(1/3)", "inverse"],
+    "quasi(variance=mu^2)": ["log", "log", "sqrt"],
+    "quasi(variance=mu^3)": ["log", "1/mu^2"],
+    "quasi(variance=mu(1-mu))": ["logit", "cloglog"],
+}
+FORMULAS |= {"gumbls": 2, "twlss": 3, "mvn": 2}
+RARER = [name for name in (*LINKS, "clog", "cpois", "bcg", "gfam", *FORMULAS) if name not in FAMILIES]
+RESPONSES = {
+    **dict.fromkeys(("cnorm", "clog", "bcg"), "cbind(y, ifelse(event, y, Inf))"),
+    "cpois": "cbind(ifelse(event, y, pmin(y, 2.5)), ifelse(event | y < 3, y, Inf))",
+    "gfam": "cbind(y, kind)",
+    "cox.ph": "Surv(y, event)",
+}
+CALLS = {"gfam": "gfam(list(gaussian, nb, binomial))"}
+# The family whose responses suit a quasi-likelihood.
+LIKE = {
+    "constant": "gaussian",
+    "mu": "poisson",
+    "mu^2": "Gamma",
+    "mu^3": "inverse.gaussian",
+    "mu(1-mu)": "binomial",
+}
 SQUARE = np.array([[-0.1, -0.1], [1.1, -0.1], [1.1, 1.1], [-0.1, 1.1]])
 RING = {"zone": {f"r{i}": [f"r{(i - 1) % 6}", f"r{(i + 1) % 6}"] for i in range(6)}}
 # Two strips, of twenty cells and of ten.
@@ -176,11 +201,11 @@ class Case:
         return replace(self, data=dd.from_pandas(self.data, npartitions=3))
 
 
-def random_case(seed, sizes=SMALL, grouped=False):
+def random_case(seed, sizes=SMALL, grouped=False, families=FAMILIES):
     """A `grouped` case has random effects, a field or a wide factor, and perhaps correlated errors."""
     rng = np.random.default_rng(seed)
     rows = int(np.exp(rng.uniform(*np.log(sizes))))
-    family = pick(rng, FAMILIES)
+    family = pick(rng, families)
     data, hidden = covariates(rng, rows)
     terms = random_terms(rng, rows)
     if grouped:
@@ -203,16 +228,29 @@ def random_case(seed, sizes=SMALL, grouped=False):
     else:
         data["w"], data["y"] = 1.0, other_response(rng, family, eta, hidden["z"])
 
+    if family == "gfam":
+        data["kind"] = 1 + np.arange(rows) % 3
+        counts, outcomes = other_response(rng, "nb", eta, 0), rng.random(rows) < special.expit(eta)
+        data["y"] = np.choose(data["kind"] - 1, [data["y"], counts, outcomes])
+    if family == "mvn":
+        data["y2"] = (
+            np.sin(3 * hidden["z"]) + pick(rng, [0, 1, -5]) * (data["y"] - eta) + rng.normal(size=rows)
+        )
+
     if rng.random() < 0.15:
         data.loc[rng.random(rows) < 0.05, "x0"] = np.nan
     if rng.random() < 0.3:
         data = data.sort_values(pick(rng, ["x0", "g", "y"]), ignore_index=True)
     terms = with_contrasts(np.random.default_rng([seed, 1]), terms)
     formulas = [f"{RESPONSES.get(family, 'y')} ~ {terms}", "~ s(z, k=5)", "~ 1", "~ 1"]
+    if family == "mvn":
+        formulas[1] = f"y2 {formulas[1]}"
+    if family == "twlss":  # its scale comes after its power
+        formulas[1:3] = formulas[2], formulas[1]
     formulas = formulas[: FORMULAS.get(family, 1)]
     if family == "quantile":
         family = f"quantile({pick(rng, [0.1, 0.5, 0.9])})"
-    return Case(formulas, data, family, options)
+    return Case(formulas, data, CALLS.get(family, family), options)
 
 
 def pick(rng, choices):
@@ -305,6 +343,10 @@ def signal(rng, terms, data, hidden):
 
 def exponential_response(rng, family, link, eta):
     """Return weights and a response, sometimes rare, sometimes free of noise."""
+    if family.startswith(("negbin", "Tweedie")):
+        kind = "nb" if family.startswith("negbin") else "tw"
+        return np.ones(len(eta)), other_response(rng, kind, eta if link == "log" else 1 + eta / 4, 0)
+    family = LIKE.get(family.removeprefix("quasi(variance=")[:-1], family)
     rows, rare = len(eta), rng.random() < 0.2
     noise = pick(rng, [0, 0.01, 0.3, 0.3, 0.3, 1, 1, 1])
     if "binomial" in family:
@@ -329,18 +371,18 @@ def other_response(rng, family, eta, spread):
     rows, mean = len(eta), np.exp(eta)
     shape = pick(rng, [2, 1e6])
     counts = rng.poisson(2 * mean * rng.gamma(shape, 1 / shape, rows))
-    if family == "nb":
+    if family in ("nb", "cpois"):
         return counts
     if family in ("ziP", "ziplss"):
         return counts * (rng.random(rows) > pick(rng, [0, 0.3]))
-    if family == "tw":
+    if family in ("tw", "twlss"):
         return rng.gamma(2 * rng.poisson(mean), 0.5)
     if family == "betar":
         return rng.beta(8 * special.expit(eta / 2), 8 * special.expit(-eta / 2))
     if family in ("ocat", "multinom"):
         return np.digitize(eta + rng.logistic(size=rows), [-0.7, 0.7])
-    if family in ("gammals", "cox.ph"):
+    if family in ("gammals", "bcg", "cox.ph"):
         return rng.gamma(2, mean)
-    if family == "gevlss":
+    if family in ("gevlss", "gumbls"):
         return rng.gumbel(eta)
     return eta + rng.standard_t(pick(rng, [4, 1000]), rows) * np.exp(spread / 2)

@@ -223,7 +223,7 @@ def _statistics(
     return Statistics(
         nobs=rows,
         missing=prepared.missing,
-        edf=edf + family.parameters_in_edf * len(family.parameters),
+        edf=edf,
         scale=family.dispersion or posterior.scale,
         scale_known=options.scale is not None and not family.dispersion,
         deviance=sums.deviance,

@@ -79,7 +79,7 @@ class Fit(Result[Model, Training]):
         self.formula: str = model.formula
         self.family: Family = model.family
         self.nobs: int = stats.nobs
-        self.edf: float = stats.edf
+        self.edf: float = stats.edf + model.family.parameters_in_edf * model.family.parameter_count
         self.scale: float = stats.scale
         self.deviance: float = stats.deviance
         self.null_deviance: float = stats.null_deviance
