@@ -136,6 +136,12 @@ def test_effects_of_shared_terms(fit):
     pyplot.close("all")
 
 
+def test_bands_do_not_depend_on_the_origin_of_a_shared_covariate():
+    near, far = (fitted(*OWN, f"1 + 2 ~ I(w + {origin}) - 1") for origin in (0, 2000))
+    for term in ("u.1", "s(x)"):
+        close(far.effect(term), near.effect(term), 1e-4, 1e-5)
+
+
 def test_a_curves_level_comes_from_the_factor_in_any_formula():
     fit = fitted(*OWN, "1 + 2 ~ g - 1", "1 + 2 ~ s(z, by=g, k=4) - 1")
     assert not fit.warnings

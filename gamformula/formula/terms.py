@@ -63,7 +63,8 @@ def expand_formula(
     left, right = parse_formula(source)
     if left and earlier:
         raise left.error(
-            "only the first formula has a response. Start the others with '~'; they share no terms."
+            "only the first formula has a response. Start the others with '~', or for terms that "
+            "predictors share, with their numbers: 1 + 2 ~ s(x) - 1."
         )
     if (response := left or earlier) is None:
         raise right.error("the formula needs a response before '~'")

@@ -228,7 +228,7 @@ class Estimator:
         own = self._own(term, x)
         # Only the weighted mean is independent of a parametric term, and so cannot narrow its band.
         if term.parametric:
-            return replace(own, shift=weighted_mean_row(self.design, term.predictor, self.information))
+            return replace(own, shift=self._weighted_mean(term.predictor))
         overall = self._overall(term.predictor)
         return replace(own, shift=overall - share_of(own.layout, overall, () if term.groups else own.wanted))
 
@@ -243,9 +243,17 @@ class Estimator:
         plain = mean_row(self.design.layout, predictor, self.gram())
         if not self.separated:
             return plain
-        weighted = weighted_mean_row(self.design, predictor, self.information)
+        weighted = self._weighted_mean(predictor)
         variances = [row @ (self.covariance @ row) for row in (plain, weighted)]
         return weighted if variances[0] > _UNDETERMINED * variances[1] else plain
+
+    def _weighted_mean(self, predictor: int) -> Array:
+        """Return the mean row weighted by information. If only some columns are shared, XᵀWX weights them unalike."""
+        layout = self.design.layout
+        sharers = {layout.predictors_of(at) for at, source in enumerate(layout.sources) if source.width}
+        if sum(predictor in own for own in sharers) > 1:
+            return mean_row(layout, predictor, self.gram())
+        return weighted_mean_row(self.design, predictor, self.information)
 
     def _random_intercepts(self, predictor: int, keys: Collection[str]) -> list[str]:
         """Return the smooths whose only variable is one of some factors."""
