@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from random_structure import with_structure
 from scipy import special, stats
 from scipy.signal import lfilter
 
@@ -248,6 +249,7 @@ def random_case(seed, sizes=SMALL, grouped=False, families=FAMILIES):
     if family == "twlss":  # its scale comes after its power
         formulas[1:3] = formulas[2], formulas[1]
     formulas = formulas[: FORMULAS.get(family, 1)]
+    formulas, options = with_structure(np.random.default_rng([seed, 2]), family, formulas, options)
     if family == "quantile":
         family = f"quantile({pick(rng, [0.1, 0.5, 0.9])})"
     return Case(formulas, data, CALLS.get(family, family), options)
