@@ -83,7 +83,7 @@ def test_an_error_underlines_and_suggests(data):
         ("y ~ logg(x)", "Did you mean 'log'"),
         ("y ~ log(x, bass=2)", "Did you mean 'base'"),
         ("y ~ s(x, kk=5)", "Did you mean 'k'"),
-        ("y ~ s(x, 4)", "k=4"),
+        ("y ~ te(x, 4)", "k=4"),
         ("y ~ s(x, k=K)", "env="),
         ("y ~ s(x, k=2.5)", "whole number"),
         ("y ~ s(x, bs='crr')", "Did you mean 'cr'"),

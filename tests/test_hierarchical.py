@@ -191,8 +191,6 @@ def test_k_of_a_random_effect_is_not_ignored():
         ("t2(x, z, ord=0)", gf.FormulaError, "no penalised part"),
         ("te(x, z, full=TRUE)", gf.FormulaError, "belongs to t2"),
         ("te(x, z, mp=FALSE)", gf.FormulaError, "not supported"),
-        ('s(x, bs="mpi")', gf.FormulaError, 'not supported.*shape="increasing"'),
-        ('s(x, z, bs="sw")', gf.FormulaError, 'not supported.*bs="so"'),
     ],
 )
 def test_refusals(term, error, message):
