@@ -34,9 +34,10 @@ nav:
       - data.md
   - Using a fit:
       [summary.md, prediction.md, means.md, effects.md, ratios.md, plots.md, checking.md, comparing.md, imputation.md]
-  - Responses: [families.md, location-scale.md, survival.md, quantiles.md, own-family.md]
+  - Responses: [families.md, location-scale.md, shared-terms.md, survival.md, quantiles.md, own-family.md]
   - Smooths:
       [spatial.md, soap-films.md, adaptive.md, shape-constraints.md, functional-terms.md, own-basis.md]
+  - Building on it: [own-penalties.md, model-matrices.md]
   - Grouped and serial data: [hierarchical.md, autocorrelation.md, robust.md]
   - Other methods: [classic-terms.md, smoothing-splines.md, loess.md, regularisation.md]
   - In production: [large-data.md, sparse-algebra.md, saving.md, scikit-learn.md]
