@@ -13,7 +13,7 @@ from gamformula.bases.contract import check_contract
 from gamformula.bases.kernel import MAX_KNOTS, spread_sample
 from gamformula.bases.natural import curve_form, margin_form
 from gamformula.bases.tensor import TensorProduct, as_margin
-from gamformula.data.base import Data
+from gamformula.data.base import Data, Keys
 from gamformula.design.bar_checks import check_independent, check_overlaps, check_width
 from gamformula.design.bars import BarColumns
 from gamformula.design.by import By
@@ -84,9 +84,15 @@ class Learner:
     """
 
     def __init__(
-        self, specs: Sequence[SmoothSpec], sample: Rows, data: Data, count: int, knots: Mapping[str, Array]
+        self,
+        specs: Sequence[SmoothSpec],
+        sample: Rows,
+        data: Data,
+        count: int,
+        knots: Mapping[str, Array],
+        summaries: dict[Keys, Covariates],
     ) -> None:
-        """`sample` shows every level among the `count` rows of `data`."""
+        """`sample` shows every level among the `count` rows of `data`. Any missing `summaries` are added."""
         self.data = data
         self.specs, self.rows, self.count, self.knots = specs, sample, count, knots
         for spec in specs:
@@ -98,7 +104,9 @@ class Learner:
         if factors := [key.partition(":")[2] for key in knots if key not in used]:
             raise FormulaError(f"`knots` names {factors[0]!r}, which is a factor and has none")
         wanted = list(dict.fromkeys([*margins, *((key,) for keys in margins for key in keys)]))
-        self._summaries = data.summarise(wanted) if wanted else {}
+        if missing := [keys for keys in wanted if keys not in summaries]:
+            summaries.update(data.summarise(missing))
+        self._summaries = summaries
         self.notes: list[str] = []
         self.remarks: list[str] = []
         self._labels: set[str] = set()
@@ -255,6 +263,8 @@ class Learner:
             self.notes += check_spread(spec, use, self._summary([use]), margin.basis.even_knots)
         if margin.basis.isotropic:
             self.notes += mismatched_scales(spec, margin, covariates)
+        if margin.automatic:
+            margin = _within_data(margin, covariates, knots)
         options = Options(margin.k, margin.m, knots, period, margin.xt, spec.tensor)
         basis = margin.basis.learn(covariates, options)
         if margin.basis not in BASES.values():
@@ -304,8 +314,19 @@ class Learner:
         return np.column_stack(given)
 
 
+def _within_data(margin: MarginSpec, covariates: Covariates, knots: Array | None) -> MarginSpec:
+    """Keep an automatic size to the number of distinct values."""
+    if knots is not None and not (margin.cyclic and len(knots) == 2):
+        raise Unsuitable(
+            '`knots` fixes the size of this basis, so it cannot have k="auto". Remove one of the two.'
+        )
+    return replace(margin, k=margin.k and min(margin.k, len(covariates.points)))
+
+
 def _check_linked(spec: SmoothSpec, first: SmoothSpec) -> None:
     def differs(ours: MarginSpec, theirs: MarginSpec) -> bool:
+        if ours.automatic != theirs.automatic:
+            return True
         settings = [(ours.k, theirs.k), (ours.m, theirs.m), (ours.period, theirs.period)]
         unlike = ours.basis is not theirs.basis or len(ours.uses) != len(theirs.uses)
         extras = (_same(value, theirs.xt.get(name)) for name, value in ours.xt.items())

@@ -109,6 +109,11 @@ class SmoothArguments:
 
         return self.read(name, convert_each, [default] * count)
 
+    def has_text(self, name: str) -> bool:
+        """Tell whether a setting, or some entry of it, is text."""
+        value = self.read(name, lambda value, _: value, None)
+        return any(map(arguments.is_text, value if isinstance(value, list) else [value]))
+
     def identifier(self) -> str | None:
         node = self.nodes.get("id")
         if isinstance(node, Name) and node.name not in self.evaluator.env:
@@ -208,8 +213,22 @@ def as_inner_basis(env: Mapping[str, Any], value: Value, name: str) -> tuple[typ
     return basis, as_extras(given, name)
 
 
+def is_automatic(value: Value, name: str) -> bool:
+    """Tell whether an entry of `k` is "auto"."""
+    if not arguments.is_text(value):
+        return False
+    text = value.item()
+    if text != "auto" and not text.isdigit():
+        raise Unsuitable(f'{name} must be a whole number or "auto", not {text!r}')
+    return text == "auto"
+
+
 def as_size(value: Value, name: str) -> int | None:
-    """Read `k`. NA and -1 ask for the default."""
+    """Read `k`. NA and -1 ask for the default, from which "auto" starts too."""
+    if is_automatic(value, name):
+        return None
+    if arguments.is_text(value):  # c() makes text of the numbers beside "auto"
+        value = value.astype(float)
     given = arguments.numbers(value, name)
     return (
         None if len(given) == 1 and (np.isnan(given[0]) or given[0] == -1) else arguments.integer(value, name)

@@ -12,14 +12,14 @@ from gamformula.errors import listing, suggest
 from gamformula.formula import arguments
 from gamformula.formula.roles import Role
 from gamformula.formula.rows import Use
-from gamformula.formula.syntax import Call, Literal, Name, Unary
+from gamformula.formula.syntax import Call, Literal, Name, Node, Unary
 
 _TENSORS = ("te", "ti", "t2")
 
 
 @dataclass(frozen=True)
 class MarginSpec:
-    """One basis, and the variables that it takes. An s() term has a single margin."""
+    """One basis, and the variables that it takes. An s() term has a single margin. An `automatic` k grows."""
 
     uses: tuple[Use, ...]
     basis: type[Basis]
@@ -29,6 +29,7 @@ class MarginSpec:
     xt: Mapping[str, Any]
     fixed: bool
     centred: bool
+    automatic: bool = False
 
     @property
     def cyclic(self) -> bool:
@@ -84,6 +85,11 @@ class SmoothSpec:
         return not self.tensor and self.margins[0].basis is Levels
 
     @property
+    def automatic(self) -> bool:
+        """Whether some margin has k="auto"."""
+        return any(margin.automatic for margin in self.margins)
+
+    @property
     def covariates(self) -> list[Use]:
         return [use for margin in self.margins for use in margin.uses]
 
@@ -131,8 +137,13 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         bases = [planar.get(b, b) if d > 1 else b for b, d in zip(bases, dimensions, strict=True)]
     orders = settings.each("m", convert.as_orders, count, (), split=tensor)
     periods = settings.each("period", convert.as_period, count, (), split=count > 1)
+    automatic = (
+        settings.each("k", convert.is_automatic, count, False) if settings.has_text("k") else [False] * count
+    )
     by_part = (
-        settings.read("k", convert.as_several_sizes, None) if count == 1 and bases[0].sized_by_part else None
+        settings.read("k", convert.as_several_sizes, None)
+        if count == 1 and bases[0].sized_by_part and not any(automatic)
+        else None
     )
     sizes = [None] if by_part else settings.each("k", convert.as_size, count, None)
     fixed = settings.each("fx", arguments.flag, count, False)
@@ -144,7 +155,17 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         uses = tuple(Use(variable, role) for variable in variables[at : at + dimension])
         at += dimension
         margins.append(
-            MarginSpec(uses, basis, sizes[i], orders[i], periods[i], extras[i], fixed[i], centred[i])
+            MarginSpec(
+                uses,
+                basis,
+                sizes[i],
+                orders[i],
+                periods[i],
+                extras[i],
+                fixed[i],
+                centred[i],
+                automatic[i] and not basis.categorical,
+            )
         )
     by = settings.nodes.get("by")
     spec = SmoothSpec(
@@ -161,6 +182,8 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
         settings.read("pc", convert.as_point([use for margin in margins for use in margin.uses]), None),
     )
     _check_relevance(spec, settings)
+    if any(automatic):
+        _check_automatic(spec, settings.nodes["k"])
     return replace(spec, margins=(replace(margins[0], xt={**extras[0], **by_part}),)) if by_part else spec
 
 
@@ -209,6 +232,15 @@ def _check_relevance(spec: SmoothSpec, settings: SmoothArguments) -> None:
         raise settings.nodes["m"].error('a margin with bs="re" takes no m. Give NA for it.')
     if spec.sp is not None and all(margin.fixed for margin in spec.margins):
         raise settings.nodes["sp"].error("a smooth with fx=TRUE has no smoothing parameter")
+
+
+def _check_automatic(spec: SmoothSpec, k: Node) -> None:
+    """Refuse k="auto" where the data cannot say that a basis is large enough."""
+    growing = [margin for margin in spec.margins if margin.automatic]
+    if not growing or any(margin.basis.bounded for margin in growing):
+        raise k.error("the levels or the knots set the size of this basis. Remove k.")
+    if spec.sp is not None or any(margin.fixed for margin in growing):
+        raise k.error('k="auto" needs the smoothness to be estimated, so it cannot go with `sp` or fx=TRUE')
 
 
 def _check_shape(spec: SmoothSpec) -> None:

@@ -26,16 +26,15 @@ from gamformula.linalg import Array
 from gamformula.matrix import Transform
 from gamformula.models.additive.derived import OnDemand
 from gamformula.models.additive.hooks import hooks_for
-from gamformula.models.additive.model import Model, Resumable, Training
+from gamformula.models.additive.model import Diagnosis, Model, Resumable, Training
 from gamformula.models.additive.neighbourhoods import with_neighbourhood_covariance
 from gamformula.models.additive.robust import with_robust_covariance
 from gamformula.models.additive.self_check import diagnose
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
+from gamformula.models.additive.state import FitState
 
 
-def conclude(
-    prepared: Prepared, optimum: Optimum, options: FitOptions
-) -> tuple[Model, OnDemand, Training | None, Resumable]:
+def conclude(prepared: Prepared, optimum: Optimum, options: FitOptions) -> tuple[FitState, Diagnosis]:
     """Take a last pass over the rows, and gather all that a result reports."""
     design, family, errors = optimum.design, optimum.problem.family, optimum.problem.errors
     coefficients, sums = _last_pass(prepared, optimum)
@@ -68,7 +67,7 @@ def conclude(
     model = replace(model, warnings=model.warnings + diagnosis.warnings)
     training = training and replace(training, diagnosis=diagnosis)
     resumable = _resumable(prepared, optimum)
-    return model, OnDemand(model, resumable), training, resumable
+    return FitState(model, OnDemand(model, resumable), training, resumable), diagnosis
 
 
 def _last_pass(prepared: Prepared, optimum: Optimum) -> tuple[Array, RowSums]:

@@ -58,7 +58,7 @@ def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Op
         criterion = replace(criterion, family=Gaussian())
         problem, best = fit_working_model(problem, criterion, design, prepared.data, prepared.recipe)
         return Optimum(design, problem.with_parameters(best.parameters), best, notes)
-    descent = descent_for(problem, criterion, pilot is not None, rough)
+    descent = descent_for(problem, criterion, bool(pilot) and prepared.totals.rows >= PILOT_FROM, rough)
     best = search(descent, start, pilot)
     if pilot and best.failure:  # the pilot may be to blame, so nothing of it is kept
         problem = make_problem(shards, prepared.family, design.to_columns, prepared.totals)
@@ -82,11 +82,15 @@ def set_up(prepared: Prepared, options: FitOptions) -> tuple[Design, list[str]]:
 
 
 def _pilot(prepared: Prepared, options: FitOptions) -> tuple[Family, Pilot | None]:
-    """Fit some of the rows of a large problem. Return the family and the fit to start from.
+    """Return the family and the fit to start from: an earlier one, or else one to some of many rows.
 
     The search then runs to convergence on all the rows, so a poor or failed pilot only costs passes.
     """
-    every = _pilot_spacing(prepared) if options.errors.independent else None
+    if not (options.errors.independent and _gains_from_a_start(prepared.family)):
+        return prepared.family, None
+    if options.start:
+        return prepared.family, options.start(prepared.layout)
+    every = _pilot_spacing(prepared)
     found = _fit_thinned(prepared, options, every) if every else None
     if found is None or found.best.failure:
         return prepared.family, None
@@ -94,12 +98,15 @@ def _pilot(prepared: Prepared, options: FitOptions) -> tuple[Family, Pilot | Non
     return found.problem.family, found.problem.as_pilot(found.coefficients, deviance)
 
 
+def _gains_from_a_start(family: Family) -> bool:
+    """Tell whether a start saves passes. It must not decide which of several modes is reached."""
+    return family.row_sum and family.unimodal and not family.linear
+
+
 def _pilot_spacing(prepared: Prepared) -> int | None:
     """Return how many rows there are for each that a pilot takes; None if there is to be no pilot."""
-    rows, family = prepared.totals.rows, prepared.family
-    if rows < PILOT_FROM or family.linear or not family.row_sum:
-        return None
-    if not family.unimodal:  # the start could decide which mode is reached
+    rows = prepared.totals.rows
+    if rows < PILOT_FROM:
         return None
     wanted = max(_PILOT_SHARE, math.isqrt(rows) // _PILOT_ROOTS)
     layout = prepared.layout

@@ -11,6 +11,7 @@ from gamformula.errors import FormulaError, choose, warn
 from gamformula.families import ExponentialFamily, Family, Gaussian, as_exponential, resolve_family
 from gamformula.formula.correlation import CorrelationSpec, read_correlation
 from gamformula.formula.frame import check_env
+from gamformula.models.additive.auto_size import fit_with_sizes
 from gamformula.models.additive.autocorrelation import check_rho, with_autocorrelation
 from gamformula.models.additive.conclude import conclude
 from gamformula.models.additive.correlation import with_correlation
@@ -19,9 +20,11 @@ from gamformula.models.additive.dependence import check_correlated
 from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.given_sp import random_curve_notes
 from gamformula.models.additive.hooks import hooks_for
+from gamformula.models.additive.model import Diagnosis
 from gamformula.models.additive.neighbourhoods import check_ncv, with_neighbourhoods
 from gamformula.models.additive.prepare import prepare
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
+from gamformula.models.additive.state import FitState
 from gamformula.models.additive.vcov import RobustRequest, check_error_groups, with_robust
 from gamformula.progress import shown as progress_bar
 from gamformula.threads import numerics
@@ -287,23 +290,27 @@ def _fit(
         as_counts = family.counts_trials and options.scale and not (robust or scale_given)
         doubt_weights = as_counts and arguments["weights"] is not None
         doubts = fractional_weight_notes(prepared) if doubt_weights else []
-        if robust:
-            prepared, options = with_robust(prepared, options, robust)
-        if correlation:
-            table = prepared.recipe.table(data)
-            prepared, options = with_correlation(prepared, options, table, correlation, arguments["env"])
-        if rho:
-            prepared, options = with_autocorrelation(
-                prepared, options, prepared.recipe.table(data), rho, ar_start
-            )
-        check_error_groups(prepared, options)
-        if options.method == "NCV":
-            prepared, options = with_neighbourhoods(prepared, options, prepared.recipe.table(data), nei)
-        prepared, optimum = _optimise(prepared, options)
-        if doubt_weights and options.errors.independent:
-            doubts = doubts or whole_weight_notes(prepared, optimum)
-        optimum = replace(optimum, notes=optimum.notes + doubts)
-        fit = Fit(*conclude(prepared, optimum, options))
+
+        def fit_once(prepared: Prepared, options: FitOptions) -> tuple[FitState, Diagnosis]:
+            if robust:
+                prepared, options = with_robust(prepared, options, robust)
+            if correlation:
+                table = prepared.recipe.table(data)
+                prepared, options = with_correlation(prepared, options, table, correlation, arguments["env"])
+            if rho:
+                table = prepared.recipe.table(data)
+                prepared, options = with_autocorrelation(prepared, options, table, rho, ar_start)
+            check_error_groups(prepared, options)
+            if options.method == "NCV":
+                prepared, options = with_neighbourhoods(prepared, options, prepared.recipe.table(data), nei)
+            prepared, optimum = _optimise(prepared, options)
+            notes = doubts
+            if doubt_weights and options.errors.independent:
+                notes = doubts or whole_weight_notes(prepared, optimum)
+            return conclude(prepared, replace(optimum, notes=optimum.notes + notes), options)
+
+        state = fit_with_sizes(fit_once, prepared, options)
+    fit = Fit(state.model, state.derived, state.training, state.resumable)
     for message in fit.warnings:
         warn(message)
     return fit

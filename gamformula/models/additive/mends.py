@@ -46,7 +46,7 @@ class Mends:
         mend = f"Write {self._with_size(spec, self._sizes(curves))}"
         if columns.curve.boundary:
             mend = "Give it more knots inside the boundary"
-        elif spec.function != "t2" and not spec.id:
+        elif not (spec.automatic or spec.id):
             mend += ', or k="auto"'
         if slightly:
             return f"{self._missed(curves)}. That is little beside the term itself. To follow it: {mend}."

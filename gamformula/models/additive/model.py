@@ -64,12 +64,15 @@ class Diagnosis:
     suspects : Suspects, optional
     serial : Ordering, optional
         That along which the residuals are correlated.
+    undersized : frozenset of int
+        The layout's sources whose bases miss a curve, however slight.
     """
 
     warnings: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
     suspects: Suspects | None = None
     serial: Ordering | None = None
+    undersized: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,20 @@
 """From formulas and a table to checked rows and a layout of columns."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+from gamformula.bases import Covariates
+from gamformula.data.base import Keys
 from gamformula.data.opening import open_source
 from gamformula.data.response import outcome_remarks
 from gamformula.data.sampling_weights import as_sampled, sampled_census
-from gamformula.data.source import Request
+from gamformula.data.source import Census, LearningRows, Request, Source
 from gamformula.design.learn import Learner, read_knots
 from gamformula.design.neighbours import with_all_regions
 from gamformula.design.para_pen import ParaPen
+from gamformula.design.spec import SmoothSpec
 from gamformula.errors import FormulaError, suggest
 from gamformula.families import Family
 from gamformula.formula.frame import check_env
@@ -20,7 +24,9 @@ from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
+from gamformula.linalg import Array
 from gamformula.models.additive.hooks import hooks_for
+from gamformula.models.additive.hooks.base import FamilyHooks
 from gamformula.models.additive.no_response import NO_RESPONSE, NoResponseHooks
 from gamformula.models.additive.predictors import (
     expand_formulas,
@@ -68,7 +74,7 @@ def prepare(
     if is_sampled:
         weights = _only_weights(weights, sampling_weights, source.table)
     written = read_smooths(formulas, source.table, env, boundary, neighbours)
-    given_knots, penalties = read_knots(knots, written), ParaPen(para_pen)
+    given_knots = read_knots(knots, written)
 
     # Evaluate the sample, set the family up for it, and check all the rows.
     uses = variable_uses(formulas, written, family) + hooks.uses(first)
@@ -86,19 +92,46 @@ def prepare(
     if is_sampled:
         census, recipe = sampled_census(census, family), replace(recipe, weights_argument=False)
 
-    # Learn each term's columns.
-    learner = Learner(written, frame.rows, census.data, census.totals.rows, given_knots)
+    recipe = with_all_regions(recipe, written)
+    notes = sample.notes + census.notes + [note for formula in formulas[1:] for note in formula.notes]
+    evaluated = _Evaluated(formulas, family, hooks, source, sample, census, recipe, notes, remarks)
+    return _learn(evaluated, written, given_knots, para_pen, {})
+
+
+class _Evaluated(NamedTuple):
+    """A model's checked rows, and all else that does not depend on its bases."""
+
+    formulas: list[Formula]
+    family: Family
+    hooks: FamilyHooks
+    source: Source
+    sample: LearningRows
+    census: Census
+    recipe: Recipe
+    notes: list[str]
+    remarks: list[str]
+
+
+def _learn(
+    evaluated: _Evaluated,
+    written: list[SmoothSpec],
+    knots: Mapping[str, Array],
+    para_pen: Any,
+    summaries: dict[Keys, Covariates],
+    change: Callable[[SmoothSpec], SmoothSpec] = lambda spec: spec,
+) -> Prepared:
+    """Learn each term's columns, after any `change` to the smooths. The covariates' `summaries` are kept for reuse."""
+    formulas, family, hooks, source, sample, census, recipe, notes, remarks = evaluated
+    frame, penalties, smooths = sample.frame, ParaPen(para_pen), [change(spec) for spec in written]
+    learner = Learner(smooths, frame.rows, census.data, census.totals.rows, knots, summaries)
     absorbed = hooks.absorbed_terms(frame.recipe)
     layout, specs = lay_out(
-        place_formulas(formulas, family), written, absorbed, learner, penalties, frame, source, census.data
+        place_formulas(formulas, family), smooths, absorbed, learner, penalties, frame, source, census.data
     )
-    layout = hooks.arrange(layout, sample.response)
-
-    later_notes = [note for formula in formulas[1:] for note in formula.notes]
     return Prepared(
         formulas=formulas,
         family=family,
-        recipe=with_all_regions(recipe, written),
+        recipe=recipe,
         data=census.data,
         sample=frame.rows,
         outcome=frame.response,
@@ -106,11 +139,12 @@ def prepare(
         used=frame.used,
         missing=census.missing,
         totals=census.totals,
-        layout=layout,
+        layout=hooks.arrange(layout, sample.response),
         specs=specs,
         parametric_sp=penalties.sp,
-        notes=sample.notes + census.notes + later_notes + learner.notes,
+        notes=notes + learner.notes,
         remarks=penalties.remarks + learner.remarks + remarks,
+        relearned=partial(_learn, evaluated, written, knots, para_pen, summaries),
     )
 
 

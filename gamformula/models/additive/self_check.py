@@ -56,7 +56,7 @@ def diagnose(
         return Diagnosis(suspects=suspects)
 
     mends = Mends(prepared, options, model)
-    warnings, hints, mended = [], [], False
+    warnings, hints, undersized, mended = [], [], set(), False
     for curves in _by_smooth(findings.curves):
         source = curves[0].smooth.source
         is_cause = bool(excess) and any(curve.share > _MATERIAL_SHARES[1][0] for curve in curves)
@@ -70,9 +70,11 @@ def diagnose(
             hints.append(mends.stiff_term(curves))
         elif is_cause or any(_is_material(curve, model) for curve in curves):
             warnings.append(mends.small_basis(curves))
+            undersized.add(source)
             mended = True
         else:
             hints.append(mends.small_basis(curves, slightly=True))
+            undersized.add(source)
     if excess and mended:
         excess = _left_by_curves(excess, findings)
     serial = findings.serial
@@ -84,7 +86,8 @@ def diagnose(
         (hints if is_expected and not is_time else warnings).append(message)
     if excess:
         warnings.append(mends.overdispersion(excess.ratio, with_correlation=bool(serial)))
-    return Diagnosis(tuple(warnings), tuple(hints), suspects, serial.ordering if serial else None)
+    ordering = serial.ordering if serial else None
+    return Diagnosis(tuple(warnings), tuple(hints), suspects, ordering, frozenset(undersized))
 
 
 def fitted_rows(model: Model, training: Training | None, data: Data, guide: Rows) -> FittedRows:

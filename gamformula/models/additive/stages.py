@@ -1,5 +1,6 @@
 """What the stages of a fit hand to each other: `prepare`, then `optimise`, then `conclude`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from gamformula.families import Family
 from gamformula.fit.error_structure import INDEPENDENT, ErrorStructure
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.ncv import Neighbourhoods
+from gamformula.fit.pilot import Pilot
 from gamformula.fit.problem import Problem
 from gamformula.fit.totals import Totals
 from gamformula.formula.recipe import Recipe
@@ -25,7 +27,7 @@ from gamformula.linalg import Array
 
 @dataclass(frozen=True)
 class FitOptions:
-    """The choices that `gam` passes on. `scale` is None if it is to be estimated."""
+    """The choices that `gam` passes on. `scale` is None if it is to be estimated, and `start` gives an earlier fit."""
 
     kind: str
     method: str = "REML"
@@ -36,6 +38,7 @@ class FitOptions:
     errors: ErrorStructure = INDEPENDENT
     neighbourhoods: Neighbourhoods | None = None
     robust: Estimator | None = None
+    start: Callable[[Layout], Pilot] | None = None
     min_sp: Any = None
 
     @property
@@ -71,6 +74,8 @@ class Prepared:
         The smoothing parameters of `paraPen`, by name: each one's given value, or NaN.
     notes, remarks : list of str
         Warnings, and choices that the summary should show.
+    relearned : callable
+        Prepares the same rows again, given a change to make to each smooth.
     """
 
     formulas: list[Formula]
@@ -88,6 +93,7 @@ class Prepared:
     parametric_sp: dict[str, float]
     notes: list[str]
     remarks: list[str]
+    relearned: Callable[[Callable[[SmoothSpec], SmoothSpec]], "Prepared"]
 
 
 @dataclass(frozen=True)
