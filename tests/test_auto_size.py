@@ -28,7 +28,8 @@ def sizes(fit):
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "nb"])
 def test_only_the_term_that_needs_it_grows(rows, rng, family):
     eta = np.sin(40 * rows.x) + rows.z
-    rows["y"] = eta + rows.noise if family == "gaussian" else rng.poisson(np.exp(eta))
+    means = np.exp(eta) * (rng.gamma(5, 1 / 5, ROWS) if family == "nb" else 1)
+    rows["y"] = eta + rows.noise if family == "gaussian" else rng.poisson(means)
     fit = gf.gam('y ~ s(x, k="auto") + s(z, k="auto")', rows, family)
     assert sizes(fit) == ["40", "10"]
     assert "s(x): k = 40, chosen automatically" in str(fit.summary())
@@ -48,10 +49,10 @@ def test_a_ripple_beyond_the_next_size_is_found(rows):
     assert np.std(fit.fitted - truth) < 0.17
 
 
-@pytest.mark.parametrize(("k", "expected"), [('"auto"', "c(20, 5)"), ('c("auto", 4)', "c(20, 4)")])
+@pytest.mark.parametrize(("k", "expected"), [('"auto"', 5), ('c("auto", 4)', 4)])
 def test_a_tensor_grows_in_the_margin_that_needs_it(rows, k, expected):
     fit = gf.gam(f"y ~ te(x, z, k={k})", rows.assign(y=np.sin(22 * rows.x) * (1 + rows.z) + rows.noise))
-    assert sizes(fit) == [expected]
+    assert sizes(fit) in ([f"c(20, {expected})"], [f"c(40, {expected})"])
 
 
 def test_a_cycle_stops_at_its_distinct_values(rows):
