@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import interpolate
 from scipy.spatial.distance import cdist
-from support import close
+from support import answers, close, quietly, simulated
 
+import gamformula as gf
 from gamformula.bases import BASES, Covariates, Options
 from gamformula.bases.eigen import leading_eigenpairs
 from gamformula.bases.kernel import KernelBasis
@@ -161,3 +162,13 @@ def test_one_far_value_takes_no_knot_from_a_large_sample():
     columns, curve = learned("tp", x).evaluate(x[:-1]), np.sin(8 * x[:-1, 0])
     assert (curve - columns @ np.linalg.lstsq(columns, curve)[0]).std() < 0.02
     assert np.ptp(learned("tp", x).knots) < 1
+
+
+def test_four_knots_carry_the_penalty_beyond_the_data():
+    formula, theirs = 'y ~ s(x, bs="bs", m=c(3, 1), k=12)', answers("related")["four_knots"]
+    fit = gf.gam(formula, simulated(), knots={"x": [-0.5, 0.1, 1, 2]})
+    found = quietly(fit.predict, {"x": np.arange(-1, 2.6, 0.25)}, se=True)
+    close((found["fit"] - theirs["link"]) / theirs["se"], 0, atol=0.01)
+    close(found["se"], theirs["se"], 1e-3)
+    with pytest.raises(gf.FormulaError, match="must differ"):
+        gf.gam(formula, simulated(), knots={"x": [0, 0, 1, 2]})

@@ -139,3 +139,38 @@ def test_saved(tmp_path):
 def test_bad_requests(terms, message):
     with pytest.raises(gf.FormulaError, match=message):
         gf.gam(f"y ~ {terms}", simulated())
+
+
+@pytest.mark.parametrize(
+    ("code", "shape"),
+    [
+        ("mpi", '"increasing"'),
+        ("mpd", '"decreasing"'),
+        ("cx", '"convex"'),
+        ("cv", '"concave"'),
+        ("micx", 'c("increasing", "convex")'),
+        ("micv", 'c("increasing", "concave")'),
+        ("mdcx", 'c("decreasing", "convex")'),
+        ("mdcv", 'c("decreasing", "concave")'),
+    ],
+)
+def test_scams_names_are_shapes(code, shape):
+    spellings = (f'bs="{code}"', f"shape={shape}")
+    theirs, ours = (quietly(gf.gam, f"y ~ s(x, k=8, m=2, {own})", simulated()) for own in spellings)
+    close(theirs.fitted, ours.fitted, 0)
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ('s(x, bs="mpi", shape="convex")', "already"),
+        ('te(x, z, bs="mpi")', "one covariate"),
+        ('s(x, z, bs="mpi")', "one covariate"),
+        ('s(x, by=z, bs="mpiBy")', 'bs="mpi" with by='),
+        ('s(x, z, bs="tedmi")', "for each covariate"),
+        ('s(x, bs="po")', "log link"),
+    ],
+)
+def test_scams_other_names_say_what_to_write(term, message):
+    with pytest.raises(gf.FormulaError, match=message):
+        gf.gam(f"y ~ {term}", simulated())

@@ -2,7 +2,7 @@
 # # Wages: from polynomials to a GAM
 #
 # The wages of 3,000 men, from the ISLR package (James, Witten, Hastie and Tibshirani). How does wage depend
-# on age? Each method here answers with fewer assumptions than the one before.
+# on age? This follows the lab of their chapter 7, with its formulas.
 
 # %%
 import matplotlib.pyplot as plt
@@ -49,21 +49,48 @@ figure.supxlabel("age")
 label = figure.supylabel("wage, thousands of dollars")
 
 # %% [markdown]
-# ## A GAM
+# ## Additive models
 #
-# With several predictors, give each its own smooth and let REML choose how wiggly. There are only seven
-# years, so `k` is small for that term.
+# With several predictors, each gets a curve of its own. Natural splines need nothing more than least squares.
 
 # %%
-fit = gf.gam("wage ~ s(year, k=5) + s(age) + education", wage)
-print(fit.summary())
-figure = fit.plot()
+natural = gf.lm("wage ~ ns(year, 4) + ns(age, 5) + education", wage)
+figure = natural.plot()
 
 # %% [markdown]
-# Both smooths matter, but is either more than a straight line? Age is; year is not.
+# Smoothing splines with the same degrees of freedom tell the same story.
 
 # %%
-print(fit.nonlinearity())
+smooth = gf.gam("wage ~ s(year, 4) + s(age, 5) + education", wage)
+figure = smooth.plot()
+
+# %% [markdown]
+# The curve for year looks nearly straight. Compare leaving year out, a line, and the spline. The line is
+# clearly better than nothing, and the spline is no better than the line.
+
+# %%
+without_year = gf.gam("wage ~ s(age, 5) + education", wage)
+linear_year = gf.gam("wage ~ year + s(age, 5) + education", wage)
+print(gf.anova(without_year, linear_year, smooth)[["df", "deviance", "statistic", "p_value"]].round(4))
+
+# %% [markdown]
+# One fit can answer the same question for every term. Age needs its curve; year does not.
+
+# %%
+print(smooth.summary())
+print(smooth.nonlinearity())
+print(linear_year.predict(wage.head()))
+
+# %% [markdown]
+# ## Local regression as a term
+#
+# `lo` takes the place of a spline, or fits a surface in two covariates.
+
+# %%
+local = gf.gam("wage ~ s(year, df=4) + lo(age, span=0.7) + education", wage)
+figure = local.plot()
+surface = gf.gam("wage ~ lo(year, age, span=0.5) + education", wage)
+figure = surface.plot("lo(year,age)")
 
 # %% [markdown]
 # ## High earners
@@ -72,8 +99,9 @@ print(fit.nonlinearity())
 # infinity. The fit says so, and the other terms are still right.
 
 # %%
-formula = "I(wage > 250) ~ year + s(age) + education"
+formula = "I(wage > 250) ~ year + s(age, df=5) + education"
 everyone = gf.gam(formula, wage, "binomial")
+print(pd.crosstab(wage.education, wage.wage > 250))
 print(everyone.summary().smooths)
 
 # %% [markdown]
@@ -82,4 +110,15 @@ print(everyone.summary().smooths)
 # %%
 graduates = gf.gam(formula, wage[wage.education != "1. < HS Grad"], "binomial")
 print(graduates.summary())
-figure = graduates.plot(["s(age)", "education"], scale="response")
+figure = graduates.plot()
+
+# %% [markdown]
+# ## Letting the data choose
+#
+# Every flexibility so far was our choice. Without `df`, REML estimates it, and finds that year is nearly straight
+# by itself. There are only seven years, so `k`, the upper limit, is small for that term.
+
+# %%
+fit = gf.gam("wage ~ s(year, k=5) + s(age) + education", wage)
+print(fit.summary().smooths)
+figure = fit.plot()

@@ -1,6 +1,6 @@
 """B-splines on even knots: with difference penalties (ps, cp) or derivative penalties (bs)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -33,6 +33,8 @@ class BSpline(Spline):
         orders = [
             options.order(at, max(degree - 1, 0), most=degree) for at in range(1, max(len(options.m), 2))
         ]
+        if options.knots is not None and len(options.knots) == 4 and options.k != 3 - degree:
+            options = replace(options, k=None, knots=_widened_knots(covariates.line(), options, degree))
         knots = _even_knots(covariates.line(), options, degree)
         pieces = _pieces(knots, degree, cyclic=False)
         roots = tuple(pieces.roughness_root(order, order) for order in orders)
@@ -111,6 +113,19 @@ def _even_knots(values: Array, options: Options, degree: int) -> Array:
             f"{values[0]:g} to {values[-1]:g}"
         )
     return knots
+
+
+def _widened_knots(values: Array, options: Options, degree: int) -> Array:
+    """Expand four knots. The penalty reaches the outer two, and the knots between those span the inner two."""
+    assert options.knots is not None
+    start, low, high, end = np.sort(options.knots[:, 0])
+    if not start < low < high < end:
+        raise Unsuitable(
+            "the four `knots` must differ: the ends of the penalty's range, and two points between"
+        )
+    k = max(Options(options.k).size(10, min(3, degree + 1), len(values)), degree + 3)
+    steps = (end - start) / (k - degree) * np.arange(degree + 1)
+    return np.concatenate([start - steps[::-1], np.linspace(low, high, k - degree - 1), end + steps])[:, None]
 
 
 def _pieces(knots: Array, degree: int, cyclic: bool) -> Piecewise:

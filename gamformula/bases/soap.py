@@ -1,4 +1,4 @@
-"""Soap film smooths (Wood, Bravington and Hedley 2008): so."""
+"""Soap film smooths (Wood, Bravington and Hedley 2008): so, and its two parts sf and sw."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -42,8 +42,8 @@ class SoapFilm(Basis):
     shores : tuple of int
         The loops of `boundary` that hold the film. It passes over islands that are too small for the
         grid or out of the data's reach, and does not cover a separate region that has no data.
-    splines : tuple of Basis
-        For each of those, a cyclic spline in the share of the way round.
+    splines : tuple of Basis or None
+        For each of those, a cyclic spline in the share of the way round, unless its values are not estimated.
     spacing : float
         The side of a grid cell.
     knots : ndarray, shape (knots, 2)
@@ -53,7 +53,7 @@ class SoapFilm(Basis):
     """
 
     shores: tuple[int, ...]
-    splines: tuple[Basis, ...]
+    splines: tuple[Basis | None, ...]
     spacing: float
     knots: Array
     strengths: Array
@@ -62,7 +62,9 @@ class SoapFilm(Basis):
     finite_domain = True
     sized_by_part = True
     isotropic = True
-    extras = ("bnd", "nmax", "n.knots")
+    extras: ClassVar[tuple[str, ...]] = ("bnd", "nmax", "n.knots")
+    has_shores: ClassVar = True  # it has the first functions
+    has_interior: ClassVar = True  # it has the rest
     record_entries: ClassVar = {
         "active_loops": "shores",
         "boundary_splines": "splines",
@@ -87,36 +89,39 @@ class SoapFilm(Basis):
             raise UnsuitableData("the points lie on one line, so they cannot support a surface")
         spacing = _spacing(boundary, options.xt.get("nmax"), count + sum(sizes))
         shores = _shores(boundary, spacing)
-        if len(shores) > 1:
-            shores = _informed_shores(boundary, shores, spacing, covariates.points) or shores
-        splines = tuple(_cyclic_spline(np.linspace(0, 1, sizes[at])) for at in shores)
+        known = [at for at in shores if not cls.has_shores or at in options.xt.get("known", ())]
+        if len(shores) > 1 and len(known) < len(shores):
+            informed = _informed_shores(boundary, shores, spacing, covariates.points) or shores
+            shores = tuple(sorted({*informed, *known}))
+        splines = tuple(
+            None if at in known else _cyclic_spline(np.linspace(0, 1, sizes[at])) for at in shores
+        )
         grid = _grid(boundary, shores, spacing)
         if not len(grid.nodes):
             raise UnsuitableData(
                 "the region is too narrow for its grid. Ask for more cells with xt=list(nmax=)."
             )
 
-        if options.knots is None:
-            sample = spread_sample(covariates.points, max(_POINTS_AT_ONCE, 2 * count))
-            knots = _spread_knots(grid, _in_cells(sample, boundary, spacing), count)
-        else:
-            given = Covariates.of(options.knots).points
-            given = given[~region.outside(given)]
-            if not len(given):
-                raise UnsuitableData(
-                    "all of `knots` are outside the boundary. Leave them out to have them placed."
-                )
-            knots = _in_cells(given, boundary, spacing)
-
+        knots = (
+            _interior_knots(grid, covariates, options, spacing, count)
+            if cls.has_interior
+            else np.zeros((0, 2))
+        )
         solve = grid.solver()
         loads = solve(_sources(grid, knots))[: len(grid.nodes)]
         kept, strengths, root = _cardinal_strengths(loads)
         interior = solve(loads[:, kept] @ strengths)
         heights = np.abs(interior).max(axis=0)
-        blocks = [*(spline.roots[0] for spline in splines), *([root / heights] if kept.any() else [])]
+        blocks = [
+            *(spline.roots[0] for spline in splines if spline),
+            *([root / heights] if kept.any() else []),
+        ]
+        if not blocks:
+            raise UnsuitableData("all of `knots` are on the boundary. Leave them out to have them placed.")
         basis = cls(
             k=max(sizes),
             roots=_side_by_side(blocks),
+            centred=bool(known),  # a constant is then not among its functions
             boundary=boundary,
             shores=shores,
             splines=splines,
@@ -144,14 +149,14 @@ class SoapFilm(Basis):
         grid, values = self._solution
         to_sources = np.linalg.inv(self.strengths)
         splines = tuple(
-            _cyclic_spline(_staircase_knots(self.boundary[at], spline.k))
+            spline and _cyclic_spline(_staircase_knots(self.boundary[at], spline.k))
             for at, spline in zip(self.shores, self.splines, strict=True)
         )
         twin = replace(self, splines=splines)
         films = solve(rim=twin._on_boundary(grid.places))
         interior = values[:, films.shape[1] :] @ to_sources
         theirs = twin._solved((grid, np.hstack([films, interior]))).evaluate(points)
-        blocks = [spline.roots[0] for spline in splines]
+        blocks = [spline.roots[0] for spline in splines if spline]
         if len(self.knots):
             blocks.append(self.roots[-1][:, films.shape[1] :] @ to_sources)
         ranges = np.ptp(theirs, axis=0)
@@ -188,10 +193,89 @@ class SoapFilm(Basis):
     def _on_boundary(self, places: Array) -> Array:
         """Evaluate the boundary's splines."""
         loops, shares = split_places(places)
-        blocks = [np.zeros((len(places), spline.size)) for spline in self.splines]
+        blocks = [np.zeros((len(places), spline.size if spline else 0)) for spline in self.splines]
         for at, (spline, block) in enumerate(zip(self.splines, blocks, strict=True)):
-            block[loops == at] = spline.evaluate(shares[loops == at, None])
+            if spline:
+                block[loops == at] = spline.evaluate(shares[loops == at, None])
         return np.hstack(blocks)
+
+
+class BoundaryFilm(SoapFilm):
+    """Only the films that the boundary's splines span."""
+
+    has_interior = False
+    extras = ("bnd", "nmax")
+
+
+class InteriorFilm(SoapFilm):
+    """Only the functions that are zero on the boundary."""
+
+    has_shores = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class PinnedFilm(SoapFilm):
+    """A soap film with known values on some loops. Those have no spline, and span a film that is not estimated.
+
+    It is learned with ``xt["known"]``, which maps the numbers of those loops to their values.
+
+    Attributes
+    ----------
+    heights : tuple of ndarray
+        For each loop of `boundary`, the values at its vertices; zero if they are not known.
+    known_mean : float
+        The mean of what the known film adds to the fit's rows.
+    """
+
+    heights: tuple[Array, ...] = ()
+    known_mean: float = 0.0
+
+    record_entries: ClassVar = {"boundary_values": "heights", "known_mean": "known_mean"}
+
+    @classmethod
+    def learn(cls, covariates: Covariates, options: Options) -> Self:
+        basis, known = super().learn(covariates, options), options.xt["known"]
+        heights = tuple(known.get(at, np.zeros(len(loop))) for at, loop in enumerate(basis.boundary))
+        return replace(basis, heights=heights)
+
+    def known_part(self, x: Array) -> Array:
+        """Return the film that the known values span, at some points."""
+        grid, values = self._known_film
+        points = _in_cells(x, self.boundary, self.spacing)
+        on_stations, on_places, places = grid.interpolation(points)
+        film = (on_stations @ values + on_places @ self._heights_at(places))[:, 0]
+        own_places = grid.region.places(points)  # along a level edge, the grid would cut the corners
+        return np.where(np.isnan(own_places), film, self._heights_at(own_places)[:, 0])
+
+    @cached_property
+    def _known_film(self) -> tuple[Grid, Array]:
+        grid = self._solution[0]
+        return grid, grid.solver()(rim=self._heights_at(grid.places))
+
+    def _heights_at(self, places: Array) -> Array:
+        """Interpolate the known values along the edges, as one column."""
+        loops, shares = split_places(places)
+        values = np.zeros((len(places), 1))
+        for at, shore in enumerate(self.shores):
+            lengths = edge_lengths(self.boundary[shore])
+            vertices = (lengths.cumsum() - lengths) / lengths.sum()
+            values[loops == at, 0] = np.interp(shares[loops == at], vertices, self.heights[shore], period=1)
+        return values
+
+
+def _interior_knots(
+    grid: Grid, covariates: Covariates, options: Options, spacing: float, count: int
+) -> Array:
+    """Return the user's knots that are inside, or else `count` of our own, in grid coordinates."""
+    boundary = options.xt["bnd"]
+    if options.knots is None:
+        sample = spread_sample(covariates.points, max(_POINTS_AT_ONCE, 2 * count))
+        return _spread_knots(grid, _in_cells(sample, boundary, spacing), count)
+    given = Covariates.of(options.knots).points
+    given = given[~Region(boundary, tolerance_for(boundary)).outside(given)]
+    if not len(given):
+        raise UnsuitableData("all of `knots` are outside the boundary. Leave them out to have them placed.")
+    return _in_cells(given, boundary, spacing)
 
 
 def _spline_sizes(boundary: Sequence[Array], options: Options, distinct: int) -> list[int]:

@@ -175,6 +175,15 @@ class Columns(ABC):
         """Mark the pairs of those columns, of different levels, that a penalty joins."""
         return sparse.csr_array((self.sparse_width, self.sparse_width), dtype=bool)
 
+    @property
+    def known_mean(self) -> float | None:
+        """If its terms have a part that is known and not estimated, the mean of that over the fit's rows."""
+        return None
+
+    def known_part(self, rows: Rows, wanted: Collection[str]) -> Array:
+        """Return that part of the wanted terms. It acts as an offset."""
+        return np.zeros(len(rows))
+
     def outside(self, rows: Rows) -> Array:
         """Mark the rows at which the columns are not defined."""
         return np.zeros(len(rows), dtype=bool)
@@ -221,6 +230,11 @@ class PenalisedColumns(Columns):
     def curve(self) -> Curve | None:
         """The smooth function behind its terms, if there is one."""
         return None
+
+    @property
+    def given_roots(self) -> tuple[Array, ...]:
+        """The roots of any penalty matrices that the user gave it, on one term's columns and before scaling."""
+        return ()
 
     @property
     def by_level(self) -> ByLevel | None:

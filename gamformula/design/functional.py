@@ -91,13 +91,22 @@ class FunctionalColumns(PenalisedColumns):
 
 def summed_columns(spec: SmoothSpec, rows: Rows) -> int:
     """Return how many columns a term's matrices have, or one if it has none. Refuse those that cannot be summed."""
+    if spec.members:
+        return 1
     wide = {use.node.label: width for use in spec.uses if (width := rows.width(use.key)) > 1}
     if len(set(wide.values())) > 1:
         sizes = ", ".join(f"{name} has {width}" for name, width in wide.items())
         raise UnsuitableData(f"the matrices of a smooth need equally many columns, but {sizes}")
-    if wide and (spec.random or spec.grouping or any(margin.basis.bounded for margin in spec.margins)):
+    if wide and spec.random:
         raise Unsuitable(
-            f'{next(iter(wide))} is a matrix, which is not supported with bs="re", "fs", "sz" or "so". For '
+            f"{next(iter(wide))} is a matrix, so the random effect needs a factor for each of its columns, as in "
+            's(cbind(home, away), by=cbind(u, v), bs="re")'
+        )
+    if wide and (spec.grouping or any(margin.basis.bounded for margin in spec.margins)):
+        raise Unsuitable(
+            f'{next(iter(wide))} is a matrix, which is not supported with bs="fs", "sz" or "so". For '
             'groups, give te() a margin with bs="re"; for a surface, use bs="tp".'
         )
+    if wide and spec.function == "lo":
+        raise Unsuitable(f"{next(iter(wide))} is a matrix. Give lo() its columns one by one, as in lo(x, z).")
     return max(wide.values(), default=1)

@@ -12,6 +12,7 @@ from gamformula.bases.anova_product import AnovaProduct
 from gamformula.bases.contract import check_contract
 from gamformula.bases.kernel import MAX_KNOTS, spread_sample
 from gamformula.bases.natural import curve_form, margin_form
+from gamformula.bases.soap import PinnedFilm
 from gamformula.bases.tensor import TensorProduct, as_margin
 from gamformula.data.base import Data, Keys
 from gamformula.design.bar_checks import check_independent, check_overlaps, check_width
@@ -32,7 +33,9 @@ from gamformula.design.grouped import GroupedColumns, check_deviations, without_
 from gamformula.design.level_ranges import level_ranges
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.period import find_period, without_rounding_noise
-from gamformula.design.smooth import RandomColumns, SmoothColumns
+from gamformula.design.precision import precision_roots
+from gamformula.design.related import MemberColumns, RelatedColumns, with_absent_levels
+from gamformula.design.smooth import RandomColumns, SmoothColumns, with_known_mean
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import DataError, FormulaError, Unsuitable, listing, suggest
 from gamformula.formula import arguments
@@ -62,6 +65,10 @@ def read_knots(knots: Any, specs: Sequence[SmoothSpec]) -> dict[str, Array]:
             raise FormulaError(
                 f"`knots` names {name!r}, which is not a covariate of any smooth.{suggest(name, keys)} "
                 f"The covariates are {listing(list(keys))}."
+            )
+        if all(spec.held for spec in specs if any(use.key == key for use in spec.covariates)):
+            raise FormulaError(
+                f"`knots` names {name!r}, but s() with df and lo() place their own. Remove it."
             )
         try:
             found[key] = arguments.vector(Table({name: values}).column(str(name)))
@@ -98,11 +105,14 @@ class Learner:
         for spec in specs:
             with spec.node.blamed():
                 summed_columns(spec, sample)
+        factors = {key: own.levels for key, own in sample.variables.items() if isinstance(own, Factor)}
+        self._factor_levels = with_absent_levels(factors, specs)
         self._curves = [without_factors(spec, sample) for spec in specs if not spec.random]
         margins = [tuple(use.key for use in m.uses) for spec in self._curves for m in spec.margins]
+        margins += [tuple(use.key for use in spec.covariates) for spec in specs if spec.held]
         used = {key for keys in margins for key in keys}
-        if factors := [key.partition(":")[2] for key in knots if key not in used]:
-            raise FormulaError(f"`knots` names {factors[0]!r}, which is a factor and has none")
+        if unused := [key.partition(":")[2] for key in knots if key not in used]:
+            raise FormulaError(f"`knots` names {unused[0]!r}, which is a factor and has none")
         wanted = list(dict.fromkeys([*margins, *((key,) for keys in margins for key in keys)]))
         if missing := [keys for keys in wanted if keys not in summaries]:
             summaries.update(data.summarise(missing))
@@ -124,8 +134,7 @@ class Learner:
         with spec.node.blamed():
             check_has_groups(spec, formula, self.specs, self.rows)
             if spec.random:
-                sizes = tuple(len(self._levels(use)) for use in spec.covariates)
-                effects = RandomColumns(labels, keys, sizes, by)
+                effects = self._random(spec, labels, by)
                 self.notes += unused_size(spec, spec.margins[0], effects.cells)
                 return effects
             if spec.grouping:
@@ -133,6 +142,9 @@ class Learner:
             field = FieldColumns.if_large(spec, labels, self._levels(spec.covariates[0]))
             if field:
                 return field
+            if spec.held:  # lo() measures distance across its margins
+                whole = replace(spec.margins[0], uses=tuple(spec.covariates))
+                self.notes += mismatched_scales(spec, whole, self._summary(whole.uses))
             ranges = np.hstack([self._summary([use]).points[[0, -1]] for use in spec.covariates])
             distinct = np.prod([float(self._summary(margin.uses).distinct) for margin in spec.margins])
             each = summed_columns(spec, self.rows)
@@ -141,7 +153,7 @@ class Learner:
         if by and by.levels and any(smooth.curve.extrapolates):
             smooth = replace(smooth, level_ranges=level_ranges(self.data, keys, by.key))
         if each == 1:
-            return self._with_norm(spec, smooth)
+            return with_known_mean(self._with_norm(spec, smooth), self.data, self.count)
         self.remarks.append(f"{spec.label}: summed over {each} columns")
         return FunctionalColumns(smooth)
 
@@ -184,6 +196,18 @@ class Learner:
             smooth, norm=float(smooth.basis.row_sums(spread_sample(covariates.points, MAX_KNOTS)).max())
         )
 
+    def _random(self, spec: SmoothSpec, labels: tuple[str, ...], by: By | None) -> RandomColumns:
+        keys, xt = tuple(use.key for use in spec.covariates), spec.margins[0].xt
+        levels = [self._levels(use) for use in spec.covariates]
+        if spec.members:
+            return MemberColumns.of(labels, keys, levels, by, xt, self.rows)
+        effects = RandomColumns(labels, keys, tuple(map(len, levels)), by)
+        if not xt:
+            return effects
+        factors = [own for own in levels if own]
+        roots = precision_roots(xt, factors[0] if len(factors) == 1 else (), effects.cells)
+        return RelatedColumns(labels, keys, effects.sizes, by, roots)
+
     def _grouped(self, spec: SmoothSpec, labels: tuple[str, ...], by: By | None) -> GroupedColumns:
         keys = tuple(use.key for use in spec.covariates)
         sizes = tuple(len(self._levels(use)) for use in spec.covariates)
@@ -198,8 +222,7 @@ class Learner:
         return source
 
     def _levels(self, use: Use) -> tuple[str, ...]:
-        column = self.rows.variables[use.key]
-        return column.levels if isinstance(column, Factor) else ()
+        return self._factor_levels.get(use.key, ())
 
     def _by(self, spec: SmoothSpec, label: str) -> tuple[By | None, tuple[str, ...]]:
         by, suffixes = None, [""]
@@ -255,20 +278,24 @@ class Learner:
         return TensorProduct.of(margins, dimensions, centred)
 
     def _margin(self, spec: SmoothSpec, margin: MarginSpec, covariates: Covariates) -> Basis:
-        knots = self._knots(margin)
+        knots = spec.held.knots(covariates, len(spec.margins))[:, None] if spec.held else self._knots(margin)
         cycle = find_period(covariates.line(), margin.period, knots) if margin.cyclic else None
         period = (cycle.start, cycle.end) if cycle else None
         unbounded = not (margin.basis.categorical or margin.basis.finite_domain or margin.period)
         for use in margin.uses if unbounded else ():
-            self.notes += check_spread(spec, use, self._summary([use]), margin.basis.even_knots)
+            self.notes += check_spread(
+                spec, use, self._summary([use]), margin.basis.even_knots and not spec.held
+            )
         if margin.basis.isotropic:
             self.notes += mismatched_scales(spec, margin, covariates)
         if margin.automatic:
             margin = _within_data(margin, covariates, knots)
         options = Options(margin.k, margin.m, knots, period, margin.xt, spec.tensor)
         basis = margin.basis.learn(covariates, options)
-        if margin.basis not in BASES.values():
+        if margin.basis not in (*BASES.values(), PinnedFilm):
             check_contract(margin.basis, basis, covariates)
+        if margin.basis is Levels and margin.xt:
+            basis = replace(basis, roots=precision_roots(margin.xt, covariates.levels, basis.size))
         if cycle and cycle.guessed_range:
             basis = replace(basis, period=period, guessed_range=cycle.guessed_range)
         self._report(spec, margin, basis, covariates, knots, period)

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from gamformula.bases.markov import Graph, MarkovField
+from gamformula.design.related import with_absent_levels
 from gamformula.design.spec import MarginSpec, SmoothSpec
 from gamformula.errors import FormulaError, Unsuitable, UnsuitableData, listing, suggest
 from gamformula.formula.recipe import Recipe
@@ -42,7 +43,8 @@ def with_neighbours(specs: list[SmoothSpec], neighbours: Any) -> list[SmoothSpec
 
 
 def with_all_regions(recipe: Recipe, specs: Sequence[SmoothSpec]) -> Recipe:
-    """Let new data name the regions that have no rows, whose codes follow those of the data's levels."""
+    """Let new data name the regions and related levels that have no rows. Their codes follow the data's own."""
+    recipe = replace(recipe, levels=with_absent_levels(recipe.levels, specs))
     found = defaultdict(set)
     for margin in (m for spec in specs for m in spec.margins if m.basis is MarkovField):
         key = margin.uses[0].key

@@ -25,9 +25,13 @@ _ARGUMENTS = {
     "te": (*_COMMON, "d", "np"),
     "ti": (*_COMMON, "d", "np", "mc"),
     "t2": (*(name for name in _COMMON if name != "fx"), "d", "full", "ord"),
+    "lo": ("span", "degree", "by"),
+    "df": ("df", "by"),  # s() with its degrees of freedom
 }
 _ADVICE = {
-    "df": "Set the basis size with k=; add fx=TRUE for exactly k - 1 degrees of freedom.",
+    "df": "It belongs to s() of one covariate. Here, set k= and fx=TRUE for a fixed number of functions.",
+    "spar": "Give the degrees of freedom, as in s(x, df=4).",
+    "span": "It belongs to lo().",
     "knots": "Knots are an argument of gam: knots={'x': [...]}.",
     "d": "It belongs to te(), ti() and t2().",
     "fx": "For an unpenalised tensor product, use te().",
@@ -40,20 +44,36 @@ _ADVICE = {
 }
 # The bases of mgcv and scam that we lack, each with the nearest thing.
 _NEAREST_BASIS = {
-    "sf": 'bs="so"',
-    "sw": 'bs="so"',
     "tensor": "te()",
     "t2": "t2()",
     "sc": 'shape=, as in s(x, shape="increasing")',
     "scad": 'shape=, as in s(x, shape="increasing"), or bs="ad"',
-    "mpi": 'shape="increasing"',
-    "mpd": 'shape="decreasing"',
-    "cx": 'shape="convex"',
-    "cv": 'shape="concave"',
-    "micx": 'shape=c("increasing", "convex")',
-    "micv": 'shape=c("increasing", "concave")',
-    "mdcx": 'shape=c("decreasing", "convex")',
-    "mdcv": 'shape=c("decreasing", "concave")',
+    **dict.fromkeys(("mifo", "miso"), 'shape="increasing", with pc= at the point where it is zero'),
+    **{
+        f"{code}By": f'bs="{code}" with by='
+        for code in ("mpi", "mpd", "cx", "cv", "micx", "micv", "mdcx", "mdcv")
+    },
+    "lmpi": 'shape="increasing", of pmin(x, change_point)',
+    "lipl": 'shape="increasing", of pmin(x, plateau_start)',
+    **dict.fromkeys(("po", "cpop"), "a log link, which keeps the mean positive"),
+    "ipo": 'shape="increasing" with a log link, which keeps the mean positive',
+    "dpo": 'shape="decreasing" with a log link, which keeps the mean positive',
+    **dict.fromkeys(
+        "tedmi tedmd tesmi1 tesmi2 tesmd1 tesmd2 temicx temicv tedecv tedecx tescv tescx tecvcv tecxcx tecxcv "  # noqa: SIM905
+        "tismi tismd".split(),
+        "an s() with shape= for each covariate, or te() without a constraint",
+    ),
+}
+# The shapes that scam's basis names stand for.
+_SCAM_SHAPES = {
+    "mpi": ("increasing",),
+    "mpd": ("decreasing",),
+    "cx": ("convex",),
+    "cv": ("concave",),
+    "micx": ("increasing", "convex"),
+    "micv": ("increasing", "concave"),
+    "mdcx": ("decreasing", "convex"),
+    "mdcv": ("decreasing", "concave"),
 }
 # For each smooth of several groups, its variables' role: a random curve allows levels that are new.
 GROUPINGS: dict[str, Role] = {"fs": "random", "sz": "term"}
@@ -64,15 +84,22 @@ SHAPES = {"increasing": (1, 1), "decreasing": (1, -1), "convex": (2, 1), "concav
 class SmoothArguments:
     """The named arguments of a smooth, evaluated as constants."""
 
-    def __init__(self, node: Call, env: Mapping[str, Any]) -> None:
-        allowed = _ARGUMENTS[node.function.name]
+    def __init__(self, node: Call, env: Mapping[str, Any], form: str = "") -> None:
+        """`form` names the arguments that it takes, if its function alone does not."""
+        allowed = _ARGUMENTS[form or node.function.name]
         for key, value in node.named.items():
             if key.name not in allowed and value.label != "NULL":
+                if form == "df" and key.name in _ARGUMENTS["s"]:
+                    raise key.error(
+                        f"with df, s() is a smoothing spline, which takes no {key.name}. Remove that, or remove "
+                        "df to have the smoothness estimated."
+                    )
                 advice = _ADVICE.get(key.name, f"It takes {listing(allowed, len(allowed))}.")
                 raise key.error(
                     f"{node.function.name}() has no argument "
                     f"{key.name!r}.{suggest(key.name, allowed)} {advice}"
                 )
+        self.takes_shape = "shape" in allowed
         self.nodes: dict[str, Node] = {key.name: value for key, value in node.named.items()}
         self.evaluator = Evaluator({}, pd.RangeIndex(0), env, {})
 
@@ -113,6 +140,21 @@ class SmoothArguments:
         """Tell whether a setting, or some entry of it, is text."""
         value = self.read(name, lambda value, _: value, None)
         return any(map(arguments.is_text, value if isinstance(value, list) else [value]))
+
+    def shape(self) -> tuple[str, ...]:
+        """Read `shape`, or take it from `bs` if that is one of scam's names, which then says nothing more."""
+        shape: tuple[str, ...] = self.read("shape", as_shapes, ())
+        code = self.read("bs", _as_code, "")
+        if code not in _SCAM_SHAPES or not self.takes_shape or isinstance(self.evaluator.env.get(code), type):
+            return shape
+        if shape:
+            raise self.nodes["shape"].error(f'bs="{code}" gives the shape already. Remove one of the two.')
+        del self.nodes["bs"]
+        return _SCAM_SHAPES[code]
+
+    def by(self) -> Use | None:
+        node = self.nodes.get("by")
+        return None if node is None or node.label in ("NA", "NULL") else Use(node, "by")
 
     def identifier(self) -> str | None:
         node = self.nodes.get("id")
@@ -178,6 +220,8 @@ def as_basis(env: Mapping[str, Any], value: Value, name: str) -> type[Basis]:
     code = value.item()
     if code in own:
         return _own_basis(own[code])
+    if code in _SCAM_SHAPES:
+        raise Unsuitable(f'bs="{code}" is a shape constraint, which is for s() of one covariate')
     if code in _NEAREST_BASIS:
         raise Unsuitable(f'the basis "{code}" is not supported. The nearest is {_NEAREST_BASIS[code]}.')
     if code in GROUPINGS:
@@ -186,7 +230,7 @@ def as_basis(env: Mapping[str, Any], value: Value, name: str) -> type[Basis]:
             'factor a margin with bs="re".'
         )
     if code not in BASES:
-        known = [*BASES, *GROUPINGS, *own]
+        known = [*BASES, *GROUPINGS, *_SCAM_SHAPES, *own]
         raise Unsuitable(f"unknown basis {code!r}.{suggest(code, known)} The bases are {listing(known, 99)}.")
     return BASES[code]
 
@@ -201,7 +245,11 @@ def _own_basis(given: Any) -> type[Basis]:
 
 def as_grouping(value: Value, name: str) -> str:
     """Return "fs" or "sz" if `bs` is one of those, and otherwise ""."""
-    return value.item() if arguments.is_text(value) and value.size == 1 and value.item() in GROUPINGS else ""
+    return code if (code := _as_code(value, name)) in GROUPINGS else ""
+
+
+def _as_code(value: Value, name: str) -> str:
+    return value.item() if arguments.is_text(value) and value.size == 1 else ""
 
 
 def as_inner_basis(env: Mapping[str, Any], value: Value, name: str) -> tuple[type[Basis], Mapping[str, Any]]:
@@ -233,6 +281,32 @@ def as_size(value: Value, name: str) -> int | None:
     return (
         None if len(given) == 1 and (np.isnan(given[0]) or given[0] == -1) else arguments.integer(value, name)
     )
+
+
+def as_df(value: Value, name: str) -> float:
+    """Read a smoothing spline's degrees of freedom."""
+    df = arguments.number(value, name)
+    if df < 1:
+        raise Unsuitable(f"df must be at least 1, which is a straight line, not {df:g}")
+    return df
+
+
+def as_span(value: Value, name: str) -> float:
+    """Read the `span` of lo()."""
+    span = arguments.number(value, name)
+    if span <= 0:
+        raise Unsuitable(
+            f"span is the share of the rows in each window, so it must be positive, not {span:g}"
+        )
+    return span
+
+
+def as_degree(value: Value, name: str) -> int:
+    """Read the `degree` of lo()."""
+    degree = arguments.number(value, name)
+    if degree not in (1, 2):
+        raise Unsuitable(f"degree must be 1 or 2, not {degree:g}")
+    return int(degree)
 
 
 def as_several_sizes(value: Value, name: str) -> dict[str, list[int]] | None:

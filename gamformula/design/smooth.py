@@ -3,12 +3,15 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from gamformula.bases import Basis
+from gamformula.bases.soap import PinnedFilm
+from gamformula.data.base import Chunk, Data
 from gamformula.design.by import By
 from gamformula.design.columns import Centring, Moments, Parameterisation, PenalisedColumns
 from gamformula.design.coordinates import split_null_space
@@ -126,6 +129,16 @@ class SmoothColumns(PenalisedColumns):
             if null_space.size:
                 roots.append(null_space.T)
         return Parameterisation(from_public, tuple(roots), basis.penalty_names())
+
+    @property
+    def known_mean(self) -> float | None:
+        return self.basis.known_mean if isinstance(self.basis, PinnedFilm) else None
+
+    def known_part(self, rows: Rows, wanted: Collection[str]) -> Array:
+        if not isinstance(self.basis, PinnedFilm) or not len(rows):
+            return super().known_part(rows, wanted)
+        values = self.basis.known_part(points(rows, self.keys))
+        return values * self.by.placed(rows, [own in wanted for own in self.labels])[1] if self.by else values
 
     def outside(self, rows: Rows) -> Array:
         runs = split_rows(len(rows))
@@ -266,6 +279,18 @@ class RandomColumns(PenalisedColumns):
     ) -> Parameterisation:
         ridge = np.full(self.cells, moments.norm)
         return Parameterisation(self.cells, (ridge,))
+
+
+def with_known_mean(smooth: SmoothColumns, data: Data, count: int) -> SmoothColumns:
+    """Measure the mean of any known part of a smooth over the `count` rows."""
+    if not isinstance(smooth.basis, PinnedFilm):
+        return smooth
+    mean = data.sum(partial(_known_total, smooth)) / count
+    return replace(smooth, basis=replace(smooth.basis, known_mean=mean))
+
+
+def _known_total(smooth: SmoothColumns, chunk: Chunk) -> float:
+    return float(smooth.known_part(chunk.rows, smooth.labels).sum())
 
 
 def _point_constraint(basis: Basis, spec: SmoothSpec) -> Array | None:

@@ -1,11 +1,13 @@
-"""Interpret s(), cc(), te(), ti() and t2() as specifications of smooths."""
+"""Interpret s(), cc(), te(), ti(), t2() and lo() as specifications of smooths."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from gamformula.bases import BASES, Basis, Levels
+from gamformula.bases.held import DegreesOfFreedom, Smoothness
+from gamformula.bases.local_regression import LocalRegression
 from gamformula.design import settings as convert
 from gamformula.design.settings import GROUPINGS, SmoothArguments
 from gamformula.errors import listing, suggest
@@ -56,6 +58,10 @@ class SmoothSpec:
         Whether the first level of `by` gets no smooth, as if that were written ``ordered(g)``.
     unconstrained : bool
         Whether the basis is left whole, without the constraint that a fit needs.
+    held : Smoothness, optional
+        The df of a smoothing spline, or the window of lo(). It then chooses the knots and the penalty.
+    members : bool
+        Whether a random effect's variables are factors that share its levels, and were written as one matrix.
     """
 
     node: Call
@@ -71,6 +77,8 @@ class SmoothSpec:
     zero_at: tuple[float, ...] | None = None
     differences: bool = False
     unconstrained: bool = False
+    held: Smoothness | None = None
+    members: bool = False
 
     @property
     def function(self) -> str:
@@ -78,7 +86,7 @@ class SmoothSpec:
 
     @property
     def tensor(self) -> bool:
-        return self.function in _TENSORS
+        return self.function in _TENSORS or len(self.margins) > 1
 
     @property
     def random(self) -> bool:
@@ -101,7 +109,8 @@ class SmoothSpec:
     def label(self) -> str:
         """R's name for the term, before any level of `by`."""
         by = f":{self.by.node.label}" if self.by else ""
-        return f"{self.function}({','.join(use.node.label for use in self.covariates)}){by}"
+        variables = self.node.positional if self.members else [use.node for use in self.covariates]
+        return f"{self.function}({','.join(node.label for node in variables)}){by}"
 
 
 def bar_spec(node: Unary) -> SmoothSpec:
@@ -113,14 +122,16 @@ def bar_spec(node: Unary) -> SmoothSpec:
 def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
     """Interpret a call to one of the smooth functions."""
     function, variables = node.function.name, node.positional
-    _check_variables(node)
+    if function == "lo" or (function == "s" and _df_node(node)):
+        return _read_held(node, env)
+    _check_variables(node, variables)
     settings = SmoothArguments(node, env)
     tensor = function in _TENSORS
     dimensions = settings.read(
         "d", convert.as_dimensions(len(variables)), [1] * len(variables) if tensor else [len(variables)]
     )
     count = len(dimensions)
-    shape: tuple[str, ...] = settings.read("shape", convert.as_shapes, ())
+    shape = settings.shape()
     default = BASES["ps" if shape else {"s": "tp", "cc": "cc"}.get(function, "cr")]
     grouping = settings.read("bs", convert.as_grouping, "") if function == "s" else ""
     no_extras: Mapping[str, Any] = {}
@@ -167,11 +178,10 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
                 automatic[i] and not basis.categorical,
             )
         )
-    by = settings.nodes.get("by")
     spec = SmoothSpec(
         node,
         tuple(margins),
-        None if by is None or by.label in ("NA", "NULL") else Use(by, "by"),
+        settings.by(),
         settings.read("sp", convert.as_smoothing_parameters, None),
         settings.identifier(),
         settings.read("np", arguments.flag, True),
@@ -187,6 +197,44 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
     return replace(spec, margins=(replace(margins[0], xt={**extras[0], **by_part}),)) if by_part else spec
 
 
+def _df_node(node: Call) -> Node | None:
+    """Return the degrees of freedom of ``s(x, 4)`` or ``s(x, df=4)``, as written."""
+    unnamed = [last for last in node.positional[1:][-1:] if _is_number(last)]
+    named = [value for key, value in node.named.items() if key.name == "df" and value.label != "NULL"]
+    if unnamed and named:
+        raise unnamed[0].error("df is given twice. Remove one of the two.")
+    return next(iter(unnamed + named), None)
+
+
+def _is_number(node: Node) -> bool:
+    return isinstance(node, Literal) and isinstance(node.value, float)
+
+
+def _read_held(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
+    """Interpret a term of Hastie's gam package: a smoothing spline with given df, or lo()."""
+    df = _df_node(node) if node.function.name == "s" else None
+    variables = [variable for variable in node.positional if variable is not df]
+    _check_variables(node, variables)
+    settings = SmoothArguments(node, env, "df" if df else "lo")
+    held: Smoothness
+    if df:
+        settings.nodes["df"] = df
+        held, basis = DegreesOfFreedom(settings.read("df", convert.as_df, 4.0)), BASES["cr"]
+        if len(variables) > 1:
+            raise df.error("df is for a smooth of one covariate. For a surface, set k= or use lo(x, z).")
+    else:
+        span = settings.read("span", convert.as_span, 0.5)
+        degree = settings.read("degree", convert.as_degree, 1)
+        held, basis = LocalRegression(span, degree), BASES["ps"]
+        if len(variables) > 2:
+            raise variables[2].error("lo() takes one or two covariates. For more, use te() or gf.loess.")
+    margins = tuple(
+        MarginSpec((Use(variable, "number"),), basis, None, (), (), {}, False, False)
+        for variable in variables
+    )
+    return SmoothSpec(node, margins, settings.by(), None, None, False, held=held)
+
+
 def _role(basis: type[Basis], dimension: int, several_random: bool) -> Role:
     """Whole numbers are levels, unless they may be the slope's variable, as in ``ti(days, g, bs="re")``."""
     if not basis.categorical:
@@ -194,13 +242,15 @@ def _role(basis: type[Basis], dimension: int, several_random: bool) -> Role:
     return "random" if several_random or dimension > 1 else "group"
 
 
-def _check_variables(node: Call) -> None:
-    if not node.positional:
+def _check_variables(node: Call, variables: Sequence[Node]) -> None:
+    if not variables:
         raise node.error(f"{node.function.name}() needs at least one variable")
     seen = set()
-    for variable in node.positional:
+    for variable in variables:
         if isinstance(variable, Literal):
             advice = f"For the basis size, write k={variable.label}."
+            if node.function.name == "lo":
+                advice = f"For the window, write span={variable.label}."
             if isinstance(variable.value, str):
                 advice = f"Write a column's name without quotes, or a basis as bs={variable.label}."
             raise variable.error(f"a smooth's unnamed arguments are its variables. {advice}")

@@ -27,6 +27,8 @@ class Iterate:
         What failed to converge, if anything did.
     rounds : int
         How many moves the search tried on its way here.
+    shift : ndarray, optional
+        What was added to the working model's score, to move the coefficients to those of backfitting.
     """
 
     x: Array
@@ -35,6 +37,7 @@ class Iterate:
     error: float
     failure: str | None = None
     rounds: int = 0
+    shift: Array | None = None
 
     @classmethod
     def impossible(cls, x: Array, surrogate: Surrogate) -> Self:

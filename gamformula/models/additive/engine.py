@@ -1,16 +1,21 @@
 """Fit a prepared model: complete its design, then search for its smoothing parameters."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from gamformula.bases.held import HeldPenalty
 from gamformula.data.base import totals_of
 from gamformula.data.local import arranged_for
 from gamformula.design.assemble import assemble
 from gamformula.design.bar_checks import check_beside_residuals
 from gamformula.design.columns import Moments
 from gamformula.design.draft import draft_smooths
+from gamformula.design.held import held_terms, with_held
 from gamformula.design.shapes import with_shapes
 from gamformula.design.shards import ModelShards
 from gamformula.design.sp_arguments import apply_sp_argument, with_min_sp
@@ -29,6 +34,7 @@ from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.search import search
 from gamformula.formula.values import Numeric
 from gamformula.models.additive.design_effects import allow_for_design
+from gamformula.models.additive.held import fit_held
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 from gamformula.models.additive.working import fit_working_model
 
@@ -51,17 +57,39 @@ def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Op
         shards, family, prepared.totals, options.errors, prepared.layout.size, pilot
     )
     _check_start(start, raw)
-    design, notes = _design(prepared, options, raw, start, moments)
+    fit = partial(_search, prepared, options, rough, _FirstPass(raw, start, moments, pilot))
+    held = held_terms(prepared.layout, prepared.specs, prepared.data)
+    if not held:
+        return fit({})
+    own_start = raw.start(prepared.layout.size) if pilot else start  # a pilot's weights can be far off
+    return fit_held(fit, held, raw, own_start.information, rough)
+
+
+class _FirstPass(NamedTuple):
+    """The problem in the layout's columns, its working model at the pilot or else at the start, and the moments."""
+
+    raw: Problem
+    start: Quadratic
+    moments: dict[int, Moments]
+    pilot: Pilot | None
+
+
+def _search(
+    prepared: Prepared, options: FitOptions, rough: bool, first: _FirstPass, held: Mapping[str, HeldPenalty]
+) -> Optimum:
+    """Complete the design, with the given penalties for the `held` terms, and find its optimum."""
+    raw, start, moments, pilot = first
+    design, notes = _design(prepared, options, raw, start, moments, held)
     problem, start = raw.reexpressed(design.to_columns, start)
     criterion = _criterion(problem, design, options)
-    if isinstance(problem, CorrelatedProblem) and not family.linear:
+    if isinstance(problem, CorrelatedProblem) and not problem.family.linear:
         criterion = replace(criterion, family=Gaussian())
         problem, best = fit_working_model(problem, criterion, design, prepared.data, prepared.recipe)
         return Optimum(design, problem.with_parameters(best.parameters), best, notes)
     descent = descent_for(problem, criterion, bool(pilot) and prepared.totals.rows >= PILOT_FROM, rough)
     best = search(descent, start, pilot)
     if pilot and best.failure:  # the pilot may be to blame, so nothing of it is kept
-        problem = make_problem(shards, prepared.family, design.to_columns, prepared.totals)
+        problem = make_problem(raw.shards, prepared.family, design.to_columns, prepared.totals)
         descent = Descent(problem, replace(criterion, family=prepared.family))
         best = search(descent, problem.start(len(start.score)))
     if options.neighbourhoods:
@@ -78,7 +106,11 @@ def set_up(prepared: Prepared, options: FitOptions) -> tuple[Design, list[str]]:
         shards, prepared.family, prepared.totals, options.errors, prepared.layout.size, None
     )
     _check_start(start, raw)
-    return _design(prepared, options, raw, start, moments)
+    held = held_terms(prepared.layout, prepared.specs, prepared.data)
+    for term in held:
+        term.check(start.information)
+    penalties = {term.label: term.penalty(start.information) for term in held}
+    return _design(prepared, options, raw, start, moments, penalties)
 
 
 def _pilot(prepared: Prepared, options: FitOptions) -> tuple[Family, Pilot | None]:
@@ -152,7 +184,12 @@ def _check_start(start: Quadratic, problem: Problem) -> None:
 
 
 def _design(
-    prepared: Prepared, options: FitOptions, raw: Problem, start: Quadratic, moments: dict[int, Moments]
+    prepared: Prepared,
+    options: FitOptions,
+    raw: Problem,
+    start: Quadratic,
+    moments: dict[int, Moments],
+    held: Mapping[str, HeldPenalty],
 ) -> tuple[Design, list[str]]:
     """Constrain the terms, scale their penalties and drop what is aliased. Also return any warnings."""
     layout = prepared.layout
@@ -162,6 +199,7 @@ def _design(
         if key.startswith("by:") and isinstance(column, Numeric) and not np.ptp(column.values)
     }
     drafts, sp = draft_smooths(layout, prepared.specs, moments, constant, options.select)
+    drafts, sp = with_held(drafts, sp, held)
     gram = raw.unweighted_gram
     sp = apply_sp_argument(prepared.parametric_sp | sp, options.sp)
     design, notes = assemble(layout, drafts, sp, start.information, gram)
