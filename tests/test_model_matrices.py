@@ -139,6 +139,9 @@ def test_dask_gives_the_penalties_and_a_lazy_matrix(data, formula):
     [
         ("y ~ (x | site)", "no weighted sum of fixed matrices"),
         ('y ~ s(x, shape="increasing")', "set of inequalities"),
+        ("y ~ s(x, df=4)", "depends on the weights"),
+        ("y ~ lo(x)", "depends on the weights"),
+        ('y ~ s(x, k="auto")', "chosen by fitting"),
     ],
 )
 def test_terms_without_fixed_penalties_are_refused(data, formula, message):

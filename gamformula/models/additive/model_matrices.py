@@ -251,6 +251,15 @@ def _check_specs(prepared: Prepared) -> None:
             raise spec.node.error(
                 'a shape is a set of inequalities, which no penalty expresses. For its basis alone, write bs="ps".'
             )
+        if spec.held:
+            raise spec.node.error(
+                "this term's penalty depends on the weights of the fit, so there is none without one. "
+                f"Write s({spec.covariates[0].node.label})."
+            )
+        if spec.automatic:
+            raise spec.node.error(
+                'k="auto" is chosen by fitting. Give a number, such as the one in a fit\'s summary.'
+            )
 
 
 def _check_own_penalties(prepared: Prepared, design: Design) -> None:
