@@ -17,7 +17,7 @@ from gamformula.families import FAMILIES, resolve_family
 SQUARE = np.array([[-0.1, -0.1], [1.1, -0.1], [1.1, 1.1], [-0.1, 1.1]])
 SMOOTHS = {
     "re": ("site", {}),
-    "so": ("x, z", {"boundary": SQUARE}),
+    **dict.fromkeys(("so", "sf", "sw"), ("x, z", {"boundary": SQUARE})),
     "sos": ("I(160 * x - 80), I(360 * z), k=15", {}),
     "mrf": ("g", {"neighbours": {"g": {"a": ["b"], "b": ["a", "c"], "c": ["b"]}}}),
 }
@@ -60,6 +60,13 @@ def of_kind(name):
             own: regions[max(at - 1, 0) : at] + regions[at + 1 : at + 2] for at, own in enumerate(regions)
         }
         return gf.gam('y ~ x + s(g, bs="mrf")', simulated(), neighbours={"g": chain})
+    if name == "related":
+        return gf.gam('y ~ x + s(g, bs="re", xt=list(S=list(P)))', simulated(), env={"P": np.eye(3) + 1})
+    if name == "members":
+        return gf.gam('y ~ x + s(cbind(g, h), by=cbind(1, -z), bs="re")', simulated())
+    if name == "pinned":
+        boundary = {"x": SQUARE[:, 0], "z": SQUARE[:, 1], "f": [0, 1, 2, 0]}
+        return gf.gam('y ~ s(x, z, bs="so", xt=list(n.knots=6, nmax=20))', simulated(), boundary=boundary)
     if name in TERMS:
         return gf.gam(TERMS[name], simulated())
     return of_family(name) if name in FAMILIES else of_basis(name, simulated())

@@ -301,7 +301,6 @@ def test_formula_errors(formula, boundary, message):
         ([SQUARE, ISLAND[:2]], "polygon 2 .* at least 3"),
         (np.vstack([SQUARE, [np.nan, np.nan], ISLAND]), "row 4 is missing"),
         (frame(SQUARE).rename(columns={"x": "X"}), "no column named 'x'. Did you mean 'X'"),
-        (frame(SQUARE).assign(f=0), "known boundary values"),
         ({"x": [0, 1, "east"], "y": [0, 0, 1]}, "east"),
         ({"x": [0, 1, 1], "y": [0, 0]}, "differ in length"),
         (SQUARE.T, r"shape \(2, 4\)"),

@@ -8,7 +8,7 @@ from gamformula.bases.duchon import Duchon
 from gamformula.bases.gaussian_process import GaussianProcess
 from gamformula.bases.levels import Levels
 from gamformula.bases.markov import MarkovField
-from gamformula.bases.soap import SoapFilm
+from gamformula.bases.soap import BoundaryFilm, InteriorFilm, SoapFilm
 from gamformula.bases.sphere import Sphere
 from gamformula.bases.thin_plate import ShrinkageThinPlate, ThinPlate
 
@@ -28,6 +28,8 @@ BASES: dict[str, type[Basis]] = {
     "ds": Duchon,
     "gp": GaussianProcess,
     "so": SoapFilm,
+    "sf": BoundaryFilm,
+    "sw": InteriorFilm,
 }
 
 __all__ = ["BASES", "Basis", "Covariates", "Levels", "Options", "ThinPlate"]

@@ -23,6 +23,7 @@ class Levels(Basis):
     categorical = True
     multiplies_others = True
     values_at_knots = True
+    extras = ("S", "rank")
     record_entries: ClassVar = {"numeric": "numeric"}
 
     @classmethod

@@ -1,6 +1,6 @@
 """Read the polygons that bound a smooth, and find the rows that lie outside them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.bases.polygon import standard_loops
+from gamformula.bases.soap import BoundaryFilm, PinnedFilm, SoapFilm
 from gamformula.data.base import Chunk, Data
 from gamformula.design.columns import Columns
 from gamformula.design.spec import MarginSpec, SmoothSpec
@@ -32,7 +33,7 @@ def with_boundaries(specs: Sequence[SmoothSpec], boundary: Any) -> list[SmoothSp
     completed: list[SmoothSpec] = []
     for spec in specs:
         with spec.node.blamed():
-            margins = tuple(_bounded(m, boundary) if m.basis.bounded else m for m in spec.margins)
+            margins = tuple(_bounded(spec, m, boundary) if m.basis.bounded else m for m in spec.margins)
         completed.append(replace(spec, margins=margins))
         first = next(other for other in completed if other.id == spec.id)
         if spec.id is not None and _vertices(first) != _vertices(completed[-1]):
@@ -68,10 +69,11 @@ def inside_only(new: NewRows, sources: Sequence[Columns], wanted: Collection[str
 
 
 def _vertices(spec: SmoothSpec) -> list[list[list[float]]]:
-    return [loop.tolist() for margin in spec.margins if margin.basis.bounded for loop in margin.xt["bnd"]]
+    extras = [margin.xt for margin in spec.margins if margin.basis.bounded]
+    return [loop.tolist() for xt in extras for loop in (*xt["bnd"], *xt.get("known", {}).values())]
 
 
-def _bounded(margin: MarginSpec, boundary: Any) -> MarginSpec:
+def _bounded(spec: SmoothSpec, margin: MarginSpec, boundary: Any) -> MarginSpec:
     if len(margin.uses) != 2:
         raise Unsuitable(
             'a soap film takes two covariates. With a third, use te(x, y, t, bs=c("so", "cr"), d=c(2, 1)).'
@@ -80,13 +82,49 @@ def _bounded(margin: MarginSpec, boundary: Any) -> MarginSpec:
     if given is None:
         raise Unsuitable("a soap film needs the outline of its region. Pass it to gam as boundary=.")
     names = [use.node.name if isinstance(use.node, Name) else use.node.label for use in margin.uses]
-    loops = []
+    polygons = []
     for number, polygon in enumerate(_polygons(given), 1):
         try:
-            loops.append(_read_polygon(polygon, names))
+            polygons.append(_read_polygon(polygon, names))
         except (Unsuitable, DataError) as problem:
             raise UnsuitableData(f"polygon {number} of the boundary: {problem}") from None
-    return replace(margin, xt={**margin.xt, "bnd": standard_loops(loops)})
+    loops = standard_loops([polygon[:, :2] for polygon in polygons])
+    margin = replace(margin, xt={**margin.xt, "bnd": loops})
+    known = {at: _values_on(loops[at], own) for at, own in enumerate(polygons) if own.shape[1] > 2}
+    return _with_known_values(spec, margin, known) if known else margin
+
+
+def _values_on(loop: Array, polygon: Array) -> Array:
+    """Return a polygon's known values in the order of its standard `loop`."""
+    values = {(x, y): value for x, y, value in polygon[::-1].tolist()}
+    return np.array([values[x, y] for x, y in loop.tolist()])
+
+
+def _with_known_values(spec: SmoothSpec, margin: MarginSpec, known: dict[int, Array]) -> MarginSpec:
+    """Hold a film at the values of the boundary's column `f`. If all are zero, it has no known part to add."""
+    if margin.basis is BoundaryFilm:
+        raise Unsuitable(
+            'bs="sf" estimates the boundary\'s values, but its column \'f\' gives them. Write bs="so" in place of '
+            'both "sf" and "sw", or drop the column.'
+        )
+    margin = replace(margin, xt={**margin.xt, "known": known})
+    if not any(values.any() for values in known.values()):
+        return margin
+    if margin.basis is not SoapFilm or spec.tensor or spec.zero_at is not None:
+        raise Unsuitable(
+            "known boundary values other than zero, in the column 'f', are for s(x, y, bs=\"so\") without pc. "
+            "Drop the column, or add such a term for them."
+        )
+    return replace(margin, basis=PinnedFilm)
+
+
+def check_known_values(specs: Iterable[SmoothSpec], family: str) -> None:
+    """Refuse known boundary values in the families that read their offsets from the rows alone."""
+    for spec in specs if family in ("cox.ph", "quantile") else ():
+        if any(margin.basis is PinnedFilm for margin in spec.margins):
+            raise spec.node.error(
+                f"the {family} family takes no known boundary values other than zero. Drop the boundary's column 'f'."
+            )
 
 
 def _polygons(given: Any) -> Sequence[Any]:
@@ -99,6 +137,7 @@ def _polygons(given: Any) -> Sequence[Any]:
 
 
 def _read_polygon(polygon: Any, names: Sequence[str]) -> Array:
+    """Return a polygon's vertices as rows, with any known values in a third column."""
     if isinstance(polygon, pd.DataFrame) and list(polygon.columns) == [0, 1]:
         polygon = polygon.to_numpy()
     if not (isinstance(polygon, Mapping) or hasattr(polygon, "columns")):
@@ -116,10 +155,6 @@ def _read_polygon(polygon: Any, names: Sequence[str]) -> Array:
                 f"it has no column named {name!r}.{suggest(name, set(table.names) - set(names))} Its columns "
                 f"are {listing(table.names)}; name them as the smooth's covariates are."
             )
-    if "f" in table and "f" not in names:
-        raise Unsuitable(
-            "in mgcv its column 'f' gives known boundary values, which are not supported. Drop it."
-        )
     vertices = np.column_stack([arguments.vector(table.column(name)) for name in names])
     if len(vertices) < 3:
         raise Unsuitable(f"it needs at least 3 vertices, and has {len(vertices)}")
@@ -129,7 +164,15 @@ def _read_polygon(polygon: Any, names: Sequence[str]) -> Array:
             f"the vertex in row {table.index[bad].tolist()[0]!r} is missing or infinite. Give several polygons "
             "as a list, not separated by missing values."
         )
-    return vertices
+    values = arguments.vector(table.column("f")) if "f" in table and "f" not in names else np.array(np.nan)
+    if np.isnan(values).all():
+        return vertices
+    if not np.isfinite(values).all():
+        raise Unsuitable(
+            f"its known value 'f' in row {table.index[~np.isfinite(values)].tolist()[0]!r} is missing or infinite. "
+            "Give one at every vertex of a polygon, or at none."
+        )
+    return np.column_stack([vertices, values])
 
 
 def check_all_inside(spec: SmoothSpec, source: Columns, data: Data) -> None:

@@ -141,14 +141,28 @@ class Layout:
         """Split rows into shards."""
         return split_rows(rows, self.shard_rows)
 
-    def offset(self, rows: Rows) -> Array:
-        """Return every linear predictor's offset, shape (n, K)."""
-        if self.predictor_count == 1:
+    def offset(self, rows: Rows, wanted: Collection[str] | None = None) -> Array:
+        """Return every linear predictor's offset, with the `known_parts` of the wanted terms, shape (n, K)."""
+        if self.predictor_count == 1 and not self.partly_known:
             return rows.offset[:, None]
-        result = np.zeros((len(rows), self.predictor_count))
-        result[:, 0] = rows.offset
+        result = self.known_parts(rows, wanted)
+        result[:, 0] += rows.offset
         for k, key in self.offsets:
             result[:, k] += rows.numbers(key)
+        return result
+
+    @cached_property
+    def partly_known(self) -> dict[int, float]:
+        """The sources that have a part which is not estimated, each with the mean of that."""
+        return {at: own.known_mean for at, own in enumerate(self.sources) if own.known_mean is not None}
+
+    def known_parts(self, rows: Rows, wanted: Collection[str] | None = None) -> Array:
+        """Return what the wanted terms add besides their columns times their coefficients, shape (n, K)."""
+        wanted = self.labels if wanted is None else wanted
+        result = np.zeros((len(rows), self.predictor_count))
+        for at, source in self._serving(wanted) if self.partly_known else ():
+            if at in self.partly_known:
+                result[:, self.predictors_of(at)] += source.known_part(rows, wanted)[:, None]
         return result
 
     def matrices(

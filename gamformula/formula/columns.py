@@ -9,6 +9,7 @@ import pandas as pd
 
 from gamformula.errors import DataError, UnsuitableData
 from gamformula.formula import date_text
+from gamformula.formula.factor_matrix import FactorMatrix
 from gamformula.formula.levels import level_label
 from gamformula.formula.precision import EXACT_BELOW, is_narrow, refuse_rounded_codes, widened
 from gamformula.formula.sources import from_arrow
@@ -158,8 +159,8 @@ def _boxed_times(series: pd.Series, name: str, zones: Zones) -> tuple[Array, boo
     return instants, bool(aware.any())
 
 
-def _matrix(series: pd.Series, name: str) -> Numeric:
-    """Read a column whose entries are equally long arrays of numbers, or missing."""
+def _matrix(series: pd.Series, name: str) -> Column:
+    """Read a column whose entries are equally long arrays of numbers or of text, or missing."""
     present = series.notna().to_numpy()
     entries = series[present].tolist()
     lengths = np.array(
@@ -174,6 +175,10 @@ def _matrix(series: pd.Series, name: str) -> Numeric:
     values = np.full((len(series), lengths[0]), np.nan)
     try:
         given = np.array(entries)
+        if given.ndim == 2 and given.dtype.kind in "UO":
+            boxed = np.array(entries, dtype=object)
+            if pd.api.types.infer_dtype(boxed.ravel(), skipna=True) == "string":
+                return FactorMatrix.of(boxed, present)
         given = np.where(pd.isna(given), np.nan, given).astype(float) if given.dtype == object else given
     except (TypeError, ValueError):
         given = np.zeros(0)

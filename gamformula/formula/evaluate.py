@@ -10,6 +10,7 @@ import pandas as pd
 
 from gamformula.errors import Unsuitable, listing, suggest
 from gamformula.formula.arguments import AbsentLevel, State, is_column
+from gamformula.formula.factor_matrix import FactorMatrix
 from gamformula.formula.functions import FUNCTIONS, NAMED_CONSTANTS, Function
 from gamformula.formula.groups import as_groups, combined_groups
 from gamformula.formula.indexing import pick
@@ -101,7 +102,13 @@ class Evaluator:
         with node.blamed(self.index):
             return pick(target, indices, single=node.function.name != "[")
 
-    def _look_up(self, node: Name) -> Value:
+    def _look_up(self, node: Name, whole: bool = False) -> Value:
+        """Find a column or a constant. A matrix of levels is refused, unless it is wanted `whole`."""
+        if isinstance(self.columns.get(node.name), FactorMatrix) and not whole:
+            raise node.data_error(
+                f"column {node.name!r} holds nested values that are not rows of numbers. Rows of levels are for "
+                f'a random effect, as in s({node.label}, bs="re").'
+            )
         if node.name in self.columns:
             return self.columns[node.name]
         if node.name in self.env:
@@ -123,7 +130,12 @@ class Evaluator:
                 f"unknown function {name!r}.{advice} A formula is never run as Python; "
                 "pass functions of your own in `env`, or compute a column first."
             )
-        positional = [self.evaluate(argument) for argument in node.positional]
+        positional = [
+            self._look_up(own, whole=True)
+            if name == "member" and isinstance(own, Name)
+            else self.evaluate(own)
+            for own in node.positional
+        ]
         named = {key: self.evaluate(argument) for key, argument in node.named.items()}
         with node.blamed(self.index):
             if callable(self.env.get(name)):

@@ -24,6 +24,7 @@ from gamformula.formula import (
 )
 from gamformula.formula.arguments import State, is_column
 from gamformula.formula.elementwise import elementwise
+from gamformula.formula.factor_matrix import member
 from gamformula.formula.steps import cut
 from gamformula.formula.syntax import quote_name
 from gamformula.formula.values import Numeric, Value, as_numeric, logical
@@ -191,6 +192,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "ncol": lambda x: sequences.extent(x, 1),
     "cbind": _cbind,
     "column": _column,
+    "member": member,
     "factor": factors.factor,
     "as.factor": factors.to_factor,
     "C": contrast_functions.set_contrasts,

@@ -166,6 +166,8 @@ def as_numeric(column: Column) -> Numeric:
     """Read a column as numbers. Text converts if every value in use parses."""
     if isinstance(column, Numeric):
         return column
+    if column.codes.ndim > 1:
+        raise UnsuitableData("numbers are needed here, not a matrix of levels")
     if column.kind == "logical":
         return Numeric(column.lookup([level == "TRUE" for level in column.levels], math.nan))
     if column.kind in ("factor", "ordered"):

@@ -61,6 +61,8 @@ class Contrasts:
     shift : ndarray
     coded : Coded, optional
         Any parametric terms, which are centred.
+    constant : float
+        What the other terms' known parts add to the `values`.
     """
 
     layout: Layout
@@ -69,6 +71,7 @@ class Contrasts:
     parts: Sequence[tuple[Array, Rows]]
     shift: Array
     coded: Coded | None = None
+    constant: float = 0.0
 
     def __len__(self) -> int:
         return len(self.parts[0][1])
@@ -85,6 +88,14 @@ class Contrasts:
         for run, used, matrix in self._runs():
             values[run] += matrix @ vector[used]
         return values
+
+    def values(self, coefficients: Array) -> Array:
+        """Return that, with the parts of the terms that are known."""
+        known = (
+            weights * self.layout.known_parts(rows, self.wanted)[:, self.predictor]
+            for weights, rows in self.parts
+        )
+        return self.times(coefficients) + sum(known) + self.constant
 
     def errors(self, covariance: Symmetric) -> Array:
         """Return the standard errors."""

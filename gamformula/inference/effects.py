@@ -125,7 +125,7 @@ class Estimator:
 
     def partial_residuals(self, term: TermFunction, x: Array, working: Array) -> Array:
         """Add working residuals to a term's values. On the response scale they follow the link's tangent."""
-        values = self._shown(term, x).times(self.coefficients)
+        values = self._shown(term, x).values(self.coefficients)
         if not self.links:
             return values + working
         link = self.links[term.predictor]
@@ -236,7 +236,12 @@ class Estimator:
         """Return the linear predictor with the other terms at their means. Each level keeps its own mean."""
         own = self._own(term, x, with_groups=True)
         overall = self._overall(term.predictor)
-        return replace(own, shift=overall - share_of(own.layout, overall, own.wanted))
+        known = sum(
+            mean
+            for at, mean in own.layout.partly_known.items()
+            if term.predictor in own.layout.predictors_of(at) and own.layout.sources[at] is not term.source
+        )
+        return replace(own, shift=overall - share_of(own.layout, overall, own.wanted), constant=known)
 
     def _overall(self, predictor: int) -> Array:
         """Return the mean row. If separated rows make that infinite, weight each row by its information."""
@@ -313,7 +318,7 @@ class Estimator:
 
     def _band(self, term: TermFunction, shown: Contrasts, widened: Contrasts | None = None) -> _Band:
         """Return estimates, with their own band or that of the `widened` contrasts."""
-        estimates = shown.times(self.coefficients)
+        estimates = shown.values(self.coefficients)
         contrasts = shown if widened is None else widened
         errors = contrasts.errors(self.covariance)
         df = self.df(term.labels[-1])

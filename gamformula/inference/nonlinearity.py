@@ -44,6 +44,9 @@ def nonlinearity_table(
 ) -> pd.DataFrame:
     """Test each smooth against a line, or a plane."""
     posterior = replace(posterior, scale=max(posterior.scale, _rounding_scale(posterior, design)))
+    if posterior.shift is not None:  # the test is of a penalised fit, which loess's own is not
+        penalised = posterior.coefficients - posterior.inverse @ posterior.shift
+        posterior = replace(posterior, coefficients=penalised, shift=None)
     rows = {}
     for term in design.smooths:
         curve = design.layout.penalised[term.source].curve

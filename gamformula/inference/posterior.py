@@ -40,6 +40,8 @@ class Posterior:
         covariance: the truth need not lie on the edge of the cone just because the estimate does.
     sandwich : Sandwich, optional
         What makes the covariance robust.
+    shift : ndarray, optional
+        What lo() terms added to the score, so that Hβ̂ = XᵀWz + shift.
     """
 
     coefficients: Array
@@ -49,6 +51,7 @@ class Posterior:
     scale: float
     binding: Array | None = None
     sandwich: Sandwich | None = None
+    shift: Array | None = None
 
     @cached_property
     def total_penalty(self) -> TotalPenalty:

@@ -29,7 +29,7 @@ def predictor_draws(
 ) -> Array:
     """Return the linear predictors under draws of the internal coefficients, shape (draws, n, K)."""
     layout = design.layout
-    eta = np.tile(layout.offset(rows), (count, 1, 1))
+    eta = np.tile(layout.offset(rows, wanted), (count, 1, 1))
     for batch, coefficients in batches:
         columns = np.ascontiguousarray((design.to_columns @ coefficients).T)
         for run in layout.runs(len(rows)) if len(rows) else ():

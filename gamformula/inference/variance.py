@@ -104,14 +104,15 @@ def _rescaling(design: Design, weights: Array) -> float:
     scaled = diagonal[design.internal(term)]
     if isinstance(term.to_columns, int):  # independent random coefficients
         return float(scaled.max())
-    curve = design.layout.penalised[term.source].curve
-    if curve is None or curve.groups:
-        return 1.0
-    basis, to_basis = curve.basis, term.to_columns
-    if basis.coordinates is not None:
-        lengths = np.linalg.norm(basis.coordinates, axis=0)
-        to_basis = np.linalg.lstsq(basis.coordinates / lengths, to_basis)[0] / lengths[:, None]
-    for root in basis.roots:
+    source, to_basis = design.layout.penalised[term.source], term.to_columns
+    roots = source.given_roots
+    if source.curve and not source.curve.groups:
+        basis = source.curve.basis
+        roots = basis.roots
+        if basis.coordinates is not None:
+            lengths = np.linalg.norm(basis.coordinates, axis=0)
+            to_basis = np.linalg.lstsq(basis.coordinates / lengths, to_basis)[0] / lengths[:, None]
+    for root in roots:
         own = np.sum((root @ to_basis) ** 2, axis=0)
         factor = scaled.sum() / own.sum()
         if np.abs(factor * own - scaled).max() < 1e-4 * scaled.max():

@@ -1,6 +1,7 @@
 """The record of a design: the sources of a model's columns, and its terms."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, get_args
 
 from gamformula.design.bars import BarColumns
@@ -11,6 +12,7 @@ from gamformula.design.functional import FunctionalColumns
 from gamformula.design.grouped import GroupedColumns
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
+from gamformula.design.related import MemberColumns, RelatedColumns
 from gamformula.design.smooth import RandomColumns, SmoothColumns
 from gamformula.design.terms import Design, Term
 from gamformula.linalg import Array
@@ -50,6 +52,8 @@ _SMOOTH = {
     "points_repeat": "repeats",
 }
 _RANDOM = {"labels": "labels", "variables": "keys", "level_counts": "sizes"}
+_RELATED = {**_RANDOM, "precision_roots": "roots"}
+_MEMBERS = {**_RELATED, "members": "members", "member_levels": "places"}
 _GROUPED = {**_RANDOM, "ranges": "ranges", "sum_to_zero": "zero_sum"}
 _BAR = {
     "labels": "labels",
@@ -185,12 +189,14 @@ def _read_functional(record: Record, env: Env) -> FunctionalColumns:
     return FunctionalColumns(_read_smooth(record, env))
 
 
-def _write_random(source: RandomColumns) -> Entries:
-    return {**write_entries(source, _RANDOM), "by": optional(_write_by, source.by)}
+def _write_random(entries: dict[str, str], source: RandomColumns) -> Entries:
+    return {**write_entries(source, entries), "by": optional(_write_by, source.by)}
 
 
-def _read_random(record: Record, env: Env) -> RandomColumns:
-    return RandomColumns(**read_entries(record, _RANDOM), by=optional(_read_by, record["by"]))
+def _read_random(
+    kind: type[RandomColumns], entries: dict[str, str], record: Record, env: Env
+) -> RandomColumns:
+    return kind(**read_entries(record, entries), by=optional(_read_by, record["by"]))
 
 
 def _write_grouped(source: GroupedColumns) -> Entries:
@@ -227,12 +233,18 @@ class SourceSchema(NamedTuple):
     read: Callable[[Record, Env], Columns]
 
 
+def _random_schema(kind: type[RandomColumns], entries: dict[str, str]) -> SourceSchema:
+    return SourceSchema(kind, partial(_write_random, entries), partial(_read_random, kind, entries))
+
+
 SOURCES = {
     "parametric": SourceSchema(ParametricColumns, _write_parametric, _read_parametric),
     "smooth": SourceSchema(SmoothColumns, _write_smooth, _read_smooth),
     "functional": SourceSchema(FunctionalColumns, _write_functional, _read_functional),
     "field": SourceSchema(FieldColumns, _write_field, _read_field),
-    "random": SourceSchema(RandomColumns, _write_random, _read_random),
+    "random": _random_schema(RandomColumns, _RANDOM),
+    "related": _random_schema(RelatedColumns, _RELATED),
+    "members": _random_schema(MemberColumns, _MEMBERS),
     "grouped": SourceSchema(GroupedColumns, _write_grouped, _read_grouped),
     "bar": SourceSchema(BarColumns, _write_bar, _read_bar),
 }

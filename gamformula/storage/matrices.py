@@ -119,6 +119,7 @@ def write_posterior(posterior: Posterior) -> Entries:
         "scale": posterior.scale,
         "binding": posterior.binding,
         "sandwich": optional(partial(write_entries, attributes=_SANDWICH), posterior.sandwich),
+        **({} if posterior.shift is None else {"score_shift": posterior.shift}),
     }
 
 
@@ -132,4 +133,5 @@ def read_posterior(record: Record, penalty: Penalty, graph: Graph | None) -> Pos
         scale=record["scale"],
         binding=record["binding"],
         sandwich=optional(lambda own: Sandwich(**read_entries(own, _SANDWICH)), record["sandwich"]),
+        shift=record["score_shift"] if "score_shift" in record else None,  # noqa: SIM401, a Record has no get
     )

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from gamformula.bases import BASES
 from gamformula.bases.anova_product import AnovaProduct
+from gamformula.bases.soap import PinnedFilm
 from gamformula.bases.tensor import TensorProduct
 from gamformula.errors import FormulaError, listing
 from gamformula.families import FAMILIES, LINKS
@@ -25,7 +26,7 @@ from gamformula.storage.records import Entries, Env, Record
 # The entry that marks each sort of record, and the class that each of its values stands for.
 KINDS: dict[str, dict[str, type]] = {
     "family": {**FAMILIES},
-    "basis": {**BASES, "te": TensorProduct, "t2": AnovaProduct},
+    "basis": {**BASES, "te": TensorProduct, "t2": AnovaProduct, "pinned": PinnedFilm},
     "link": {"power" if isinstance(link, Power) else name: type(link) for name, link in LINKS.items()},
     "hazard": {"breslow": Baseline},
 }

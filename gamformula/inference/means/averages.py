@@ -296,7 +296,7 @@ class Averager:
     def _quantity(self, eta: Array, rows: Rows) -> tuple[Array, Array]:
         prediction = self.prediction
         design, posterior = prediction.design, prediction.over_groups
-        eta = eta + design.layout.offset(rows)
+        eta = eta + design.layout.offset(rows, prediction.terms)
         if posterior is None:
             return prediction.quantity.given(eta, rows)
         covariance = new_group_covariance(design, prediction.recipe, posterior, rows, prediction.terms)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import Unsuitable
+from gamformula.errors import FormulaError, Unsuitable
+from gamformula.formula.factor_matrix import FactorMatrix
 from gamformula.formula.levels import level_value
 from gamformula.formula.rows import Rows
 from gamformula.formula.times import as_durations, as_times
@@ -158,5 +159,10 @@ def survey(
     """Find the groups of some rows, and profile the named columns. Results for several sets of rows add up."""
     assert rows.originals is not None
     columns = rows.originals.read().columns
+    for name in (name for name in (*by, *names) if isinstance(columns[name], FactorMatrix)):
+        raise FormulaError(
+            f"{name!r} is a matrix of levels, which cannot be set or balanced. "
+            "Average over the rows, or exclude its term."
+        )
     groups = combinations([columns[name] for name in by], len(rows))[1]
     return groups, {name: Profile.of(columns[name], weights, name in factors) for name in names}

@@ -127,7 +127,7 @@ def _posterior(optimum: Optimum, options: FitOptions, coefficients: Array, sums:
     binding = solution.face.binding if solution.face else None
     unit = Posterior(coefficients, solution.model.information, penalty, best.log_sp, 1.0, binding)
     scale = options.scale or sums.scale(problem.totals.rows, unit.edf.sum(), fletcher=options.kind == "gam")
-    return replace(unit, scale=scale)
+    return replace(unit, scale=scale, shift=best.shift)
 
 
 def _training(prepared: Prepared, sums: RowSums, errors: ErrorStructure) -> Training | None:

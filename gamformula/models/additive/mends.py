@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamformula.bases import Covariates
+from gamformula.bases.soap import BoundaryFilm
 from gamformula.design.spec import SmoothSpec
 from gamformula.errors import UnsuitableData, listing
 from gamformula.families import ExponentialFamily
@@ -46,6 +47,8 @@ class Mends:
         mend = f"Write {self._with_size(spec, self._sizes(curves))}"
         if columns.curve.boundary:
             mend = "Give it more knots inside the boundary"
+            if any(margin.basis is BoundaryFilm for margin in spec.margins):
+                mend = 'bs="sf" cannot bend inside the boundary, so add bs="sw" with enough knots'
         elif not (spec.automatic or spec.id):
             mend += ', or k="auto"'
         if slightly:

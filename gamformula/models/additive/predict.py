@@ -147,7 +147,7 @@ def _predict_table(model: Model, training: Training | None, request: _Request, n
     eta, eta_covariance = linear_predictors(
         design.layout, data.rows, coefficients, covariance, set(request.terms)
     )
-    eta += design.layout.offset(data.rows)
+    eta += design.layout.offset(data.rows, set(request.terms))
     if kind != "quantile" and request.interval != "prediction":
         found = _means_or_links(model.family, request, data, eta, eta_covariance)
         if covariance is not None:
@@ -250,7 +250,7 @@ def _term_contributions(model: Model, request: _Request, data: NewRows) -> pd.Da
     }
     for at, (eta, eta_covariance) in enumerate(by_term):
         k = predictor_of[labels[at]]
-        values[:, at] = eta[:, k]
+        values[:, at] = eta[:, k] + design.layout.known_parts(data.rows, {labels[at]})[:, k]
         if errors is not None:
             errors[:, at] = standard_errors(eta_covariance)[:, k]
     multiple = request.multiple if request.interval else None

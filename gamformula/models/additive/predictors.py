@@ -11,6 +11,7 @@ from gamformula.design.columns import Columns
 from gamformula.design.differences import with_differences
 from gamformula.design.layout import Layout
 from gamformula.design.learn import Learner
+from gamformula.design.members import with_members
 from gamformula.design.neighbours import with_neighbours
 from gamformula.design.para_pen import ParaPen
 from gamformula.design.parametric import ParametricColumns, last_factor
@@ -42,6 +43,7 @@ def read_smooths(
 ) -> list[SmoothSpec]:
     """Read the smooths of all the formulas, and give them the arguments that belong to them."""
     written = [read_smooth(node, env) for formula in formulas for node in formula.smooths]
+    written = [with_members(spec, table) for spec in written]
     written = with_boundaries(written, boundary)
     written = with_neighbours(written, neighbours)
     return with_differences(written, formulas, table)

@@ -137,7 +137,7 @@ def _wanders(curve: MissedCurve) -> bool:
 def _is_held_stiff(spec: SmoothSpec, options: FitOptions) -> bool:
     """Tell whether the user, and not the data, has said how far a smooth may bend."""
     given = spec.sp is not None or options.sp is not None
-    return given or bool(spec.shape) or any(margin.fixed for margin in spec.margins)
+    return given or bool(spec.shape or spec.held) or any(margin.fixed for margin in spec.margins)
 
 
 def _is_smoothed_away(curves: list[MissedCurve], model: Model) -> bool:
