@@ -99,6 +99,24 @@ GROUPED = [
     's(cell, bs="mrf")',
     's(cell, bs="mrf") + (1 | site)',
 ]
+HELD = ["s(x0, 4)", "s(x0, df=2.5)", "lo(x0, span=0.7)", "lo(x0, degree=2, span=0.9)"]
+RARER = {
+    "s(u, v, k=12)": ["lo(u, v, span=0.8)"],
+    's(z, by=g, k=5, bs="cr")': ["s(z, 2, by=g)", "lo(u, by=g, span=1)"],
+    'shape="increasing"': ['bs="mpi"', 'bs="mdcx"'],
+    's(u, v, bs="so")': [
+        's(u, v, bs="sf", k=8) + s(u, v, bs="sw")',
+        'te(u, v, z, bs=c("sw", "cr"), d=c(2, 1), k=c(5, 3))',
+    ],
+    's(zone, bs="mrf")': ['s(zone, bs="mrf") + s(zone, bs="re", xt=list(S=list(P)))'],
+    "cc(hour)": ['s(zone, bs="re", xt=list(S=list(P)))', 's(zone, bs="re", xt=list(S=list(P, Q)))'],
+    's(unit, bs="re")': ['s(cbind(site, zone), by=cbind(u, -v), bs="re")'],
+}
+ZONES = [f"r{i}" for i in range(8)]  # two have no data
+PRECISIONS = {
+    "P": pd.DataFrame(np.linalg.inv(0.6 ** abs(np.subtract.outer(range(8), range(8)))), ZONES, ZONES),
+    "Q": pd.DataFrame(np.diag([1.0, 0] * 4), ZONES, ZONES),
+}
 CORRELATIONS = [
     "corAR1(form = ~ day | unit)",
     "corAR1(form = ~ day)",
@@ -242,6 +260,7 @@ def random_case(seed, sizes=SMALL, grouped=False, families=FAMILIES):
         data.loc[rng.random(rows) < 0.05, "x0"] = np.nan
     if rng.random() < 0.3:
         data = data.sort_values(pick(rng, ["x0", "g", "y"]), ignore_index=True)
+    terms, options = with_rarer_terms(np.random.default_rng([seed, 2]), terms, options, family)
     terms = with_contrasts(np.random.default_rng([seed, 1]), terms)
     formulas = [f"{RESPONSES.get(family, 'y')} ~ {terms}", "~ s(z, k=5)", "~ 1", "~ 1"]
     if family == "mvn":
@@ -290,6 +309,20 @@ def random_terms(rng, rows):
     if rng.random() < 0.75:
         terms.append(pick(rng, FURTHER))
     return " + ".join(terms)
+
+
+def with_rarer_terms(rng, terms, options, family):
+    """Exchange some terms for others of the same variables. They have their own `rng`, so a seed keeps its data."""
+    if rng.random() < 0.3:
+        terms = re.sub(r'^s\(x0(, bs="\w+", k=\d+)?\)', pick(rng, HELD), terms)
+    for plain, others in RARER.items():
+        if rng.random() < 0.5:
+            terms = terms.replace(plain, pick(rng, others))
+    if "S=" in terms:
+        options = options | {"env": PRECISIONS}
+    if 'bs="so"' in terms and family not in ("cox.ph", "quantile") and rng.random() < 0.5:
+        options = options | {"boundary": {"u": SQUARE[:, 0], "v": SQUARE[:, 1], "f": [0, 0.1, 0.2, 0]}}
+    return terms, options
 
 
 def with_contrasts(rng, terms):
