@@ -128,6 +128,7 @@ def test_a_line_through_a_seasonal_series_is_told_to_bend(rng):
     d["y"] = rng.normal(np.sin(d.t / 10), 0.5)
     fit = quietly(gf.lm, "y~t", d)
     assert "with gf.gam" in fit.warnings[0]
+    close(float(re.search(r"every ([\d.]+) in t", fit.warnings[0])[1]), 20 * np.pi, 0.05)
     assert mended(fit, d).edf > 12
 
 
@@ -151,6 +152,28 @@ def test_the_correlation_shown_is_that_of_the_residuals(rng):
     close(check.autocorrelation["correlation"][:3], expected, atol=0.006)
     assert check.along == "t" and f"of {check.autocorrelation.correlation[1]:.2f}," in fit.warnings[0]
     assert "by gf.gam" in fit.warnings[0]
+
+
+def test_a_covariate_that_trends_does_not_hide_the_correlation(rng):
+    d = table(rng).assign(y=serial(rng, 400, 1.5, -0.55), trend=np.cumsum(rng.exponential(size=400)))
+    fit = quietly(gf.gam, "y ~ trend + s(date)", d)
+    assert faults(fit) == ["serial"]
+    close(
+        float(re.search(r"along date: .* of ([\d.]+),", fit.warnings[0])[1]), fit.residuals().autocorr(), 0.02
+    )
+
+
+def test_a_steep_trend_hides_nothing(rng):
+    d = table(rng)
+    assert faults(quietly(gf.gam, "y ~ s(t)", d.assign(y=100 * d.t + serial(rng, 400, 0.6)))) == ["serial"]
+    assert faults(quietly(gf.gam, "y ~ s(t)", d.assign(y=rng.normal(100 * d.t + np.sin(d.t / 6), 0.3)))) == [
+        "basis"
+    ]
+
+
+def test_check_mentions_correlation_too_slight_for_a_warning(rng):
+    [advice] = gf.lm("y ~ t", table(rng, 3000).assign(y=serial(rng, 3000, 0.15))).check().advice
+    assert "along t seem alike" in advice
 
 
 def panel(rng, subjects=30, times=15, rho=0.7):

@@ -2,11 +2,12 @@
 # # Checking a model
 #
 # Simulated counts, so that the truth is known: a ripple in `x`, and more spread than the Poisson allows.
-# The first model gets both wrong.
+# The first model gets both wrong, and warns of each.
 
 # %%
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 import gamformula as gf
 
@@ -21,11 +22,11 @@ print(check)
 figure = check.plot()
 
 # %% [markdown]
-# `s(x)` leaves a pattern in the residuals, and the QQ plot runs far outside its envelope. Raise `k`, and let
-# the negative binomial family take up the extra spread.
+# Each warning shows its mend, and the QQ plot runs far outside its envelope. Raise `k`, and let the negative
+# binomial family take up the extra spread.
 
 # %%
-second = gf.gam("count ~ s(x, k=30) + s(z)", df, "nb")
+second = gf.gam("count ~ s(x, k=25) + s(z)", df, "nb")
 check = second.check()
 print(check)
 figure = check.plot()
@@ -39,6 +40,23 @@ figure = second.plot(residuals=True)
 print(second.influence().nlargest(3, "cooks_distance"))
 
 # %% [markdown]
+# ## Noise that looks like a curve
+#
+# This series has no trend at all, only errors that drift. A plain fit finds a wiggly one, and `k-index` is as low as
+# it was above. Yet a larger `k` would only chase the noise. The warning tells the two faults apart.
+
+# %%
+days = pd.DataFrame({"day": np.arange(500), "level": lfilter([1], [1, -0.9], rng.normal(size=500))})
+naive = gf.gam("level ~ s(day)", days)
+print(naive.check())
+figure = naive.check().plot()
+
+# %%
+serial = gf.gam("level ~ s(day)", days, correlation="corAR1(form = ~ day)")
+print(serial.summary().smooths.round(3))
+figure = serial.check().plot()
+
+# %% [markdown]
 # ## Terms that can stand in for each other
 #
 # Add a covariate that is nearly a function of `z`. It has no effect of its own, but the model can hardly tell
@@ -46,6 +64,6 @@ print(second.influence().nlargest(3, "cooks_distance"))
 
 # %%
 df["twin"] = df.z**2 + rng.normal(0, 0.02, len(df))
-third = gf.gam("count ~ s(x, k=30) + s(z) + s(twin)", df, "nb")
+third = gf.gam("count ~ s(x, k=25) + s(z) + s(twin)", df, "nb")
 print(third.summary().smooths.round(3))
 figure = third.plot_concurvity()

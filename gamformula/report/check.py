@@ -15,6 +15,7 @@ _SIGNIFICANT = 0.01
 _CROWDED, _FULL = 0.7, 0.9  # shares of a basis that its edf uses
 _OVERDISPERSED, _UNDERDISPERSED = 1.1, 0.8
 _EXCESS_ZEROS = 1.1
+_CORRELATED = 0.1
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -77,7 +78,20 @@ class Check(Report):
         if not self.findings:
             tested = self.basis.dropna()[["k", "edf", "p_value"]]
             lines += [*(_basis_advice(*row) for row in tested.itertuples()), self._dispersion_advice()]
+            lines.append(self._serial_advice())
         return [line for line in (*lines, self._zeros_advice()) if line]
+
+    def _serial_advice(self) -> str | None:
+        stats = self.statistics
+        if self.autocorrelation.empty or stats.has_design_effect or stats.method == "NCV":
+            return None
+        correlation, p = self.autocorrelation.iloc[0][["correlation", "p_value"]]
+        if correlation < _CORRELATED or p > _SIGNIFICANT / 2:
+            return None
+        return (
+            f"Neighbours along {self.along} seem alike, though too little for a warning. If that is an order in "
+            "time, see whether a model with `correlation` changes the conclusions."
+        )
 
     def _zeros_advice(self) -> str | None:
         if self.zeros is None:

@@ -23,6 +23,7 @@ _CHARGE, _STRONG = 2.5, 9.0  # what a cosine must add to be kept, and to count i
 _COVERED = 0.99  # of the missed variance
 _MANY_PLACES = 40
 _BEYOND_REACH = 1.3
+_FEWEST_CYCLES = 5
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,18 @@ class MissedCurve:
     frequencies: Array
     coefficients: Array
     is_in_time: bool = False
+
+    @property
+    def period(self) -> float | None:
+        """The length of a cycle in its only covariate, if it is mostly one wave that repeats often."""
+        if len(self.knots) > 1:
+            return None
+        power = self.coefficients**2
+        peak = int(power.argmax())
+        near = np.arange(max(peak - 1, 0), min(peak + 2, len(power)))
+        if peak < 2 * _FEWEST_CYCLES or power[near].sum() < power.sum() / 2:
+            return None
+        return float(2 * np.ptp(self.knots) / np.average(near, weights=power[near]))
 
     def removed_from(self, rows: Residuals) -> Residuals:
         """Return the residuals that would be left if the model held the curve."""

@@ -93,7 +93,6 @@ def find_patterns(rows: FittedRows, suspects: Suspects) -> Findings:
 
 
 def _diagnose(samples: Samples, suspects: Suspects) -> Findings:
-    first = samples.spread.standardised
     doubted = patterns(samples.spread, suspects.smooths, _CURVE_LEVEL)
     correlated = _correlated(samples, suspects)
     if not (doubted or correlated) or not np.isfinite(samples.spread.scores).all():
@@ -101,25 +100,42 @@ def _diagnose(samples: Samples, suspects: Suspects) -> Findings:
 
     doubted.sort(key=lambda found: (found.smooth.predictor, len(found.smooth.keys), -found.statistic))
     doubted += _behind_correlation(correlated, suspects, doubted)
+    curves = _curves(samples.spread, doubted[:_MOST_CURVES], suspects)
+    findings = _beside(curves, samples, suspects)
+    if findings.serial is None:
+        return findings
+    sure = [curve for curve in curves if _outweighs(curve, findings.serial)]
+    return findings if len(sure) == len(curves) else _beside(sure, samples, suspects)
+
+
+def _curves(rows: Residuals, doubted: list[Pattern], suspects: Suspects) -> list[MissedCurve]:
+    """Fit the curve behind each pattern in turn, unless those before have explained it."""
     curves: list[MissedCurve] = []
-    for found in doubted[:_MOST_CURVES]:
+    for found in doubted:
         if curves and found.smooth.predictor > curves[0].smooth.predictor:
             continue  # a miss in the mean passes for one in the spread
-        if curves and found.p_value < 1 and not _persists(found, samples.spread):
+        if curves and found.p_value < 1 and not _persists(found, rows):
             continue
-        if curve := _curve(samples.spread, found, suspects):
+        if curve := _curve(rows, found, suspects):
             curves.append(curve)
-            samples = samples.changed(curve.removed_from)
+            rows = curve.removed_from(rows)
+    return curves
 
-    left = samples.spread.standardised
-    explained = 1 - (left @ left) / (first @ first)
-    if curves:
-        correlated = _correlated(samples, suspects) if explained < 1 - _LEAST_LEFT else []
+
+def _beside(curves: list[MissedCurve], samples: Samples, suspects: Suspects) -> Findings:
+    """Take some curves out of the residuals, and find the chief correlation in what is left."""
+    before = samples.spread.standardised
+    for curve in curves:
+        samples = samples.changed(curve.removed_from)
+    after = samples.spread.standardised
+    left = (after @ after) / (before @ before)
+    correlated = _correlated(samples, suspects) if left > _LEAST_LEFT else []
     correlated = [series for series in correlated if not _groups_have_curves(series, suspects)]
-    if not correlated:
-        return Findings(curves, None, explained)
-    serial = max(correlated, key=lambda series: (not series.is_tied, round(series.neighbours.correlation, 6)))
-    return Findings([curve for curve in curves if _outweighs(curve, serial)], serial, explained)
+
+    def rank(series: Series) -> tuple[bool, bool, float]:
+        return not series.is_tied, suspects.is_time(series), round(series.neighbours.correlation, 6)
+
+    return Findings(curves, max(correlated, key=rank, default=None), 1 - left)
 
 
 def _at_first_sight(samples: Samples, suspects: Suspects) -> bool:
@@ -166,7 +182,10 @@ def _behind_correlation(
     """
     tested = {found.smooth for found in doubted}
     lone = {smooth.keys[0]: smooth for smooth in suspects.smooths if len(smooth.keys) == 1 and not smooth.by}
-    keys = dict.fromkeys(series.ordering.key for series in correlated)
+    in_time = [
+        series for series in correlated if suspects.is_time(series)
+    ]  # whatever trends shares its order
+    keys = dict.fromkeys(series.ordering.key for series in in_time or correlated)
     smooths = [lone.get(key) or Smooth(None, 0, (key,), 2) for key in keys]
     return [Pattern(smooth, 0, np.nan, 1.0) for smooth in smooths if smooth not in tested]
 

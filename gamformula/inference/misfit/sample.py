@@ -26,6 +26,7 @@ Limits = dict[str, tuple[float, float]]
 
 MOST_ROWS = 5000
 _WINDOW_ROWS = 2000
+_GOLDEN = (5**0.5 - 1) / 2
 _WIDEST_WINDOW = 5  # times the rows that were wanted; ties can make it wider
 
 
@@ -154,7 +155,7 @@ class FittedRows:
         if by_content:
             chosen = Shuffle(whole.rows, whole.response, 0).pick(MOST_ROWS)
         else:
-            chosen = _scattered(self.count, MOST_ROWS / self.count)
+            chosen = scattered(self.count, MOST_ROWS / self.count)
         spread = _residuals(self.family, keys, whole, eta[chosen], chosen)
         windows = {}
         for ordering, limits in _windows(spread.columns, orderings, self.count).items():
@@ -193,19 +194,19 @@ def _gather(
     chunk: Chunk,
 ) -> tuple[Residuals | None, ...]:
     """Return a chunk's part of the spread rows, and of each window."""
-    choices = [_scattered(len(chunk.rows), share), *(_within(chunk.rows, limits) for limits in windows)]
+    choices = [scattered(len(chunk.rows), share), *(_within(chunk.rows, limits) for limits in windows)]
     return tuple(
         _residuals(family, keys, chunk, predict(chunk.rows.take(chosen)), chosen) if len(chosen) else None
         for chosen in choices
     )
 
 
-def _scattered(count: int, share: float) -> Array:
+def scattered(count: int, share: float) -> Array:
     """Choose a share of some positions: one in each run, and irregularly lest the rows' order be periodic."""
     if share >= 1:
         return np.arange(count)
     runs = np.arange(max(round(count * share), 1))
-    jitter = np.random.default_rng(0).random(len(runs))
+    jitter = (runs * runs * _GOLDEN) % 1  # as good as random for this, and far quicker to start
     edges = np.append(runs * count // len(runs), count)
     return edges[:-1] + (jitter * np.diff(edges)).astype(np.intp)
 

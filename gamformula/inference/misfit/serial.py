@@ -13,7 +13,8 @@ from gamformula.inference.misfit.sample import Ordering, Residuals
 from gamformula.linalg import Array
 
 _FEWEST_PAIRS = 12
-_MOST_TIES, _FEWEST_TIED_PLACES = 2.5, 100
+MOST_TIES = 2.5  # rows to a place, on average, unless the places are many
+_FEWEST_TIED_PLACES = 100
 _FADED, _MOST_LAGS = 0.05, 50
 _SAME_GAP = 0.11  # of the usual gap; months differ by that much
 
@@ -83,7 +84,7 @@ class Series:
     @property
     def orders_rows(self) -> bool:
         """Whether the covariate puts the rows in sequence, or only sorts them into classes as ages would."""
-        if self.rows <= _MOST_TIES * len(self.values):
+        if self.rows <= MOST_TIES * len(self.values):
             return not self.is_tally
         return self.groups is None and not self.is_tally and len(self.values) >= _FEWEST_TIED_PLACES
 

@@ -53,9 +53,8 @@ class Mends:
             mend += ', or k="auto"'
         if slightly:
             return f"{self._missed(curves)}. That is little beside the term itself. To follow it: {mend}."
-        return (
-            f"the basis is too small: {self._missed(curves)}, so its fit and its intervals are wrong. {mend}."
-        )
+        problem = f"the basis is too small: {self._missed(curves)}, so its fit and its intervals are wrong."
+        return f"{problem} {mend}.{self._season(curves[0])}"
 
     def stiff_term(self, curves: list[MissedCurve]) -> str:
         """Describe a term that missed these curves because of its form or its penalty, and not its size."""
@@ -76,7 +75,21 @@ class Mends:
         size = max(_rounded_up(_FUNCTIONS_PER_HALF_CYCLE * (curve.half_cycles[0] + 1)), 10)
         term = f"s({self._name(keys[0])}, k={min(size, self._distinct(keys))})"
         fitter = "" if self.options.kind == "gam" else ", with gf.gam"
-        return f", which has {curve.share:.0%} of their variance. Write {term} for its own term{fitter}."
+        mend = f"Write {term} for its own term{fitter}."
+        return f", which has {curve.share:.0%} of their variance. {mend}{self._season(curve)}"
+
+    def _season(self, curve: MissedCurve) -> str:
+        if not (curve.is_in_time and curve.period):
+            return ""
+        key = curve.smooth.keys[0]
+        unit = (
+            " days"
+            if getattr(self.prepared.sample.variables[key], "unit", None)
+            else f" in {self._name(key)}"
+        )
+        return (
+            f" The pattern repeats about every {curve.period:.3g}{unit}, so a cyclic term may serve better."
+        )
 
     def _missed(self, curves: list[MissedCurve]) -> str:
         smooth = curves[0].smooth
@@ -138,7 +151,8 @@ class Mends:
         name = self._name(series.ordering.key)
         if series.is_tied:
             return (
-                f" If rows with the same {name} belong to different series, add the factor that names those."
+                f" If {name} is a time that different series share, add the factor that names them. If it is no "
+                "time, let its effect bend more, as with a larger k."
             )
         if is_time:
             return ""

@@ -1,5 +1,9 @@
 """List where a model's residuals could hold a pattern: along its smooths, and in the orders of its covariates."""
 
+import math
+
+import numpy as np
+
 from gamformula.design.layout import Layout
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.roles import RANDOM_ROLES
@@ -8,12 +12,15 @@ from gamformula.formula.syntax import Call
 from gamformula.formula.values import Factor, Numeric
 from gamformula.inference.misfit.cells import Smooth
 from gamformula.inference.misfit.patterns import Suspects
-from gamformula.inference.misfit.sample import Ordering
+from gamformula.inference.misfit.sample import Ordering, scattered, values_of
+from gamformula.inference.misfit.serial import MOST_TIES
 from gamformula.models.additive.stages import FitOptions, Prepared
 
 _MOST_FACTORS = 2  # that are tried one at a time as the groups of a panel
 _MOST_COMBINED = 4
 _MOST_ORDERINGS = 40
+_GLANCE = 500  # rows, from which to tell whether a covariate's values recur
+_FEWEST_VALUES, _MANY_LEVELS = 4, 10
 
 
 def list_suspects(prepared: Prepared, layout: Layout, options: FitOptions) -> Suspects:
@@ -22,11 +29,46 @@ def list_suspects(prepared: Prepared, layout: Layout, options: FitOptions) -> Su
     covariates = _covariates(prepared)
     times = {key for key in covariates if getattr(rows.variables[key], "unit", None)}
     covariates.sort(key=lambda key: key not in times)
-    orderings = [Ordering(key) for key in covariates]
-    grouped = [Ordering(key, groups) for key in covariates for groups in _groupings(prepared)]
-    orderings += grouped[: max(_MOST_ORDERINGS - len(orderings), 0)]
+    orderings = _orderings(prepared, covariates, times)
     margins = options.robust.margins if options.robust else []
     return Suspects(_smooths(layout, rows), orderings, times, tuple(margin.keys[0] for margin in margins))
+
+
+def _orderings(prepared: Prepared, covariates: list[str], times: set[str]) -> list[Ordering]:
+    """Return each covariate alone, and within groups where it could be the time of a panel.
+
+    It could if it is a time, is smoothed or has values that recur, and so could any if the groups are many.
+    """
+    rows, groupings = prepared.sample, _groupings(prepared)
+    some = scattered(len(rows), _GLANCE / len(rows))
+    found = []
+    for key in covariates:
+        values = np.sort(values_of(rows, key)[some])
+        distinct = 1 + int(np.count_nonzero(values[1:] != values[:-1]))
+        is_likely = key in times or prepared.recipe.uses[key].role == "number" or distinct < len(values)
+        for groups in [(), *groupings]:
+            if _could_order(prepared, distinct, groups) and (
+                not groups or is_likely or _are_many(prepared, groups)
+            ):
+                found.append(Ordering(key, groups))
+    alone = [ordering for ordering in found if not ordering.groups]
+    grouped = [ordering for ordering in found if ordering.groups]
+    return alone + grouped[: max(_MOST_ORDERINGS - len(alone), 0)]
+
+
+def _could_order(prepared: Prepared, distinct: int, groups: tuple[str, ...]) -> bool:
+    """Rule out a covariate that showed too few values at a glance to give the rows of a group places of their own."""
+    places = distinct * math.prod(len(prepared.recipe.levels[key]) for key in groups)
+    has_room = distinct > _GLANCE // 8 or places * MOST_TIES >= prepared.totals.rows
+    return distinct >= _FEWEST_VALUES and has_room
+
+
+def _are_many(prepared: Prepared, groups: tuple[str, ...]) -> bool:
+    """Tell whether some factors look like those of subjects, rather than of treatments."""
+    recipe = prepared.recipe
+    return any(
+        recipe.uses[key].role in RANDOM_ROLES or len(recipe.levels[key]) > _MANY_LEVELS for key in groups
+    )
 
 
 def covariate_name(recipe: Recipe, rows: Rows, key: str) -> str:
