@@ -78,6 +78,13 @@ def test_a_small_basis_is_named_and_the_size_shown_is_enough(term, truth, rng):
     assert np.std(mended(fit, d).predict() - truth(d)) < 0.2
 
 
+def test_an_automatic_size_mends_it_too(rng):
+    d = table(rng, 700)
+    d["y"] = rng.normal(np.sin(45 * d.x), 0.4)
+    assert 'or k="auto"' in quietly(gf.gam, "y ~ s(x)", d).warnings[0]
+    assert gf.gam('y ~ s(x, k="auto")', d).edf > 20
+
+
 def test_only_the_term_and_level_at_fault_are_named(rng):
     d = table(rng, 900)
     d["twin"] = d.x + rng.normal(0, 0.02, 900)

@@ -26,7 +26,7 @@ figure = check.plot()
 # binomial family take up the extra spread.
 
 # %%
-second = gf.gam("count ~ s(x, k=25) + s(z)", df, "nb")
+second = gf.gam("count ~ s(x, k=35) + s(z)", df, "nb")
 check = second.check()
 print(check)
 figure = check.plot()
@@ -64,6 +64,6 @@ figure = serial.check().plot()
 
 # %%
 df["twin"] = df.z**2 + rng.normal(0, 0.02, len(df))
-third = gf.gam("count ~ s(x, k=25) + s(z) + s(twin)", df, "nb")
+third = gf.gam("count ~ s(x, k=35) + s(z) + s(twin)", df, "nb")
 print(third.summary().smooths.round(3))
 figure = third.plot_concurvity()

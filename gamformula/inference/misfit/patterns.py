@@ -130,6 +130,8 @@ def _beside(curves: list[MissedCurve], samples: Samples, suspects: Suspects) -> 
     after = samples.spread.standardised
     left = (after @ after) / (before @ before)
     correlated = _correlated(samples, suspects) if left > _LEAST_LEFT else []
+    if left < 1 / 2:  # so large a miss bends the other terms too
+        correlated = [series for series in correlated if suspects.is_time(series)]
     correlated = [series for series in correlated if not _groups_have_curves(series, suspects)]
 
     def rank(series: Series) -> tuple[bool, bool, float]:

@@ -49,7 +49,9 @@ class Mends:
             mend = "Give it more knots inside the boundary"
             if any(margin.basis is BoundaryFilm for margin in spec.margins):
                 mend = 'bs="sf" cannot bend inside the boundary, so add bs="sw" with enough knots'
-        elif not (spec.automatic or spec.id):
+        elif spec.id:
+            mend += ", and that k in every term with its id"
+        elif not spec.automatic:
             mend += ', or k="auto"'
         if slightly:
             return f"{self._missed(curves)}. That is little beside the term itself. To follow it: {mend}."
@@ -244,8 +246,8 @@ class Mends:
         step = int(np.gcd.reduce(gaps))
         return repeats, step if np.median(gaps) <= 4 * step else 0, longest
 
-    def overdispersion(self, ratio: float, with_correlation: bool) -> str:
-        """Describe overdispersion. The negative binomial family cannot go `with_correlation`."""
+    def overdispersion(self, ratio: float, after_curves: bool, with_correlation: bool) -> str:
+        """Describe overdispersion, perhaps as it would be `after_curves`. The nb family takes no correlation."""
         family, options = self.model.family, self.options
         mend = 'vcov="HC3", or look for a missing term'
         if options.scale != family.scale:
@@ -257,9 +259,10 @@ class Mends:
             )
             if family.name == "poisson" and options.kind == "gam" and is_plain:
                 mend = f'family="nb" or {mend}'
+        even = " even with a larger basis" * after_curves
         response = self.prepared.formulas[0].response.label.lstrip(".")  # the estimators' is .response
         return (
-            f"{response} is overdispersed: it varies {ratio:,.1f} times as much as "
+            f"{response} is overdispersed{even}: it varies {ratio:,.1f} times as much as "
             f"the {family.name} model allows, so standard errors are {ratio**0.5:.1f} times too small. "
             f"Refit with {mend}."
         )

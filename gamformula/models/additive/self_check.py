@@ -12,7 +12,7 @@ from gamformula.design.terms import Term
 from gamformula.formula.rows import Rows
 from gamformula.inference.misfit.curves import MissedCurve
 from gamformula.inference.misfit.dispersion import Dispersion, can_be_overdispersed, dispersion, is_binary
-from gamformula.inference.misfit.patterns import Findings, find_patterns
+from gamformula.inference.misfit.patterns import Findings, Suspects, find_patterns
 from gamformula.inference.misfit.sample import FittedRows, values_of
 from gamformula.inference.misfit.serial import Series
 from gamformula.models.additive.mends import Mends
@@ -37,57 +37,66 @@ def diagnose(
     prepared: Prepared, options: FitOptions, model: Model, training: Training | None, pearson: float
 ) -> Diagnosis:
     """Check a fit whose squared Pearson residuals have the sum `pearson`."""
-    family, stats = model.family, model.statistics
-    if not family.row_sum:
+    stats = model.statistics
+    if not model.family.row_sum:
         return Diagnosis()
     suspects = list_suspects(prepared, model.design.layout, options)
-    unexplained = 1.0 if stats.scale_known else 1 - stats.r_squared_adj
-    if unexplained < _ROUNDING or model.separated or not stats.converged or stats.residual_df < 1:
+    if _unexplained(model) < _ROUNDING or model.separated or not stats.converged or stats.residual_df < 1:
         return Diagnosis(suspects=suspects)
     rows = fitted_rows(model, training, prepared.data, prepared.sample)
     findings = find_patterns(rows, suspects)
     excess = None if options.robust else _overdispersion(model, training, rows, pearson)
-    if not (findings.curves or findings.serial or excess):
+    if not (findings.curves or findings.serial or excess) or _has_no_noise(model, pearson):
         return Diagnosis(suspects=suspects)
+    return _judged(Mends(prepared, options, model), suspects, findings, excess)
 
-    if unexplained < _EXACT * 10 and pearson / stats.nobs < _EXACT * sum(
-        _bends(term, model) for term in model.design.smooths if not model.design.is_random(term)
-    ):
-        return Diagnosis(suspects=suspects)
 
-    mends = Mends(prepared, options, model)
-    warnings, hints, undersized, mended = [], [], set(), False
+def _judged(mends: Mends, suspects: Suspects, findings: Findings, excess: Dispersion | None) -> Diagnosis:
+    """Sort what was found into warnings and hints."""
+    prepared, options, model = mends.prepared, mends.options, mends.model
+    stiff = {at: spec for at, spec in prepared.specs.items() if _is_held_stiff(spec, options)}
+    warnings: list[str] = []
+    hints: list[str] = []
+    undersized = set()
     for curves in _by_smooth(findings.curves):
         source = curves[0].smooth.source
-        is_cause = bool(excess) and any(curve.share > _MATERIAL_SHARES[1][0] for curve in curves)
-        if source is None and _wanders(curves[0]) and not unexplained < _EXACT:
+        if source is None and _wanders(curves[0], model):
             warnings.append(mends.wandering(curves[0]))
-        elif (
-            source is None
-            or _is_held_stiff(prepared.specs[source], options)
-            or _is_smoothed_away(curves, model)
-        ):
+        elif source is None or source in stiff or _is_smoothed_away(curves, model):
             hints.append(mends.stiff_term(curves))
-        elif is_cause or any(_is_material(curve, model) for curve in curves):
-            warnings.append(mends.small_basis(curves))
-            undersized.add(source)
-            mended = True
         else:
-            hints.append(mends.small_basis(curves, slightly=True))
             undersized.add(source)
-    if excess and mended:
+            matters = any(_is_material(curve, model, bool(excess)) for curve in curves)
+            (warnings if matters else hints).append(mends.small_basis(curves, slightly=not matters))
+
+    after_curves = bool(warnings)
+    if excess and after_curves:
         excess = _left_by_curves(excess, findings)
     serial = findings.serial
     if serial and not _is_allowed_for(serial, prepared, options):
         is_time = suspects.is_time(serial)
+        is_expected = any(
+            use.key == serial.ordering.key for spec in stiff.values() for use in spec.covariates
+        )
         message = mends.serial_correlation(serial, is_time, overdispersed=bool(excess))
-        stiff = [spec for spec in prepared.specs.values() if _is_held_stiff(spec, options)]
-        is_expected = any(use.key == serial.ordering.key for spec in stiff for use in spec.covariates)
         (hints if is_expected and not is_time else warnings).append(message)
     if excess:
-        warnings.append(mends.overdispersion(excess.ratio, with_correlation=bool(serial)))
+        warnings.append(mends.overdispersion(excess.ratio, after_curves, with_correlation=bool(serial)))
     ordering = serial.ordering if serial else None
     return Diagnosis(tuple(warnings), tuple(hints), suspects, ordering, frozenset(undersized))
+
+
+def _unexplained(model: Model) -> float:
+    """Return the share of the response's variance that is left, or one if the family says how much noise there is."""
+    return 1.0 if model.statistics.scale_known else 1 - model.statistics.r_squared_adj
+
+
+def _has_no_noise(model: Model, pearson: float) -> bool:
+    """Tell whether the residuals are no larger than the error with which the bases approximate smooth data."""
+    if not _unexplained(model) < 10 * _EXACT:
+        return False
+    bends = sum(_bends(term, model) for term in model.design.smooths if not model.design.is_random(term))
+    return pearson / model.statistics.nobs < _EXACT * bends
 
 
 def fitted_rows(model: Model, training: Training | None, data: Data, guide: Rows) -> FittedRows:
@@ -130,8 +139,9 @@ def _by_smooth(curves: list[MissedCurve]) -> list[list[MissedCurve]]:
     return [[curve for curve in curves if curve.smooth is smooth] for smooth in smooths]
 
 
-def _wanders(curve: MissedCurve) -> bool:
-    return curve.is_in_time and curve.half_cycles[0] > _MOST_BENDS
+def _wanders(curve: MissedCurve, model: Model) -> bool:
+    """Tell whether a curve that has no smooth is a season or a drift in time, rather than a simple bend."""
+    return curve.is_in_time and curve.half_cycles[0] > _MOST_BENDS and not _unexplained(model) < _EXACT
 
 
 def _is_held_stiff(spec: SmoothSpec, options: FitOptions) -> bool:
@@ -164,7 +174,10 @@ def _bends(term: Term, model: Model) -> float:
     return float(own @ (posterior.information @ own)) / model.statistics.nobs
 
 
-def _is_material(curve: MissedCurve, model: Model) -> bool:
+def _is_material(curve: MissedCurve, model: Model, overdispersed: bool) -> bool:
+    """Tell whether a curve is large. Beside precise counts, even a small one can be what overdisperses them."""
+    if overdispersed and curve.share > _MATERIAL_SHARES[-1][0]:
+        return True
     fitted_variance = _bends(_term(curve, model), model)
     return any(
         curve.share > of_residuals and curve.variance > of_term * fitted_variance

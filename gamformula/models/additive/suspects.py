@@ -115,7 +115,7 @@ def _groupings(prepared: Prepared) -> list[tuple[str, ...]]:
     ranks = {}
     for key, use in prepared.recipe.uses.items():
         column = prepared.sample.variables[key]
-        if isinstance(column, Factor):
+        if isinstance(column, Factor) and column.codes.ndim == 1:
             ranks[key] = (use.role not in RANDOM_ROLES, -len(column.levels))
     named: dict[str, str] = {}
     for key in sorted(ranks, key=ranks.__getitem__):
