@@ -67,6 +67,7 @@ def mended(fit, data, **arguments):
         ("s(x, by=z)", lambda d: 2 * d.z * np.sin(40 * d.x)),
         ("te(x, z)", lambda d: np.sin(24 * d.x) * d.z * 2),
         ("s(x, z, k=12)", lambda d: np.sin(12 * d.x) * np.sin(12 * d.z)),
+        ("s(exp(12 * x), bs='ps')", lambda d: np.sin(8 * d.x)),
         ("s(exp(6 * x))", lambda d: np.sin(30 * d.x)),
     ],
 )
@@ -300,6 +301,12 @@ def test_weights_that_count_repeated_rows_are_no_overdispersion(rng):
     fit = gf.glm("y ~ log(1 + x)", plain, "poisson", weights="count")
     close(fit.check().dispersion, gf.glm(fit.formula, d, "poisson").check().dispersion)
     assert faults(quietly(gf.glm, "wide ~ log(1 + x)", wide, "poisson", weights="count")) == ["spread"]
+
+
+def test_fractional_weights_on_counts_are_blamed_only_if_heavy(rng):
+    d = table(rng, 2000).assign(y=rng.poisson(3, 2000), w=rng.uniform(1, 2, 2000))
+    gf.glm("y ~ x", d, "poisson", weights="w")
+    assert faults(quietly(gf.glm, "y ~ x", d, "poisson", weights=100 * d.w)) == ["spread"]
 
 
 # Sound models, large ones, and the rest

@@ -15,6 +15,9 @@ from gamformula.inference.misfit.sample import FittedRows
 from gamformula.inference.statistics import Statistics
 from gamformula.linalg import Array
 
+# Fractional weights with a larger mean inflate every test as overdispersion does, and have the same mend.
+_HEAVY_WEIGHTS = 3
+
 
 class Dispersion(NamedTuple):
     """The Pearson statistic over its degrees of freedom and the scale, and a test that it is above one."""
@@ -51,15 +54,17 @@ def dispersion(rows: FittedRows, stats: Statistics) -> tuple[Dispersion, float] 
     a = 2v / (1 + 2v), which leaves Σ a·r² about χ² on Σ a degrees of freedom.
     """
     family = rows.family
-    as_given, as_repeats, (varied, not_repeats) = rows.sum(partial(_dispersion_sums, family, stats.scale))
-    count, pearson, weight, weighted, *moments = as_given if not_repeats else as_repeats
+    as_given, as_repeats, flags = rows.sum(partial(_dispersion_sums, family, stats.scale))
+    varied, not_counts, fractional, weight_total = flags
+    is_weighted = not_counts or (fractional and weight_total > _HEAVY_WEIGHTS * stats.nobs)
+    count, pearson, weight, weighted, *moments = as_given if is_weighted else as_repeats
     if not varied or not np.isfinite([pearson, weighted]).all() or not weight > 0:
         return None
-    free = 1 - stats.edf / count
-    steady, df = weighted / (weight * free), weight * free
+    free = 1 - stats.edf / (stats.nobs if fractional else count)
+    steady, df = weighted / (weight * free), weight * free * (stats.nobs / count if fractional else 1)
     if len(family.parameters) or stats.scale != family.scale:  # the tails are not those of a Poisson count
         observed = moments[2] - 2 * steady * moments[1] + steady**2 * moments[0]
-        df = min(df, 2 * df**2 / observed)
+        df = min(df, 2 * (weight * free) ** 2 / observed)
     return Dispersion(float(pearson / (count * free)), float(special.chdtrc(df, df * steady))), float(steady)
 
 
@@ -69,7 +74,8 @@ def _dispersion_sums(family: Family, scale: float, chunk: Chunk, eta: Array) -> 
     shows_spread = response.extra is None and not is_binary(
         family, response
     )  # a censored row has no residual
-    flags = np.array([shows_spread, repeats is None], dtype=int)
+    fractional = repeats is not None and not is_integral(repeats).all()
+    flags = np.array([shows_spread, repeats is None, fractional, 0 if repeats is None else repeats.sum()])
     as_given = _moments(family, response, eta, scale, np.ones(len(eta)))
     same = repeats is None or (repeats == 1).all()
     return as_given, as_given if same else _moments(family, single, eta, scale, repeats), flags
@@ -87,7 +93,7 @@ def _moments(family: Family, response: Response, eta: Array, scale: float, repea
 def _as_repeats(family: Family, response: Response) -> tuple[Response, Array | None]:
     """Read the weights as numbers of identical rows, if they can be: return one of each, and those numbers.
 
-    Whole weights on whole counts are that. As exposures they would have made the counts into rates.
+    Weights on whole counts are that, or shares of that. As exposures they would have made the counts into rates.
     """
     if family.counts_trials:
         own = response.weights if response.trials is None else response.trials
@@ -95,8 +101,7 @@ def _as_repeats(family: Family, response: Response) -> tuple[Response, Array | N
         own = np.ones(len(response.y))
     else:
         return response, None
-    repeats = response.weights / own
-    return (replace(response, weights=own), repeats) if is_integral(repeats).all() else (response, None)
+    return replace(response, weights=own), response.weights / own
 
 
 def excess_zeros(family: Family, response: Response, eta: Array, stats: Statistics) -> Zeros | None:

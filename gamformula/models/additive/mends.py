@@ -22,6 +22,8 @@ from gamformula.models.additive.suspects import covariate_name, ordering_name
 
 _QUASI = {"poisson": "quasipoisson", "binomial": "quasibinomial", "nb": "quasipoisson"}
 _FUNCTIONS_PER_HALF_CYCLE = 1.5
+# For a basis that spreads its detail over the whole range, the one that puts it where the rows are.
+_AT_QUANTILES = {"tp": "cr", "ts": "cs", "ds": "cr", "gp": "cr", "ps": "cr", "bs": "cr"}
 _SKEWED = 0.25  # the share of its range in which the middle half of a skewed covariate lies
 _SECOND_ORDER = (
     0.1  # how far the correlation at lag two may be from AR(1)'s, beyond its noise; fitting lowers it
@@ -130,12 +132,17 @@ class Mends:
         node = spec.node
         named = {key.name: node.source[value.start : value.end] for key, value in node.named.items()}
         named["k"] = str(sizes[0]) if len(set(sizes)) == 1 else f"c({', '.join(map(str, sizes))})"
-        if spec.function == "s" and len(spec.covariates) == 1 and not {"bs", "m"} & set(named):
-            low, first, third, high = np.quantile(
-                values_of(self.prepared.sample, spec.covariates[0].key), [0, 0.25, 0.75, 1]
-            )
-            if third - first < _SKEWED * (high - low):  # its knots are at quantiles, where the rows are
-                named["bs"] = '"cr"'
+        at_quantiles = _AT_QUANTILES.get(named.get("bs", "tp").strip("'\""))
+        if (
+            spec.function == "s"
+            and len(spec.covariates) == 1
+            and at_quantiles
+            and not {"m", "xt"} & set(named)
+        ):
+            values = values_of(self.prepared.sample, spec.covariates[0].key)
+            low, first, third, high = np.quantile(values, [0, 0.25, 0.75, 1])
+            if third - first < _SKEWED * (high - low):
+                named["bs"] = f'"{at_quantiles}"'
         arguments = [own.label for own in node.positional] + [f"{key}={text}" for key, text in named.items()]
         return f"{spec.function}({', '.join(arguments)})"
 
