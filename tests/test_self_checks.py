@@ -67,7 +67,7 @@ def mended(fit, data, **arguments):
         ("s(x, by=z)", lambda d: 2 * d.z * np.sin(40 * d.x)),
         ("te(x, z)", lambda d: np.sin(24 * d.x) * d.z * 2),
         ("s(x, z, k=12)", lambda d: np.sin(12 * d.x) * np.sin(12 * d.z)),
-        ("s(exp(12 * x), bs='ps')", lambda d: np.sin(8 * d.x)),
+        ("s(exp(8 * x), bs='ps')", lambda d: np.sin(12 * d.x)),
         ("s(exp(6 * x))", lambda d: np.sin(30 * d.x)),
     ],
 )

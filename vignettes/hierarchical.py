@@ -27,7 +27,8 @@ print(lines.variance_components().filter(like="Chick", axis=0).round(3))
 # %% [markdown]
 # ## A curve for each group
 #
-# Some chicks stall and others catch up, which no line can follow. With `fs`, each gets a random curve.
+# That fit warned that each chick's residuals are serially correlated: some stall and others catch up, which no
+# line can follow. With `fs`, each gets a random curve.
 
 # %%
 fit = gf.gam(diets + ' + s(Time, Chick, bs="fs", k=5)', chicks)
