@@ -900,14 +900,14 @@ class Fit(Result[Model, Training]):
 
     @numerics()
     def check(self, *, level: float = 0.95, seed: int = 0) -> Check:
-        """Check convergence, the size of each basis, the dispersion and the residuals.
+        """Check convergence, the size of each basis, the dispersion, the zeros and serial correlation.
 
         Any correlation that the model allows for is first removed from the residuals.
 
         Parameters
         ----------
         level : float, default 0.95
-            That of the QQ plot's pointwise envelope.
+            That of the pointwise envelopes of the QQ and autocorrelation plots.
         seed : int, default 0
             For the shuffles and simulations, and for choosing 5,000 rows of a larger fit.
 
