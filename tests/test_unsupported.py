@@ -129,6 +129,11 @@ def test_calls_in_rs_spelling(call, message, fit, data):
         call(fit, data)
 
 
+def test_a_tensor_takes_mgcvs_defaults_written_out(data):
+    written = gf.gam('y ~ te(x, z, k=NA, bs="cr", m=NA, d=NA, by=NA, xt=NULL, id=NULL, sp=NULL)', data)
+    assert written.edf == gf.gam("y ~ te(x, z)", data).edf
+
+
 def test_other_errors_pass_unchanged(fit, data):
     with pytest.raises(TypeError, match="has no len"):
         gf.lm("y ~ own(x)", data, env={"own": lambda x: len(x[0])})

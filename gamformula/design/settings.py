@@ -167,6 +167,8 @@ def as_dimensions(variables: int) -> Callable[[Value, str], list[int]]:
     """Make the reader of `d`, the number of variables in each margin."""
 
     def convert(value: Value, name: str) -> list[int]:
+        if arguments.is_na(value):  # mgcv's default
+            return [1] * variables
         dimensions = [arguments.integer(entry, name) for entry in arguments.numbers(value, name)]
         if sum(dimensions) != variables:
             raise Unsuitable(f"d must add up to the number of variables, {variables}")
