@@ -100,7 +100,7 @@ GROUPED = [
     's(cell, bs="mrf") + (1 | site)',
 ]
 HELD = ["s(x0, 4)", "s(x0, df=2.5)", "lo(x0, span=0.7)", "lo(x0, degree=2, span=0.9)"]
-RARER = {
+RARER_TERMS = {
     "s(u, v, k=12)": ["lo(u, v, span=0.8)"],
     's(z, by=g, k=5, bs="cr")': ["s(z, 2, by=g)", "lo(u, by=g, span=1)"],
     'shape="increasing"': ['bs="mpi"', 'bs="mdcx"'],
@@ -315,7 +315,7 @@ def with_rarer_terms(rng, terms, options, family):
     """Exchange some terms for others of the same variables. They have their own `rng`, so a seed keeps its data."""
     if rng.random() < 0.3:
         terms = re.sub(r'^s\(x0(, bs="\w+", k=\d+)?\)', pick(rng, HELD), terms)
-    for plain, others in RARER.items():
+    for plain, others in RARER_TERMS.items():
         if rng.random() < 0.5:
             terms = terms.replace(plain, pick(rng, others))
     if "S=" in terms:
