@@ -111,7 +111,7 @@ def test_the_likelihood_ratio_has_uniform_p_values(rng, residual_df):
     scales = 1 if np.isinf(residual_df) else rng.chisquare(residual_df, (40_000, 1)) / residual_df
     squares = rng.normal(size=(40_000, len(gains))) ** 2 / scales
     signals = np.outer(np.exp(np.arange(np.log(0.01), 14, 0.25)), gains / gains[0])
-    statistics = (squares @ (signals / (1 + signals)).T - 0.8 * np.log1p(signals).sum(axis=1)).max(axis=1)
+    statistics = (squares @ (signals / (1 + signals)).T - 0.85 * np.log1p(signals).sum(axis=1)).max(axis=1)
     order = np.argsort(-statistics)
     for share in (0.5, 0.05, 0.005):
         draw = order[int(share * len(order))]

@@ -5,8 +5,8 @@ the log of the likelihood ratio is
 
     L(t) = Σ zₛ² tμₛ / (1 + tμₛ) − Σ log(1 + tμₛ).
 
-The statistic is the largest L(t), so its law allows for t being estimated. Its second sum is discounted by a fifth,
-which costs about a point of power against the smoothest component and gains ten or more against later ones.
+The statistic is the largest L(t), so its law allows for t being estimated. Its second sum is discounted by 15%,
+which costs about a point of power against the smoothest component and gains several against later ones.
 
 Write z = Rw, with w a unit vector. Each L(t) rises with R², whose law is χ²ᵣ. So only the directions w are
 simulated, and the tail in R is exact.
@@ -19,7 +19,7 @@ from scipy import special
 
 from gamformula.linalg import Array
 
-_DISCOUNT = 0.8
+_DISCOUNT = 0.85
 _STEP = 0.25  # in log t
 _FAINTEST = 0.01  # tμ for the first component; so near zero, L(t) orders the data as the score test does
 _DRAWS, _PROPOSALS = 8000, 8
