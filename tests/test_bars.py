@@ -5,11 +5,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from every_kind import RESPONSES
+from every_kind import CALLS, RESPONSES
 from support import REFERENCE, answers, assert_same_fit, close, quietly, simulated
 
 import gamformula as gf
-from gamformula.families import FAMILIES
+from gamformula.families import FAMILIES, resolve_family
 
 R = answers("bars")
 LME4 = [name for name, case in R.items() if "arguments" in case]
@@ -212,7 +212,8 @@ def test_a_name_for_several_terms_plots_them_all_but_has_no_one_effect(data):
         fit.effect("(x || school)")
 
 
-def test_a_new_group_adds_its_covariance_to_a_prediction(slopes):
+def test_a_new_group_adds_its_covariance_to_a_prediction(slopes, data):
+    slopes = gf.gam("y ~ x + (x | school)", data, sp=slopes.sp)  # so the covariance is known
     new = pd.DataFrame({"x": [0.0, 4.0], "school": "new"})
     line = np.column_stack([np.ones(2), new.x])
     between = line @ (slopes.cov().iloc[:2, :2] + slopes.random_covariance()["school"]).to_numpy() @ line.T
@@ -284,7 +285,7 @@ def test_a_smooth_can_be_tested_and_constrained_beside_correlated_slopes(data):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_family_takes_bar_terms_in_every_predictor(name, tmp_path):
-    family, rows = FAMILIES[name](), simulated()
+    family, rows = resolve_family(CALLS.get(name, name), None), simulated()
     others = ["~ (1 | site)"] * (0 if family.categorical else family.predictors - 1)
     first = f"{RESPONSES.get(name, 'size')} ~ z + "
     fit = quietly(gf.gam, [first + "(z | site)", *others], rows, family)

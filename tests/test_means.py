@@ -100,10 +100,12 @@ def test_every_family_averages_what_predict_gives(name, data):
     if name != "cox.ph":  # its slopes are of the log hazard
         close(fit.slopes("x")["estimate"], change / 2e-5, 1e-4, 1e-7)
     one, predicted = fit.means(data=data.head(1)), fit.predict(data.head(1), interval="confidence")
-    if name in ("ocat", "ziP"):  # predict takes their parameters as known
+    if name in ("ocat", "ziP", "gfam"):  # predict takes their parameters as known
         assert (one["se"] > np.ravel(predicted["se"])).all()
     else:
         close(one[NUMBERS].T, [np.ravel(predicted[own]) for own in ("fit", "se", "lower", "upper")], 1e-4)
+    if name == "gfam":  # its rows have no common link to average on
+        return
     same(fit.means(over="grid", data=data.head(1)), one)
     same(fit.slopes("x", over="grid", data=data.head(1)), fit.slopes("x", data=data.head(1)), 1e-4)
 

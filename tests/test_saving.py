@@ -95,11 +95,14 @@ def test_files_of_every_released_format_open(path):
         np.array(json.loads(path.with_suffix(".json").read_text())),
     )
     compared = np.ones(len(stored), dtype=bool)
-    if f"{path.parent.name}/{path.stem}" in OTHER_BANDS:
-        # The report ends with pairs of an effect's estimate and its standard error.
-        fit = gf.load(path)
-        pairs = len(fit.effect(fit.summary().smooths.index[0]).iloc[::25])
-        compared[1 - 2 * pairs :: 2] = False
+    fit = gf.load(path)
+    if isinstance(fit, gf.Fit) and len(fit.sp):
+        # The report ends with the rows of nonlinearity(), and then pairs of an effect's estimate and its error.
+        effect = 2 * len(fit.effect(fit.summary().smooths.index[0]).iloc[::25])
+        tests = compared[-effect - fit.nonlinearity().size : -effect].reshape(-1, 3)
+        tests[:, 1:] = False  # release 0.1.0 had another statistic, and p-values that were too small
+        if f"{path.parent.name}/{path.stem}" in OTHER_BANDS:
+            compared[1 - effect :: 2] = False
     close(ours[compared], stored[compared], 1e-6, 1e-8)
 
 

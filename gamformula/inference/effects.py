@@ -330,7 +330,8 @@ class Estimator:
                 "so they cannot be estimated and are NaN."
             )
         covariance, spread = self.covariance, errors
-        if self.band_covariance and not (term.parametric or term.coefficients):
+        is_smooth = not (term.parametric or (term.random and term.curve is None))
+        if self.band_covariance and is_smooth:
             covariance = self.band_covariance()
             spread = contrasts.errors(covariance)
         spread = np.where(arbitrary, 0, spread)

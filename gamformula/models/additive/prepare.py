@@ -92,7 +92,6 @@ def prepare(
     if is_sampled:
         census, recipe = sampled_census(census, family), replace(recipe, weights_argument=False)
 
-    recipe = with_all_regions(recipe, written)
     notes = sample.notes + census.notes + [note for formula in formulas[1:] for note in formula.notes]
     evaluated = _Evaluated(formulas, family, hooks, source, sample, census, recipe, notes, remarks)
     return _learn(evaluated, written, given_knots, para_pen, {})
@@ -131,7 +130,7 @@ def _learn(
     return Prepared(
         formulas=formulas,
         family=family,
-        recipe=recipe,
+        recipe=with_all_regions(recipe, written),
         data=census.data,
         sample=frame.rows,
         outcome=frame.response,
