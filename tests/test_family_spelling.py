@@ -70,6 +70,7 @@ def test_links_are_read(spelling, name):
         ("nb(theta=2, th=3)", "given twice", "th"),
         ("nb(2, link=lgo)", "Did you mean 'log'", "lgo"),
         ("nb(-size)", "a number is needed", "size"),
+        ("negbin(size)", "negbin theta must be .* from `env`", "size"),
         ("negbin(c(1, 10))", "not a range", "c(1, 10)"),
         ("Tweedie(1)", "quasipoisson", "1"),
         ("tw(a=1.5, b=1.2)", "1 < a < b < 2", "tw(a=1.5, b=1.2)"),
@@ -95,3 +96,25 @@ def test_a_bad_call_is_underlined(text, message, underlined):
 def test_a_call_takes_its_constants_from_env():
     fit = gf.gam(["pmin(count, 2) ~ x", "~ z"], simulated(), "multinom(K = K)", env={"K": 2})
     assert list(fit.fitted) == ["0", "1", "2"]
+
+
+def test_model_matrices_takes_a_calls_constants_from_env():
+    model = gf.model_matrices("count ~ x", simulated(), "negbin(size)", env={"size": 2})
+    assert list(model.X) == ["(Intercept)", "x"]
+
+
+def test_env_does_not_hide_a_link_or_a_variance():
+    env = {"identity": np.eye(3), "mu": np.ones(3), "chosen": "sqrt"}
+    family = resolve_family("quasi(identity, mu)", env=env)
+    assert (family.link.name, family.variance_name) == ("identity", "mu")
+    assert resolve_family("poisson(link = chosen)", env=env).link.name == "sqrt"
+
+
+def test_gfam_takes_its_list_from_env():
+    family = resolve_family("gfam(fl)", env={"fl": ["binomial(probit)", gf.families.Poisson]})
+    assert family.link_names == "probit log"
+
+
+def test_a_family_with_no_choice_of_link_says_so():
+    with pytest.raises(gf.FormulaError, match="mvn family has no link to choose"):
+        resolve_family("mvn", "log")

@@ -126,7 +126,8 @@ def read_numbers(value: Any, name: str, count: int | None = 1) -> Array:
         values = np.array([np.nan])
     if values.ndim > 1 or not np.isfinite(values).all() or len(values) != (count or len(values)):
         wanted = "a finite number" if count == 1 else f"a list of {count or 'some'} finite numbers"
-        raise FormulaError(f"{name} must be {wanted}, not {value!r}")
+        advice = ". A name in a family's call takes its value from `env`." if isinstance(value, str) else ""
+        raise FormulaError(f"{name} must be {wanted}, not {value!r}{advice}")
     return values
 
 

@@ -170,20 +170,22 @@ def negbin(theta: Any = None, link: Any = None) -> Family:
     """Read a call of `negbin`. Without a known `theta` it means `nb`."""
     if isinstance(theta, list) and len(theta) == 2:
         raise FormulaError('negbin takes one theta, not a range. family="nb" estimates it.')
-    return KnownNegativeBinomial(theta, link) if _is_known(theta) else NegativeBinomial(theta, link)
+    if _is_known(theta, "negbin theta"):
+        return KnownNegativeBinomial(theta, link)
+    return NegativeBinomial(theta, link)
 
 
 def tweedie(
     p: Any = None, link: Any = None, a: float = 1.01, b: float = 1.99, *, theta: Any = None
 ) -> Family:
     """Read a call of `Tweedie`. Without a known `p` it means `tw`."""
-    if theta is not None or not _is_known(p):
+    if theta is not None or not _is_known(p, "the Tweedie power"):
         return Tweedie(theta, link, a, b, p=p)
     return Gamma(link or "log") if p == 2 else KnownTweedie(p, link)
 
 
-def _is_known(parameter: Any) -> bool:
-    return parameter is not None and bool(read_numbers(parameter, "the family's parameter")[0] >= 0)
+def _is_known(parameter: Any, name: str) -> bool:
+    return parameter is not None and bool(read_numbers(parameter, name)[0] >= 0)
 
 
 def as_exponential(family: Family) -> Family:

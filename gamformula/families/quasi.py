@@ -20,7 +20,7 @@ from gamformula.families.exponential import (
 from gamformula.families.links import LINKS, Link, ProbabilityLink
 from gamformula.linalg import Array
 
-_VARIANCES: dict[str, type[ExponentialFamily]] = {
+VARIANCES: dict[str, type[ExponentialFamily]] = {
     "constant": Gaussian,
     "mu(1-mu)": QuasiBinomial,
     "mu": QuasiPoisson,
@@ -62,7 +62,7 @@ class QuasiLikelihood(Quasi):
     def __init__(self, link: str | Link | None = None, variance: str = "constant") -> None:
         super().__init__(link)
         written = variance.replace(" ", "") if isinstance(variance, str) else variance
-        self.like = _VARIANCES[choose("quasi variance", written, _VARIANCES)]().with_link(self.link)
+        self.like = VARIANCES[choose("quasi variance", written, VARIANCES)]().with_link(self.link)
         self.canonical, self.linear = self.like.canonical, self.like.linear
         self.discrete, self.counts_trials = self.like.discrete, self.like.counts_trials
 
@@ -72,7 +72,7 @@ class QuasiLikelihood(Quasi):
     @property
     def variance_name(self) -> str:
         """R's name for the variance function."""
-        return next(name for name, kind in _VARIANCES.items() if type(self.like) is kind)
+        return next(name for name, kind in VARIANCES.items() if type(self.like) is kind)
 
     @property
     def title(self) -> str:

@@ -19,14 +19,14 @@ from gamformula.families.gamma_location_scale import GammaLocationScale
 from gamformula.families.grouped import GroupedFamilies
 from gamformula.families.gumbel import Gumbel
 from gamformula.families.hurdle import HurdlePoisson
-from gamformula.families.links import Link
+from gamformula.families.links import LINKS, Link
 from gamformula.families.location_scale import GaussianLocationScale
 from gamformula.families.multinomial import Multinomial
 from gamformula.families.multivariate import MultivariateNormal
 from gamformula.families.negative_binomial import NegativeBinomial
 from gamformula.families.ordered import OrderedCategorical
 from gamformula.families.quantile import Quantile
-from gamformula.families.quasi import QuasiLikelihood
+from gamformula.families.quasi import VARIANCES, QuasiLikelihood
 from gamformula.families.scaled_t import ScaledT
 from gamformula.families.sinh_arcsinh import SinhArcsinh
 from gamformula.families.spelling import constant, match_arguments, parse_family, signature_of
@@ -126,8 +126,7 @@ def _read(node: Node, link: Any, env: Mapping[str, Any]) -> Family:
     except FormulaError as problem:
         raise node.function.error(str(problem)) from None
     nodes = match_arguments(node, make)
-    read = _members if make is GroupedFamilies else constant
-    values = {name: read(own, env) for name, own in nodes.items()}
+    values = {name: _READERS.get(name, constant)(own, env) for name, own in nodes.items()}
     try:
         return _build(make, values, link)
     except FormulaError as problem:
@@ -136,9 +135,26 @@ def _read(node: Node, link: Any, env: Mapping[str, Any]) -> Family:
 
 
 def _members(node: Node, env: Mapping[str, Any]) -> list[Family]:
+    """Read a list of families, written out or named in `env`."""
+    if isinstance(node, Name) and isinstance(env.get(node.name), list | tuple):
+        return [resolve_family(entry) for entry in env[node.name]]
     if not (isinstance(node, Call) and node.function.name in ("list", "c")):
         raise node.error("a list of families is needed here, such as list(binomial, poisson)")
     return [_read(entry, None, env) for entry in node.arguments]
+
+
+def _choice(node: Node, env: Mapping[str, Any]) -> Any:
+    """Read a link or a variance. As in R, the name of one means itself, whatever `env` has by that name."""
+    others = {name: value for name, value in env.items() if name not in LINKS and name not in VARIANCES}
+    return constant(node, others)
+
+
+# Arguments that are more than constants.
+_READERS: dict[str, Callable[[Node, Mapping[str, Any]], Any]] = {
+    "fl": _members,
+    "link": _choice,
+    "variance": _choice,
+}
 
 
 def _refusal(make: Callable[..., Family], arguments: dict[str, Any]) -> str | None:
@@ -151,9 +167,11 @@ def _refusal(make: Callable[..., Family], arguments: dict[str, Any]) -> str | No
 
 
 def _build(make: Any, arguments: dict[str, Any], link: Any) -> Family:
-    if link is not None:
-        arguments = arguments | {"link": _one_link(arguments.get("link"), link)}
     signature = signature_of(make)
+    if link is not None:
+        if make in FAMILIES.values() and "link" not in signature.parameters:
+            raise FormulaError(f"the {make.name} family has no link to choose. Leave `link` out.")
+        arguments = arguments | {"link": _one_link(arguments.get("link"), link)}
     try:
         signature.bind(**arguments)
     except TypeError as problem:

@@ -21,6 +21,7 @@ from gamformula.design.sp_arguments import apply_sp_argument
 from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError, listing, warn
 from gamformula.families import Family, Gaussian, resolve_family
+from gamformula.formula.frame import check_env
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.values import as_numeric
@@ -209,7 +210,7 @@ def model_matrices(
     for name, value in (("select", select), ("absorb_cons", absorb_cons)):
         if not isinstance(value, bool | np.bool_ | int):
             raise FormulaError(f"{name} must be True or False, not {value!r}")
-    chosen = resolve_family(family, link)
+    chosen = resolve_family(family, link, check_env(env))
     is_list = isinstance(formula, list | tuple) and len(formula) > 0
     first: Any = formula[0] if is_list else formula
     # Any other family is set up for its response.
