@@ -386,3 +386,15 @@ def test_twlss_has_the_density_of_tw(power, scale, rng):
     eta = np.column_stack(np.broadcast_arrays(log_mean, *others))
     close(family.free_log_density(response, *eta.T), plain.log_density(response, log_mean), 1e-8, 1e-8)
     assert max(check_derivatives(family, response.y, eta, tolerance=1e-4).values()) < 1e-4
+
+
+def test_a_dot_under_mvn_stands_for_no_response():
+    data = simulated()[["count", "x", "z"]].assign(other=np.random.default_rng(0).normal(size=len(table())))
+    dotted = gf.gam(["count ~ . - z", "other ~ . - z", "1 + 2 ~ . - x - 1"], data, "mvn")
+    written = gf.gam(["count ~ x", "other ~ x", "1 + 2 ~ z - 1"], data, "mvn")
+    pd.testing.assert_series_equal(dotted.coef, written.coef)
+
+
+def test_a_formula_of_mvn_needs_a_left_side():
+    with pytest.raises(gf.FormulaError, match="needs a response before '~', or the numbers"):
+        gf.gam(["count ~ 1", "x ~ 1", "~ z"], simulated(), "mvn")

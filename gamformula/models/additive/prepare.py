@@ -66,9 +66,8 @@ def prepare(
 
     # Read the formulas, which needs only the columns' names and types.
     response = None if has_response else NO_RESPONSE
-    formulas = hooks.read_formulas(
-        texts, lambda own: expand_formulas(own, source.table.names, smooths, response)
-    )
+    expand = partial(expand_formulas, smooths=smooths, response=response)
+    formulas = hooks.read_formulas(texts, source.table.names, expand)
     formulas[0], weights = hooks.rewrite(formulas[0], source.table, weights)
     first, is_sampled = formulas[0], sampling_weights is not None
     if is_sampled:

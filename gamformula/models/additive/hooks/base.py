@@ -20,6 +20,8 @@ from gamformula.linalg import Array
 from gamformula.models.additive import engine
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
+Expand = Callable[[Any, list[str]], list[Formula]]  # from formulas, and the columns that a dot may stand for
+
 
 class FamilyHooks(ResponseRules):
     """The points at which a family can step into a fit, in order. By default none of them changes anything.
@@ -32,9 +34,9 @@ class FamilyHooks(ResponseRules):
 
     in_mgcv = True
 
-    def read_formulas(self, texts: Any, expand: Callable[[Any], list[Formula]]) -> list[Formula]:
+    def read_formulas(self, texts: Any, columns: list[str], expand: Expand) -> list[Formula]:
         """Expand the user's formulas. The first must end up with all that is to be evaluated as the response."""
-        return expand(texts)
+        return expand(texts, columns)
 
     def rewrite(self, formula: Formula, table: Table, weights: Any) -> tuple[Formula, Any]:
         """Return the first formula and the weights as they are to be evaluated."""

@@ -1,6 +1,5 @@
 """The multivariate normal family takes a response from each formula."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +13,7 @@ from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.terms import Formula
 from gamformula.linalg import Array
 from gamformula.models.additive import engine
-from gamformula.models.additive.hooks.base import FamilyHooks, bound_columns
+from gamformula.models.additive.hooks.base import Expand, FamilyHooks, bound_columns
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 
 _MOST_ROUNDS, _NEAR = 6, 0.5
@@ -23,23 +22,24 @@ _MOST_ROUNDS, _NEAR = 6, 0.5
 class MultivariateHooks(FamilyHooks):
     """The multivariate normal family's hooks."""
 
-    def read_formulas(self, texts: Any, expand: Callable[[Any], list[Formula]]) -> list[Formula]:
-        """Give the first formula all the responses, as the columns of a matrix."""
-        if not isinstance(texts, list | tuple) or len(texts) < 2:
-            return expand(texts)
+    def read_formulas(self, texts: Any, columns: list[str], expand: Expand) -> list[Formula]:
+        """Give the first formula all the responses, as the columns of a matrix. A dot stands for none of them."""
+        if not isinstance(texts, list | tuple) or sum(bool(_response_columns(text)) for text in texts) < 2:
+            return expand(texts, columns)
+        in_responses = {name for text in texts for name in _response_columns(text)}
+        covariates = [name for name in columns if name not in in_responses]
         formulas: list[Formula] = []
         responses: dict[str, Node] = {}
         for text in texts:
-            if formulas and not _has_response(text):
-                formulas.append(expand([texts[0], text])[1])
+            if formulas and not _response_columns(text):
+                _require_left_side(text)
+                formulas.append(expand([texts[0], text], covariates)[1])
                 continue
-            formulas.append(expand([text, "~ 1"])[0])  # read as the first of a list
+            formulas.append(expand([text, "~ 1"], covariates)[0])  # read as the first of a list
             response = formulas[-1].response
             if responses.setdefault(response.label, response) is not response:
                 raise response.error("the mvn family needs a different response in each formula")
         first = formulas[0]
-        if len(responses) == 1:
-            return formulas
         place = first.response.source, first.response.start, first.response.end
         matrix = Call(*place, Name(*place, "cbind"), tuple(responses.values()), (None,) * len(responses))
         return [replace(first, response=matrix), *formulas[1:]]
@@ -77,10 +77,19 @@ def _whitened_products(family: MultivariateNormal, rows: Predicted) -> Array:
     return whitened.T @ whitened
 
 
-def _has_response(text: str) -> bool:
-    """Tell whether a formula's left side names a column, rather than numbering linear predictors."""
+def _response_columns(text: str) -> list[str]:
+    """Name the columns on a formula's left side. One that numbers linear predictors has none."""
     left = parse_formula(text)[0]
-    return left is not None and any(isinstance(node, Name) for node in left.walk())
+    return [node.name for node in left.walk() if isinstance(node, Name)] if left else []
+
+
+def _require_left_side(text: str) -> None:
+    left, right = parse_formula(text)
+    if left is None:
+        raise right.error(
+            "under mvn a formula needs a response before '~', or the numbers of the responses that share its "
+            "terms, as in 1 + 2 ~ s(x) - 1"
+        )
 
 
 def _name(node: Node) -> str:
