@@ -10,10 +10,12 @@ from gamformula.errors import FormulaError, UnsuitableData
 from gamformula.families.base import Derivatives, Family, Member, Response, require
 from gamformula.families.censoring import Censored
 from gamformula.families.exponential import ExponentialFamily, Quasi
-from gamformula.families.extended import ExtendedFamily, rounded
+from gamformula.families.extended import rounded
 from gamformula.families.likelihood import LikelihoodFamily
 from gamformula.families.links import LINKS, Link
 from gamformula.families.ordered import OrderedCategorical
+from gamformula.families.quantile import Quantile
+from gamformula.families.several import SeveralPredictors
 from gamformula.linalg import Array
 
 _LOG_SCALE = (-36.0, 10.0)  # the range of a log scale, about its start
@@ -262,9 +264,8 @@ def _as_member(entry: Any) -> Family:
         raise FormulaError(
             f"GroupedFamilies takes objects from gf.families, not {entry!r}. By name, write family={_EXAMPLE!r}."
         )
-    is_usual = isinstance(family, ExponentialFamily | ExtendedFamily)
-    is_users = isinstance(family, LikelihoodFamily) and not type(family).__module__.startswith("gamformula.")
-    if not (is_usual or is_users) or family.predictors > 1 or isinstance(family, Censored):
+    is_usual = isinstance(family, ExponentialFamily | LikelihoodFamily) and family.predictors == 1
+    if not is_usual or isinstance(family, Censored | Quantile | SeveralPredictors):
         raise FormulaError(
             f"gfam cannot hold the {family.name} family. Each needs one linear predictor and one response column."
         )
