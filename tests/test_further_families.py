@@ -398,3 +398,27 @@ def test_a_dot_under_mvn_stands_for_no_response():
 def test_a_formula_of_mvn_needs_a_left_side():
     with pytest.raises(gf.FormulaError, match="needs a response before '~', or the numbers"):
         gf.gam(["count ~ 1", "x ~ 1", "~ z"], simulated(), "mvn")
+
+
+def amounts():
+    rng = np.random.default_rng(4)
+    x = rng.uniform(size=300)
+    return pd.DataFrame({"x": x, "y": np.exp(x + rng.normal(0, 0.5, 300)), "w": rng.choice([1, 6], 300)})
+
+
+def test_a_bcg_interval_from_zero_is_left_censoring():
+    data = amounts().assign(low=lambda d: np.floor(d.y), high=lambda d: np.floor(d.y) + 1)
+    classes = gf.gam("cbind(low, high) ~ x", data, "bcg")
+    censored = gf.gam("cbind(pmax(low, 1), ifelse(low == 0, -Inf, high)) ~ x", data, "bcg")
+    close(classes.coef, censored.coef)
+
+
+@pytest.mark.parametrize("family", ["cnorm", "clog", "bcg"])
+def test_sampling_weights_repeat_censored_rows(family):
+    data = amounts().assign(limit=lambda d: np.where(d.y > 2, np.inf, d.y), y=lambda d: d.y.clip(upper=2))
+    formula = "cbind(y, limit) ~ x"
+    sampled = gf.gam(formula, data.assign(w=data.w * 1e4), family, sampling_weights="w", method="ML")
+    repeated = gf.gam(formula, data.loc[data.index.repeat(data.w)], family, method="ML")
+    close(sampled.coef, repeated.coef, 1e-3)
+    close(sampled.family.theta, repeated.family.theta, 1e-3)
+    close(sampled.deviance / sampled.nobs, repeated.deviance / repeated.nobs, 1e-3)

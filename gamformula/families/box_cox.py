@@ -8,6 +8,7 @@ from scipy import special
 from gamformula.errors import FormulaError
 from gamformula.families.base import Response, require
 from gamformula.families.censored import CensoredNormal
+from gamformula.families.censoring import prior_weights
 from gamformula.families.extended import read_numbers
 from gamformula.linalg import Array
 
@@ -19,7 +20,7 @@ _LOST_DIGITS = np.log(1e7)  # where y^λ is smaller, (y^λ − 1) / λ is too ne
 class CensoredBoxCox(CensoredNormal):
     """Responses for which ``(y**lam - 1) / lam`` is normal with variance ``sigma**2 / weight``: mgcv's `bcg`.
 
-    The response is as for `CensoredNormal`, where a limit of 0 also marks left censoring. The linear predictor
+    The response is as for `CensoredNormal`, where a 0 in either column marks left censoring. The linear predictor
     gives the mean of the transformed response. Quantiles and simulations are in the response's own units.
 
     Parameters
@@ -80,7 +81,10 @@ class CensoredBoxCox(CensoredNormal):
 
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
         if y.ndim == 2 and y.shape[1] == 2:
-            y = np.column_stack([y[:, 0], np.where(y[:, 1] == 0, -np.inf, y[:, 1])])
+            # Between zero and a limit, in either order, is at most that limit.
+            is_left = (y == 0).any(axis=1) & np.isfinite(y).all(axis=1) & (y >= 0).all(axis=1)
+            at_most = np.column_stack([y.max(axis=1), np.full(len(y), -np.inf)])
+            y = np.where(is_left[:, None], at_most, y)
         response = super().check(y, weights, levels)
         require(response.y > 0, response.y, "the bcg family needs positive values")
         return response
@@ -114,7 +118,7 @@ class CensoredBoxCox(CensoredNormal):
     def log_density(self, response: Response, *eta: Any) -> Any:
         exact = response.columns[:, 0] == response.columns[:, 1]
         log_jacobian = exact * (self.exponent - 1) * np.log(response.y)
-        return super().log_density(response, *eta) + log_jacobian / response.weights
+        return super().log_density(response, *eta) + log_jacobian / prior_weights(response)
 
     def typical_response(self, eta: Array) -> Array:
         """Return the median."""

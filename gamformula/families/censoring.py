@@ -15,6 +15,11 @@ from gamformula.linalg import Array
 _NARROW = 1e-4  # in units of the spread; the density times the width is then the more accurate probability
 
 
+def prior_weights(response: Response) -> Array:
+    """Return the weights that divide the variance. Sampling weights multiply the log density instead."""
+    return response.as_observed().weights
+
+
 class Censored(ExtendedFamily):
     """A family whose response is ``cbind(y, limit)``.
 
@@ -111,9 +116,9 @@ class CensoredLocation(Censored, LocationFamily):
         return self._start_at(self._transformed(response.y), self._transformed(mean))
 
     def log_density(self, response: Response, *eta: Any) -> Any:
-        """Return the log density per unit of weight, since here a weight divides the variance."""
+        """Return the log density per unit of weight, since here a prior weight divides the variance."""
         mean = self._mean_of(eta[0])
-        parts = self._expand(response, value_of(mean)) / response.weights
+        parts = self._expand(response, value_of(mean)) / prior_weights(response)
         density = mean.apply(list(parts)) if isinstance(mean, Jet) else parts[0]
         return density + self._restraint(response, eta[0], mean)
 
@@ -124,10 +129,11 @@ class CensoredLocation(Censored, LocationFamily):
         mean far past their limits, and moves nothing else measurably.
         """
         left, right = np.isinf(self._limits(response)).T
-        strength = FAINT / (self.spread * np.sqrt(response.weights))
+        weights = prior_weights(response)
+        strength = FAINT / (self.spread * np.sqrt(weights))
         restraint = (mean - self._transformed(response.y)) * (strength * left - strength * right)
         # Under the log link a mean may reach zero first, while its predictor runs on.
-        return restraint + eta * (FAINT * left / response.weights) if self.link.name == "log" else restraint
+        return restraint + eta * (FAINT * left / weights) if self.link.name == "log" else restraint
 
     def restraint_score(self, response: Response, eta: Array) -> Array:
         """Return the derivative of the weighted restraint, shape (n, 1)."""
@@ -147,12 +153,16 @@ class CensoredLocation(Censored, LocationFamily):
         }
 
     def deviance(self, response: Response, eta: Array) -> Array:
-        peak = response.weights * self.peak_log_density(response, eta)
-        return 2 * (peak - self._expand(response, self.mean(eta))[0])
+        fitted = self._expand(response, self.mean(eta))[0] / prior_weights(response)
+        return 2 * response.weights * (self.peak_log_density(response, eta) - fitted)
+
+    def _precision(self, response: Response) -> Array:
+        """Return the reciprocal of each row's spread."""
+        return np.sqrt(prior_weights(response)) / self.spread
 
     def _expand(self, response: Response, mean: Array) -> Array:
         """Return each row's log-likelihood and its three derivatives in the mean, shape (4, n)."""
-        (low, high), precision = self._limits(response).T, np.sqrt(response.weights) / self.spread
+        (low, high), precision = self._limits(response).T, self._precision(response)
         wide = (width := high - low) * precision > _NARROW
         width = np.where(wide, 0, width)
         parts = np.array(self._point((np.where(wide, mean, low) - mean + width / 2) * precision))
@@ -163,16 +173,16 @@ class CensoredLocation(Censored, LocationFamily):
     def peak_log_density(self, response: Response, eta: Array) -> Array:
         bounded = np.isfinite(self._limits(response)).all(axis=1)
         middle = np.where(bounded, self._limits(response).mean(axis=1), 0)
-        return np.where(bounded, self._expand(response, middle)[0], 0) / response.weights
+        return np.where(bounded, self._expand(response, middle)[0], 0) / prior_weights(response)
 
     def expected_information(self, response: Response, eta: Array) -> Array:
         """Return the curvature in the mean, carried to the predictor. The censoring's own law is unknown."""
-        curvature = -self._expand(response, self.mean(eta))[2] / response.weights
+        curvature = -self._expand(response, self.mean(eta))[2] / prior_weights(response)
         return (curvature * self.link.slope(eta[:, 0]) ** 2)[:, None, None]
 
     def response_residuals(self, response: Response, eta: Array) -> Array:
         """Return the error, or for a censored row the one that would pull on the mean as hard."""
-        precision = np.sqrt(response.weights) / self.spread
+        precision = self._precision(response)
         low, high = self._limits(response).T
         pull = self._expand(response, self.mean(eta))[1] / precision
         return np.where(low == high, low - self.mean(eta), self._error_with_score(pull) / precision)
