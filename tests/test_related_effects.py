@@ -16,12 +16,15 @@ ENV = {
     "R": DIFFERENCES.T @ DIFFERENCES,
     "A": np.diag([1, 0] * 6),
     "B": np.diag([0, 1] * 6),
+    "low": np.diag([1] * 6 + [0] * 6),
+    "high": np.diag([0] * 6 + [1] * 6),
     "labelled": pd.DataFrame(P).iloc[ORDER, ::-1],
 }
 CASES = {
     "one": 'y ~ s(z) + s(band, bs="re", xt=list(S=list(P), rank=12))',
     "counts": 'count ~ z + s(band, bs="re", xt=list(S=list(P)))',
     "two": 'y ~ s(band, bs="re", xt=list(S=list(A, B), rank=c(6, 6)))',
+    "halves": 'y ~ s(band, bs="re", xt=list(S=list(low, high)))',  # with an optimum for each half
     "overlapping": 'y ~ s(band, bs="re", xt=list(S=list(P, R)))',
     "singular": 'y ~ s(band, bs="re", xt=list(S=list(R), rank=10)) - 1',
     "slopes": 'y ~ s(factor(band), w, bs="re", xt=list(S=labelled))',
@@ -56,7 +59,7 @@ def test_fits_are_mgcvs(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["one", "counts", "two", "singular", "absent", "contests", "related_members"]
+    "name", ["one", "counts", "two", "halves", "singular", "absent", "contests", "related_members"]
 )
 def test_variances_and_tests_are_mgcvs(name):
     fit, theirs = fitted(CASES[name]), answers("related")[name]

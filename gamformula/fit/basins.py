@@ -30,6 +30,9 @@ _STRANDED = 8.0  # so far from the middle of its range, a log smoothing paramete
 _PROMISING = 1.5  # another basin this close in value may win once the other parameters adapt
 _STEEP_FALL = 10.0
 _COUPLED = 0.15  # a correlation between two penalties' effects that lets one stand in for the other
+_CONFOUNDED = 0.999  # that correlation, if both act on one function that the data cannot assign to either
+_APART = 1e-8  # a cross derivative of log|S|₊ that is only rounding error
+_TILT = 4.0  # in log smoothing parameter, either side of the middle
 _FAINT = 14.0  # so far below the middle, penalties decide little but what the data cannot
 _ROWS_EACH = 20  # for each coefficient
 _CLEAR_WIN, _FEW_ROWS = 2.0, 250
@@ -131,23 +134,51 @@ def _restarts(surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: R
     penalty = surrogate.criterion.penalty
     yield from map(_Restart, penalty.restarts(log_sp))
     yield from _each_alone(surrogate, solution, log_sp, ranges)
+    stranded = penalty.logarithmic & (np.abs(log_sp - ranges.middle) > _STRANDED)
+    if penalty.logarithmic.sum() < 2 or (penalty.size > _WIDEST_SCAN and not stranded.any()):
+        return
+    faint = np.where(penalty.logarithmic, ranges.middle - _FAINT, log_sp)
+    coupling = _coupling(surrogate, faint)
+    rivals = _rivals_within_terms(penalty, faint, coupling)
+    yield from map(_Restart, islice(_favour_each(log_sp, ranges, rivals), _MOST_OF_A_KIND))
     # With few rows, overlapping terms have several optima of much the same support, and the far ones are
     # often wild between the rows. So a regular optimum, which is the one that mgcv reaches, is left only for
     # a clearly better one. With many rows every start must lead to the same fit, and the margin vanishes.
-    stranded = penalty.logarithmic & (np.abs(log_sp - ranges.middle) > _STRANDED)
     margin = 0.0 if stranded.any() else _CLEAR_WIN * min(_FEW_ROWS / surrogate.criterion.totals.rows, 1)
-    for start in _several_at_once(surrogate, log_sp, ranges, stranded):
+    for start in _several_at_once(surrogate, log_sp, ranges, stranded, coupling > _COUPLED):
         yield _Restart(start, margin)
 
 
-def _several_at_once(surrogate: Surrogate, log_sp: Array, ranges: Ranges, stranded: Array) -> Iterator[Array]:
+def _rivals_within_terms(penalty: Penalty, faint: Array, coupling: Array) -> Array:
+    """Mark the pairs of one term's penalties that act on separate coefficients, yet on the same function.
+
+    If sets of levels each have a variance, the intercept can take the mean of any one set. The others must then
+    vary enough to reach their own means, so there is an optimum for each choice.
+    """
+    both_movable = penalty.logarithmic & penalty.logarithmic[:, None]
+    others = ~np.eye(len(faint), dtype=bool)
+    confounded = penalty.same_term & both_movable & others & (coupling > _CONFOUNDED)
+    if not confounded.any():
+        return confounded
+    cross_derivatives = penalty.at(faint).log_determinant().hessian
+    return confounded & (np.abs(cross_derivatives) < _APART)
+
+
+def _favour_each(log_sp: Array, ranges: Ranges, rivals: Array) -> Iterator[Array]:
+    """Make each penalty firm in turn, and its rivals slack."""
+    for j in np.flatnonzero(rivals.any(axis=1)):
+        start = np.where(rivals[j], ranges.middle - _TILT, log_sp)
+        start[j] = ranges.middle[j] + _TILT
+        yield start
+
+
+def _several_at_once(
+    surrogate: Surrogate, log_sp: Array, ranges: Ranges, stranded: Array, alike: Array
+) -> Iterator[Array]:
     """Move penalties that can stand in for each other: those of one term, or of terms that overlap."""
     penalty = surrogate.criterion.penalty
     movable = penalty.logarithmic
-    if movable.sum() < 2 or (penalty.size > _WIDEST_SCAN and not stranded.any()):
-        return
-    faint = np.where(movable, ranges.middle - _FAINT, log_sp)
-    overlapping = _coupling(surrogate, faint) & ~penalty.same_term & movable & movable[:, None]
+    overlapping = alike & ~penalty.same_term & movable & movable[:, None]
     coupled = (overlapping | penalty.same_term) & movable & ~np.eye(len(log_sp), dtype=bool)
     suspect = overlapping.any(axis=1) | (stranded & coupled.any(axis=1))
     if not suspect.any():
@@ -235,11 +266,12 @@ def _shrink_one_side(log_sp: Array, ranges: Ranges, overlapping: Array, same_ter
 
 
 def _coupling(surrogate: Surrogate, log_sp: Array) -> Array:
-    """Mark the pairs of parameters whose penalties act on much the same functions of the data."""
+    """Return a correlation for each pair of penalties. It is high if they act on much the same functions."""
     total_penalty = surrogate.criterion.penalty.at(log_sp)
     inverse = pirls.damped(surrogate.model, total_penalty).inverse
     overlaps = total_penalty.pair_traces(inverse, inverse)
-    return overlaps > _COUPLED * np.sqrt(np.outer(overlaps.diagonal(), overlaps.diagonal()))
+    sizes = np.sqrt(np.outer(overlaps.diagonal(), overlaps.diagonal()))
+    return np.divide(overlaps, sizes, out=np.zeros_like(overlaps), where=sizes > 0)
 
 
 def _nearest_fall(values: Array, home: int) -> int | None:

@@ -11,6 +11,8 @@ P <- solve(0.6^abs(outer(1:12, 1:12, "-")))
 R <- crossprod(diff(diag(12), differences = 2))
 A <- diag(rep(1:0, 6))
 B <- diag(rep(0:1, 6))
+low <- diag(rep(1:0, each = 6))
+high <- diag(rep(0:1, each = 6))
 
 answers <- function(formula, family = gaussian, ...) {
   fit <- gam(formula, family, d, method = "REML", drop.unused.levels = FALSE, ...)
@@ -28,6 +30,7 @@ jsonlite::write_json(list(
   one = answers(y ~ s(z) + s(band, bs = "re", xt = list(S = list(P), rank = 12))),
   counts = answers(count ~ z + s(band, bs = "re", xt = list(S = list(P), rank = 12)), poisson),
   two = answers(y ~ s(band, bs = "re", xt = list(S = list(A, B), rank = c(6, 6)))),
+  halves = answers(y ~ s(band, bs = "re", xt = list(S = list(low, high), rank = c(6, 6)))),
   overlapping = answers(y ~ s(band, bs = "re", xt = list(S = list(P, R), rank = c(12, 10)))),
   singular = answers(y ~ s(band, bs = "re", xt = list(S = list(R), rank = 10)) - 1),
   slopes = answers(y ~ s(band, w, bs = "re", xt = list(S = list(P), rank = 12))),
