@@ -144,3 +144,18 @@ def test_a_column_may_share_its_name_with_contrasts(rows):
 def test_unsuitable_contrasts_are_refused(term, message, rows):
     with pytest.raises((gf.FormulaError, gf.DataError), match=message):
         gf.lm(f"y ~ {term}", rows, env={**ENV, "labelled": NAMED.set_axis(list("vwxyz"))})
+
+
+def test_a_factors_own_name_finds_its_main_effect(rows):
+    fit = gf.gam("y ~ C(f, sum) * z", rows)
+    pd.testing.assert_frame_equal(fit.effect("f"), fit.effect("C(f, sum)"))
+
+
+def test_a_long_title_stays_within_its_panel(rows):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    figure = gf.gam('y ~ C(f, contr.treatment, base="c") * poly(z, 2) + s(x)', rows).plot()
+    figure.draw_without_rendering()
+    for ax in figure.axes:
+        title = ax._left_title.get_window_extent()
+        assert title.x1 < ax.get_window_extent().x1 + 0.05 * figure.bbox.width
+    pyplot.close(figure)

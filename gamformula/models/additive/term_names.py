@@ -94,7 +94,17 @@ def find_named_terms(model: Model, name: Any) -> list[list[str]]:
 
 def short_name_matches(model: Model, name: str) -> list[list[str]]:
     """List the terms that a short name could mean. That is a covariate, or a smooth without its `by`."""
-    return [labels for labels in term_groups(model.design) if _has_short_name(model, labels, name)]
+    matches = [labels for labels in term_groups(model.design) if _has_short_name(model, labels, name)]
+    return _main_effect(model.design, matches) or matches
+
+
+def _main_effect(design: Design, matches: list[list[str]]) -> list[list[str]]:
+    """Pick a parametric term from among its own interactions, so that f names ``C(f, sum)`` as it would ``f``."""
+    parametric = {label for source in design.layout.parametric.values() for label in source.labels}
+    if not all(labels[0] in parametric for labels in matches):
+        return []
+    alone = [labels for labels in matches if len(design.layout.needs(labels)) == 1]
+    return alone if len(alone) == 1 else []
 
 
 def _has_short_name(model: Model, labels: list[str], name: str) -> bool:

@@ -1,5 +1,6 @@
 """Draw a model's terms: curves, points with intervals, and the quantiles of random effects."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from gamformula.report.plots.surfaces import colour_levels, draw_surface
 _DASHES = ("-", "--", "-.", ":")  # so that curves stay distinct in grey too
 _MOST_IN_LEGEND, _MOST_TICKS, _MOST_INTERVALS = 12, 25, 200
 _VAST = 1000  # times the smallest standard error
+_TITLE_WIDTH = 42  # characters
 _RUG_HEIGHT = 0.025  # as a share of the axes
 
 
@@ -29,8 +31,7 @@ def draw_terms(panels: Sequence[Panel], quantities: Sequence[Quantity], rug: boo
     figure, axes = canvas.panels(len(panels), ax)
     for panel, (name, scale), own in zip(panels, quantities, axes, strict=True):
         linked, quantity = scale == "link", plain(name)
-        title = " + ".join(panel.term.labels) if panel.term.parametric else panel.term.label
-        own.set_title(plain(title + f"\n{panel.note}" * bool(panel.note)), fontsize="medium", loc="left")
+        own.set_title(plain(_title(panel)), fontsize="medium", loc="left")
         if panel.kind == "surface":
             slices = [other.table["estimate"] for other in panels if other.term is panel.term]
             draw_surface(own, panel, colour_levels(np.concatenate(slices), linked), linked, quantity, rug)
@@ -50,6 +51,19 @@ def draw_terms(panels: Sequence[Panel], quantities: Sequence[Quantity], rug: boo
         else:
             _draw_quantiles(own, panel.table)
     return figure
+
+
+def _title(panel: Panel) -> str:
+    """Name what a panel adds up, on as many lines as it takes to stay clear of the next panel."""
+    first, *others = panel.term.labels if panel.term.parametric else [panel.term.label]
+    lines = [first]
+    for label in others:
+        if len(f"{lines[-1]} + {label}") <= _TITLE_WIDTH:
+            lines[-1] += f" + {label}"
+        else:
+            lines.append(f"+ {label}")
+    lines = [piece for line in lines for piece in textwrap.wrap(line, _TITLE_WIDTH)]
+    return "\n".join([*lines, panel.note] if panel.note else lines)
 
 
 def _groups(panel: Panel, table: pd.DataFrame | None) -> dict[Any, pd.DataFrame]:
