@@ -17,7 +17,7 @@ from gamformula.models.elastic_net.result import NetFit
 from gamformula.models.loess.fitting import loess, lowess
 from gamformula.models.loess.result import LoessFit
 from gamformula.models.loess.summary import LoessSummary
-from gamformula.models.r_calls.translating import refuse_function, translate_calls
+from gamformula.models.r_calls.translating import refuse_function, translate_calls, translate_families
 from gamformula.models.saving import load
 from gamformula.models.smoothing_spline.fitting import smooth_spline
 from gamformula.models.smoothing_spline.result import SplineFit
@@ -63,6 +63,7 @@ __all__ = [
 ]
 
 translate_calls(globals(), __all__)
+translate_families(families.FAMILIES.values())
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name to exist
     __getattr__ = refuse_function

@@ -93,8 +93,9 @@ def test_every_argument_of_rs_is_taken_or_translated(name):
 
 
 def test_the_advice_is_for_functions_that_exist():
+    names = [*PUBLIC, *(f"families.{family.__name__}" for family in gf.families.FAMILIES.values())]
     for pattern in " ".join(ADVICE).split():
-        assert any(fnmatchcase(name, pattern) for name in PUBLIC), pattern
+        assert any(fnmatchcase(name, pattern) for name in names), pattern
 
 
 @pytest.mark.parametrize(
@@ -203,3 +204,18 @@ def test_other_fitting_functions_show_the_call(name):
 def test_linear_models_do_too(function, data):
     with pytest.raises(gf.FormulaError, match=f"gf.{function.__name__} does not support `na_action`"):
         function("y ~ x", data, na_action="omit")
+
+
+@pytest.mark.parametrize("family", gf.families.FAMILIES.values())
+def test_every_family_explains_an_unknown_argument(family):
+    with pytest.raises(gf.FormulaError, match=f"families.{family.__name__} has no argument 'nonsense'"):
+        family(nonsense=1)
+
+
+def test_families_translate_other_packages_arguments():
+    with pytest.raises(gf.FormulaError, match="Write `p`"):
+        gf.families.Tweedie(var_power=1.5)
+    with pytest.raises(gf.FormulaError, match="1 / alpha"):
+        gf.families.NegativeBinomial(alpha=2)
+    with pytest.raises(gf.FormulaError, match=r"The call is gf.families.Poisson\(link=None\)"):
+        gf.families.Poisson("log", 1)

@@ -135,6 +135,15 @@ ADVICE = {
         "intercept drop_intercept": "For no intercept, write - 1 in the formula.",
         "model": "Leave it out: a fit keeps its rows.",
     },
+    "families.Tweedie families.KnownTweedie": {
+        "var_power power": "Write `p`.",
+        "link_power": "Write `link`, as in link=gf.families.power(0.5). A power of 0 is the log, which is the default.",
+    },
+    "families.NegativeBinomial families.KnownNegativeBinomial": {
+        "alpha": "Write `theta`, which is 1 / alpha.",
+        "init_theta": "Leave it out, and theta is estimated. To fix it, write `theta`.",
+    },
+    "families.Quantile": {"qu tau": "Write `probability`."},
     "anova": {
         "test": "Leave it out: the test is F if the scale is estimated, and chi-squared if it is known. "
         "For likelihood ratios and AIC, use gf.compare_models.",

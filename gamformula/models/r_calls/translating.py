@@ -37,6 +37,12 @@ def translate_calls(namespace: MutableMapping[str, Any], names: Iterable[str]) -
                     setattr(public, attribute, _translating(method, f"{name}.{attribute}"))
 
 
+def translate_families(classes: Iterable[Any]) -> None:
+    """Make the constructors of these families explain R's arguments."""
+    for family in classes:
+        family.__init__ = _translating(family.__init__, f"families.{family.__name__}")
+
+
 def _translating(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     """Wrap a function, so that its arguments are looked at only once a call has failed."""
 
