@@ -26,6 +26,14 @@ def test_a_surface_is_the_gam_packages_on_a_grid():
     close((found["fit"] - grid["fit"]) / found["se"], 0, atol=0.5)
 
 
+def test_anova_charges_the_gam_packages_degrees_of_freedom():
+    theirs = answers("held")["anova"]
+    fits = [quietly(gf.gam, formula, simulated()) for formula in theirs["formulas"]]
+    table = gf.anova(*fits)
+    close(table["df"].iloc[1:], theirs["df"], 0.05)
+    close(table["p_value"].iloc[1:], theirs["p"], 0.1, 1e-4)
+
+
 @pytest.mark.parametrize("df", [1, 2.5, 12])
 @pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("yes", "binomial"), ("count", "nb")])
 def test_a_lone_spline_has_its_degrees_of_freedom(df, response, family):

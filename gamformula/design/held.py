@@ -1,6 +1,6 @@
 """The terms whose smoothness the user holds: s(x, df=) and lo(). Their penalties depend on the rows' weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -86,6 +86,12 @@ def with_held(
         for name, value in sp.items()
     }
     return changed, values
+
+
+def marked_as_held(design: Design, labels: Collection[str]) -> Design:
+    """Record which terms are held."""
+    terms = tuple(replace(term, held=True) if term.label in labels else term for term in design.terms)
+    return replace(design, terms=terms) if labels else design
 
 
 def joint_asymmetry(design: Design, penalties: Mapping[str, HeldPenalty]) -> Asymmetry | None:

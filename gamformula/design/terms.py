@@ -42,6 +42,8 @@ class Term:
         What its constraint does to its mean. Parametric columns have no constraint.
     roots : mapping
         A smooth's roots as `Parameterisation` has them, by smoothing parameter. They are not saved.
+    held : bool
+        Whether its smoothness is given as in the gam package, by degrees of freedom or a span.
     """
 
     label: str
@@ -54,6 +56,7 @@ class Term:
     free: int
     centring: Centring = "none"
     roots: Mapping[str, Array] = field(default_factory=dict)
+    held: bool = False
 
 
 class OwnPenalty(NamedTuple):

@@ -27,4 +27,7 @@ fits <- lapply(cases, function(case) {
 })
 grid <- expand.grid(x = seq(0.02, 0.98, 0.12), v = seq(-0.4, 2.3, 0.3))
 grid$fit <- as.vector(predict(suppressWarnings(gam(y ~ lo(x, v), data = d)), grid))
-jsonlite::write_json(list(fits = fits, grid = as.list(grid[1:3])), "held.json", digits = I(7), auto_unbox = TRUE)
+nested <- list("y ~ s(x, 5) + g", "y ~ s(x, 5) + g + u", "y ~ s(x, 5) + g + s(u, 4)", "y ~ s(x, 5) + g + s(u, 4) + lo(v)")
+compared <- do.call(anova, c(lapply(nested, function(text) gam(as.formula(text), data = d)), test = "F"))
+steps <- list(formulas = nested, df = compared$Df[-1], p = compared[["Pr(>F)"]][-1])
+jsonlite::write_json(list(fits = fits, grid = as.list(grid[1:3]), anova = steps), "held.json", digits = I(7), auto_unbox = TRUE)

@@ -181,11 +181,14 @@ def _differences(ours: dict[str, float], theirs: dict[str, float]) -> str:
 def _charged_df(state: FitState) -> float:
     """Return, as mgcv does, the reference df plus the cost of having chosen the smoothness.
 
-    Of the degrees of freedom used here, only `edf` allows for shape constraints.
+    Of the degrees of freedom used here, only `edf` allows for shape constraints. As in the gam package,
+    s(x, df=) and lo() are charged their `edf`.
     """
-    posterior = state.model.posterior
+    posterior, design = state.model.posterior, state.model.design
     constrained = posterior.constrained_df.sum()
     df = posterior.reference_df.sum() - constrained
+    for own in (design.internal(term) for term in design.smooths if term.held):
+        df += posterior.edf[own].sum() - posterior.reference_df[own].sum()
     if state.derived.corrected_covariance is not None:
         df += state.corrected_edf - state.model.statistics.edf - constrained
     return float(df)

@@ -16,7 +16,7 @@ from gamformula.design.bar_checks import check_beside_residuals
 from gamformula.design.boundary import check_known_values
 from gamformula.design.columns import Moments
 from gamformula.design.draft import draft_smooths
-from gamformula.design.held import held_terms, with_held
+from gamformula.design.held import held_terms, marked_as_held, with_held
 from gamformula.design.shapes import with_shapes
 from gamformula.design.shards import ModelShards
 from gamformula.design.sp_arguments import apply_sp_argument, with_min_sp
@@ -207,6 +207,7 @@ def _design(
     design, notes = assemble(layout, drafts, sp, start.information, gram)
     by_penalty = [*prepared.parametric_sp, *(name for draft in drafts for name in draft.parameters)]
     design = with_min_sp(design, options.min_sp, by_penalty)
+    design = marked_as_held(design, held)
     if prepared.family.linear and options.scale is None:
         notes += check_beside_residuals(layout, prepared.specs, prepared.totals.rows)
     return with_shapes(design, prepared.specs), notes
