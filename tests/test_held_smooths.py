@@ -26,12 +26,14 @@ def test_a_surface_is_the_gam_packages_on_a_grid():
     close((found["fit"] - grid["fit"]) / found["se"], 0, atol=0.5)
 
 
-def test_anova_charges_the_gam_packages_degrees_of_freedom():
+def test_anova_charges_the_gam_packages_degrees_of_freedom(tmp_path):
     theirs = answers("held")["anova"]
     fits = [quietly(gf.gam, formula, simulated()) for formula in theirs["formulas"]]
     table = gf.anova(*fits)
     close(table["df"].iloc[1:], theirs["df"], 0.05)
     close(table["p_value"].iloc[1:], theirs["p"], 0.1, 1e-4)
+    fits[-1].save(tmp_path / "model")
+    close(gf.anova(fits[-2], gf.load(tmp_path / "model"))["df"].iloc[-1], table["df"].iloc[-1])
 
 
 @pytest.mark.parametrize("df", [1, 2.5, 12])

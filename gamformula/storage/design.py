@@ -102,12 +102,15 @@ def _write_term(design: Design, term: Term) -> Entries:
     entries = {name: write_map(value) for name, value in write_entries(term, _TERM).items()}
     if own := design.own_penalty(term.label):
         entries["own_penalty"] = write_own_penalty(own)
+    if term.held:
+        entries["held"] = True
     return entries
 
 
 def _read_term(record: Record) -> Term:
     record.choice("centring", get_args(Centring))
-    return Term(**{name: read_map(value) for name, value in read_entries(record, _TERM).items()})
+    entries = {name: read_map(value) for name, value in read_entries(record, _TERM).items()}
+    return Term(**entries, held="held" in record and record["held"])
 
 
 def smooth_ranges(design: Design) -> dict[str, Array]:
