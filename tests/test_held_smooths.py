@@ -45,6 +45,16 @@ def test_a_lone_spline_has_its_degrees_of_freedom(df, response, family):
     close(fit.summary().smooths["edf"], df, 2e-3)
 
 
+@pytest.mark.parametrize("written", ["d", "K[2]", "d / 2 + 2"])
+def test_an_unnamed_df_may_be_any_constant(written):
+    fit = gf.gam(f"y ~ s(x, {written})", simulated(), env={"d": 4, "K": [3, 4]})
+    assert_same_fit(fit, gf.gam("y ~ s(x, 4)", simulated()))
+
+
+def test_a_column_hides_a_constant_that_could_be_a_df():
+    assert list(gf.gam("y ~ s(x, z)", simulated(), env={"z": 4}).sp.index) == ["s(x,z)"]
+
+
 def test_a_spline_is_the_smoothing_spline():
     data = simulated()
     close(gf.gam("y ~ s(hour, 5)", data).fitted, gf.smooth_spline("y ~ hour", data, df=6).fitted, 0, 1e-4)

@@ -1,9 +1,12 @@
 """Interpret s(), cc(), te(), ti(), t2() and lo() as specifications of smooths."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from gamformula.bases import BASES, Basis, Levels
 from gamformula.bases.held import DegreesOfFreedom, Smoothness
@@ -12,6 +15,8 @@ from gamformula.design import settings as convert
 from gamformula.design.settings import GROUPINGS, SmoothArguments
 from gamformula.errors import listing, suggest
 from gamformula.formula import arguments
+from gamformula.formula.evaluate import Evaluator
+from gamformula.formula.reading import names_in
 from gamformula.formula.roles import Role
 from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Call, Literal, Name, Node, Unary
@@ -119,11 +124,12 @@ def bar_spec(node: Unary) -> SmoothSpec:
     return SmoothSpec(Call(*place, Name(*place, ""), (node.operand,), (None,)), (), None, None, None, False)
 
 
-def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
-    """Interpret a call to one of the smooth functions."""
+def read_smooth(node: Call, env: Mapping[str, Any], columns: Container[str]) -> SmoothSpec:
+    """Interpret a call to one of the smooth functions. `columns` names the data's, which hide constants."""
     function, variables = node.function.name, node.positional
-    if function == "lo" or (function == "s" and _df_node(node)):
-        return _read_held(node, env)
+    df = _df_node(node, env, columns) if function == "s" else None
+    if df or function == "lo":
+        return _read_held(node, df, env)
     _check_variables(node, variables)
     settings = SmoothArguments(node, env)
     tensor = function in _TENSORS
@@ -197,22 +203,27 @@ def read_smooth(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
     return replace(spec, margins=(replace(margins[0], xt={**extras[0], **by_part}),)) if by_part else spec
 
 
-def _df_node(node: Call) -> Node | None:
+def _df_node(node: Call, env: Mapping[str, Any], columns: Container[str]) -> Node | None:
     """Return the degrees of freedom of ``s(x, 4)`` or ``s(x, df=4)``, as written."""
-    unnamed = [last for last in node.positional[1:][-1:] if _is_number(last)]
+    unnamed = [last for last in node.positional[1:][-1:] if _is_number(last, env, columns)]
     named = [value for key, value in node.named.items() if key.name == "df" and value.label != "NULL"]
     if unnamed and named:
         raise unnamed[0].error("df is given twice. Remove one of the two.")
     return next(iter(unnamed + named), None)
 
 
-def _is_number(node: Node) -> bool:
-    return isinstance(node, Literal) and isinstance(node.value, float)
+def _is_number(node: Node, env: Mapping[str, Any], columns: Container[str]) -> bool:
+    """Tell whether an expression is one number, such as ``4`` or ``K[2]``, and not a variable."""
+    if any(name.name in columns or name.name not in env for name in names_in([node])):
+        return False
+    value = Evaluator({}, pd.RangeIndex(0), env, {}).evaluate(node)
+    if not isinstance(value, np.ndarray | np.generic | int | float):
+        return False
+    return np.size(value) == 1 and np.asarray(value).dtype.kind in "iuf"
 
 
-def _read_held(node: Call, env: Mapping[str, Any]) -> SmoothSpec:
+def _read_held(node: Call, df: Node | None, env: Mapping[str, Any]) -> SmoothSpec:
     """Interpret a term of Hastie's gam package: a smoothing spline with given df, or lo()."""
-    df = _df_node(node) if node.function.name == "s" else None
     variables = [variable for variable in node.positional if variable is not df]
     _check_variables(node, variables)
     settings = SmoothArguments(node, env, "df" if df else "lo")

@@ -42,7 +42,7 @@ def read_smooths(
     formulas: list[Formula], table: Table, env: dict[str, Any], boundary: Any, neighbours: Any
 ) -> list[SmoothSpec]:
     """Read the smooths of all the formulas, and give them the arguments that belong to them."""
-    written = [read_smooth(node, env) for formula in formulas for node in formula.smooths]
+    written = [read_smooth(node, env, table.names) for formula in formulas for node in formula.smooths]
     written = [with_members(spec, table) for spec in written]
     written = with_boundaries(written, boundary)
     written = with_neighbours(written, neighbours)
