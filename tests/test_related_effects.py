@@ -109,8 +109,29 @@ def test_members_need_not_have_the_same_levels():
         first.predict({"patchy": ["t1.0"], "other": ["t2.0"]}),
         first.coef.iloc[0] + effects[["t1.0", "t2.0"]].sum(),
     )
-    with pytest.raises(gf.DataError, match="t99"):
-        first.predict({"patchy": ["t99"], "other": ["t2.0"]})
+    with pytest.warns(gf.ModelWarning, match="never saw: 't99'"):
+        close(first.predict({"patchy": ["t99"], "other": ["t2.0"]}), first.coef.iloc[0] + effects["t2.0"])
+
+
+def test_a_new_member_has_one_value_in_every_column():
+    fit = fitted('y ~ s(cbind(band, other), by=cbind(1, -w), bs="re") - 1')
+    new = {"band": [20, 21, 20, 3], "other": [21, 20, 22, 20], "w": [1, 1, 0, 1]}
+    draws = quietly(fit.sample, new, draws=4000, seed=0).to_numpy()
+    close(draws[0], -draws[1])
+    close(draws[0].var() / draws[2].var(), 2, 0.15)
+    assert np.corrcoef(draws[2], draws[3])[0, 1] < -0.8
+    table = quietly(fit.predict, new, interval="prediction")
+    widths = (table["upper"] - table["lower"]).to_numpy()
+    assert widths[0] > widths[2]
+
+
+def test_a_new_level_does_not_depend_on_which_comes_first():
+    uneven = pd.DataFrame(P * np.outer(*[np.geomspace(0.3, 3, 12)] * 2))
+    backwards = table().assign(band=lambda rows: pd.Categorical(rows.band, np.arange(11.0, -1, -1)))
+    formula = 'y ~ s(band, bs="re", xt=list(S=list(P)))'
+    fits = (fitted(formula, data, P=uneven) for data in (table(), backwards))
+    first, second = (quietly(fit.predict, {"band": [30]}, interval="prediction") for fit in fits)
+    close(first, second, 1e-4)
 
 
 @pytest.mark.parametrize("dtype", [int, str, object])

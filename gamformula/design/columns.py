@@ -200,6 +200,8 @@ class PenalisedColumns(Columns):
         Whether it is a random effect of some levels: tests treat it as one, and a plot ranks the levels.
     summed : bool
         Whether a row's value is a sum over many points, so that the row has no one place on the curve.
+    shares_levels : bool
+        Whether its factors each add an effect from one set of levels, rather than being crossed.
     other_names : tuple of str
         What else a user may call its terms. Several sources can answer to one name.
     """
@@ -208,6 +210,7 @@ class PenalisedColumns(Columns):
     other_names: tuple[str, ...] = ()
     random: ClassVar[bool] = False
     summed: ClassVar[bool] = False
+    shares_levels: ClassVar[bool] = False
 
     @abstractmethod
     def parameterise(

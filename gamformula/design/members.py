@@ -21,7 +21,7 @@ def with_members(spec: SmoothSpec, table: Table) -> SmoothSpec:
                 raise variable.error(
                     "a random effect of a matrix takes no other variable. Give multipliers as by=."
                 )
-            uses = tuple(Use(node, "region") for node in columns)
+            uses = tuple(Use(node, "group") for node in columns)
             return replace(spec, margins=(replace(spec.margins[0], uses=uses),), members=True)
     return spec
 

@@ -69,6 +69,7 @@ class MemberColumns(RelatedColumns):
     places: Array
 
     summed = True
+    shares_levels = True
 
     @classmethod
     def of(
@@ -113,7 +114,8 @@ class MemberColumns(RelatedColumns):
         multiples = np.broadcast_to(np.transpose(multiples), (len(members), len(rows)))
         sums = np.zeros((len(rows), self.width))
         for key, places, own in zip(members, self.places, multiples, strict=False):
-            effect = places[rows.codes(key)]
+            codes = rows.codes(key)
+            effect = np.where(codes >= 0, places[codes], -1)  # an unseen level has no effect
             sums[np.arange(len(rows)), self.cells * copy + effect] += own * (effect >= 0)
         return [(np.arange(self.width), Dense(sums))], Moments(norm=1.0)
 

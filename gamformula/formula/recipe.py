@@ -159,16 +159,17 @@ class Recipe:
             originals.columns, originals.index, self.env, self.states, self.conventions.substitutes
         )
 
-    def groups(self, data: Any, key: str) -> Array:
+    def groups(self, data: Any, key: str) -> Factor:
         """Code the levels that a factor has in new data, seen or not. A gap or an absent column gives -1."""
         table, node = self.table(data), self.uses[key].node
         codes = np.full(len(table), -1)
-        if all(name.name in table for name in names_in([node]) if name.name in self.units):
-            columns, complete = read_columns(table, [node], self.units, ())
-            columns = self._all_as_fitted(columns, table)
-            evaluator = self._evaluator(table, columns, complete)
-            codes[complete] = as_factor(evaluate_column(evaluator, node)).codes
-        return codes
+        if not all(name.name in table for name in names_in([node]) if name.name in self.units):
+            return Factor(codes, ())
+        columns, complete = read_columns(table, [node], self.units, ())
+        columns = self._all_as_fitted(columns, table)
+        factor = as_factor(evaluate_column(self._evaluator(table, columns, complete), node))
+        codes[complete] = factor.codes
+        return Factor(codes, factor.levels)
 
     def training_rows(
         self, data: Any, response: Node, trials: bool

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from gamformula.inference.group_variance import GroupVariance, group_variance
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.predict import linear_predictors
 from gamformula.linalg import Array, covariance_root
-from gamformula.matrix import Symmetric
+from gamformula.matrix import PenaltyMatrix, Symmetric
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class GroupEffect:
     predictors : tuple of int
         The linear predictors that it adds to.
     rows, groups : ndarray of int
-        The rows' positions, and the number of each one's group.
+        The rows' positions, and the number of each one's group. A row is listed once for each of its groups.
     loadings : ndarray, shape (rows, normals)
         A row's value is its loadings times its group's independent normals.
     variance : GroupVariance
@@ -46,7 +47,7 @@ class GroupEffect:
         for eta, variance in zip(etas, variances, strict=True):
             normals = rng.normal(0, np.sqrt(variance), shape)
             values = np.vecdot(self.loadings, normals[self.groups])
-            eta[self.rows[:, None], self.predictors] += values[:, None]
+            eta[:, self.predictors] += np.bincount(self.rows, values, len(eta))[:, None]
 
 
 def grouping_keys(design: Design, recipe: Recipe, term: Term) -> list[str]:
@@ -82,12 +83,11 @@ def new_group_covariance(
     layout = design.layout
     eta_covariance = np.zeros((len(rows), *(layout.predictor_count,) * 2))
     for term in design.smooths:
-        new = _lacks_effect(design, recipe, term, rows, wanted)
-        if new.any():
-            own = _as_first_level(design, recipe, term, rows.take(new))
+        if lacking := _lacking(design, recipe, term, rows, wanted):
             prior = _prior_for_interval(design, posterior, term, multiple)
-            _, added = linear_predictors(layout, own, np.zeros(layout.size), prior, {term.label})
-            eta_covariance[new] += added
+            for part in lacking:
+                _, added = linear_predictors(layout, part.rows, np.zeros(layout.size), prior, {term.label})
+                eta_covariance[part.places] += added
     return eta_covariance
 
 
@@ -97,43 +97,81 @@ def new_group_effects(
     posterior: Posterior,
     rows: Rows,
     wanted: Collection[str],
-    levels: Callable[[str], Array],
+    levels: Callable[[str], Factor],
     with_excluded: bool,
 ) -> list[GroupEffect]:
     """Return such effects in a form that can be drawn from, any excluded terms last.
 
-    `levels` takes a factor's key, and numbers each row's level; -1 is a level that no other row shares.
+    `levels` takes a factor's key, and gives each row's level; the code -1 is a level that no other row shares.
     """
     terms = [term for term in design.smooths if term.label in wanted]
     if with_excluded:
         terms += [term for term in design.smooths if term.label not in wanted]
     effects = []
     for term in terms:
-        places = np.flatnonzero(_lacks_effect(design, recipe, term, rows, wanted))
-        if not len(places):
+        lacking = _lacking(design, recipe, term, rows, wanted)
+        if not lacking:
             continue
-        codes = np.column_stack([levels(key)[places] for key in grouping_keys(design, recipe, term)])
-        own = _as_first_level(design, recipe, term, rows.take(places))
         variance = group_variance(posterior, design, term)
-        loadings = _loadings(design, variance.reference, term, own)
+        loadings = _stacked([_loadings(design, variance.reference, term, part.rows) for part in lacking])
+        places = np.concatenate([part.places for part in lacking])
+        groups = _groups(_level_codes(lacking, levels))
         predictors = design.layout.predictors_of(term.source)
-        effects.append(GroupEffect(predictors, places, _groups(codes), loadings, variance))
+        effects.append(GroupEffect(predictors, places, groups, loadings, variance))
     return effects
 
 
-def _lacks_effect(design: Design, recipe: Recipe, term: Term, rows: Rows, wanted: Collection[str]) -> Array:
-    """Mark the rows for which a prediction leaves a random term at zero."""
-    keys = grouping_keys(design, recipe, term)
-    if not keys or term.label not in wanted:
-        return np.full(len(rows), bool(keys))
-    return np.any([rows.codes(key) < 0 for key in keys], axis=0)
+class _Lacking(NamedTuple):
+    """The rows at some `places`, whose group has no value. They are moved to the first level of its `keys`."""
+
+    keys: list[str]
+    places: Array
+    rows: Rows
 
 
-def _as_first_level(design: Design, recipe: Recipe, term: Term, rows: Rows) -> Rows:
-    """Put rows in a term's first group. All groups have the same prior, so it can stand for a new one."""
-    codes = np.zeros(len(rows), dtype=np.intp)
-    first = {key: Factor(codes, recipe.levels[key]) for key in grouping_keys(design, recipe, term)}
-    return replace(rows, variables={**rows.variables, **first})
+def _lacking(
+    design: Design, recipe: Recipe, term: Term, rows: Rows, wanted: Collection[str]
+) -> list[_Lacking]:
+    """Find where a prediction leaves a random term at zero. Factors that share their levels count one by one."""
+    factors = grouping_keys(design, recipe, term)
+    if not factors:
+        return []
+    shares_levels = design.layout.penalised[term.source].shares_levels
+    groupings = [[key] for key in factors] if shares_levels else [factors]
+    found = []
+    for keys in groupings:
+        places = np.arange(len(rows))
+        if term.label in wanted:
+            places = np.flatnonzero(np.any([rows.codes(key) < 0 for key in keys], axis=0))
+        if len(places):
+            found.append(_Lacking(keys, places, _as_first_level(recipe, rows.take(places), keys, factors)))
+    return found
+
+
+def _as_first_level(recipe: Recipe, rows: Rows, keys: list[str], factors: list[str]) -> Rows:
+    """Put rows in the first level of `keys`, which stands for a new one, and in no level of the other `factors`."""
+    moved = {key: Factor(np.full(len(rows), 0 if key in keys else -1), recipe.levels[key]) for key in factors}
+    return replace(rows, variables={**rows.variables, **moved})
+
+
+def _level_codes(lacking: list[_Lacking], levels: Callable[[str], Factor]) -> Array:
+    """Stack the parts' codes, with a column for each key. A level has one code in all the parts."""
+    columns = []
+    for keys in zip(*(part.keys for part in lacking), strict=True):
+        factors = [levels(key).take(part.places) for key, part in zip(keys, lacking, strict=True)]
+        numbers: dict[str, int] = {}
+        codes = []
+        for factor in factors:
+            shared = [numbers.setdefault(level, len(numbers)) for level in factor.levels]
+            codes.append(np.array([*shared, -1])[factor.codes])
+        columns.append(np.concatenate(codes))
+    return np.column_stack(columns)
+
+
+def _stacked(loadings: list[Array]) -> Array:
+    """Stack loadings. A part whose multipliers are all zero has no columns of its own."""
+    width = max(own.shape[1] for own in loadings)
+    return np.vstack([np.pad(own, ((0, 0), (0, width - own.shape[1]))) for own in loadings])
 
 
 def _groups(codes: Array) -> Array:
@@ -168,9 +206,17 @@ def _prior_for_interval(
 
 
 def _prior(design: Design, posterior: Posterior, term: Term) -> Symmetric:
-    """Return the prior covariance of a term's penalised part, in the layout's columns."""
+    """Return the prior covariance of a term's penalised part, in the layout's columns.
+
+    Where known matrices relate the levels, a new one is unrelated to any, and has their mean variance.
+    """
     own = np.zeros(design.penalty.size, dtype=bool)
     own[design.internal(term)] = True
     variances = posterior.total_penalty.prior_covariance(own)
     nothing = posterior.information.masked(np.zeros_like(own))
-    return design.to_columns.congruent(nothing.plus(variances) * posterior.scale)
+    prior = design.to_columns.congruent(nothing.plus(variances) * posterior.scale)
+    if not design.layout.penalised[term.source].given_roots:
+        return prior
+    columns, unrelated = design.columns(term), np.zeros(design.layout.size)
+    unrelated[columns] = prior.diagonal()[columns].mean()
+    return (prior * 0.0).plus(PenaltyMatrix(unrelated))

@@ -11,6 +11,7 @@ from gamformula.data.distributed import is_distributed
 from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError, choose, warn
 from gamformula.formula.rows import NewRows, Rows
+from gamformula.formula.values import Factor
 from gamformula.inference.members import members_of, responses_of
 from gamformula.inference.new_groups import GroupEffect, new_group_effects
 from gamformula.inference.sampling import coefficient_draws, predictor_draws, response_draws
@@ -102,10 +103,10 @@ def _group_effects(
     model: Model, new: Any, data: NewRows, terms: list[str], with_excluded: bool
 ) -> list[GroupEffect]:
     @cache
-    def levels(key: str) -> Array:
+    def levels(key: str) -> Factor:
         if new is None:
-            return data.rows.codes(key)
-        return model.recipe.groups(new, key)[data.complete]
+            return Factor(data.rows.codes(key), model.recipe.levels[key])
+        return model.recipe.groups(new, key).take(data.complete)
 
     return new_group_effects(
         model.design, model.recipe, model.posterior, data.rows, terms, levels, with_excluded
