@@ -82,6 +82,14 @@ def test_serial_correlation_is_not_chased(rows):
         assert sizes(gf.gam('y ~ s(t, k="auto")', rows)) == ["10"]
 
 
+def test_a_curve_that_looks_like_correlation_is_still_fitted():
+    rng = np.random.default_rng(0)
+    x = rng.random(1000)
+    doppler = 4 * np.sqrt(x * (1 - x)) * np.sin(2.1 * np.pi / (x + 0.15))
+    fit = gf.gam('y ~ s(x, k="auto")', {"x": x, "y": rng.normal(doppler, 0.3)})
+    assert np.std(fit.fitted - doppler) < 0.12
+
+
 def test_order_dask_and_saving_change_nothing(rows, rng, tmp_path):
     rows["y"] = rng.poisson(np.exp(np.sin(25 * rows.x)))
     formula = 'y ~ s(x, k="auto", bs="cr") + (1 | g)'

@@ -64,6 +64,13 @@ def test_simultaneous_bands_hold_a_curve_that_is_often_missed():
     assert np.mean([holds(seed, unconditional=False) for seed in range(40)]) < 0.7
 
 
+def test_overlapping_penalties_leave_room_for_a_curve(straight):
+    data = next(own for own in map(gentle, range(20)) if gf.gam("y ~ s(x)", own).edf < 2.001)
+    adaptive = gf.gam('y ~ s(x, bs="ad", k=15)', data).effect("s(x)", AT, with_mean=False)
+    ratios = widths(adaptive) / widths(straight.effect("s(x)", AT, with_mean=False))
+    assert ratios.min() > 0.9 and ratios.mean() < 1.5  # it also leaves room for local bends
+
+
 @pytest.mark.parametrize(
     ("terms", "arguments"),
     [
@@ -84,7 +91,7 @@ def test_only_the_band_differs_from_mgcv_and_is_never_narrower(terms, arguments,
     band, plain = fit.effect(term, AT), fit.effect(term, AT, unconditional=False)
     close(band[["estimate", "se"]], plain[["estimate", "se"]])
     ratios = widths(band) / widths(plain)
-    assert ratios.min() > 0.99 and 1.005 < ratios.mean() < 2
+    assert ratios.min() > 1 - 1e-9 and 1.005 < ratios.mean() < 2
 
     fit.save(tmp_path / "fit.gam")
     close(widths(gf.load(tmp_path / "fit.gam").effect(term, AT)), widths(band))
@@ -153,12 +160,26 @@ def test_a_variance_of_zero_still_leaves_new_groups_some_spread(rng):
     assert fit.edf < 1.01 and 1.02 < new / old < 1.3
 
 
-@pytest.mark.parametrize("nei", [8, "block"])
+def test_few_neighbourhoods_leave_few_degrees_of_freedom(rng):
+    site = np.arange(6).repeat(30)
+    data = {"site": site, "arm": site % 2, "y": rng.normal(0, 3, 6)[site] + rng.normal(size=180)}
+    fit = gf.gam("y ~ arm", data, method="NCV", nei="site")
+    assert 4 <= fit.predict(se=True).attrs["df"] <= 5
+
+
+FORWARD = {
+    "drop": [range(at, at + 9) for at in range(3000, 5990)],
+    "predict": [[at] for at in range(3000, 5990)],
+}
+
+
+@pytest.mark.parametrize("nei", [8, "block", FORWARD])
 def test_neighbourhoods_give_the_long_run_variance(rng, nei):
     rows = 6000
     data = pd.DataFrame(
         {"t": np.linspace(-1, 1, rows), "x": rng.normal(size=rows), "block": np.arange(rows) // 40}
     )
+    data["t"] = np.sin(3 * np.pi * data.t) * np.sqrt(2 / 3)  # slow, and alike in both halves
     data["y"] = signal.lfilter([1], [1, -0.5], rng.normal(size=rows))
     errors = gf.gam("y ~ t + x", data, method="NCV", nei=nei).summary().parametric["std_error"]
     long_run, marginal = 1 / 0.5**2, 1 / (1 - 0.5**2)

@@ -35,6 +35,7 @@ _RESPONSIVE = 6.0  # beyond this distance from its initial value, a log smoothin
 _ROUGHEST = 14.0  # and this far below it the model interpolates
 _FLAT = 1e-4  # a gradient, in log-likelihood
 _MAX_STEPS = 200
+_SOME_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,17 @@ class Neighbourhoods:
     def are_single(self) -> bool:
         """Whether no two rows are dropped together."""
         return bool(np.diff(self.dropped.indptr).max() <= 1)
+
+    @property
+    def reciprocity(self) -> float:
+        """Among some pairs of predicted rows of which one is dropped for the other, the share with the reverse too."""
+        candidates = np.unique(self.predicted.indices)
+        some = candidates[:: len(candidates) // _SOME_ROWS + 1]
+        dropped_for_them = (self.predicted[:, some].T @ self.dropped)[:, candidates] > 0
+        they_are_dropped_for = (self.dropped[:, some].T @ self.predicted)[:, candidates] > 0
+        selves = dropped_for_them[np.arange(len(some)), candidates.searchsorted(some)].sum()
+        pairs = dropped_for_them.nnz - selves
+        return (dropped_for_them.multiply(they_are_dropped_for).nnz - selves) / pairs if pairs else 1.0
 
     def batches(self, width: int) -> Iterator[tuple[Array, Array]]:
         """Yield the dropped and the predicted rows of neighbourhoods of equal size, a row for each."""
@@ -90,6 +102,14 @@ class _Pass(NamedTuple):
     by_hessian: Array
 
 
+class ScoreVariance(NamedTuple):
+    """A sum over pairs of rows; the part of it that pairs a row with itself; and the other rows' information."""
+
+    total: Array
+    own: Array
+    unpredicted: Array
+
+
 class CrossValidation:
     """The criterion and its gradient, for a family of one linear predictor and a model whose matrices are dense.
 
@@ -122,11 +142,11 @@ class CrossValidation:
         through_hessian = solution.total_penalty.derivative_traces(sensitivity)[0]
         return value, through_coefficients + through_hessian
 
-    def score_variance(self, root: Array, coefficients: Array) -> Array:
-        """Estimate the variance of the score if rows are correlated within their neighbourhoods. RRᵀ = H⁻¹.
+    def score_variance(self, root: Array, coefficients: Array) -> ScoreVariance:
+        """Estimate the variance of the predicted rows' score, under correlation within neighbourhoods.
 
         It is Σᵢ Σⱼ ũᵢuⱼ xᵢxⱼᵀ, over each predicted row i and the rows j that are dropped with it, in the coordinates
-        of the `root`. The fit takes from each score u about as much covariance as its own error gives to the
+        of a `root` of H⁻¹. The fit takes from each score u about as much covariance as its own error gives to the
         held-out score ũ, so their product is nearly unbiased. A row counts once, however often it is predicted.
         """
         rows, eta = self.matrix @ root, self.offset + self.matrix @ coefficients
@@ -134,14 +154,16 @@ class CrossValidation:
         times_predicted = np.zeros(len(rows))
         for _, predicted in self.batches:
             np.add.at(times_predicted, predicted.ravel(), 1)
-        total = np.zeros((rows.shape[1],) * 2)
+        total, own = np.zeros((rows.shape[1],) * 2), np.zeros(len(rows))
         for dropped, predicted in self.batches:
             dropped_score = _combined(score[dropped], rows[dropped])
             step = _Downdate(rows[dropped], (1 - _KEPT) * weights[dropped]).solve(dropped_score)
             held_out = self._held_out(predicted, eta[predicted] - _applied(rows[predicted], step))
             shares = held_out.score.reshape(predicted.shape) / times_predicted[predicted]
             total += _combined(shares, rows[predicted]).T @ dropped_score
-        return (total + total.T) / (2 * np.mean(times_predicted > 0))
+            np.add.at(own, predicted.ravel(), (shares * score[predicted]).ravel())
+        missing = np.abs(weights) * (times_predicted == 0)
+        return ScoreVariance((total + total.T) / 2, (rows.T * own) @ rows, (rows.T * missing) @ rows)
 
     def _working(self, eta: Array) -> tuple[Array, Array]:
         """Return each row's score and observed information."""

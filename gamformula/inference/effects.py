@@ -337,7 +337,7 @@ class Estimator:
         spread = np.where(arbitrary, 0, spread)
         if self.simultaneous:
             multiple = contrasts.simultaneous_multiple(covariance, spread, self.level, df)
-        margin = multiple * spread
+        margin = multiple * np.maximum(spread, errors)  # a robust variance can fall with the smoothing
         columns = estimates, errors, estimates - margin, estimates + margin
         return _Band([np.where(arbitrary, np.nan, values) for values in columns], float(multiple))
 

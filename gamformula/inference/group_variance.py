@@ -10,16 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from scipy import linalg, special
+from scipy import special
 
 from gamformula.design.terms import Design, Term
-from gamformula.fit.penalty import Multiple
 from gamformula.inference.posterior import Posterior
-from gamformula.inference.smoothness import LARGEST_RANK, doubt_of, responsive_log_sp, working_solution
+from gamformula.inference.smoothness import (
+    LARGEST_RANK,
+    doubt_of,
+    parameters_of,
+    responsive_log_sp,
+    whole_terms,
+    working_solution,
+)
 from gamformula.linalg import Array, NotPositiveDefinite
 
-# As a multiple of the median variance. Two or three groups leave a tail from which draws would overflow a log link.
-_LARGEST_MULTIPLIER = 50
+# As a multiple of the median variance. Few groups leave a tail whose draws would swamp any total under a log link.
+_LARGEST_MULTIPLIER = 6
 
 
 class GroupVariance(NamedTuple):
@@ -45,37 +51,25 @@ class GroupVariance(NamedTuple):
 def group_variance(posterior: Posterior, design: Design, term: Term) -> GroupVariance:
     """Weigh the multiples of one term's covariance. A given `sp`, or very many coefficients, leave no doubt."""
     known = GroupVariance(posterior, np.ones(1), np.ones(1))
-    variances = _variances_of(posterior, design.internal(term))
-    if not (variances.any() and posterior.scale > 0):
+    own = design.internal(term)
+    parameters = parameters_of(posterior, own)
+    if not (parameters.any() and posterior.scale > 0 and own.stop - own.start <= LARGEST_RANK):
         return known
-    spans = sorted(map(design.internal, design.smooths), key=lambda own: own.start)
-    linked = [own for own in spans if (_variances_of(posterior, own) & variances).any()]  # as by an `id`
-    places = np.concatenate([np.arange(own.start, own.stop) for own in linked])
-    if len(places) > LARGEST_RANK:
-        return known
+    variances = int((parameters & posterior.penalty.components(posterior.log_sp).are_variances).sum())
 
     log_sp = responsive_log_sp(posterior)
     try:
         solution = working_solution(posterior, log_sp)
     except NotPositiveDefinite:
         return known
-    root = linalg.block_diag(*(solution.total_penalty.root(own) for own in linked))
-    whole = Multiple(places, root, np.ones(posterior.penalty.penalised[places].sum()))
-    line, probabilities = doubt_of(solution, whole, posterior.scale, copies=int(variances.sum()))
+    whole = whole_terms(solution, posterior, design, parameters)
+    if whole is None:
+        return known
+    line, probabilities, _ = doubt_of(solution, whole, posterior.scale, copies=variances)
     multipliers = 1 / line.factors
     # The error of the mean over G groups is 1/G of their variance, and so rises with it.
-    groups = 1 + line.governed_edf.max() / variances.sum()
+    groups = 1 + line.governed_edf.max() / variances
     multipliers += np.maximum(multipliers - 1, 0) / groups
     median = multipliers[np.searchsorted(np.cumsum(probabilities), 0.5)]
     capped = np.minimum(multipliers, _LARGEST_MULTIPLIER * median)
     return GroupVariance(replace(posterior, log_sp=log_sp), capped, probabilities)
-
-
-def _variances_of(posterior: Posterior, own: slice) -> Array:
-    """Mark the estimated parameters that are variances of one term."""
-    if not len(posterior.log_sp):
-        return np.zeros(0, dtype=bool)
-    probe = np.zeros(len(posterior.coefficients))
-    probe[own] = np.sqrt(np.arange(2, 2 + own.stop - own.start))
-    acts_on_term = posterior.total_penalty.derivative_products(probe).any(axis=0)
-    return acts_on_term & posterior.penalty.components(posterior.log_sp).are_variances

@@ -37,7 +37,7 @@ class Statistics:
     sampling_weights, sampling_column : bool, str
         Whether the rows had sampling weights, and the name of their column if they were one.
     clusters : int
-        How many clusters there are, of the factor that has fewest; or 0.
+        How many clusters there are, of the factor that has fewest; or what NCV's neighbourhoods are worth; or 0.
     design_df : float
         What a design effect adds to the degrees of freedom that AIC charges (Lumley and Scott 2015).
     overall_wald : float
@@ -75,7 +75,8 @@ class Statistics:
     def test_df(self) -> float:
         """The degrees of freedom behind the standard errors: those of any clusters, or else of the scale."""
         if self.clusters:
-            return EmpiricalDf(self.clusters - 1)
+            # Without `vcov` they are the neighbourhoods of NCV, which leave the covariance's shape to the model.
+            return EmpiricalDf(self.clusters - 1) if self.vcov else self.clusters - 1
         return np.inf if self.scale_known else self.residual_df
 
     @property

@@ -1,5 +1,6 @@
 """``k="auto"``: refit with larger bases until that no longer changes the fit."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -15,6 +16,7 @@ from gamformula.models.additive.state import FitState
 from gamformula.models.additive.warm_start import warm_start
 
 _CHANGED = 0.05  # a mean squared change, over the variance. So much bias adds 2.5% to a term's error.
+_MODEST = 0.2  # coefficients for each row; more can absorb any correlation
 
 Fitter = Callable[[Prepared, FitOptions], tuple[FitState, Diagnosis]]
 Sizes = Mapping[Hashable, tuple[int, ...]]
@@ -62,6 +64,7 @@ class _Grower:
         self.growths = {
             key: Growth.of(self.specs[key], [sources[at] for at in own], rows) for key, own in places.items()
         }
+        self.before_noise: dict[Hashable, Growth] = {}
 
     @property
     def _accepted_sizes(self) -> Sizes:
@@ -80,6 +83,12 @@ class _Grower:
                 )
             if improved:
                 current = trial
+        for key, earlier in self.before_noise.items():
+            # A curve that only looked like correlation is now fitted. Correlated noise is never fitted enough.
+            growth = self.growths[key]
+            is_modest = math.prod(growth.sizes) <= _MODEST * self.prepared.totals.rows
+            if not (growth.is_confirmed and is_modest) or self._leaves_only_correlation(key, current):
+                self.growths[key] = earlier.stopped()
         if current.sizes != self._accepted_sizes:
             current = self._attempt(self._accepted_sizes, current)
         return self._reported(current.state)
@@ -87,13 +96,13 @@ class _Grower:
     def _proposals(self, current: _Attempt) -> Sizes:
         """Return the next sizes of the bases that are still growing."""
         for key, growth in self.growths.items():
-            self.growths[key] = (
-                growth.stopped() if self._would_fit_noise(key, current) else growth.within_cap()
-            )
+            self.growths[key] = growth.within_cap()
+            if self._leaves_only_correlation(key, current):
+                self.before_noise.setdefault(key, growth)
         return {key: growth.proposal for key, growth in self.growths.items() if not growth.is_settled}
 
-    def _would_fit_noise(self, key: Hashable, current: _Attempt) -> bool:
-        """Tell whether all that is left along a smooth's covariate is serial correlation, of which the fit warns."""
+    def _leaves_only_correlation(self, key: Hashable, current: _Attempt) -> bool:
+        """Tell whether all that is left along a smooth's covariate looks like serial correlation."""
         serial = current.diagnosis.serial
         is_along = serial is not None and any(use.key == serial.key for use in self.specs[key].covariates)
         return is_along and not self._misses_a_curve(key, current)

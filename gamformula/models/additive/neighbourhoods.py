@@ -62,8 +62,11 @@ def with_neighbourhood_covariance(model: Model, optimum: Optimum, neighbourhoods
     """Allow for correlation within any neighbourhoods of several rows."""
     if neighbourhoods.are_single or not model.posterior.scale > 0:
         return model
-    sandwich = neighbourhood_sandwich(optimum.problem, neighbourhoods, model.design, model.posterior)
-    return replace(model, posterior=replace(model.posterior, sandwich=sandwich))
+    sandwich, df = neighbourhood_sandwich(optimum.problem, neighbourhoods, model.design, model.posterior)
+    statistics = model.statistics
+    if df < statistics.residual_df:
+        statistics = replace(statistics, clusters=round(df) + 1)
+    return replace(model, posterior=replace(model.posterior, sandwich=sandwich), statistics=statistics)
 
 
 def _read(nei: Any, table: Table, used: Array) -> tuple[sparse.csr_array, sparse.csr_array]:

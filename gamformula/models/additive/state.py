@@ -49,7 +49,7 @@ class FitState:
     @cached_property
     def band_covariance(self) -> Symmetric:
         """The internal coefficients' covariance at the smoothness that the posterior expects."""
-        return band_covariance(self.model.posterior)
+        return band_covariance(self.model.posterior, self.model.design)
 
     @cached_property
     def corrected_edf(self) -> float:
