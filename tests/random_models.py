@@ -220,8 +220,11 @@ class Case:
         return replace(self, data=dd.from_pandas(self.data, npartitions=3))
 
 
-def random_case(seed, sizes=SMALL, grouped=False, families=FAMILIES):
-    """A `grouped` case has random effects, a field or a wide factor, and perhaps correlated errors."""
+def random_case(seed, sizes=SMALL, grouped=False, families=FAMILIES, plain=False):
+    """A `grouped` case has random effects, a field or a wide factor, and perhaps correlated errors.
+
+    A `plain` one has none of the rarer terms, contrasts and penalties, so a test can rely on its seed's model.
+    """
     rng = np.random.default_rng(seed)
     rows = int(np.exp(rng.uniform(*np.log(sizes))))
     family = pick(rng, families)
@@ -260,15 +263,18 @@ def random_case(seed, sizes=SMALL, grouped=False, families=FAMILIES):
         data.loc[rng.random(rows) < 0.05, "x0"] = np.nan
     if rng.random() < 0.3:
         data = data.sort_values(pick(rng, ["x0", "g", "y"]), ignore_index=True)
-    terms, options = with_rarer_terms(np.random.default_rng([seed, 2]), terms, options, family)
-    terms = with_contrasts(np.random.default_rng([seed, 1]), terms)
+    if not plain:
+        terms, options = with_rarer_terms(np.random.default_rng([seed, 2]), terms, options, family)
+        terms = with_contrasts(np.random.default_rng([seed, 1]), terms)
+        terms = with_automatic_size(np.random.default_rng([seed, 4]), terms, options)
     formulas = [f"{RESPONSES.get(family, 'y')} ~ {terms}", "~ s(z, k=5)", "~ 1", "~ 1"]
     if family == "mvn":
         formulas[1] = f"y2 {formulas[1]}"
     if family == "twlss":  # its scale comes after its power
         formulas[1:3] = formulas[2], formulas[1]
     formulas = formulas[: FORMULAS.get(family, 1)]
-    formulas, options = with_structure(np.random.default_rng([seed, 2]), family, formulas, options)
+    if not plain:
+        formulas, options = with_structure(np.random.default_rng([seed, 3]), family, formulas, options)
     if family == "quantile":
         family = f"quantile({pick(rng, [0.1, 0.5, 0.9])})"
     return Case(formulas, data, CALLS.get(family, family), options)
@@ -323,6 +329,13 @@ def with_rarer_terms(rng, terms, options, family):
     if 'bs="so"' in terms and family not in ("cox.ph", "quantile") and rng.random() < 0.5:
         options = options | {"boundary": {"u": SQUARE[:, 0], "v": SQUARE[:, 1], "f": [0, 0.1, 0.2, 0]}}
     return terms, options
+
+
+def with_automatic_size(rng, terms, options):
+    """Let the first basis grow, in one model in ten."""
+    if rng.random() > 0.1 or "sp" in options:
+        return terms
+    return re.sub(r'^(s\(x0, bs="\w+", k=)\d+\)', r'\1"auto")', terms)
 
 
 def with_contrasts(rng, terms):

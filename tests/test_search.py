@@ -141,7 +141,7 @@ def test_a_smooth_that_is_a_line_acts_as_a_line_on_the_others_uncertainty(family
 
 
 def test_aic_does_not_depend_on_where_infinite_penalties_were_left():
-    case = random_case(8425, LARGE)  # a t2 term, of whose three penalties two are infinite
+    case = random_case(8425, LARGE, plain=True)  # a t2 term, of whose three penalties two are infinite
     with audit.without_shortcuts():
         plain = case.fit().aic
     close(case.fit().aic, plain, 0, 0.01)
@@ -154,8 +154,8 @@ def nothing(*arguments):
 @pytest.mark.parametrize(
     ("owner", "move", "off", "model"),
     [
-        (basins, "_shift_together", nothing, random_case(678, (60, 1500)).fit),
-        (basins, "_restore_and_raise_others", nothing, random_case(1776, (60, 1500)).fit),
+        (basins, "_shift_together", nothing, random_case(678, (60, 1500), plain=True).fit),
+        (basins, "_restore_and_raise_others", nothing, random_case(1776, (60, 1500), plain=True).fit),
         (basins, "_exchange_pairs", nothing, partial(overlapping, 4)),
         (
             basins,
@@ -164,7 +164,7 @@ def nothing(*arguments):
             partial(overlapping_claims, 29),
         ),
         (basins, "_shrink_one_side", nothing, partial(overlapping, 38)),
-        (search, "_second_start", nothing, random_case(1216, (60, 1500)).fit),
+        (search, "_second_start", nothing, random_case(1216, (60, 1500), plain=True).fit),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -175,7 +175,7 @@ def test_each_kind_of_restart_finds_an_optimum_that_the_others_miss(owner, move,
 
 
 def test_probing_a_steep_fall_makes_the_optimum_independent_of_row_order(monkeypatch):
-    case = random_case(810, (60, 1500))
+    case = random_case(810, (60, 1500), plain=True)
     orders = [replace(case, data=case.data.sample(frac=1, random_state=seed)) for seed in range(6)]
     best = quietly(case.fit)
     assert all(abs(audit.shortfall(quietly(order.fit), best)) < audit.MARGIN for order in orders)
@@ -184,7 +184,7 @@ def test_probing_a_steep_fall_makes_the_optimum_independent_of_row_order(monkeyp
 
 
 def test_a_rival_that_separates_a_few_rows_is_passed_over(monkeypatch):
-    case = random_case(1215, (60, 1500))
+    case = random_case(1215, (60, 1500), plain=True)
     assert not case.fit().warnings
     monkeypatch.setattr(search, "_separates", lambda *arguments: False)
     with pytest.warns(gf.ModelWarning, match="separation"):

@@ -118,9 +118,9 @@ def _with_known_values(spec: SmoothSpec, margin: MarginSpec, known: dict[int, Ar
     return replace(margin, basis=PinnedFilm)
 
 
-def check_known_values(specs: Iterable[SmoothSpec], family: str) -> None:
-    """Refuse known boundary values in the families that read their offsets from the rows alone."""
-    for spec in specs if family in ("cox.ph", "quantile") else ():
+def refuse_known_values(specs: Iterable[SmoothSpec], family: str) -> None:
+    """Refuse known boundary values for a family that cannot take them."""
+    for spec in specs:
         if any(margin.basis is PinnedFilm for margin in spec.margins):
             raise spec.node.error(
                 f"the {family} family takes no known boundary values other than zero. Drop the boundary's column 'f'."

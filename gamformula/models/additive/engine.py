@@ -13,7 +13,6 @@ from gamformula.data.base import totals_of
 from gamformula.data.local import arranged_for
 from gamformula.design.assemble import assemble
 from gamformula.design.bar_checks import check_beside_residuals
-from gamformula.design.boundary import check_known_values
 from gamformula.design.columns import Moments
 from gamformula.design.draft import draft_smooths
 from gamformula.design.held import held_terms, marked_as_held, with_held
@@ -52,7 +51,6 @@ _PILOT_ROWS_EACH = 30
 
 def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Optimum:
     """Run the engine. `rough` is as for `Descent`."""
-    check_known_values(prepared.specs.values(), prepared.family.name)
     family, pilot = _pilot(prepared, options)
     shards = _shards(prepared, options)
     raw, start, moments = first_pass(

@@ -11,6 +11,7 @@ from gamformula.data.opening import open_source
 from gamformula.data.response import outcome_remarks
 from gamformula.data.sampling_weights import as_sampled, sampled_census
 from gamformula.data.source import Census, LearningRows, Request, Source
+from gamformula.design.boundary import refuse_known_values
 from gamformula.design.learn import Learner, read_knots
 from gamformula.design.neighbours import with_all_regions
 from gamformula.design.para_pen import ParaPen
@@ -73,6 +74,8 @@ def prepare(
     if is_sampled:
         weights = _only_weights(weights, sampling_weights, source.table)
     written = read_smooths(formulas, source.table, env, boundary, neighbours)
+    if not hooks.takes_known_parts:
+        refuse_known_values(written, family.name)
     given_knots = read_knots(knots, written)
 
     # Evaluate the sample, set the family up for it, and check all the rows.

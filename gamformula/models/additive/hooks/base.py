@@ -30,9 +30,12 @@ class FamilyHooks(ResponseRules):
     ----------
     in_mgcv : bool
         Whether mgcv has the family, so that a given `sp` may have been pasted from it.
+    takes_known_parts : bool
+        Whether a term may have a part that is not estimated. It may not if the hooks read offsets from the rows alone.
     """
 
     in_mgcv = True
+    takes_known_parts = True
 
     def read_formulas(self, texts: Any, columns: list[str], expand: Expand) -> list[Formula]:
         """Expand the user's formulas. The first must end up with all that is to be evaluated as the response."""

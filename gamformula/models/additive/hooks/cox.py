@@ -36,6 +36,8 @@ _LARGEST_DENSE, _LEVELS_EACH = 5e7, 3  # numbers in the frailties' columns; leve
 class CoxHooks(FamilyHooks):
     """The cox.ph family's hooks."""
 
+    takes_known_parts = False
+
     survival = True
 
     def informs_when_constant(self, response: Response) -> bool:

@@ -38,6 +38,7 @@ class QuantileHooks(FamilyHooks):
     """The quantile family's hooks."""
 
     in_mgcv = False
+    takes_known_parts = False
 
     def optimise(self, prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
         return _tune_and_fit(prepared, options)
