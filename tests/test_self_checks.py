@@ -94,6 +94,14 @@ def test_only_the_term_and_level_at_fault_are_named(rng):
     assert sorted(re.search(r": (\S+) misses", warning)[1] for warning in fit.warnings) == ["s(x)", "s(z):gb"]
 
 
+def test_a_basis_that_is_just_too_small_is_told(rng):
+    for _ in range(6):
+        d = table(rng, 1000)
+        assert faults(quietly(gf.gam, "y ~ s(x)", d.assign(y=rng.normal(np.sin(26.3 * d.x), 0.5)))) == [
+            "basis"
+        ]
+
+
 def test_the_share_that_is_missed_is_measured(rng):
     d = table(rng, 3000)
     fit = quietly(gf.gam, "y ~ s(x)", d.assign(y=rng.normal(np.sin(90 * d.x), 0.5**0.5)))

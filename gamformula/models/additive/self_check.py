@@ -165,13 +165,21 @@ def _term(curve: MissedCurve, model: Model) -> Term:
 
 
 def _bends(term: Term, model: Model) -> float:
-    """Return the weighted variance of a smooth less its trend, which any basis follows however steep it is."""
+    """Return the weighted variance of a smooth less its trend, which any basis follows however steep it is.
+
+    The penalised columns hold some trend too, so the smooth f is regressed on the unpenalised ones Z:
+
+        fᵀWf − fᵀWZ (ZᵀWZ)⁻¹ ZᵀWf.
+    """
     posterior, span = model.posterior, model.design.internal(term)
-    penalised = slice(span.start + term.free, span.stop)
-    places = penalised if penalised.start < penalised.stop else span
-    own = np.zeros(len(posterior.coefficients))
-    own[places] = posterior.coefficients[places]
-    return float(own @ (posterior.information @ own)) / model.statistics.nobs
+    free = term.free if term.free < span.stop - span.start else 0  # with no penalty, no trend is set apart
+    penalised = slice(span.start + free, span.stop)
+    directions = np.zeros((1 + free, len(posterior.coefficients)))
+    directions[0, penalised] = posterior.coefficients[penalised]
+    directions[1:, span.start : penalised.start] = np.eye(free)
+    products = directions @ np.column_stack([posterior.information @ own for own in directions])
+    trend = products[0, 1:] @ np.linalg.pinv(products[1:, 1:], hermitian=True) @ products[1:, 0]
+    return float(products[0, 0] - trend) / model.statistics.nobs
 
 
 def _is_material(curve: MissedCurve, model: Model, overdispersed: bool) -> bool:
