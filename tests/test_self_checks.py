@@ -102,6 +102,23 @@ def test_a_basis_that_is_just_too_small_is_told(rng):
         ]
 
 
+def test_a_faint_peak_is_mostly_found_and_seldom_called_correlation(rng):
+    peak = 2.5 * np.exp(-(((np.arange(400) - 250) / 10) ** 2))
+    told = [faults(quietly(gf.gam, "y ~ s(t)", table(rng).assign(y=rng.normal(peak)))) for _ in range(20)]
+    assert told.count(["basis"]) >= 10 and told.count(["serial"]) <= 4
+
+
+def test_effects_of_sites_are_named_as_the_other_cause(rng):
+    site = np.arange(600) // 20
+    d = pd.DataFrame(
+        {"site": site, "height": rng.random(30)[site], "y": rng.normal(rng.normal(size=30)[site])}
+    )
+    assert "(1 | site)" in quietly(gf.gam, "y ~ s(height)", d).warnings[0]
+    gf.gam("y ~ s(height) + (1 | site)", d)
+    hourly = quietly(gf.gam, "y ~ s(hour)", d.assign(hour=site))
+    assert faults(hourly) == ["basis"] and "site" not in hourly.warnings[0]
+
+
 def test_the_share_that_is_missed_is_measured(rng):
     d = table(rng, 3000)
     fit = quietly(gf.gam, "y ~ s(x)", d.assign(y=rng.normal(np.sin(90 * d.x), 0.5**0.5)))
@@ -192,6 +209,45 @@ def test_check_mentions_correlation_too_slight_for_a_warning(rng):
     assert "along t seem alike" in advice
 
 
+@pytest.mark.parametrize("family", ["gaussian", "quasipoisson", "binomial"])
+def test_correlation_that_is_thin_but_lasts_is_mostly_told(family, rng):
+    told = []
+    for _ in range(10):
+        d, drift = table(rng, 1500), serial(rng, 1500, 0.88)
+        draws = {
+            "quasipoisson": rng.poisson(np.exp(0.4 * drift)),
+            "binomial": rng.binomial(1, expit(0.9 * drift)),
+        }
+        d["y"] = draws.get(family, rng.normal(0.43 * drift))
+        fit = quietly(gf.gam, "y ~ s(t)", shuffled(d), family)
+        if faults(fit) == ["serial"] and "p = 1, q = 1" in fit.warnings[0]:
+            told.append((fit, d))
+    assert len(told) >= 7
+    assert np.mean([fit.residuals("pearson").sort_index().autocorr() for fit, _ in told]) < 0.17
+    mended(*told[0], family=family)
+
+
+def test_a_large_basis_does_not_hide_the_correlation_that_it_chases(rng):
+    for _ in range(8):
+        d = table(rng, 200).assign(y=serial(rng, 200, 0.8))
+        assert faults(quietly(gf.gam, "y ~ s(t, k=40)", d)) == ["serial"]
+
+
+def test_what_a_smooth_takes_from_independent_errors_is_added_back(rng):
+    fits = [gf.gam("z ~ s(t, k=21, fx=TRUE)", table(rng, 150)) for _ in range(15)]
+    assert np.mean([fit.residuals().autocorr() for fit in fits]) < -0.1
+    close(np.mean([fit.check().autocorrelation.correlation[1] for fit in fits]), 0, atol=0.04)
+
+
+def test_a_curve_is_not_called_correlation_where_it_explains_all(rng):
+    lines, ripples = [], []
+    for _ in range(40):
+        d = table(rng, 100)
+        lines += faults(quietly(gf.lm, "y ~ t", d.assign(y=rng.normal((d.t / 50) ** 2, 0.35))))
+        ripples += faults(quietly(gf.gam, "y ~ s(x)", d.assign(y=rng.normal(np.sin(52 * d.x), 0.5))))
+    assert len(lines) <= 1 and ripples.count("serial") <= 4 and len(ripples) >= 38
+
+
 def panel(rng, subjects=30, times=15, rho=0.7):
     rows = np.arange(subjects * times)
     d = pd.DataFrame({"id": rows // times, "t": rows % times, "arm": np.where(rows // times % 2, "p", "q")})
@@ -209,6 +265,13 @@ def test_correlation_within_groups(groups, rng):
     assert not faults(refit)
     close(refit.correlation.iloc[0], 0.7, atol=0.15)
     assert not faults(quietly(gf.gam, fit.formula, panel(rng, rho=0)))
+
+
+def test_errors_that_drift_smoothly_are_advised_a_second_order_at_once(rng):
+    d = panel(rng, 50, 12).sort_index().assign(y=serial(rng, (50, 12), 1.55, -0.58))
+    fit = quietly(gf.gam, "y ~ s(t) + (1 | id)", d)
+    assert "p = 2" in fit.warnings[0]
+    assert not faults(quietly(mended, fit, d))
 
 
 def test_series_that_two_factors_name_together(rng):
@@ -300,6 +363,11 @@ def test_fits_that_allow_for_overdispersion_are_told_only_if_that_fails(counts):
     fit = quietly(gf.gam, "y ~ s(x)", counts, "nb(theta=50)")
     assert faults(fit) == ["spread"]
     mended(fit, counts, family="nb(theta=50)")
+
+
+def test_mild_overdispersion_in_few_rows_is_mostly_told(rng):
+    tables = [table(rng, 150).assign(y=rng.poisson(rng.gamma(14, 0.57, 150))) for _ in range(40)]
+    assert sum(faults(quietly(gf.glm, "y ~ x", d, "poisson")) == ["spread"] for d in tables) >= 28
 
 
 def test_weights_that_count_repeated_rows_are_no_overdispersion(rng):

@@ -21,9 +21,9 @@ _KNOTS = np.linspace(0, 1, 9)  # quantiles, between which a covariate is stretch
 _RIDGE = 1e-6  # ties and gaps make some cosines depend on others
 _CHARGE, _STRONG = 2.5, 9.0  # what a cosine must add to be kept, and to count in the size; noise adds one
 _COVERED = 0.99  # of the missed variance
-_MANY_PLACES = 40
-_BEYOND_REACH = 1.3
-_FEWEST_CYCLES = 5
+_MANY_PLACES = 40  # distinct points: enough to tell a curve from noise that the rows at each one share
+_BEYOND_REACH = 1.3  # a sharp end to the frequencies would ring
+_FEWEST_CYCLES = 5  # for a wave to be called a period
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,11 @@ class MissedCurve:
             return None
         return float(2 * np.ptp(self.knots) / np.average(near, weights=power[near]))
 
+    def share_within(self, half_cycles: int) -> float:
+        """Return the part of `share` that lies in frequencies of at most so many half cycles."""
+        power = self.coefficients**2
+        return self.share * float(power[self.frequencies.sum(axis=1) <= half_cycles].sum() / power.sum())
+
     def removed_from(self, rows: Residuals) -> Residuals:
         """Return the residuals that would be left if the model held the curve."""
         own, points, multiplier = rows_of_copy(rows, self.smooth, self.copy)
@@ -111,16 +116,20 @@ def missed_curve(
 
     total = scores @ (scores / weights)
     noise = max((total - effects @ effects) / (len(own) - most), _RIDGE * total / len(own))
-    kept = int(np.cumsum(effects**2 - _CHARGE * noise).argmax()) + 1
+    gains = effects**2 - _CHARGE * noise
+    gains[: smooth.size] = gains[: smooth.size].clip(
+        0
+    )  # the fit has emptied these, which is no fault of the rest
+    kept = int(gains.cumsum().argmax()) + 1
     root, effects, cosines = root[:kept, :kept], effects[:kept], cosines[:, :kept]
     coefficients = linalg.solve_triangular(root.T, effects)
 
     # The sandwich says what noise would explain, if its variance is unequal or some rows share it.
     left = scores - weights * (cosines @ coefficients)
     influences = linalg.solve_triangular(root, cosines.T * left, lower=True)
-    units = [rows.columns[key][own] for key in clusters] + [places] * bool(
-        _MANY_PLACES <= distinct < len(own)
-    )
+    units = [rows.columns[key][own] for key in clusters]
+    if _MANY_PLACES <= distinct < len(own):
+        units.append(places)
     by_chance = max(
         kept * noise,
         np.sum(influences**2),

@@ -71,9 +71,8 @@ def dispersion(rows: FittedRows, stats: Statistics) -> tuple[Dispersion, float] 
 def _dispersion_sums(family: Family, scale: float, chunk: Chunk, eta: Array) -> tuple[Array, Array, Array]:
     response = chunk.response.as_observed()
     single, repeats = _as_repeats(family, response)
-    shows_spread = response.extra is None and not is_binary(
-        family, response
-    )  # a censored row has no residual
+    is_censored = response.extra is not None  # such a row has no residual
+    shows_spread = not (is_censored or is_binary(family, response))
     fractional = repeats is not None and not is_integral(repeats).all()
     flags = np.array([shows_spread, repeats is None, fractional, 0 if repeats is None else repeats.sum()])
     as_given = _moments(family, response, eta, scale, np.ones(len(eta)))

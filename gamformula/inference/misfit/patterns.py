@@ -14,18 +14,23 @@ from gamformula.inference.misfit.cells import Pattern, Smooth, patterns
 from gamformula.inference.misfit.curves import MissedCurve, missed_curve, rows_of_copy
 from gamformula.inference.misfit.sample import FittedRows, Ordering, Residuals, Samples
 from gamformula.inference.misfit.serial import Series
-from gamformula.inference.misfit.spectrum import curve_reach
+from gamformula.inference.misfit.spectrum import curve_reach, peakedness
 
 # Levels of significance, each shared among a fit's tests of one kind.
-_CURVE_LEVEL, _SERIAL_LEVEL, _TIME_LEVEL = 1e-3, 1e-4, 1e-3
+_CURVE_LEVEL, _SERIAL_LEVEL, _TIME_LEVEL = 1e-3, 1e-4, 2e-3
 _LENIENCE = 10  # of the first look at a large fit, which must not miss what the second would find
 _LEAST_CORRELATION = 0.2  # it makes the variance of a mean half as large again
+_THINNED = 0.43  # of that, in the pooled lags: what AR(1) errors with that correlation give
+_NO_SIGN = 0.15  # a p-value at the first lag above this ends the search for correlation
+_WHITE = 0.01  # one above this, once a curve is out, says that the curve explains the correlation
 _LEAST_RATIO = 2.0  # of what a curve explains to what noise would
 _LEAST_LEFT = 0.05  # of the variance, once curves are out; less is the error of their own approximation
 _FEWEST_FOR_SPECTRUM = 40
-_MOST_CURVES = 12
-_FEW_BENDS = 12
-_GROUPS_JUDGED = 5
+_MOST_CURVES = 12  # that one fit takes out
+# How far a curve may reach against the spectrum's verdict, in half cycles, or in rows to each.
+_BENDS_IN_TIME, _FEW_BENDS, _ROWS_TO_BEND = 3, 16, 6
+_PEAKED = 4.5  # a kurtosis that noise seldom reaches
+_GROUPS_JUDGED = 5  # the longest, to tell whether each group has a curve of its own
 
 
 @dataclass(frozen=True)
@@ -130,14 +135,20 @@ def _beside(curves: list[MissedCurve], samples: Samples, suspects: Suspects) -> 
     after = samples.spread.standardised
     left = (after @ after) / (before @ before)
     correlated = _correlated(samples, suspects) if left > _LEAST_LEFT else []
-    if left < 1 / 2:  # so large a miss bends the other terms too
-        correlated = [series for series in correlated if suspects.is_time(series)]
+    if left < 1 / 2:
+        correlated = [series for series in correlated if _survives_large_miss(series, suspects)]
     correlated = [series for series in correlated if not _groups_have_curves(series, suspects)]
 
     def rank(series: Series) -> tuple[bool, bool, float]:
         return not series.is_tied, suspects.is_time(series), round(series.neighbours.correlation, 6)
 
     return Findings(curves, max(correlated, key=rank, default=None), 1 - left)
+
+
+def _survives_large_miss(series: Series, suspects: Suspects) -> bool:
+    """Ask more of correlation beside a large missed curve, which bends the other terms and so leaves some."""
+    unrestored = series.neighbours.correlation - series.ordering.leverage
+    return suspects.is_time(series) and unrestored > _LEAST_CORRELATION
 
 
 def _at_first_sight(samples: Samples, suspects: Suspects) -> bool:
@@ -165,14 +176,20 @@ def _correlated(samples: Samples, suspects: Suspects) -> list[Series]:
 
 
 def _is_correlated(series: Series, suspects: Suspects, least: float, lenience: float) -> bool:
-    if not series.orders_rows:
+    if not series.orders_rows or series.is_plainly_independent:
         return False
     correlation, p_value, pairs = series.neighbours
     is_within_clusters = series.clusters and (series.is_tied or 2 * pairs < len(series.values))
-    if is_within_clusters or not correlation > least:
+    if is_within_clusters or not correlation > 0 or p_value > _NO_SIGN:
         return False
-    level = _TIME_LEVEL if suspects.is_time(series) else _SERIAL_LEVEL
-    return p_value * len(suspects.orderings) < lenience * level
+    is_time = suspects.is_time(series)
+    level = lenience * (_TIME_LEVEL if is_time else _SERIAL_LEVEL) / len(suspects.orderings)
+    if correlation > least and p_value < level:
+        return True
+    if not is_time:
+        return False
+    pooled = series.pooled
+    return pooled.correlation > least * _THINNED and pooled.p_value < level
 
 
 def _behind_correlation(
@@ -184,9 +201,8 @@ def _behind_correlation(
     """
     tested = {found.smooth for found in doubted}
     lone = {smooth.keys[0]: smooth for smooth in suspects.smooths if len(smooth.keys) == 1 and not smooth.by}
-    in_time = [
-        series for series in correlated if suspects.is_time(series)
-    ]  # whatever trends shares its order
+    # A time comes first, since any covariate that trends shares its order.
+    in_time = [series for series in correlated if suspects.is_time(series)]
     keys = dict.fromkeys(series.ordering.key for series in in_time or correlated)
     smooths = [lone.get(key) or Smooth(None, 0, (key,), 2) for key in keys]
     return [Pattern(smooth, 0, np.nan, 1.0) for smooth in smooths if smooth not in tested]
@@ -205,31 +221,39 @@ def _curve(rows: Residuals, found: Pattern, suspects: Suspects) -> MissedCurve |
         if len(series.values) >= _FEWEST_FOR_SPECTRUM or not series.is_tied:
             reach = curve_reach(series, smooth.size, is_time)
     if not reach:
-        return None if is_time or smooth.source is not None else _simple_curve(rows, smooth, suspects)
+        return _whitening_curve(rows, found, suspects, series)
     curve = missed_curve(rows, smooth, found.copy, suspects.clusters, reach)
     return replace(curve, is_in_time=is_time) if curve and curve.ratio > _LEAST_RATIO else None
 
 
-def _simple_curve(rows: Residuals, smooth: Smooth, suspects: Suspects) -> MissedCurve | None:
-    """Return a curve of a few bends, if that accounts for the correlation along a linear term.
+def _whitening_curve(
+    rows: Residuals, found: Pattern, suspects: Suspects, series: Series
+) -> MissedCurve | None:
+    """Return a curve that leaves no correlation along a series, although the spectrum took that for noise.
 
-    The spectrum takes the rows as evenly spaced. If they are not, a steep curve in faint noise looks rough.
+    The spectrum takes the rows as evenly spaced and the pattern as the same throughout. So a steep curve among
+    uneven rows looks rough to it, as does a chirp. In time, only a peak or a bend or two is likelier than noise.
     """
-    curve = missed_curve(rows, smooth, 0, suspects.clusters, _FEW_BENDS)
+    reach = max(len(series.values) / _ROWS_TO_BEND, _FEW_BENDS)
+    if suspects.is_time(series) and not peakedness(series) > _PEAKED:
+        reach = _BENDS_IN_TIME
+    curve = missed_curve(rows, found.smooth, found.copy, suspects.clusters, reach)
     if curve is None or curve.ratio < _LEAST_RATIO:
         return None
-    if curve.share > 1 - _LEAST_LEFT:
+    if curve.share_within(_FEW_BENDS) > 1 - _LEAST_LEFT:
         return curve
-    left = _along_copy(curve.removed_from(rows), smooth, 0)
-    return None if _is_correlated(left, suspects, _LEAST_CORRELATION, _LENIENCE) else curve
+    left = _along_copy(curve.removed_from(rows), found.smooth, found.copy, len(curve.coefficients))
+    return curve if left.neighbours.p_value > _WHITE else None
 
 
-def _along_copy(rows: Residuals, smooth: Smooth, copy: int) -> Series:
+def _along_copy(rows: Residuals, smooth: Smooth, copy: int, edf: int = 0) -> Series:
+    """Return the residuals of one copy of a smooth in order, given the edf of any curve taken out of them."""
     own, points, multiplier = rows_of_copy(rows, smooth, copy)
     scores = multiplier * rows.scores[smooth.predictor, own]
     weights = multiplier**2 * rows.weights[smooth.predictor, own]
     key = smooth.keys[0]
-    return Series.of(Residuals({key: points[:, 0]}, scores[None], weights[None]), Ordering(key))
+    ordering = Ordering(key, leverage=edf / len(own))
+    return Series.of(Residuals({key: points[:, 0]}, scores[None], weights[None]), ordering)
 
 
 def _groups_have_curves(series: Series, suspects: Suspects) -> bool:

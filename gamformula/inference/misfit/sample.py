@@ -31,10 +31,14 @@ _WIDEST_WINDOW = 5  # times the rows that were wanted; ties can make it wider
 
 
 class Ordering(NamedTuple):
-    """The key of a covariate to sort the rows by, and those of any factors within whose levels to do it."""
+    """The key of a covariate to sort the rows by, and those of any factors within whose levels to do it.
+
+    `leverage` is the edf, for each row, of the smooths of that covariate alone.
+    """
 
     key: str
     groups: tuple[str, ...] = ()
+    leverage: float = 0.0
 
 
 def values_of(rows: Rows, key: str) -> Array:

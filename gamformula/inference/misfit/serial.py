@@ -1,6 +1,7 @@
 """Correlation between the residuals of rows that are neighbours along a covariate."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +16,14 @@ from gamformula.linalg import Array
 _FEWEST_PAIRS = 12
 MOST_TIES = 2.5  # rows to a place, on average, unless the places are many
 _FEWEST_TIED_PLACES = 100
-_FADED, _MOST_LAGS = 0.05, 50
+_FADED, _MOST_LAGS = 0.08, 50  # the sum of two lags' correlations at which they have faded
+_POOLED_LAGS, _POOLED_FADING = (
+    np.arange(1, 11),
+    0.8,
+)  # the test is best for correlation that fades at this rate
+_MOST_SMOOTHED = 1 / 3  # of the frequencies; beyond that, sinc describes a smooth too roughly
 _SAME_GAP = 0.11  # of the usual gap; months differ by that much
+_MOST_GAPS = 0.6  # the share that must be the same; working days have 0.8
 
 
 class Autocorrelation(NamedTuple):
@@ -90,10 +97,7 @@ class Series:
 
     @cached_property
     def is_regular(self) -> bool:
-        """Whether most neighbours are the same distance apart, as times tend to be."""
-        gaps = np.diff(self.places)
-        gaps = gaps[gaps > 0]
-        return len(gaps) > 0 and np.mean(np.abs(gaps / np.median(gaps) - 1) < _SAME_GAP) > 0.6
+        return is_evenly_spaced(self.places)
 
     def longest(self, count: int) -> list["Series"]:
         """Return the longest groups, each as a series of its own."""
@@ -109,12 +113,38 @@ class Series:
         """The correlation at a lag of one."""
         return self.at_lag(1)
 
+    @property
+    def is_plainly_independent(self) -> bool:
+        """Whether a glance shows that the first lag is under one standard error, which spares its full test."""
+        if self.groups is not None or self.clusters:
+            return False
+        values, share = self.values, self._smoothed(1)[0]
+        least = len(values) ** -0.5 - share / (1 - share)
+        return bool(values[1:] @ values[:-1] < least * (values @ values))
+
+    @property
+    def pooled(self) -> Autocorrelation:
+        """The first lags together. White noise, as in counts, can thin a correlation that still lasts.
+
+        With the weights w, this is the least-squares a of ρ(lag) = a·w(lag), and Stouffer's combination of the tests.
+        """
+        correlations, p_values, pairs = np.array([self.at_lag(lag) for lag in _POOLED_LAGS]).T
+        weights = np.where(np.isnan(correlations), 0, _POOLED_FADING ** (_POOLED_LAGS - 1))
+        scores = special.ndtri(p_values.clip(np.finfo(float).tiny, 1 - np.finfo(float).eps))
+        p_value = special.ndtr(weights @ scores / np.linalg.norm(weights))
+        correlation = weights @ np.nan_to_num(correlations) / (weights @ weights)
+        return Autocorrelation(float(correlation), float(p_value), int(pairs[0]))
+
     @cached_property
     def inflation(self) -> float:
-        """How many times the variance of a mean of neighbours is raised: as under AR(1), or by 1 + 2·Σρ if more."""
+        """How many times the variance of a mean of neighbours is raised: as under AR(1), or by 1 + 2·Σρ if more.
+
+        The lags are summed two at a time, as Geyer's are, so that one that is low by chance does not end the sum.
+        """
         first = min(self.neighbours.correlation, 0.999)
-        correlations = (self.at_lag(lag).correlation for lag in range(1, min(_MOST_LAGS, len(self.values))))
-        summed = 1 + 2 * sum(itertools.takewhile(lambda value: value > _FADED, correlations))
+        odd_lags = range(1, _MOST_LAGS, 2)
+        couples = (self.at_lag(lag).correlation + self.at_lag(lag + 1).correlation for lag in odd_lags)
+        summed = 1 + 2 * sum(itertools.takewhile(lambda value: value > _FADED, couples))
         return min(max((1 + first) / (1 - first), summed), self.length)
 
     @property
@@ -126,7 +156,8 @@ class Series:
         """Measure the correlation of residuals so many places apart, in one group but in different clusters.
 
         About the mean of a group of T, independent residuals of variance v have the covariance −v/T. That is
-        added back. The test takes the larger of the usual variance and White's, which allows for unequal spread.
+        added back, and so is what a smooth took. The test takes the larger of the usual variance and White's,
+        which allows for unequal spread.
         """
         centred, variances, shortfalls = self._centred
         earlier, later = centred[:-lag], centred[lag:]
@@ -150,7 +181,22 @@ class Series:
                 np.unique(couples[0] * (couples.max() + 1) + couples[1], return_inverse=True)[1], products
             )
             variance = max(variance, sums @ sums)
-        return Autocorrelation(float(correlation), float(special.ndtr(-total / variance**0.5)), pairs)
+        share, smoothed = self._smoothed(lag)
+        restored = (1 - share) * correlation + share * smoothed
+        p_value = special.ndtr(-restored * spread / ((1 - share) * variance**0.5))
+        return Autocorrelation(float(restored), float(p_value), pairs)
+
+    def _smoothed(self, lag: int) -> tuple[float, float]:
+        """Return the share of independent errors' variance that smooths take, and that part's correlation.
+
+        A smooth of m degrees of freedom takes the m lowest frequencies of a series of T. Those have the
+        correlation sinc(lag·m/T), so without them even independent errors look negatively correlated.
+        """
+        edf = self.ordering.leverage * self.rows
+        if not edf:
+            return 0.0, 0.0
+        angle = math.pi * lag * edf / self.length
+        return min(edf / len(self.values), _MOST_SMOOTHED), math.sin(angle) / angle
 
     @cached_property
     def _centred(self) -> tuple[Array, Array, Array]:
@@ -164,6 +210,13 @@ class Series:
         centred = self.values - (np.bincount(self.groups, self.values) / sizes)[self.groups]
         variances = np.bincount(self.groups, centred * centred) / np.maximum(sizes - 1, 1)
         return centred, variances[self.groups], (variances / sizes)[self.groups]
+
+
+def is_evenly_spaced(places: Array) -> bool:
+    """Tell whether most neighbours among some sorted values are the same distance apart, as times tend to be."""
+    gaps = np.diff(places)
+    gaps = gaps[gaps > 0]
+    return len(gaps) > 0 and bool(np.mean(np.abs(gaps / np.median(gaps) - 1) < _SAME_GAP) > _MOST_GAPS)
 
 
 def _combined(rows: Residuals, keys: Sequence[str]) -> Array:

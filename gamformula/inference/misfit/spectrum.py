@@ -16,9 +16,9 @@ from gamformula.inference.misfit.serial import Series
 from gamformula.linalg import Array
 
 _CORRELATIONS = 1 - np.geomspace(0.9, 0.002, 28)
-_NUGGETS = (0.1, 0.25, 0.4, 0.55, 0.7, 0.8)  # the white share of the variance
+_NUGGETS = (0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.86, 0.91)  # the white share of the variance
 # Noise with a nugget is for all purposes a curve, unless it has this correlation and fades this often in the series.
-_LEAST_CORRELATION, _FEWEST_RANGES = 0.15, 20
+_LEAST_CORRELATION, _FEWEST_RANGES = 0.07, 20
 _HEIGHTS = np.geomspace(0.5, 1e5, 18)  # of a curve's power, over the noise's
 _BAND_GROWTH = 1.15
 _HIGHEST_CURVE = 1 / 3  # of all frequencies: six rows to a cycle
@@ -48,7 +48,7 @@ def curve_reach(series: Series, size: int, is_time: bool) -> float:
     bands = _bands(coefficients, size)
     if np.count_nonzero(~bands.fitted) < 3 or not (bands.power > 0).all():
         return 0.0
-    spectra, charges = _noise_spectra(bands, nuggets=not _is_local(coefficients))
+    spectra, charges = _noise_spectra(bands, nuggets=peakedness(series) <= _LOCAL_KURTOSIS)
     is_coloured = charges > 0
     charges = charges - _TIME_CREDIT * (is_time & is_coloured)
 
@@ -75,9 +75,11 @@ def _bands(coefficients: Array, size: int) -> _Bands:
     return _Bands(counts, np.pi * (starts + (counts - 1) / 2) / count, power, starts < size)
 
 
-def _is_local(coefficients: Array) -> bool:
+def peakedness(series: Series) -> float:
+    """Return the kurtosis of the lowest eighth of a series' frequencies. Stationary noise has about 3."""
+    coefficients = fft.dct(series.values - series.values.mean())
     slow = fft.idct(coefficients[: len(coefficients) // 8 + 2], n=len(coefficients))
-    return bool(np.mean(slow**4) > _LOCAL_KURTOSIS * np.mean(slow**2) ** 2)
+    return float(np.mean(slow**4) / np.mean(slow**2) ** 2)
 
 
 def _noise_spectra(bands: _Bands, nuggets: bool) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from gamformula.formula.spacing import whole_steps
 from gamformula.formula.values import Numeric
 from gamformula.inference.misfit.curves import MissedCurve
 from gamformula.inference.misfit.sample import Ordering, values_of
-from gamformula.inference.misfit.serial import Series
+from gamformula.inference.misfit.serial import MOST_TIES, Series, is_evenly_spaced
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.stages import FitOptions, Prepared
 from gamformula.models.additive.suspects import covariate_name, ordering_name
@@ -25,9 +26,10 @@ _FUNCTIONS_PER_HALF_CYCLE = 1.5
 # For a basis that spreads its detail over the whole range, the one that puts it where the rows are.
 _AT_QUANTILES = {"tp": "cr", "ts": "cs", "ds": "cr", "gp": "cr", "ps": "cr", "bs": "cr"}
 _SKEWED = 0.25  # the share of its range in which the middle half of a skewed covariate lies
-_SECOND_ORDER = (
-    0.1  # how far the correlation at lag two may be from AR(1)'s, beyond its noise; fitting lowers it
-)
+# How far the partial correlation at lag two may be from AR(1)'s zero, beyond its noise. Fitting lowers it.
+_PARTIAL_ABOVE, _PARTIAL_BELOW = 0.025, 0.2
+_END_EFFECT = 3  # the squares of a series' first and last residuals, which pair with no others
+_LASTING = 1.35  # times AR(1)'s inflation
 _FEWEST_CLUSTERS = 20
 _MOST_DENSE_ROWS = 1500  # in one group of corExp, whose cost is cubic
 
@@ -58,7 +60,22 @@ class Mends:
         if slightly:
             return f"{self._missed(curves)}. That is little beside the term itself. To follow it: {mend}."
         problem = f"the basis is too small: {self._missed(curves)}, so its fit and its intervals are wrong."
-        return f"{problem} {mend}.{self._season(curves[0])}"
+        return f"{problem} {mend}.{self._season(curves[0]) or self._groups_instead(curves[0])}"
+
+    def _groups_instead(self, curve: MissedCurve) -> str:
+        """Name the other cause of a curve that jumps about between values that many rows share."""
+        keys = curve.smooth.keys
+        distinct = self._distinct(keys)
+        is_shared = self.model.statistics.nobs > MOST_TIES * distinct
+        if not (is_shared and len(curve.coefficients) > distinct / 2):
+            return ""
+        if is_evenly_spaced(np.unique(values_of(self.prepared.sample, keys[0]))):  # as hours or doses are
+            return ""
+        names = " and ".join(map(self._name, keys))
+        return (
+            f" But the pattern jumps from one value of {names} to the next. If those values belong to sites or "
+            "subjects, keep k and add their random effect, such as (1 | site)."
+        )
 
     def stiff_term(self, curves: list[MissedCurve]) -> str:
         """Describe a term that missed these curves because of its form or its penalty, and not its size."""
@@ -86,14 +103,10 @@ class Mends:
         if not (curve.is_in_time and curve.period):
             return ""
         key = curve.smooth.keys[0]
-        unit = (
-            " days"
-            if getattr(self.prepared.sample.variables[key], "unit", None)
-            else f" in {self._name(key)}"
-        )
-        return (
-            f" The pattern repeats about every {curve.period:.3g}{unit}, so a cyclic term may serve better."
-        )
+        is_date = getattr(self.prepared.sample.variables[key], "unit", None)
+        unit = "days" if is_date else f"in {self._name(key)}"
+        period = f"{curve.period:.3g} {unit}"
+        return f" The pattern repeats about every {period}, so a cyclic term may serve better."
 
     def _missed(self, curves: list[MissedCurve]) -> str:
         smooth = curves[0].smooth
@@ -165,6 +178,8 @@ class Mends:
             )
         if is_time:
             return ""
+        if series.groups is None and series.ordering.leverage:
+            return f' If {name} is no time or position, try k="auto" for a sharp bend, or look for a missing term.'
         if series.groups is None:
             return f" If {name} is no time or position, look for a missing term or grouping, or a sharp bend."
         return f" If {name} is no time or position, let its effect differ between the groups."
@@ -205,16 +220,14 @@ class Mends:
         if series.groups is not None:
             form += f" | {self._groups(series.ordering, '/')}"
         is_second_try = errors.estimated > 0 and f"~{form[9:]}" in errors.title
-        first, second = series.neighbours, series.at_lag(2)
-        excess = second.correlation - first.correlation**2
-        noise = 2 / math.sqrt(first.pairs)
-        is_first_order = not (excess > noise + _SECOND_ORDER / 4 or excess < -noise - _SECOND_ORDER)
+        fading = _fading(series)
+        is_first_order = fading == "evenly"
 
         repeats, step, longest = self._spacing(series.ordering)
         if not repeats and step == 1 and is_second_try:
             return f"corARMA({form}, p = {errors.estimated + 1}, q = 1)"
         if not repeats and step == 1 and not is_first_order:
-            return f"corARMA({form}, p = 1, q = 1)" if excess > 0 else f"corARMA({form}, p = 2)"
+            return f"corARMA({form}, p = 1, q = 1)" if fading == "slowly" else f"corARMA({form}, p = 2)"
         if not (repeats or is_second_try) and (is_first_order or longest > _MOST_DENSE_ROWS):
             return f"corAR1({form})" if step else f"corCAR1({form})"
         if longest > _MOST_DENSE_ROWS or (is_second_try and errors.estimated > 1):
@@ -279,6 +292,17 @@ class Mends:
 
     def _groups(self, ordering: Ordering, separator: str) -> str:
         return separator.join(map(self._name, ordering.groups))
+
+
+def _fading(series: Series) -> Literal["slowly", "evenly", "quickly"]:
+    """Say how the correlation fades after the first lag, beside that of AR(1)."""
+    first, second = min(series.neighbours.correlation, 0.99), series.at_lag(2).correlation
+    partial = (second - first**2) / (1 - first**2)
+    pairs = series.neighbours.pairs
+    noise = 2 / math.sqrt(pairs) + _END_EFFECT / (pairs * (1 - first**2))
+    if partial > noise + _PARTIAL_ABOVE or series.inflation > _LASTING * (1 + first) / (1 - first):
+        return "slowly"
+    return "quickly" if partial < -noise - _PARTIAL_BELOW else "evenly"
 
 
 def _rounded_up(size: float) -> int:

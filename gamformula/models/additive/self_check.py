@@ -21,7 +21,7 @@ from gamformula.models.additive.stages import FitOptions, Prepared
 from gamformula.models.additive.suspects import list_suspects
 
 _OVERDISPERSED = 1.3  # tests at 5% then reject 9% of the time
-_DISPERSION_LEVEL = 2e-4
+_DISPERSION_LEVEL = 2e-3  # a smooth absorbs some of the excess, so the test rejects less often than this
 # Shares of the variance. With less left than the first, the residuals are rounding error. With less than the
 # second, beside the smooths' own, they are the error with which a basis approximates data that have no noise.
 _ROUNDING, _EXACT = 1e-13, 1e-4
@@ -29,6 +29,7 @@ _ROUNDING, _EXACT = 1e-13, 1e-4
 # A missed curve matters if it has either pair of shares: of the residuals' variance, and of the term's bends.
 _MATERIAL_SHARES = ((0.02, 0.03), (0.2, 0.002))
 _MOST_BENDS = 5  # half cycles. A user who fits a line may have meant to ignore so simple a curve.
+_WIGGLY = 0.2  # of a curve or of the noise, in higher frequencies; a bend and chance leave less
 _LEFT_BY_CURVES = 0.1  # of the overdispersion; a rough fit of them leaves that much
 _BEYOND_NEIGHBOURHOOD = 0.3  # the correlation that may remain between a row and the nearest one not dropped
 
@@ -40,7 +41,7 @@ def diagnose(
     stats = model.statistics
     if not model.family.row_sum:
         return Diagnosis()
-    suspects = list_suspects(prepared, model.design.layout, options)
+    suspects = list_suspects(prepared, model, options)
     if _unexplained(model) < _ROUNDING or model.separated or not stats.converged or stats.residual_df < 1:
         return Diagnosis(suspects=suspects)
     rows = fitted_rows(model, training, prepared.data, prepared.sample)
@@ -141,7 +142,10 @@ def _by_smooth(curves: list[MissedCurve]) -> list[list[MissedCurve]]:
 
 def _wanders(curve: MissedCurve, model: Model) -> bool:
     """Tell whether a curve that has no smooth is a season or a drift in time, rather than a simple bend."""
-    return curve.is_in_time and curve.half_cycles[0] > _MOST_BENDS and not _unexplained(model) < _EXACT
+    if not curve.is_in_time or curve.half_cycles[0] <= _MOST_BENDS or _unexplained(model) < _EXACT:
+        return False
+    wiggles, noise = curve.share - curve.share_within(_MOST_BENDS), 1 - curve.share
+    return wiggles > _WIGGLY * min(curve.share, noise)
 
 
 def _is_held_stiff(spec: SmoothSpec, options: FitOptions) -> bool:

@@ -14,6 +14,7 @@ from gamformula.inference.misfit.cells import Smooth
 from gamformula.inference.misfit.patterns import Suspects
 from gamformula.inference.misfit.sample import Ordering, scattered, values_of
 from gamformula.inference.misfit.serial import MOST_TIES
+from gamformula.models.additive.model import Model
 from gamformula.models.additive.stages import FitOptions, Prepared
 
 _MOST_FACTORS = 2  # that are tried one at a time as the groups of a panel
@@ -23,18 +24,34 @@ _GLANCE = 500  # rows, from which to tell whether a covariate's values recur
 _FEWEST_VALUES, _MANY_LEVELS = 4, 10
 
 
-def list_suspects(prepared: Prepared, layout: Layout, options: FitOptions) -> Suspects:
+def list_suspects(prepared: Prepared, model: Model, options: FitOptions) -> Suspects:
     """Gather what the formulas hold, and any clusters that the fit allows for."""
     rows = prepared.sample
     covariates = _covariates(prepared)
     times = {key for key in covariates if getattr(rows.variables[key], "unit", None)}
     covariates.sort(key=lambda key: key not in times)
-    orderings = _orderings(prepared, covariates, times)
+    smooths = _smooths(model.design.layout, rows)
+    orderings = _orderings(prepared, covariates, times, _leverages(model, smooths))
     margins = options.robust.margins if options.robust else []
-    return Suspects(_smooths(layout, rows), orderings, times, tuple(margin.keys[0] for margin in margins))
+    return Suspects(smooths, orderings, times, tuple(margin.keys[0] for margin in margins))
 
 
-def _orderings(prepared: Prepared, covariates: list[str], times: set[str]) -> list[Ordering]:
+def _leverages(model: Model, smooths: list[Smooth]) -> dict[str, float]:
+    """Return the edf for each row of each smooth of one covariate that all the rows share, by its key."""
+    keys = {
+        own.source: own.keys[0] for own in smooths if len(own.keys) == 1 and not (own.by or own.predictor)
+    }
+    edf, design = model.posterior.edf, model.design
+    return {
+        keys[term.source]: float(edf[design.internal(term)].sum()) / model.statistics.nobs
+        for term in design.smooths
+        if term.source in keys
+    }
+
+
+def _orderings(
+    prepared: Prepared, covariates: list[str], times: set[str], leverages: dict[str, float]
+) -> list[Ordering]:
     """Return each covariate alone, and within groups where it could be the time of a panel.
 
     It could if it is a time, is smoothed or has values that recur, and so could any if the groups are many.
@@ -50,7 +67,7 @@ def _orderings(prepared: Prepared, covariates: list[str], times: set[str]) -> li
             if _could_order(prepared, distinct, groups) and (
                 not groups or is_likely or _are_many(prepared, groups)
             ):
-                found.append(Ordering(key, groups))
+                found.append(Ordering(key, groups, leverages.get(key, 0.0)))
     alone = [ordering for ordering in found if not ordering.groups]
     grouped = [ordering for ordering in found if ordering.groups]
     return alone + grouped[: max(_MOST_ORDERINGS - len(alone), 0)]
