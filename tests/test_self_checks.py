@@ -66,6 +66,7 @@ def mended(fit, data, **arguments):
         ("s(x, by=g)", lambda d: np.where(d.g == "a", d.x, np.sin(40 * d.x))),
         ("s(x, by=z)", lambda d: 2 * d.z * np.sin(40 * d.x)),
         ("te(x, z)", lambda d: np.sin(24 * d.x) * d.z * 2),
+        ("te(x, z)", lambda d: np.sin(30 * d.x)),
         ("s(x, z, k=12)", lambda d: np.sin(12 * d.x) * np.sin(12 * d.z)),
         ("s(exp(8 * x), bs='ps')", lambda d: np.sin(12 * d.x)),
         ("s(exp(6 * x))", lambda d: np.sin(30 * d.x)),
@@ -77,6 +78,12 @@ def test_a_small_basis_is_named_and_the_size_shown_is_enough(term, truth, rng):
     fit = quietly(gf.gam, f"y ~ g + {term}", shuffled(d))
     assert faults(fit) == ["basis"]
     assert np.std(mended(fit, d).predict() - truth(d)) < 0.2
+
+
+def test_a_surface_has_no_room_for_a_ripple_in_one_direction(rng):
+    d = table(rng, 1000)
+    d["y"] = rng.normal(np.sin(30 * d.x), 0.5)
+    assert faults(quietly(gf.gam, "y ~ s(x, z)", d)) == ["basis"]
 
 
 def test_an_automatic_size_mends_it_too(rng):

@@ -6,6 +6,7 @@ statistic of those before it, so one factorisation serves every number of them.
 """
 
 import itertools
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -84,6 +85,14 @@ class MissedCurve:
         return rows.moved(self.smooth.predictor, step)
 
 
+def functions_for(half_cycles: Array) -> int:
+    """Return how many functions a basis needs to reach some frequencies, if it treats all directions alike.
+
+    It cannot reach the frequency f in one direction without reaching it in all d, which takes C(f + d, d).
+    """
+    return math.comb(round(np.linalg.norm(half_cycles)) + len(half_cycles), len(half_cycles))
+
+
 def rows_of_copy(rows: Residuals, smooth: Smooth, copy: int) -> tuple[Array, Array, Array]:
     """Return the positions of the rows on one copy of a smooth, their covariates and their multipliers."""
     copies, multiplier = (np.broadcast_to(values, len(rows)) for values in smooth.placed(rows))
@@ -117,9 +126,8 @@ def missed_curve(
     total = scores @ (scores / weights)
     noise = max((total - effects @ effects) / (len(own) - most), _RIDGE * total / len(own))
     gains = effects**2 - _CHARGE * noise
-    gains[: smooth.size] = gains[: smooth.size].clip(
-        0
-    )  # the fit has emptied these, which is no fault of the rest
+    emptied = slice(smooth.size)  # by the fit, which is no fault of the rest
+    gains[emptied] = gains[emptied].clip(0)
     kept = int(gains.cumsum().argmax()) + 1
     root, effects, cosines = root[:kept, :kept], effects[:kept], cosines[:, :kept]
     coefficients = linalg.solve_triangular(root.T, effects)

@@ -14,7 +14,7 @@ from gamformula.families import ExponentialFamily
 from gamformula.fit.correlations import Groups
 from gamformula.formula.spacing import whole_steps
 from gamformula.formula.values import Numeric
-from gamformula.inference.misfit.curves import MissedCurve
+from gamformula.inference.misfit.curves import MissedCurve, functions_for
 from gamformula.inference.misfit.sample import Ordering, values_of
 from gamformula.inference.misfit.serial import MOST_TIES, Series, is_evenly_spaced
 from gamformula.models.additive.model import Model
@@ -128,7 +128,7 @@ class Mends:
         growth = 2 ** (1 / len(curve.margins))
         sizes = []
         for basis, places in curve.margins:
-            needed = _FUNCTIONS_PER_HALF_CYCLE * np.prod(half_cycles[places] + 1)
+            needed = _FUNCTIONS_PER_HALF_CYCLE * functions_for(half_cycles[places])
             size = _rounded_up(max(needed, growth * basis.size))
             if basis.sized_by_part:  # it has `k` functions along each covariate
                 size = math.ceil(size ** (1 / len(half_cycles[places])))

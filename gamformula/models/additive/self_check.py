@@ -10,7 +10,7 @@ from gamformula.data.local import LocalData
 from gamformula.design.spec import SmoothSpec
 from gamformula.design.terms import Term
 from gamformula.formula.rows import Rows
-from gamformula.inference.misfit.curves import MissedCurve
+from gamformula.inference.misfit.curves import MissedCurve, functions_for
 from gamformula.inference.misfit.dispersion import Dispersion, can_be_overdispersed, dispersion, is_binary
 from gamformula.inference.misfit.patterns import Findings, Suspects, find_patterns
 from gamformula.inference.misfit.sample import FittedRows, values_of
@@ -158,8 +158,13 @@ def _is_smoothed_away(curves: list[MissedCurve], model: Model) -> bool:
     """Tell whether the basis has room for the curves, and it is the penalty that keeps them out."""
 
     def has_room(curve: MissedCurve) -> bool:
-        edf = model.posterior.edf[model.design.internal(_term(curve, model))].sum()
-        return edf < curve.smooth.size / 2 and np.prod(curve.half_cycles + 1) < curve.smooth.size * 2 / 3
+        term = _term(curve, model)
+        fitted = model.design.layout.penalised[term.source].curve
+        assert fitted
+        edf = model.posterior.edf[model.design.internal(term)].sum()
+        return edf < curve.smooth.size / 2 and all(
+            functions_for(curve.half_cycles[places]) < basis.size * 2 / 3 for basis, places in fitted.margins
+        )
 
     return all(map(has_room, curves))
 
