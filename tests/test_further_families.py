@@ -165,6 +165,33 @@ def test_zeros_under_a_squared_variance_solve_the_estimating_equations():
     close(large.fitted / small.fitted, 1e6, 1e-5)
 
 
+def mostly_zeros(share, seed):
+    """Return 300 gamma amounts, of which a share are zero, and their true log means."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=300)
+    y = np.exp(np.sin(6 * x)) * rng.gamma(2, 0.5, 300) * (rng.uniform(size=300) > share) / (1 - share)
+    return pd.DataFrame({"x": x, "y": y}), np.sin(6 * x)
+
+
+@pytest.mark.parametrize("seed", [1, 8])
+def test_many_zeros_under_a_squared_variance_leave_the_curve_smooth(seed):
+    data, truth = mostly_zeros(0.9, seed)
+    fit = gf.gam("y ~ s(x)", data, "quasi(log, mu^2)")
+    assert np.sqrt(np.mean((np.log(fit.fitted) - truth) ** 2)) < 0.8
+
+
+def test_some_zeros_under_a_squared_variance_leave_the_curve_its_bends():
+    data, _ = mostly_zeros(0.5, 0)
+    fit = gf.gam("y ~ s(x)", data, "quasi(log, mu^2)")
+    at_pearson_scale = gf.gam("y ~ s(x)", data, "quasi(log, mu^2)", scale=fit.scale)
+    close(fit.edf, at_pearson_scale.edf, 0.05)
+
+
+def test_a_dive_between_positive_responses_is_warned_of():
+    with pytest.warns(gf.ModelWarning, match="dive at the zeros"):
+        gf.gam("y ~ s(x)", mostly_zeros(0.95, 0)[0], "quasi(log, mu^2)")
+
+
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_new_responses_follow_the_fitted_distribution(name):
     fit, new = fitted(name), table().head(4)
@@ -367,7 +394,7 @@ def test_gfam_with_nothing_shared_is_the_separate_fits():
     data = table().query("kind in (2, 3)").assign(kind=lambda d: d.kind - 1)
     fit = gf.gam("cbind(mixed, kind) ~ factor(kind) * x", data, "gfam(list(poisson, gaussian))", method="ML")
     alone = [
-        gf.glm("mixed ~ x", own, name)
+        quietly(gf.glm, "mixed ~ x", own, name)
         for (_, own), name in zip(data.groupby("kind"), ("poisson", "gaussian"), strict=True)
     ]
     close(fit.fitted, pd.concat(own.fitted for own in alone).sort_index(), 1e-5)

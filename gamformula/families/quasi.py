@@ -27,7 +27,7 @@ VARIANCES: dict[str, type[ExponentialFamily]] = {
     "mu^2": Gamma,
     "mu^3": InverseGaussian,
 }
-_NEAR_ZERO = 0.01  # as a share of the mean response
+_NEAR_ZERO = 1e-8  # as a share of the mean response
 _TRACE = 1e-8  # as a share of that
 
 
@@ -83,7 +83,8 @@ class QuasiLikelihood(Quasi):
         return self.like.unimodal
 
     @property
-    def _measures_zeros(self) -> bool:
+    def measures_zeros(self) -> bool:
+        """Whether a zero's loss is measured from `near_zero`."""
         return isinstance(self.like, Gamma)
 
     def check(self, y: Array, weights: Array, levels: tuple[str, ...]) -> Response:
@@ -104,8 +105,12 @@ class QuasiLikelihood(Quasi):
             raise UnsuitableData(
                 f"the {self.link.name} link cannot give the mean response, which is {mean:g}"
             )
+        return self.measured_from(_NEAR_ZERO * mean)
+
+    def measured_from(self, near_zero: float) -> Self:
+        """Return a copy with another `near_zero`."""
         family = copy(self)
-        family.near_zero = float(_NEAR_ZERO * mean)
+        family.near_zero = float(near_zero)
         return family
 
     def start(self, response: Response, mean: float) -> Array:
@@ -131,13 +136,13 @@ class QuasiLikelihood(Quasi):
 
     def _lifted(self, response: Response) -> Response:
         """Replace zeros whose deviance is infinite by a trace, which changes the score by as little."""
-        if not self._measures_zeros:
+        if not self.measures_zeros:
             return response
         return replace(response, y=np.where(response.y == 0, _TRACE * self.near_zero, response.y))
 
     def _excess(self, response: Response, origin: float) -> Array | float:
         """Return how much the deviance of each lifted zero exceeds 2w(log(μ / origin) − 1)."""
-        if not self._measures_zeros:
+        if not self.measures_zeros:
             return 0.0
         return 2 * response.weights * (response.y == 0) * np.log(origin / (_TRACE * self.near_zero))
 
@@ -166,7 +171,7 @@ class QuasiLikelihood(Quasi):
         return self.like.boundary_descriptions
 
     def mean_limits(self) -> list[Edge]:
-        if self._measures_zeros:
+        if self.measures_zeros:
             return zero_limits(self.link) or [Edge.of_link(0.0, 0.0, "every response is zero", self.link)]
         if isinstance(self.like, QuasiPoisson) and isinstance(self.link, ProbabilityLink):
             return []  # its zeros are at a `boundary`

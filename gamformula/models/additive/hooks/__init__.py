@@ -9,6 +9,7 @@ from gamformula.families import (
     KnownTweedie,
     MultivariateNormal,
     Quantile,
+    QuasiLikelihood,
     Tweedie,
 )
 from gamformula.models.additive.hooks.base import FamilyHooks
@@ -18,6 +19,7 @@ from gamformula.models.additive.hooks.gaussian import GaussianHooks
 from gamformula.models.additive.hooks.grouped import GroupedHooks
 from gamformula.models.additive.hooks.multivariate import MultivariateHooks
 from gamformula.models.additive.hooks.quantile import QuantileHooks
+from gamformula.models.additive.hooks.quasi import QuasiHooks
 from gamformula.models.additive.hooks.tweedie import KnownTweedieHooks, TweedieHooks
 
 HOOKS: dict[type, FamilyHooks] = {
@@ -29,6 +31,7 @@ HOOKS: dict[type, FamilyHooks] = {
     KnownTweedie: KnownTweedieHooks(),
     MultivariateNormal: MultivariateHooks(),
     Quantile: QuantileHooks(),
+    QuasiLikelihood: QuasiHooks(),
     Tweedie: TweedieHooks(),
 }
 
