@@ -131,6 +131,18 @@ def test_every_form_of_a_matrix_gives_one_fit(data):
         close(gf.gam("y ~ x + site", data, paraPen={"site": form}).coef, expected)
 
 
+@pytest.mark.parametrize("labels", [range(4, 1, -1), [4.0, 3.0, 2.0], ["4", "3", "2"]])
+@pytest.mark.parametrize("sides", [("index", "columns"), ("columns",)])
+def test_a_matrix_is_matched_to_numbered_levels(data, labels, sides):
+    data, matrix = data.assign(dose=np.arange(len(data)) % 4 + 1), steps(3) + np.diag([0, 1, 9])
+    backwards = pd.DataFrame(matrix[::-1, ::-1], **dict.fromkeys(sides, labels))
+    ours, expected = (
+        gf.gam("y ~ factor(dose)", data, paraPen={"factor(dose)": own}, sp=[20])
+        for own in (backwards, matrix)
+    )
+    close(ours.coef, expected.coef)
+
+
 def test_rounding_error_does_not_add_to_the_rank():
     exact = steps(8, 2) / 7
     fits = [gf.gam("y ~ X", table(), paraPen={"X": own}) for own in (exact, exact.round(7))]
@@ -263,6 +275,7 @@ def test_a_bound_limits_a_random_effects_variance(data):
     ("formula", "least", "message"),
     [
         ("y ~ s(x) + s(z)", [1], "needs 2 finite values"),
+        ("y ~ x", [1], "has no smoothing parameters"),
         ("y ~ s(x)", [-1], "cannot be negative"),
         ("y ~ s(x)", {"s(z)": 1}, "no smoothing parameter named"),
         ("y ~ s(x, sp=2)", [1], "is given, so it cannot also"),

@@ -10,6 +10,7 @@ from scipy import sparse
 from gamformula.design.parametric_penalty import ParametricPenalty
 from gamformula.errors import FormulaError, Unsuitable, listing, suggest
 from gamformula.formula.coding import CodedTerm
+from gamformula.formula.levels import level_label
 from gamformula.linalg import EPSILON, Array
 
 _SETTINGS = ("S", "sp", "rank", "L")
@@ -143,22 +144,25 @@ def _square(given: Any, term: CodedTerm, which: str) -> Array:
             )
         raise Unsuitable(problem)
     if isinstance(given, pd.DataFrame):
-        return matrix[np.ix_(_order(given.index, term, which), _order(given.columns, term, which))]
+        rows, columns = _order(given.index, term, which), _order(given.columns, term, which)
+        # Labels on one side alone, as a file's header gives, stand for both.
+        rows = rows or columns or list(range(width))
+        return matrix[np.ix_(rows, columns or rows)]
     return matrix
 
 
-def _order(labels: pd.Index, term: CodedTerm, which: str) -> Array:
-    """Match a table's labels to the coefficients' names or levels. If none matches, they go by position."""
-    if isinstance(labels, pd.RangeIndex):
-        return np.arange(len(labels))
-    names = pd.Index([label if label in term.names else term.label + label for label in map(str, labels)])
-    if not names.isin(term.names).any():
-        return np.arange(len(labels))
+def _order(labels: pd.Index, term: CodedTerm, which: str) -> list[int] | None:
+    """Find each coefficient among a table's labels, by name or level. Return None if they name none."""
+    if labels.identical(pd.RangeIndex(len(labels))):  # pandas' default
+        return None
+    names = [label if label in term.names else term.label + label for label in map(level_label, labels)]
+    if set(names).isdisjoint(term.names):
+        return None
     if lacking := [name for name in term.names if name not in names]:
         raise Unsuitable(
             f"{which} has no label for {listing(lacking)}. Label every coefficient, or pass an array to go by position."
         )
-    return names.get_indexer(pd.Index(term.names))
+    return pd.Index(names).get_indexer(pd.Index(term.names)).tolist()
 
 
 def _root(matrix: Array, rank: float, which: str) -> Array:

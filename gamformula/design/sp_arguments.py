@@ -59,6 +59,8 @@ def _read(
     except (TypeError, ValueError):
         raise FormulaError(f"`{argument}` must be numbers, not {given!r}") from None
     order = by_penalty if by_penalty and len(values) == len(by_penalty) else names
+    if values.size and not names:
+        raise FormulaError(f"the model has no smoothing parameters. Leave `{argument}` out.")
     if len(values) != len(order) or not np.isfinite(values).all():
         raise FormulaError(
             f"`{argument}` needs {len(names)} finite values, for {listing(list(names), 10)}; it has "
