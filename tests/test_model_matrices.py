@@ -155,3 +155,12 @@ def test_the_total_penalty_needs_every_smoothing_parameter(data):
         model.total_penalty()
     own = model.terms["s(x)"]
     close(model.total_penalty({"s(z)": 1}).loc[own, own], 2 * model.penalties["s(x)"])
+
+
+def test_a_smoothing_parameter_of_zero_keeps_its_penalty(data):
+    formula = "y ~ te(x, z, sp=c(0, 2))"
+    model, free = gf.model_matrices(formula, data), gf.model_matrices("y ~ te(x, z)", data)
+    assert list(model.sp) == [0, 2]
+    for name in model.sp.index:
+        close(model.penalties[name], free.penalties[name])
+    close(solved(model, None), quietly(gf.gam, formula, data).coef, 1e-6)

@@ -12,6 +12,7 @@ from gamformula.data.base import Chunk
 from gamformula.data.distributed import is_distributed
 from gamformula.design.boundary import inside_only
 from gamformula.design.public_penalties import (
+    PublicPenalty,
     predictor_places,
     public_constraints,
     public_penalties,
@@ -55,10 +56,12 @@ class ModelMatrices:
         Most models have none, as each smooth's own constraint is part of its columns.
     """
 
-    def __init__(self, prepared: Prepared, design: Design, has_response: bool) -> None:
+    def __init__(
+        self, prepared: Prepared, design: Design, penalties: dict[str, PublicPenalty], has_response: bool
+    ) -> None:
         self._prepared, self._design, self._has_response = prepared, design, has_response
         self._names = names = pd.Index(design.names)
-        self._penalties = public_penalties(design)
+        self._penalties = penalties
         self.penalties = {
             name: pd.DataFrame(matrix, names[places], names[places], copy=True)
             for name, (places, matrix, _) in self._penalties.items()
@@ -236,13 +239,26 @@ def model_matrices(
             specs = {at: replace(spec, unconstrained=True) for at, spec in prepared.specs.items()}
             prepared = replace(prepared, specs=specs)
         _check_specs(prepared)
-        design, notes = set_up(prepared, FitOptions("gam", scale=chosen.scale, select=bool(select)))
+        options = FitOptions("gam", scale=chosen.scale, select=bool(select))
+        design, notes = set_up(prepared, options)
         _check_own_penalties(prepared, design)
-        result = ModelMatrices(prepared, design, has_response)
+        result = ModelMatrices(prepared, design, _penalties(prepared, options, design), has_response)
     # Whole bases overlap by design, as the `constraints` then say.
     for note in dict.fromkeys(prepared.notes + (notes if absorb_cons else [])):
         warn(note)
     return result
+
+
+def _penalties(prepared: Prepared, options: FitOptions, design: Design) -> dict[str, PublicPenalty]:
+    """Return every penalty. A design drops a smooth's if its `sp` is zero, so then set up again with that free."""
+    freed = {
+        at: replace(spec, sp=tuple(value or -1.0 for value in spec.sp))
+        for at, spec in prepared.specs.items()
+        if spec.sp is not None and 0 in spec.sp
+    }
+    if freed:
+        design, _ = set_up(replace(prepared, specs=prepared.specs | freed), options)
+    return public_penalties(design)
 
 
 def _check_specs(prepared: Prepared) -> None:
