@@ -161,6 +161,7 @@ def test_means_have_the_spread_of_draws(fit):
 def test_a_shared_offset_adds_to_each_predictor():
     own = ["class ~ s(x, k=5) + offset(w)", "~ u + offset(w)", "~ v"]
     assert_same_fit(fitted(*OWN, "1 + 2 ~ z + offset(w) - 1"), fitted(*own, "1 + 2 ~ z - 1"))
+    assert_same_fit(fitted(*OWN, "1 + 2 ~ offset(w) - 1"), fitted(*own))
 
 
 @pytest.mark.parametrize("terms", ["(1 | site)", "(u | site)", "(1 | site) + (1 | unit)", "site"])

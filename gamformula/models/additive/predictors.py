@@ -145,7 +145,10 @@ def place_formulas(formulas: list[Formula], family: Family) -> list[Placed]:
     ]
     for own in placed:  # a predictor's own formula can be empty if it shares terms
         beside_own = [other.formula for other in placed if set(own.predictors) <= set(other.predictors)]
-        _check_has_terms([own.formula] if own.is_shared else beside_own)
+        if not own.is_shared:
+            _check_has_terms(beside_own)
+        elif not own.formula.offsets:
+            _check_has_terms([own.formula])
     return placed
 
 
