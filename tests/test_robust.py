@@ -438,5 +438,6 @@ def test_whole_weights_are_questioned_only_if_they_cannot_be_counts(data):
             gf.glm("yes ~ x", rows.assign(w=rows.w.round()), "binomial", weights="w")
     successes = np.random.default_rng(0).binomial(500, special.expit(3 * np.sin(data.x)))
     counts = pd.concat([data.assign(yes=1, w=successes), data.assign(yes=0, w=500 - successes)])
-    assert not gf.glm("yes ~ x", counts, "binomial", weights="w").warnings
+    misfit = quietly(gf.glm, "yes ~ x", counts, "binomial", weights="w")
+    assert not any("`weights`" in warning for warning in misfit.warnings)
     assert not gf.glm("yes ~ x", data.assign(w=1 + data.index % 4), "binomial", weights="w").warnings

@@ -62,9 +62,10 @@ def test_even_a_random_start_costs_only_passes(family, link, size, claimed, monk
 def test_a_likelihood_with_several_modes_gets_no_pilot(monkeypatch):
     rng, data = skewed(1, 8000, 1)
     data["y"] = rng.wald(data["mean"], 8)
-    plain = gf.gam("y ~ s(z)", data, "inverse.gaussian", link="log")
+    fit = partial(quietly, gf.gam, "y ~ s(z)", data, "inverse.gaussian", link="log")
+    plain = fit()
     monkeypatch.setattr(engine, "PILOT_FROM", 0)
-    assert gf.gam("y ~ s(z)", data, "inverse.gaussian", link="log").score == plain.score
+    assert fit().score == plain.score
 
 
 def test_rows_that_the_fit_gives_up_are_reported(rng):
@@ -184,11 +185,14 @@ def test_probing_a_steep_fall_makes_the_optimum_independent_of_row_order(monkeyp
 
 
 def test_a_rival_that_separates_a_few_rows_is_passed_over(monkeypatch):
-    case = random_case(1215, (60, 1500), plain=True)
-    assert not case.fit().warnings
+    rng = np.random.default_rng(19)
+    x = rng.random(60)
+    data = {"x": x, "y": rng.poisson(np.exp(2 * np.sin(5 * x) - 1.5))}
+    fit = partial(gf.gam, "y ~ s(x, k=15)", data, "poisson", method="GCV")
+    assert not fit().warnings
     monkeypatch.setattr(search, "_separates", lambda *arguments: False)
     with pytest.warns(gf.ModelWarning, match="separation"):
-        case.fit()
+        fit()
 
 
 @pytest.mark.parametrize(

@@ -178,7 +178,10 @@ class CensoredLocation(Censored, LocationFamily):
     def expected_information(self, response: Response, eta: Array) -> Array:
         """Return the curvature in the mean, carried to the predictor. The censoring's own law is unknown."""
         curvature = -self._expand(response, self.mean(eta))[2] / prior_weights(response)
-        return (curvature * self.link.slope(eta[:, 0]) ** 2)[:, None, None]
+        information = curvature * self.link.slope(eta[:, 0]) ** 2
+        if self.link.name == "log":  # without the restraint's, a mean near zero has a variance that drowns the others
+            information += FAINT * np.isinf(self._limits(response)[:, 0]) / prior_weights(response)
+        return information[:, None, None]
 
     def response_residuals(self, response: Response, eta: Array) -> Array:
         """Return the error, or for a censored row the one that would pull on the mean as hard."""

@@ -10,7 +10,7 @@ from gamformula.parallel import split_rows
 
 _DIRECTIONS, _BINS = 2**16, 400
 _RUN_NUMBERS = 2**21
-_DEPENDENT = 1e-7  # what earlier statistics leave of a unit variance
+_DEPENDENT = 1e-5  # what earlier statistics leave of a unit variance
 _SMALLEST_SIMULATED = 1e-4
 MOST_CORRELATED = 1300  # statistics; beyond that, Šidák's bound stands in
 

@@ -128,7 +128,7 @@ class Series:
 
         With the weights w, this is the least-squares a of ρ(lag) = a·w(lag), and Stouffer's combination of the tests.
         """
-        correlations, p_values, pairs = np.array([self.at_lag(lag) for lag in _POOLED_LAGS]).T
+        correlations, p_values, pairs = np.array([self.at_lag(lag) for lag in _POOLED_LAGS.tolist()]).T
         weights = np.where(np.isnan(correlations), 0, _POOLED_FADING ** (_POOLED_LAGS - 1))
         scores = special.ndtri(p_values.clip(np.finfo(float).tiny, 1 - np.finfo(float).eps))
         p_value = special.ndtr(weights @ scores / np.linalg.norm(weights))
