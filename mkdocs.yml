@@ -33,12 +33,14 @@ nav:
       - formulas.md
       - data.md
   - Using a fit:
-      [summary.md, prediction.md, means.md, effects.md, ratios.md, plots.md, checking.md, comparing.md, imputation.md]
+      [summary.md, prediction.md, means.md, effects.md, ratios.md, plots.md, checking.md, held-out.md,
+       comparing.md, imputation.md]
   - Responses: [families.md, location-scale.md, shared-terms.md, survival.md, quantiles.md, own-family.md]
   - Smooths:
       [spatial.md, soap-films.md, adaptive.md, shape-constraints.md, functional-terms.md, own-basis.md]
   - Building on it: [own-penalties.md, model-matrices.md]
   - Grouped and serial data: [hierarchical.md, autocorrelation.md, robust.md]
+  - Time series: [calendar.md, distributed-lags.md, forecasting.md]
   - Other methods: [classic-terms.md, smoothing-splines.md, loess.md, regularisation.md]
   - In production: [large-data.md, sparse-algebra.md, saving.md, scikit-learn.md]
   - Vignettes:
@@ -50,4 +52,6 @@ nav:
       - A cohort: vignettes/cohort.py
       - Insurance: vignettes/insurance.py
       - Groups and time series: vignettes/hierarchical.py
+      - Forecasting demand: vignettes/load.py
+      - A distributed lag: vignettes/lags.py
   - Reference: [api.md, methods.md, performance.md, format.md, contributing.md]

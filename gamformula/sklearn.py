@@ -9,6 +9,7 @@ import pandas as pd
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.pipeline import Pipeline
     from sklearn.utils import check_consistent_length, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -18,8 +19,9 @@ except ImportError as missing:
     ) from missing
 
 from gamformula.errors import DataError, FormulaError
+from gamformula.formula.correlation import read_correlation
 from gamformula.formula.parse import parse_formula
-from gamformula.formula.syntax import quote_name
+from gamformula.formula.syntax import Call, quote_name
 from gamformula.formula.table import Table
 from gamformula.formula.values import Numeric
 from gamformula.linalg import Array
@@ -27,6 +29,7 @@ from gamformula.models.additive.gam import gam
 
 _RESPONSE = ".response"
 _LEARNED = ("gam_", "classes_", "_present", "n_features_in_", "feature_names_in_")
+_PASSED_ON = ("method", "select", "gamma", "knots", "correlation", "vcov", "env")
 _FEWEST_FOR_SMOOTH = 5  # distinct values
 _ROWS_PER_SMOOTH = 10  # about its number of coefficients
 
@@ -37,6 +40,8 @@ class _GAM(BaseEstimator):
     select: bool
     gamma: float
     knots: Any
+    correlation: str | None
+    vcov: str | None
     env: Mapping[str, Any] | None
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -67,24 +72,34 @@ class _GAM(BaseEstimator):
         weights = None if sample_weight is None else np.asarray(sample_weight)
         formula = self.formula
         if formula is None:
+            self._check_names_no_column()
             used = slice(None) if weights is None or weights.ndim > 1 else weights > 0
             predictors = len(np.unique(y[used])) - 1 if family == "multinom" else 1
             formula = _default_formula(table[used], predictors)
         if "~" not in str(formula):
             formula = f"~ {formula}"
-        if left := parse_formula(formula)[0]:
-            raise left.error("the response is the `y` passed to fit, so start the formula with '~'")
-        settings = {"method": self.method, "gamma": self.gamma, "knots": self.knots, "env": self.env}
+        _check_formula(formula)
+        settings = {name: getattr(self, name) for name in _PASSED_ON}
         if family == "binomial":  # which vouches for the weights, as class weights are no counts
             settings["scale"] = 1.0
         data = table.assign(**{_RESPONSE: y})
-        self.gam_ = gam(
-            f"{_RESPONSE} {formula}", data, family, link=link, weights=weights, select=self.select, **settings
-        )
+        self.gam_ = gam(f"{_RESPONSE} {formula}", data, family, link=link, weights=weights, **settings)
         if missing := self.gam_._model.statistics.missing:
             raise DataError(
                 f"{missing:,} rows of X or sample_weight have missing values (NaN). Impute them, or drop those rows."
             )
+
+    def _check_names_no_column(self) -> None:
+        """Refuse a default formula that would make terms of the errors' times, groups or clusters."""
+        structure = self.correlation and read_correlation(self.correlation, self.env or {})
+        if (structure and structure.nodes) or "~" in str(self.vcov):
+            raise FormulaError(
+                "`correlation` or `vcov` names columns of X, so give a `formula` that says which are predictors"
+            )
+
+    def _response(self, y: Array) -> Array:
+        """Return the target as the fitted model knows it."""
+        return _target(y, "numeric")
 
     def _predict(self, X: Any) -> Array:
         check_is_fitted(self)
@@ -94,6 +109,17 @@ class _GAM(BaseEstimator):
                 f"{count:,} rows of X have missing values (NaN), or lie outside the model's range"
             )
         return predictions
+
+
+def _check_formula(formula: str) -> None:
+    left, right = parse_formula(formula)
+    if left:
+        raise left.error("the response is the `y` passed to fit, so start the formula with '~'")
+    for node in right.walk():
+        if isinstance(node, Call) and node.function.name == "dl":
+            raise node.error(
+                "scikit-learn takes rows one by one, so they have no lags. Use gf.gam, or put the lags in columns."
+            )
 
 
 def _default_formula(table: pd.DataFrame, predictors: int) -> str:
@@ -121,8 +147,8 @@ class GAMRegressor(RegressorMixin, _GAM):
         The right side only, such as ``"~ s(a) + b"``. The columns of an array are named x0, x1, ... By
         default each numeric column of five or more values gets a smooth, and any other a plain term.
         With at most ten rows per smooth, the smooths are small and share one shrinkage penalty.
-    family, link, method, select, gamma, knots, env
-        As for `gamformula.gam`.
+    family, link, method, select, gamma, knots, correlation, vcov, env
+        As for `gamformula.gam`. Any times, groups or clusters are columns of X, and need a `formula`.
 
     Attributes
     ----------
@@ -140,10 +166,13 @@ class GAMRegressor(RegressorMixin, _GAM):
         select: bool = False,
         gamma: float = 1.0,
         knots: Any = None,
+        correlation: str | None = None,
+        vcov: str | None = None,
         env: Mapping[str, Any] | None = None,
     ) -> None:
         self.formula, self.family, self.link, self.method = formula, family, link, method
         self.select, self.gamma, self.knots, self.env = select, gamma, knots, env
+        self.correlation, self.vcov = correlation, vcov
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.
@@ -177,7 +206,7 @@ class GAMClassifier(ClassifierMixin, _GAM):
 
     Parameters
     ----------
-    formula, method, select, gamma, knots, env
+    formula, method, select, gamma, knots, correlation, vcov, env
         As for `GAMRegressor`.
     link : str, optional
         For two classes: "logit" (the default), "probit", "cloglog" or "cauchit".
@@ -198,10 +227,13 @@ class GAMClassifier(ClassifierMixin, _GAM):
         select: bool = False,
         gamma: float = 1.0,
         knots: Any = None,
+        correlation: str | None = None,
+        vcov: str | None = None,
         env: Mapping[str, Any] | None = None,
     ) -> None:
         self.formula, self.link, self.method = formula, link, method
         self.select, self.gamma, self.knots, self.env = select, gamma, knots, env
+        self.correlation, self.vcov = correlation, vcov
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.
@@ -235,6 +267,13 @@ class GAMClassifier(ClassifierMixin, _GAM):
         else:
             self._fit(table, codes == self._present.max(initial=0), sample_weight, "binomial", self.link)
 
+    def _response(self, y: Array) -> Array:
+        labels = self.classes_[self._present]
+        places = pd.Index(labels).get_indexer(y := _target(y, None))
+        if (places < 0).any():
+            raise DataError(f"y has the class {y[places.argmin()]!r}, which the fit never saw")
+        return self._present[places] if len(labels) > 2 else places
+
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of each of `classes_`."""
         found = self._predict(X)
@@ -246,6 +285,40 @@ class GAMClassifier(ClassifierMixin, _GAM):
         """Return each row's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+
+def neg_mean_deviance(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """Score an estimator by its family's deviance. Pass this as ``scoring=`` to a search or a cross-validation.
+
+    Parameters
+    ----------
+    estimator : GAMRegressor or GAMClassifier
+        Fitted. It may be the last step of a pipeline, or the best estimator of a search.
+    X, y, sample_weight
+        As for `fit`.
+
+    Returns
+    -------
+    float
+        Minus the deviance for each unit of weight, so that higher is better.
+    """
+    if hasattr(estimator, "best_estimator_"):
+        return neg_mean_deviance(estimator.best_estimator_, X, y, sample_weight)
+    if isinstance(estimator, Pipeline):
+        transformed = estimator[:-1].transform(X) if len(estimator) > 1 else X
+        return neg_mean_deviance(estimator[-1], transformed, y, sample_weight)
+    if not isinstance(estimator, _GAM):
+        raise FormulaError(
+            f"neg_mean_deviance scores a GAMRegressor or GAMClassifier, not {type(estimator).__name__}"
+        )
+    check_is_fitted(estimator)
+    check_consistent_length(X, y, sample_weight)
+    table = estimator._table(X, reset=False).assign(**{_RESPONSE: estimator._response(y)})
+    weights = np.ones(len(table)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+    scores = estimator.gam_.evaluate(table, weights=weights)
+    if missing := np.count_nonzero(weights) - int(scores["nobs"]):
+        raise DataError(f"{missing:,} rows of X have missing values (NaN), or lie outside the model's range")
+    return float(-scores["deviance"] / weights.sum())
 
 
 def _target(y: Any, dtype: str | None) -> Array:

@@ -1,6 +1,7 @@
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib import pyplot
 from support import simulated
 
 from gamformula.data.distributed import witnessing
@@ -22,6 +23,12 @@ def rng():
 def few_witnesses(monkeypatch):
     """Otherwise the rows that stand for a Dask frame would be all of a test's."""
     monkeypatch.setattr(witnessing, "_SAMPLE", 0)
+
+
+@pytest.fixture(autouse=True)
+def closed_figures():
+    yield
+    pyplot.close("all")
 
 
 def pytest_configure(config):

@@ -36,6 +36,18 @@ RESPONSES = {
 }
 CALLS = {"gfam": "gfam(list(nb, gaussian))", "quasi": "quasi(log, mu^2)"}
 TERMS = {"bar": "y ~ s(x, k=5) + (z | site) + (x || g:h)"}
+ERRORS = {
+    "corARMA": "form = ~ day | h, p = 1, q = 1",
+    "corCAR1": "form = ~ day | h",
+    "corCompSymm": "form = ~ 1 | site",
+    "corExp": "form = ~ x + z | site, nugget = TRUE",
+}
+
+
+def timed(data):
+    """Make each level of h a daily series."""
+    days = np.datetime64("2020-01-01") + data.groupby("h").cumcount().to_numpy()
+    return data.assign(day=days.astype(str))
 
 
 def of_basis(code, data):
@@ -67,6 +79,12 @@ def of_kind(name):
     if name == "pinned":
         boundary = {"x": SQUARE[:, 0], "z": SQUARE[:, 1], "f": [0, 1, 2, 0]}
         return gf.gam('y ~ s(x, z, bs="so", xt=list(n.knots=6, nmax=20))', simulated(), boundary=boundary)
+    if name in ERRORS:
+        return quietly(gf.gam, "y ~ x", timed(simulated()), correlation=f"{name}({ERRORS[name]})")
+    if name == "lags":
+        return quietly(
+            gf.gam, "y ~ dl(log(w), lags=2, k=3, group=h, time=day) + cc(wday(day))", timed(simulated())
+        )
     if name in TERMS:
         return gf.gam(TERMS[name], simulated())
     return of_family(name) if name in FAMILIES else of_basis(name, simulated())
@@ -74,4 +92,5 @@ def of_kind(name):
 
 if __name__ == "__main__":
     name = sys.argv[1]
-    store(Path(__file__).parent / "saved" / "2" / name, {name: of_kind(name)}, simulated().head(4))
+    new = timed(simulated()).head(12 if name in (*ERRORS, "lags") else 4)
+    store(Path(__file__).parent / "saved" / "2" / name, {name: of_kind(name)}, new)

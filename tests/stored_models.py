@@ -21,6 +21,8 @@ QUESTIONS = {
     "errors": lambda fit, new: fit.predict(new, se=True),
     "interval": lambda fit, new: fit.predict(new, interval="prediction"),
     "unconditional": lambda fit, new: fit.predict(new, type="link", se=True, unconditional=True),
+    "forecast": lambda fit, new: fit.predict(new.tail(2), interval="prediction", history=new[:-2]),
+    "scores": lambda fit, new: fit.evaluate(new),
     "parametric": lambda fit, new: fit.summary().parametric[["estimate", "std_error"]],
     "smooths": lambda fit, new: fit.summary().smooths[["edf", "p_value"]],
     "figures": lambda fit, new: [fit.aic, fit.edf, fit.deviance, fit.nobs, fit.score],

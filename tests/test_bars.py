@@ -1,7 +1,6 @@
 """lme4's bar terms: against lmer, glmer and gamm, closed forms and invariances."""
 
 import dask.dataframe as dd
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -332,7 +331,6 @@ def test_a_caterpillar_plot_names_few_levels_and_thins_many(slopes, rng):
     axes = many.plot().axes[0]
     assert axes.get_ylabel() == "Rank of g\n(400 of 3,000 shown)"
     close(axes.lines[-1].get_xdata()[[0, -1]], [many.coef[1:].min(), many.coef[1:].max()])
-    plt.close("all")
 
 
 @pytest.mark.parametrize(

@@ -152,10 +152,8 @@ def test_a_factors_own_name_finds_its_main_effect(rows):
 
 
 def test_a_long_title_stays_within_its_panel(rows):
-    pyplot = pytest.importorskip("matplotlib.pyplot")
     figure = gf.gam('y ~ C(f, contr.treatment, base="c") * poly(z, 2) + s(x)', rows).plot()
     figure.draw_without_rendering()
     for ax in figure.axes:
         title = ax._left_title.get_window_extent()
         assert title.x1 < ax.get_window_extent().x1 + 0.05 * figure.bbox.width
-    pyplot.close(figure)

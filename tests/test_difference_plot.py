@@ -3,15 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 
 import gamformula as gf
-
-
-@pytest.fixture(autouse=True)
-def no_figures_left():
-    yield
-    pyplot.close("all")
 
 
 def drawn(fit, *arguments):

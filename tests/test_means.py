@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from every_kind import of_basis, of_family
-from matplotlib import pyplot
 from scipy import integrate, special, stats
 from support import answers, close, quietly, simulated
 
@@ -367,7 +366,6 @@ def test_plots_show_the_tables(data):
     (ax,) = fit.plot_comparisons("g", measure="ratio").axes
     close(ax.lines[0].get_xdata(), fit.compare("g", measure="ratio")["estimate"])
     assert ax.get_xscale() == "log"
-    pyplot.close("all")
 
 
 def test_hazards_do_not_depend_on_a_covariates_origin(data):

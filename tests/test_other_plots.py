@@ -3,16 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import dates, pyplot
+from matplotlib import dates
 from support import close
 
 import gamformula as gf
-
-
-@pytest.fixture(autouse=True)
-def no_figures_left():
-    yield
-    pyplot.close("all")
 
 
 @pytest.mark.parametrize("fitter", [gf.loess, gf.smooth_spline])

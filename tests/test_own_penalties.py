@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from audit import saved_and_loaded, sparse_storage
-from matplotlib import pyplot
 from scipy import sparse
 from support import answers, assert_same_fit, close, quietly, simulated
 
@@ -198,7 +197,6 @@ def test_questions_to_a_penalised_factor(data):
     spread = fit.sample(data[:3], "link", draws=4000, seed=0).std(axis=1)
     close(spread, fit.predict(data[:3], se=True)["se"], 0.05)
     assert fit.plot().axes
-    pyplot.close("all")
 
 
 def test_a_penalised_term_is_a_variance_component_in_comparisons():

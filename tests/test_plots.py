@@ -13,12 +13,6 @@ import gamformula as gf
 matplotlib.use("Agg")
 
 
-@pytest.fixture(autouse=True)
-def no_figures_left():
-    yield
-    pyplot.close("all")
-
-
 @pytest.fixture(scope="module")
 def frame():
     rng = np.random.default_rng(5)

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 from probes import reloaded
 from scipy import stats
 from support import close
@@ -99,7 +98,6 @@ def test_a_plot_of_ratios_is_logarithmic_and_pinched_at_the_reference(data):
     axes = fit.plot(residuals=True, **arguments).axes
     assert [own.get_yscale() for own in axes[:3]] == ["log", "log", "linear"]
     assert axes[0].get_ylabel() == "Odds ratio against g = a"
-    pyplot.close("all")
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,12 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -16,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from support import close
 
 import gamformula as gf
-from gamformula.sklearn import GAMClassifier, GAMRegressor
+from gamformula.sklearn import GAMClassifier, GAMRegressor, neg_mean_deviance
 
 
 def explained(estimator):
@@ -158,3 +160,46 @@ for use in (fit.plot, lambda: __import__("gamformula.sklearn")):
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert '"gamformula[plot]"' in done.stdout
     assert '"gamformula[sklearn]"' in done.stdout
+
+
+def test_correlation_clusters_and_bar_terms_reach_the_fit(data):
+    X = data[["x", "site"]].assign(t=data.index)
+    for formula, options in [
+        ("~ s(x) + (1 | site)", {"correlation": "corCAR1(form = ~ t | site)"}),
+        ("~ s(x)", {"vcov": "~site"}),
+    ]:
+        direct = gf.gam(f"y {formula}", X.assign(y=data.y), **options)
+        estimator = clone(GAMRegressor(formula, **options)).fit(X, data.y)
+        close(estimator.gam_.cov(), direct.cov())
+        close(estimator.predict(X), direct.fitted)
+        with pytest.raises(gf.FormulaError, match="give a `formula`"):
+            GAMRegressor(**options).fit(X, data.y)
+    assert GAMClassifier("~ x", vcov="~site").fit(X, data.yes).gam_._model.statistics.vcov == "~site"
+    with pytest.raises(gf.FormulaError, match="no lags"):
+        GAMRegressor("~ dl(x)").fit(X, data.y)
+
+
+@pytest.mark.filterwarnings("ignore:.* is overdispersed")
+@pytest.mark.parametrize(
+    ("estimator", "target", "theirs", "factor"),
+    [
+        (GAMRegressor(family="poisson"), "count", "neg_mean_poisson_deviance", 1),
+        (make_pipeline(StandardScaler(), GAMRegressor()), "y", "neg_mean_squared_error", 1),
+        (GAMClassifier(), "h", "neg_log_loss", 2),
+        (
+            GridSearchCV(GAMClassifier("~ x"), {"gamma": [1]}, cv=2, scoring=neg_mean_deviance),
+            "g",
+            "neg_log_loss",
+            2,
+        ),
+    ],
+)
+def test_the_deviance_as_a_scorer(estimator, target, theirs, factor, data):
+    X, y = data[["x"]], data[target]
+    scores = cross_validate(estimator, X, y, cv=2, scoring={"ours": neg_mean_deviance, "theirs": theirs})
+    close(scores["test_ours"], factor * scores["test_theirs"])
+    fitted = clone(estimator).fit(X, y)
+    close(
+        neg_mean_deviance(fitted, X, y, data.w),
+        factor * get_scorer(theirs)(fitted, X, y, sample_weight=data.w),
+    )

@@ -336,6 +336,11 @@ class Basis(ABC):
         """Return its margins, or else itself, each with the places of the covariates that it takes."""
         return [(self, slice(0, covariates))]
 
+    @property
+    def has_outside(self) -> bool:
+        """Whether any point can be `outside`."""
+        return type(self).outside is not Basis.outside
+
     def outside(self, x: Array) -> Array:
         """Mark the points, of shape (n, d), that are not in the domain. `evaluate` means nothing there."""
         return np.zeros(len(x), dtype=bool)

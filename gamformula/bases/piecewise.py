@@ -11,7 +11,7 @@ from scipy import linalg, sparse
 
 from gamformula.linalg import Array, powers_of
 
-_MANY = 1000  # values; for fewer, quick methods cost more to set up than they save
+_FEW, _MANY = 4, 1000  # values; for fewer, quick methods cost more to set up than they save
 _CELLS_PER_BREAK = 16
 
 
@@ -51,6 +51,8 @@ class Piecewise:
 
     def combine(self, x: Array, coefficients: Array) -> Array:
         """Evaluate combinations of the functions, which are piecewise polynomials themselves."""
+        if len(x) < _FEW:
+            return self(x) @ coefficients
         table = self.taylor.reshape(-1, len(coefficients)) @ coefficients
         values = self._evaluate(table.reshape(*self.taylor.shape[:2], -1), x, 0)
         return values.reshape(len(x), *coefficients.shape[1:])
@@ -71,16 +73,15 @@ class Piecewise:
 
     def _steps(self, x: Array) -> tuple[Array, Array]:
         """Return each value's piece, and its distance from that piece's origin."""
-        x = wrap(x, self.breaks[0], self.breaks[-1]) if self.cyclic else x
+        x = wrap(x, *self._range) if self.cyclic else x
         return (piece := self._locate(x)), x - self._origins.take(piece)
 
     def _evaluate(self, taylor: Array, x: Array, derivative: int) -> Array:
         (piece, step), order = self._steps(x), taylor.shape[1]
-        powers = np.zeros((len(x), order))
-        for k in range(derivative, order):
-            powers[:, k] = math.factorial(k) if k == derivative else powers[:, k - 1] * step
-        if derivative:
-            powers[:, derivative:] *= [math.comb(k, derivative) for k in range(derivative, order)]
+        if len(x) < _FEW and not derivative:
+            powers = step[:, None] ** self._exponents
+        else:
+            powers = _derivatives_of_powers(step, order, derivative)
         if len(x) < _MANY:
             return (powers[:, None] @ taylor.take(piece, axis=0))[:, 0]
         # One sparse product does the lookup and the arithmetic together, outside the interpreter's lock.
@@ -90,9 +91,17 @@ class Piecewise:
         return rows @ taylor.reshape(self._places.size, -1)
 
     @cached_property
+    def _exponents(self) -> Array:
+        return np.arange(float(self.taylor.shape[1]))
+
+    @cached_property
     def _places(self) -> Array:
         """Number the Taylor coefficients by piece and power."""
         return np.arange(math.prod(self.taylor.shape[:2]), dtype=np.int32).reshape(self.taylor.shape[:2])
+
+    @cached_property
+    def _range(self) -> tuple[float, float]:
+        return float(self.breaks[0]), float(self.breaks[-1])
 
     @cached_property
     def _origins(self) -> Array:
@@ -137,7 +146,17 @@ class Piecewise:
         return values[:rank, None] * vectors[:rank]
 
 
+def _derivatives_of_powers(x: Array, order: int, derivative: int) -> Array:
+    """Return a derivative of each power of x below some order."""
+    powers = np.zeros((len(x), order))
+    for k in range(derivative, order):
+        powers[:, k] = math.factorial(k) if k == derivative else powers[:, k - 1] * x
+    if derivative:
+        powers[:, derivative:] *= [math.comb(k, derivative) for k in range(derivative, order)]
+    return powers
+
+
 def wrap(x: Array, start: float, end: float) -> Array:
     """Move values into the cycle from `start` to `end`, leaving those already in it untouched."""
     outside = (x < start) | (x > end)
-    return np.where(outside, start + np.mod(x - start, end - start), x) if outside.any() else x
+    return np.where(outside, start + np.mod(x - start, end - start), x) if np.count_nonzero(outside) else x

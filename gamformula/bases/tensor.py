@@ -68,6 +68,10 @@ class TensorProduct(Basis):
     def _by_margin(self, x: Array) -> list[tuple[Basis, Array]]:
         return [(margin, x[:, places]) for margin, places in self.margin_places(x.shape[1])]
 
+    @property
+    def has_outside(self) -> bool:
+        return any(margin.has_outside for margin in self.margins)
+
     def outside(self, x: Array) -> Array:
         return np.any([margin.outside(part) for margin, part in self._by_margin(x)], axis=0)
 

@@ -10,11 +10,11 @@ from gamformula.errors import DataError, collecting
 from gamformula.families import Family, Response
 from gamformula.fit.totals import Totals
 from gamformula.formula.frame import ModelFrame
-from gamformula.formula.reading import usable_rows, why_no_rows
 from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
+from gamformula.formula.usable import usable_rows, why_no_rows
 from gamformula.linalg import Array
 
 

@@ -57,15 +57,10 @@ def check_inside(spec: SmoothSpec, source: Columns, rows: Rows, index: pd.Index)
 
 def inside_only(new: NewRows, sources: Sequence[Columns], wanted: Collection[str]) -> NewRows:
     """Treat as missing the new rows at which a wanted smooth is not defined."""
-    inside = np.ones(len(new.rows), dtype=bool)
     for source in sources:
         if any(label in wanted for label in source.labels):
-            inside &= ~source.outside(new.rows)
-    if inside.all():
-        return new
-    complete = new.complete.copy()
-    complete[complete] = inside
-    return replace(new, rows=new.rows.take(np.flatnonzero(inside)), complete=complete)
+            new = new.where(~source.outside(new.rows))
+    return new
 
 
 def _vertices(spec: SmoothSpec) -> list[list[list[float]]]:

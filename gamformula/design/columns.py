@@ -6,9 +6,10 @@ and covariates, and no other code asks what class it is.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import reduce
+from types import MappingProxyType
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -204,10 +205,16 @@ class PenalisedColumns(Columns):
         Whether its factors each add an effect from one set of levels, rather than being crossed.
     other_names : tuple of str
         What else a user may call its terms. Several sources can answer to one name.
+    common_rows : mapping
+        If it is `summed`: each of its matrices that is the same in every row, as lags are, with that row.
+    reference : float or None
+        A value of its first covariate to compare the others with, if it means nothing but as such a comparison.
     """
 
     keys: tuple[str, ...]
     other_names: tuple[str, ...] = ()
+    common_rows: Mapping[str, Array] = MappingProxyType({})
+    reference: float | None = None
     random: ClassVar[bool] = False
     summed: ClassVar[bool] = False
     shares_levels: ClassVar[bool] = False

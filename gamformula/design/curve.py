@@ -1,6 +1,7 @@
 """The smooth function behind a term: its basis, its covariates and their ranges."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,12 +32,12 @@ class Curve:
     ranges: Array
     groups: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def extrapolates(self) -> list[bool]:
         """Say for each variable whether it has values beyond the data."""
         return self.basis.extrapolates(len(self.keys))
 
-    @property
+    @cached_property
     def margins(self) -> list[tuple[Basis, slice]]:
         """The margins of the basis, or else the basis itself, each with the places of its variables."""
         return self.basis.margin_places(len(self.keys))
@@ -59,11 +60,17 @@ class Curve:
 
     def extrapolation_notes(self, rows: Rows) -> list[str]:
         """Warn of each variable that has values well outside its training range."""
-        notes = []
-        for key, limits, open_ended in zip(self.keys, self.ranges.T, self.extrapolates, strict=True):
-            if open_ended:
-                notes += outside_notes(rows.numbers(key), limits, key.partition(":")[2], "smooth")
-        return notes
+        return [
+            note
+            for key, limits in self._open_ranges.items()
+            for note in outside_notes(rows.numbers(key), limits, key.partition(":")[2], "smooth")
+        ]
+
+    @cached_property
+    def _open_ranges(self) -> dict[str, list[float]]:
+        """The ranges of the variables that `extrapolate`."""
+        ranges = zip(self.keys, self.ranges.T.tolist(), self.extrapolates, strict=True)
+        return {key: limits for key, limits, is_open in ranges if is_open}
 
     def probe_points(self) -> Array:
         """Return fixed points that fill the covariates' ranges, for studying the functions without data."""

@@ -29,7 +29,7 @@ class GuessedCycle(NamedTuple):
 def guessed_cycles(layout: Layout) -> list[GuessedCycle]:
     """List them."""
     found = []
-    for at, source in layout.penalised.items():
+    for at, source in layout.penalised.items() if layout.guessed else ():
         curve = source.curve
         if curve is None:
             continue

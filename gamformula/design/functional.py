@@ -1,11 +1,14 @@
 """Functional terms: a smooth of matrix covariates, summed along each row with `by` as the weights."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
+from gamformula.data.base import Chunk, Data
 from gamformula.design.by import By
 from gamformula.design.columns import Moments, Parameterisation, PenalisedColumns
 from gamformula.design.curve import Curve
@@ -22,11 +25,29 @@ _SAME_TOTAL = 1e-9  # relative to the weights' size
 
 @dataclass(frozen=True)
 class FunctionalColumns(PenalisedColumns):
-    """The columns of Σⱼ by[i, j] f(x[i, j]), where `smooth` is f. On vectors it is just that smooth."""
+    """The columns of Σⱼ by[i, j] f(x[i, j]), where `smooth` is f. On vectors it is just that smooth.
+
+    Attributes
+    ----------
+    common_rows, reference
+        As for `PenalisedColumns`.
+    """
 
     smooth: SmoothColumns
+    common_rows: Mapping[str, Array] = field(default_factory=dict)
+    reference: float | None = None
 
     summed = True
+
+    @classmethod
+    def learn(cls, smooth: SmoothColumns, spec: SmoothSpec, sample: Rows, data: Data) -> Self:
+        """Find the matrices whose rows are all alike. dl() is also given a reference: its covariate's median."""
+        matrices = [key for key in smooth.needs(smooth.labels) if sample.width(key) > 1]
+        firsts = {key: sample.numbers(key)[0].copy() for key in matrices}
+        unlike = data.sum(partial(_count_unlike, firsts))
+        common = {key: row for (key, row), count in zip(firsts.items(), unlike, strict=True) if not count}
+        reference = _round_median(sample.numbers(smooth.keys[0])[:, 0]) if spec.function == "dl" else None
+        return cls(smooth, common, reference)
 
     @property
     def labels(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -87,6 +108,15 @@ class FunctionalColumns(PenalisedColumns):
             slack = _SAME_TOTAL * np.abs(weights).sum(axis=1)
             moments = replace(moments, common_total=((totals - slack).max(), (totals + slack).min()))
         return adder @ table, moments
+
+
+def _count_unlike(rows: Mapping[str, Array], chunk: Chunk) -> Array:
+    return np.array([np.count_nonzero(chunk.rows.numbers(key) != row) for key, row in rows.items()])
+
+
+def _round_median(values: Array) -> float:
+    """Return the median, to about a tenth of the standard deviation."""
+    return round(float(np.median(values)), 1 - int(np.floor(np.log10(values.std() or 1))))
 
 
 def summed_columns(spec: SmoothSpec, rows: Rows) -> int:

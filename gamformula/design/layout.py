@@ -127,12 +127,30 @@ class Layout:
 
     def needs(self, wanted: Collection[str]) -> list[str]:
         """Return the keys of the variables that the wanted terms use."""
-        return list(dict.fromkeys(key for _, source in self._serving(wanted) for key in source.needs(wanted)))
+        return list(
+            dict.fromkeys([key for _, source in self.serving(wanted) for key in source.needs(wanted)])
+        )
 
-    def _serving(self, wanted: Collection[str]) -> list[tuple[int, Columns]]:
-        return [(at, s) for at, s in enumerate(self.sources) if any(label in wanted for label in s.labels)]
+    def serving(self, wanted: Collection[str]) -> Sequence[tuple[int, Columns]]:
+        """Return the sources of the wanted terms, with their places."""
+        if wanted is self.labels:
+            return self._with_terms
+        return [
+            (at, source) for at, source in self._with_terms if any(label in wanted for label in source.labels)
+        ]
 
-    @property
+    @cached_property
+    def _with_terms(self) -> tuple[tuple[int, Columns], ...]:
+        return tuple((at, source) for at, source in enumerate(self.sources) if source.labels)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each source's columns."""
+        return [
+            slice(self.starts[at], self.starts[at] + source.width) for at, source in enumerate(self.sources)
+        ]
+
+    @cached_property
     def shard_rows(self) -> int:
         """Enough rows to outweigh the coefficient-sized result that they give, but not too many numbers."""
         return max(min(SHARD_ROWS, _SHARD_NUMBERS // max(self.pattern.dense_size, 1)), 4 * self.size)
@@ -152,6 +170,19 @@ class Layout:
         return result
 
     @cached_property
+    def bounded(self) -> list[Columns]:
+        """The sources that are not defined everywhere."""
+        return [
+            source for source in self.penalised.values() if source.curve and source.curve.basis.has_outside
+        ]
+
+    @cached_property
+    def guessed(self) -> bool:
+        """Whether the period of some cycle was guessed."""
+        curves = (source.curve for source in self.penalised.values())
+        return any(margin.guessed_range for curve in curves if curve for margin, _ in curve.margins)
+
+    @cached_property
     def partly_known(self) -> dict[int, float]:
         """The sources that have a part which is not estimated, each with the mean of that."""
         return {at: own.known_mean for at, own in enumerate(self.sources) if own.known_mean is not None}
@@ -160,7 +191,7 @@ class Layout:
         """Return what the wanted terms add besides their columns times their coefficients, shape (n, K)."""
         wanted = self.labels if wanted is None else wanted
         result = np.zeros((len(rows), self.predictor_count))
-        for at, source in self._serving(wanted) if self.partly_known else ():
+        for at, source in self.serving(wanted) if self.partly_known else ():
             if at in self.partly_known:
                 result[:, self.predictors_of(at)] += source.known_part(rows, wanted)[:, None]
         return result
@@ -172,7 +203,7 @@ class Layout:
         wanted = self.labels if wanted is None else wanted
         parts: list[list] = [[] for _ in range(self.predictor_count)]
         moments = {}
-        for at, source in self._serving(wanted):
+        for at, source in self.serving(wanted):
             own, moments[at] = source.parts(rows, wanted, measure)
             for k in self.predictors_of(at):
                 parts[k] += [(self.starts[at] + places, matrix) for places, matrix in own]
@@ -188,9 +219,8 @@ class Layout:
         """Return each model matrix times the columns' coefficients, shape (n, K), without assembling them."""
         wanted = self.labels if wanted is None else wanted
         result = np.zeros((self.predictor_count, len(rows)))
-        for at, source in self._serving(wanted):
-            own = columns[self.starts[at] :][: source.width]
-            values = source.product(rows, wanted, own)
+        for at, source in self.serving(wanted):
+            values = source.product(rows, wanted, columns[self.spans[at]])
             for k in self.predictors_of(at):
                 result[k] += values
         return result.T

@@ -41,6 +41,7 @@ from gamformula.errors import DataError, FormulaError, Unsuitable, listing, sugg
 from gamformula.formula import arguments
 from gamformula.formula.bars import Bar, read_bars
 from gamformula.formula.coding import code_terms
+from gamformula.formula.lags import axis_of
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Name, format_number
 from gamformula.formula.table import Table
@@ -56,26 +57,30 @@ def read_knots(knots: Any, specs: Sequence[SmoothSpec]) -> dict[str, Array]:
     if not hasattr(knots, "items"):
         raise FormulaError("`knots` must map variable names to values, as in knots={'hour': [0, 24]}")
     uses = [use for spec in specs for use in spec.covariates if use.role == "number" or spec.grouping]
-    keys = {use.node.name if isinstance(use.node, Name) else use.node.label: use.key for use in uses}
-    unspaced = {name.replace(" ", ""): key for name, key in reversed(keys.items())}
-    found = {}
+    keys: dict[str, list[str]] = {}
+    for use in uses:
+        axis = axis_of(use.node)
+        keys.setdefault(axis.name if isinstance(axis, Name) else axis.label, []).append(use.key)
+    unspaced = {name.replace(" ", ""): own for name, own in reversed(keys.items())}
+    found: dict[str, Array] = {}
     for name, values in knots.items():
-        key = keys.get(name) or unspaced.get(str(name).replace(" ", ""))
-        if key is None:
+        named = keys.get(name) or unspaced.get(str(name).replace(" ", ""))
+        if named is None:
             raise FormulaError(
                 f"`knots` names {name!r}, which is not a covariate of any smooth.{suggest(name, keys)} "
                 f"The covariates are {listing(list(keys))}."
             )
-        if all(spec.held for spec in specs if any(use.key == key for use in spec.covariates)):
+        if all(spec.held for spec in specs if any(use.key in named for use in spec.covariates)):
             raise FormulaError(
                 f"`knots` names {name!r}, but s() with df and lo() place their own. Remove it."
             )
         try:
-            found[key] = arguments.vector(Table({name: values}).column(str(name)))
+            given = arguments.vector(Table({name: values}).column(str(name)))
         except Unsuitable as problem:
             raise DataError(f"the knots for {name!r}: {problem}") from None
-        if not (len(found[key]) and np.isfinite(found[key]).all()):
+        if not (len(given) and np.isfinite(given).all()):
             raise DataError(f"the knots for {name!r} must be finite numbers, with none missing")
+        found |= dict.fromkeys(named, given)
     return found
 
 
@@ -154,8 +159,9 @@ class Learner:
             smooth = replace(smooth, level_ranges=level_ranges(self.data, keys, by.key))
         if each == 1:
             return with_known_mean(self._with_norm(spec, smooth), self.data, self.count)
-        self.remarks.append(f"{spec.label}: summed over {each} columns")
-        return FunctionalColumns(smooth)
+        self.remarks.append(f"{spec.label}: {spec.remark or f'summed over {each} columns'}")
+        self.notes += spec.notes
+        return FunctionalColumns.learn(smooth, spec, self.rows, self.data)
 
     def bars(self, formula: Formula, suffix: str = "") -> list[tuple[Bar, BarColumns]]:
         """Learn a formula's bar terms. `suffix` marks a linear predictor after the first."""
@@ -279,7 +285,8 @@ class Learner:
 
     def _margin(self, spec: SmoothSpec, margin: MarginSpec, covariates: Covariates) -> Basis:
         knots = spec.held.knots(covariates, len(spec.margins))[:, None] if spec.held else self._knots(margin)
-        cycle = find_period(covariates.line(), margin.period, knots) if margin.cyclic else None
+        known = margin.period or (margin.calendar_cycle if knots is None else ())
+        cycle = find_period(covariates.line(), known, knots) if margin.cyclic else None
         period = (cycle.start, cycle.end) if cycle else None
         unbounded = not (margin.basis.categorical or margin.basis.finite_domain or margin.period)
         for use in margin.uses if unbounded else ():

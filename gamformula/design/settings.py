@@ -13,7 +13,7 @@ from gamformula.formula import arguments
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.roles import Role
 from gamformula.formula.rows import Use
-from gamformula.formula.syntax import Call, Name, Node
+from gamformula.formula.syntax import Call, Literal, Name, Node, operands
 from gamformula.formula.values import Value
 
 Setting = TypeVar("Setting")
@@ -25,12 +25,15 @@ _ARGUMENTS = {
     "te": (*_COMMON, "d", "np"),
     "ti": (*_COMMON, "d", "np", "mc"),
     "t2": (*(name for name in _COMMON if name != "fx"), "d", "full", "ord"),
+    "dl": ("lags", "group", "time", "k", "bs", "m", "by", "fx", "sp", "id", "xt", "np"),
     "lo": ("span", "degree", "by"),
     "df": ("df", "by"),  # s() with its degrees of freedom
 }
 _ADVICE = {
     "df": "It belongs to s() of one covariate. Here, set k= and fx=TRUE for a fixed number of functions.",
     "spar": "Give the degrees of freedom, as in s(x, df=4).",
+    "lag": "Write lags=.",
+    "lags": "It belongs to dl().",
     "span": "It belongs to lo().",
     "knots": "Knots are an argument of gam: knots={'x': [...]}.",
     "d": "It belongs to te(), ti() and t2().",
@@ -155,6 +158,19 @@ class SmoothArguments:
     def by(self) -> Use | None:
         node = self.nodes.get("by")
         return None if node is None or node.label in ("NA", "NULL") else Use(node, "by")
+
+    def variables(self, name: str) -> tuple[Node, ...]:
+        """Read an argument that names columns, bare or in quotes. Several are joined by ``:``, ``/`` or c()."""
+        node = self.nodes.get(name)
+        if node is None or node.label == "NULL":
+            return ()
+        is_list = isinstance(node, Call) and node.function.name == "c"
+        return tuple(
+            Name(part.source, part.start, part.end, part.value)
+            if isinstance(part, Literal) and isinstance(part.value, str)
+            else part
+            for part in (node.children if is_list else operands(node, ":", "/"))
+        )
 
     def identifier(self) -> str | None:
         node = self.nodes.get("id")
@@ -291,6 +307,19 @@ def as_df(value: Value, name: str) -> float:
     if df < 1:
         raise Unsuitable(f"df must be at least 1, which is a straight line, not {df:g}")
     return df
+
+
+def as_lags(value: Value, name: str) -> tuple[int, int]:
+    """Read the longest lag, or else the shortest and the longest, or all the lags."""
+    lags = [arguments.integer(entry, name, 0) for entry in arguments.numbers(value, name)]
+    if not lags or (len(lags) > 2 and (np.diff(lags) != 1).any()):
+        raise Unsuitable("lags must be the longest lag, such as 21, or a range without holes, such as 1:21")
+    first, last = (lags[0] if len(lags) > 1 else 0), lags[-1]
+    if last - first < 2:
+        raise Unsuitable(
+            "a smooth over the lags needs three or more. For fewer, shift the column and use s()."
+        )
+    return first, last
 
 
 def as_span(value: Value, name: str) -> float:

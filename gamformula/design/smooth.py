@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from gamformula.matrix import Axis, Cellwise, Dense, Indexed, Matrix
 from gamformula.parallel import split_rows
 
 _LONGEST_TABLE = 512  # pairs of indexed parts cost the product of their table lengths
+_FEW_POINTS = 8  # are quicker to evaluate than to search for repeats
 _WIDEST_DENSE_BY = 64
 _NARROWEST_CELLWISE, _ROWS_PER_CELL = 60, 12
 
@@ -63,7 +64,7 @@ class SmoothColumns(PenalisedColumns):
     def width(self) -> int:
         return len(self.labels) * self.basis.width
 
-    @property
+    @cached_property
     def curve(self) -> Curve:
         return Curve(self.basis, self.keys, self.ranges)
 
@@ -82,7 +83,7 @@ class SmoothColumns(PenalisedColumns):
         if self.by and self.by.levels:
             return super().product(rows, wanted, coefficients)
         x = points(rows, self.keys)
-        if self.repeats:
+        if self.repeats and len(x) > _FEW_POINTS:
             x, index = _distinct(x)
             values = self.basis.combine(x, coefficients)[index]
         else:
@@ -186,7 +187,7 @@ class SmoothColumns(PenalisedColumns):
     def tabulated(self, x: Array, measure: bool) -> tuple[Array, Array | None, Moments]:
         """Evaluate the basis. If points repeat, do so once for each, and give each row's place among them."""
         index = None
-        if self.repeats:
+        if self.repeats and len(x) > _FEW_POINTS:
             x, index = _distinct(x)
         table, moments = self.basis.evaluate(x), Moments()
         if measure:

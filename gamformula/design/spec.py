@@ -1,8 +1,9 @@
-"""Interpret s(), cc(), te(), ti(), t2() and lo() as specifications of smooths."""
+"""Interpret s(), cc(), te(), ti(), t2(), dl() and lo() as specifications of smooths."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,25 @@ from gamformula.design import settings as convert
 from gamformula.design.settings import GROUPINGS, SmoothArguments
 from gamformula.errors import listing, suggest
 from gamformula.formula import arguments
+from gamformula.formula.calendar import calendar_cycle
 from gamformula.formula.evaluate import Evaluator
+from gamformula.formula.lags import Lagged, Lags
 from gamformula.formula.reading import names_in
 from gamformula.formula.roles import Role
 from gamformula.formula.rows import Use
+from gamformula.formula.spacing import Step
 from gamformula.formula.syntax import Call, Literal, Name, Node, Unary
 
-_TENSORS = ("te", "ti", "t2")
+_TENSORS = ("te", "ti", "t2", "dl")
+_DEFAULT_LAGS, _LAG_SIZE = (0, 21), 4
 
 
 @dataclass(frozen=True)
 class MarginSpec:
-    """One basis, and the variables that it takes. An s() term has a single margin. An `automatic` k grows."""
+    """One basis, and the variables that it takes. An s() term has a single margin. An `automatic` k grows.
+
+    `calendar_cycle` has the ends of any cycle that the covariate is known to have. It yields to `period` and knots.
+    """
 
     uses: tuple[Use, ...]
     basis: type[Basis]
@@ -37,6 +45,7 @@ class MarginSpec:
     fixed: bool
     centred: bool
     automatic: bool = False
+    calendar_cycle: tuple[float, ...] = ()
 
     @property
     def cyclic(self) -> bool:
@@ -67,6 +76,8 @@ class SmoothSpec:
         The df of a smoothing spline, or the window of lo(). It then chooses the knots and the penalty.
     members : bool
         Whether a random effect's variables are factors that share its levels, and were written as one matrix.
+    remark, notes
+        What the summary should say of its matrices, and any warnings about them.
     """
 
     node: Call
@@ -84,6 +95,8 @@ class SmoothSpec:
     unconstrained: bool = False
     held: Smoothness | None = None
     members: bool = False
+    remark: str = ""
+    notes: tuple[str, ...] = ()
 
     @property
     def function(self) -> str:
@@ -114,7 +127,8 @@ class SmoothSpec:
     def label(self) -> str:
         """R's name for the term, before any level of `by`."""
         by = f":{self.by.node.label}" if self.by else ""
-        variables = self.node.positional if self.members else [use.node for use in self.covariates]
+        is_derived = self.members or self.function == "dl"
+        variables = self.node.positional if is_derived else [use.node for use in self.covariates]
         return f"{self.function}({','.join(node.label for node in variables)}){by}"
 
 
@@ -132,6 +146,9 @@ def read_smooth(node: Call, env: Mapping[str, Any], columns: Container[str]) -> 
         return _read_held(node, df, env)
     _check_variables(node, variables)
     settings = SmoothArguments(node, env)
+    usual_sizes: list[int | None] = []
+    if function == "dl":
+        variables, usual_sizes = _lag_variables(node, settings)
     tensor = function in _TENSORS
     dimensions = settings.read(
         "d", convert.as_dimensions(len(variables)), [1] * len(variables) if tensor else [len(variables)]
@@ -163,6 +180,7 @@ def read_smooth(node: Call, env: Mapping[str, Any], columns: Container[str]) -> 
         else None
     )
     sizes = [None] if by_part else settings.each("k", convert.as_size, count, None)
+    sizes = [size or usual for size, usual in zip_longest(sizes, usual_sizes)]
     fixed = settings.each("fx", arguments.flag, count, False)
     centred = settings.each("mc", arguments.flag, count, function == "ti")
     several_random = len(variables) > 1 and all(basis is Levels for basis in bases)
@@ -182,6 +200,7 @@ def read_smooth(node: Call, env: Mapping[str, Any], columns: Container[str]) -> 
                 fixed[i],
                 centred[i],
                 automatic[i] and not basis.categorical,
+                calendar_cycle(uses[0].node, env),
             )
         )
     spec = SmoothSpec(
@@ -201,6 +220,22 @@ def read_smooth(node: Call, env: Mapping[str, Any], columns: Container[str]) -> 
     if any(automatic):
         _check_automatic(spec, settings.nodes["k"])
     return replace(spec, margins=(replace(margins[0], xt={**extras[0], **by_part}),)) if by_part else spec
+
+
+def _lag_variables(node: Call, settings: SmoothArguments) -> tuple[list[Node], list[int | None]]:
+    """Return the two matrices of dl(), and their sizes where those are not te()'s."""
+    operand, *others = node.positional
+    if others:
+        raise others[0].error("dl() takes one variable. Name its other arguments, as in dl(x, lags=21).")
+    lags = Lags(node.source, node.start, node.end, *settings.read("lags", convert.as_lags, _DEFAULT_LAGS))
+    if operand.label == lags.axis.label:
+        raise operand.error("dl() calls its own second covariate lag. Rename this column.")
+    times = settings.variables("time")
+    if len(times) > 1:
+        raise settings.nodes["time"].error("time is one column. Put any arithmetic inside I().")
+    place, time = (operand.source, operand.start, operand.end), next(iter(times), None)
+    lagged = Lagged(*place, lags.first, lags.last, operand, settings.variables("group"), time, Step())
+    return [lagged, lags], [None, min(_LAG_SIZE, lags.last - lags.first + 1)]
 
 
 def _df_node(node: Call, env: Mapping[str, Any], columns: Container[str]) -> Node | None:
@@ -260,6 +295,8 @@ def _check_variables(node: Call, variables: Sequence[Node]) -> None:
     for variable in variables:
         if isinstance(variable, Literal):
             advice = f"For the basis size, write k={variable.label}."
+            if node.function.name == "dl":
+                advice = f"For the longest lag, write lags={variable.label}."
             if node.function.name == "lo":
                 advice = f"For the window, write span={variable.label}."
             if isinstance(variable.value, str):

@@ -179,7 +179,9 @@ class CensoredLocation(Censored, LocationFamily):
         """Return the curvature in the mean, carried to the predictor. The censoring's own law is unknown."""
         curvature = -self._expand(response, self.mean(eta))[2] / prior_weights(response)
         information = curvature * self.link.slope(eta[:, 0]) ** 2
-        if self.link.name == "log":  # without the restraint's, a mean near zero has a variance that drowns the others
+        if (
+            self.link.name == "log"
+        ):  # without the restraint's, a mean near zero has a variance that drowns the others
             information += FAINT * np.isinf(self._limits(response)[:, 0]) / prior_weights(response)
         return information[:, None, None]
 

@@ -7,7 +7,7 @@ with one row per combination of levels, and the data indexes into that.
 import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Literal
 
@@ -29,6 +29,7 @@ from gamformula.memory import check_memory
 
 INTERCEPT = "(Intercept)"
 MAX_COLUMNS = 1_000_000
+_FEW_CELLS = 100
 _MOST_ORDERED_LEVELS = 20  # polynomial contrasts lose their accuracy beyond this
 
 Contrast = Literal["numeric", "indicator", Scheme]
@@ -80,7 +81,7 @@ class CodedTerm:
     parts: tuple[Part, ...]
     names: tuple[str, ...]
 
-    @property
+    @cached_property
     def categorical(self) -> bool:
         return bool(self.parts) and all(part.contrast != "numeric" for part in self.parts)
 
@@ -100,15 +101,22 @@ class CodedTerm:
         """Return the coding of the term's factors, with a row per cell."""
         return _code_grid(tuple(replace(part, key="") for part in self.parts if part.contrast != "numeric"))
 
+    @cached_property
+    def _dense_table(self) -> Array:
+        """The `table`, transposed."""
+        return self.table().toarray().T
+
     def matrix(self, rows: Rows) -> Array:
         """Return the term's columns."""
         numeric = [part for part in self.parts if part.contrast == "numeric"]
         factors = [part for part in self.parts if part.contrast != "numeric"]
         blocks = [rows.numbers(part.key).reshape(len(rows), part.size) for part in numeric]
         if factors:
-            table, cells = self.table(), self.cells(rows)
-            small = table.shape[0] <= len(cells)
-            blocks.insert(0, table.toarray().T.take(cells, axis=1).T if small else table[cells].toarray())
+            cells = self.cells(rows)
+            is_small = math.prod(part.size for part in factors) <= max(len(cells), _FEW_CELLS)
+            blocks.insert(
+                0, self._dense_table.take(cells, axis=1).T if is_small else self.table()[cells].toarray()
+            )
         if len(blocks) < 2:
             return blocks[0] if blocks else np.ones((len(rows), 1))
         # The product has the factors' columns varying fastest; R varies the first variable fastest.

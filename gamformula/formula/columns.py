@@ -1,8 +1,9 @@
 """Read a pandas Series of any type as numbers or as a factor."""
 
 import datetime
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from gamformula.formula.precision import EXACT_BELOW, is_narrow, refuse_rounded_
 from gamformula.formula.sources import from_arrow
 from gamformula.formula.times import DAY, time_labels
 from gamformula.formula.values import Column, Factor, Numeric, from_labels, from_numbers, from_times, logical
-from gamformula.formula.zones import UTC, Zones
+from gamformula.formula.zones import UTC, Zones, offset_name
 from gamformula.linalg import Array
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
@@ -24,12 +25,13 @@ _TIME_KINDS = {"datetime64", "datetime", "date", "period"}
 
 def read_column(series: pd.Series, name: str, zones: Zones) -> Column:
     """Return a private copy of a column. If it holds times, `zones` learns their zone."""
-    if isinstance(series.dtype, pd.ArrowDtype):
-        series = from_arrow(series.array.__arrow_array__()).set_axis(series.index)
-    elif isinstance(series.dtype, pd.SparseDtype):
-        series = series.sparse.to_dense()
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
-        return from_numbers(series.to_numpy())
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+        return from_numbers(series.values)
+    if isinstance(dtype, pd.ArrowDtype):
+        return read_column(from_arrow(series.array.__arrow_array__()).set_axis(series.index), name, zones)
+    if isinstance(dtype, pd.SparseDtype):
+        return read_column(series.sparse.to_dense(), name, zones)
     if isinstance(series.dtype, pd.CategoricalDtype):
         return _categories(series, name, zones)
     if series.dtype.kind in "iuf":
@@ -49,7 +51,24 @@ def read_column(series: pd.Series, name: str, zones: Zones) -> Column:
     if kind == "complex":
         raise DataError(f"column {name!r} holds {kind} values, which a model cannot use")
     codes, distinct = pd.factorize(series)
-    text = from_labels(codes, [level_label(value) for value in distinct.tolist()], "text", sort=True)
+    return _text(codes, [level_label(value) for value in distinct.tolist()], name, zones)
+
+
+def read_listed(entries: Sequence[Any], name: str, zones: Zones) -> Column | None:
+    """Read Python's floats, ints or strings as `read_column` would. Give None for anything else."""
+    types = set(map(type, entries))
+    if types == {str}:
+        places = {label: at for at, label in enumerate(sorted(set(entries)))}
+        return _text(np.array([places[label] for label in entries]), list(places), name, zones)
+    if types == {float} or (
+        types and types <= {int, float} and all(abs(own) < EXACT_BELOW for own in entries)
+    ):
+        return Numeric(np.array(entries, dtype=float))
+    return None
+
+
+def _text(codes: Array, labels: list[str], name: str, zones: Zones) -> Factor:
+    text = from_labels(codes, labels, "text", sort=True)
     return _as_date_text(text, name, zones) if date_text.mostly_iso(text.levels) else text
 
 
@@ -123,23 +142,23 @@ def _times(series: pd.Series, name: str, zones: Zones) -> Numeric:
     if isinstance(series.dtype, pd.PeriodDtype):
         series = series.dt.to_timestamp()
     if series.dtype == object:
-        instants, aware = _boxed_times(series, name, zones)
+        instants, stated = _boxed_times(series, name, zones)
     else:
         times = pd.DatetimeIndex(series)
-        aware = times.tz is not None
-        instants = (times.tz_convert(None) if aware else times).to_numpy(copy=True)
-        if aware and name not in zones.names:
+        stated = "" if times.tz is None else str(times.tz)
+        instants = (times.tz_convert(None) if stated else times).to_numpy(copy=True)
+        if stated and name not in zones.names:
             zones.learn(name, instants, times.tz_localize(None).to_numpy(), times.tz)
-    if not aware and zones.names.setdefault(name, UTC) != UTC and not np.isnat(instants).all():
+    if not stated and zones.names.setdefault(name, UTC) != UTC and not np.isnat(instants).all():
         raise DataError(
             f"column {name!r} has no time zone, but the model was fitted to times in {zones.names[name]}. "
             "Give it one with .dt.tz_localize()."
         )
-    return from_times(instants, zones.of(name))
+    return from_times(instants, zones.of(name), stated)
 
 
-def _boxed_times(series: pd.Series, name: str, zones: Zones) -> tuple[Array, bool]:
-    """Return the instants of objects that may each carry a zone of their own, and whether they do."""
+def _boxed_times(series: pd.Series, name: str, zones: Zones) -> tuple[Array, str]:
+    """Return the instants of objects that may each carry a zone of their own, and the offset that they state."""
     present = series.notna().to_numpy()
     entries = series.to_numpy()[present]
     aware = np.array([getattr(entry, "tzinfo", None) is not None for entry in entries], dtype=bool)
@@ -150,13 +169,14 @@ def _boxed_times(series: pd.Series, name: str, zones: Zones) -> tuple[Array, boo
         instants = pd.DatetimeIndex(pd.to_datetime(series, utc=True)).tz_convert(None).to_numpy()
     except (ValueError, TypeError) as problem:
         raise DataError(f"column {name!r} has a value that is no usable date: {problem}") from None
-    if aware.any() and name not in zones.names:
-        offsets = np.array([entry.utcoffset() for entry in entries], dtype="timedelta64[s]")
+    if not aware.any():
+        return instants, ""
+    offsets = np.array([entry.utcoffset() for entry in entries], dtype="timedelta64[s]")
+    if name not in zones.names:
         shared = len({str(entry.tzinfo) for entry in entries}) == 1
-        zones.learn(
-            name, instants[present], instants[present] + offsets, entries[0].tzinfo if shared else None
-        )
-    return instants, bool(aware.any())
+        walls = instants[present] + offsets
+        zones.learn(name, instants[present], walls, entries[0].tzinfo if shared else None)
+    return instants, offset_name(offsets)
 
 
 def _matrix(series: pd.Series, name: str) -> Column:

@@ -6,7 +6,7 @@ it was fitted under, and goes on using them. To change a rule, add a choice to `
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ class Conventions:
         """Prepare a factor to be matched with its training levels."""
         return RULES["levels"][self.levels](column, levels)
 
-    @property
+    @cached_property
     def substitutes(self) -> dict[Function, Function]:
         """The definition to call for each function that has several."""
         return {

@@ -10,7 +10,7 @@ from gamformula.errors import FormulaError, Unsuitable, listing, suggest
 from gamformula.formula import arguments
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.one_sided import parse_code
-from gamformula.formula.syntax import Call, Chain, Literal, Name, Node, Unary
+from gamformula.formula.syntax import Call, Literal, Name, Node, Unary, operands
 from gamformula.linalg import Array
 
 # Each structure's arguments, in nlme's order.
@@ -147,28 +147,19 @@ def _read_form(form: Node) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
     """Return the covariates and the grouping factors of ``~ x + y | a/b``."""
     if not _is_formula(form):
         raise form.error("`form` must be a one-sided formula such as ~ t | g")
-    covariates, *groups = _operands(form.children[0], "|")
+    covariates, *groups = operands(form.children[0], "|")
     if len(groups) > 1:
         raise groups[1].error("`form` takes one bar. For nested groups, write a/b after it.")
     terms = [
-        node for node in _operands(covariates, "+") if not (isinstance(node, Literal) and node.value == 1)
+        node for node in operands(covariates, "+") if not (isinstance(node, Literal) and node.value == 1)
     ]
-    factors = [node for group in groups for node in _operands(group, "/", ":")]
+    factors = [node for group in groups for node in operands(group, "/", ":")]
     for node in (*terms, *factors):
         if not isinstance(node, Name | Call):
             raise node.error(
                 "`form` takes columns: added before the bar, and nested with / after it. Put arithmetic inside I()."
             )
     return tuple(terms), tuple(factors)
-
-
-def _operands(node: Node, *operators: str) -> list[Node]:
-    """Split an expression at some operators."""
-    if isinstance(node, Unary) and node.operator == "(":
-        return _operands(node.operand, *operators)
-    if isinstance(node, Chain) and set(node.operators) <= set(operators):
-        return [part for operand in node.operands for part in _operands(operand, *operators)]
-    return [node]
 
 
 def _setting(name: str, value: Any) -> Any:

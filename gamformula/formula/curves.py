@@ -45,7 +45,7 @@ def outside_notes(values: Array, limits: Array, name: str, curve: str) -> list[s
     """Return any warning of values that lie well outside `limits`, the training range."""
     low, high = limits
     margin = _WELL_OUTSIDE * (high - low)
-    if not (outside := (values < low - margin) | (values > high + margin)).any():
+    if not np.count_nonzero(outside := (values < low - margin) | (values > high + margin)):
         return []
     return [
         f"{name} has values such as {values.flat[outside.argmax()]:.10g}, well outside its training range of "

@@ -101,7 +101,11 @@ def walls_and_offsets(texts: Sequence[str]) -> tuple[Array, Array]:
 
 def read_dates(texts: Sequence[str], zone: str) -> Array:
     """Return the instants of ISO text; NaT for other text. What has no offset is read in `zone`."""
-    walls, offsets = walls_and_offsets(texts)
+    return instants_of(texts, *walls_and_offsets(texts), zone)
+
+
+def instants_of(texts: Sequence[str], walls: Array, offsets: Array, zone: str) -> Array:
+    """Do the same for text that has been split."""
     local = np.isnat(offsets) & ~np.isnat(walls)
     if zone == MIXED and local.any():
         raise Unsuitable(

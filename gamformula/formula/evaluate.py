@@ -2,24 +2,25 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gamformula.errors import Unsuitable, listing, suggest
-from gamformula.formula.arguments import AbsentLevel, State, is_column
+from gamformula.formula.arguments import AbsentLevel, State, is_column, vector
 from gamformula.formula.factor_matrix import FactorMatrix
 from gamformula.formula.functions import FUNCTIONS, NAMED_CONSTANTS, Function
 from gamformula.formula.groups import as_groups, combined_groups
 from gamformula.formula.indexing import pick
+from gamformula.formula.lags import Lagged, Lags
 from gamformula.formula.operators import apply_binary, apply_unary
 from gamformula.formula.precision import EXACT_BELOW, is_narrow, widened
 from gamformula.formula.syntax import Call, Chain, Grouping, Index, Literal, Name, Node, Unary
 from gamformula.formula.table import Table
 from gamformula.formula.terms import SMOOTH_FUNCTIONS
-from gamformula.formula.values import Column, Numeric, Value
+from gamformula.formula.values import Column, Numeric, Value, as_numeric
 from gamformula.linalg import Array
 
 _PROBED_ROWS = 200
@@ -77,6 +78,10 @@ class Evaluator:
                 return value
             case Grouping():
                 return self._groups(node)
+            case Lagged():
+                return self._lagged(node)
+            case Lags():
+                return Numeric(np.tile(node.lags.astype(float), (len(self.index), 1)))
             case Index():
                 return _constant(self._entries(node))
         assert isinstance(node, Call)
@@ -90,6 +95,20 @@ class Evaluator:
                 factors.append(as_groups(value, part.label))
         with node.blamed(self.index):
             return combined_groups(factors, self.states.setdefault(node.label, {}))
+
+    def _lagged(self, node: Lagged) -> Numeric:
+        """Evaluate the operand at every lag of every row. A column that has no past is the same at all lags."""
+        shape = len(self.index), len(node.lags)
+        columns: dict[str, Column] = {}
+        for name in (part.name for part in node.operand.names):
+            if node.column_name(name) in self.columns:
+                columns[name] = Numeric(as_numeric(self.columns[node.column_name(name)]).values.ravel())
+            elif name in self.columns:
+                columns[name] = self.columns[name].take(np.arange(shape[0]).repeat(shape[1]))
+        entries = Evaluator(columns, self.index.repeat(shape[1]), self.env, self.states, self.substitutes)
+        value = entries.evaluate(node.operand)
+        with node.operand.blamed(entries.index):
+            return Numeric(vector(value).reshape(shape))
 
     def _entries(self, node: Node) -> Value:
         """Evaluate an expression, but leave what is in `env` as it was given: a list may mix numbers and text."""
@@ -160,12 +179,7 @@ class Evaluator:
 
     def _call_ours(self, node: Call, positional: list[Value], named: dict[Name, Value]) -> Value:
         function = FUNCTIONS[node.function.name]
-        signature = _signature(function)
-        known = {
-            name.rstrip("_").replace("_", "."): name
-            for name, parameter in signature.parameters.items()
-            if name not in _INJECTED and parameter.kind not in _VARIADIC
-        }
+        signature, known = _signature(function), _argument_names(function)
         keywords: dict[str, Any] = {}
         for key, value in named.items():
             spelled = [name for name in known if name.casefold() == key.name.replace("_", ".").casefold()]
@@ -184,10 +198,7 @@ class Evaluator:
             keywords["names"] = [
                 part.name if isinstance(part, Name) else part.label for part in node.positional
             ]
-        try:
-            signature.bind(*positional, **keywords)
-        except TypeError as problem:
-            raise Unsuitable(str(problem)) from None
+        _check_binding(function, len(positional), tuple(keywords))
         return self._apply(function, *positional, **keywords)
 
     def _apply(self, function: Callable[..., Value], /, *positional: Any, **named: Any) -> Value:
@@ -202,6 +213,25 @@ class PartialEvaluator(Evaluator):
             return super()._apply(function, *positional, **named)
         except AbsentLevel as absence:
             return absence.result
+
+
+@cache
+def _argument_names(function: Function) -> dict[str, str]:
+    """Return the Python name of each argument that a formula may give, by R's."""
+    return {
+        name.rstrip("_").replace("_", "."): name
+        for name, parameter in _signature(function).parameters.items()
+        if name not in _INJECTED and parameter.kind not in _VARIADIC
+    }
+
+
+@lru_cache
+def _check_binding(function: Function, count: int, keywords: tuple[str, ...]) -> None:
+    """Refuse a call with so many positional arguments and these named ones, if the function would."""
+    try:
+        _signature(function).bind(*[None] * count, **dict.fromkeys(keywords))
+    except TypeError as problem:
+        raise Unsuitable(str(problem)) from None
 
 
 def _call_users(function: Callable[..., Any], positional: list[Value], named: dict[str, Value]) -> Value:

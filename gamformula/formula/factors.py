@@ -46,7 +46,7 @@ def factor(
         result = conform(result, state["levels"])
     if labels is not None:
         result = from_labels(result.codes, _new_names(labels, len(result.levels)), "factor")
-    return replace(result, kind="ordered" if is_ordered else "factor", zone=None, contrasts=None)
+    return Factor(result.codes, result.levels, "ordered" if is_ordered else "factor", result.by_value)
 
 
 def relabels(call: Call) -> bool:
@@ -104,7 +104,7 @@ def count_levels(x: Value, *, state: State) -> Array:
 def conform(column: Factor, levels: list[str]) -> Factor:
     """Express a factor in the given levels, refusing any row that has another."""
     result = column.recode(levels)
-    if (unknown := result.missing & ~column.missing).any():
+    if np.count_nonzero(unknown := result.missing != column.missing):
         row = int(unknown.argmax())
         level = column.levels[column.codes[row]]
         raise UnsuitableData(

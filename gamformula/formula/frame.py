@@ -11,6 +11,7 @@ import pandas as pd
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula import arguments
 from gamformula.formula.conventions import Conventions
+from gamformula.formula.lags import Past
 from gamformula.formula.misreadings import numbers_as_levels, refuse_misreading
 from gamformula.formula.reading import (
     evaluate_column,
@@ -20,8 +21,6 @@ from gamformula.formula.reading import (
     names_in,
     rows_of_fit,
     unknown_column,
-    usable_rows,
-    why_no_rows,
     with_trials,
 )
 from gamformula.formula.recipe import Recipe, kind_of, unit_of
@@ -30,6 +29,7 @@ from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
+from gamformula.formula.usable import usable_rows, why_no_rows
 from gamformula.formula.values import Column, Factor, Numeric
 from gamformula.linalg import Array
 
@@ -77,6 +77,11 @@ def check_env(env: Any) -> dict[str, Any]:
     return dict(env or {})
 
 
+def own_copy(env: Mapping[str, Any]) -> dict[str, Any]:
+    """Copy the user's constants, lest a later change to them change a fitted model."""
+    return {name: value if callable(value) else deepcopy(value) for name, value in env.items()}
+
+
 def check_removed(formula: Formula, table: Table, env: Mapping[str, Any]) -> None:
     """Refuse a misspelling among the names that a formula removes."""
     for name in names_in(formula.removed):
@@ -111,10 +116,7 @@ def build_frame(
     if not used.any():
         raise DataError(why_no_rows(table, columns, complete))
 
-    env = {
-        name: value if callable(value) else deepcopy(value)
-        for name, value in mentioned(env, nodes, columns).items()
-    }
+    env = own_copy(mentioned(env, nodes, columns))
     evaluator = evaluator_on(table, columns, used, env, {})
     response = evaluate_response(evaluator, formula.response)
     if trials and ((tried := with_trials(used, response)) != used).any():
@@ -139,6 +141,7 @@ def build_frame(
         for label, state in evaluator.states.items()
         if state.get("by_row") is False
     ]
+    columns = {name: column for name, column in columns.items() if not isinstance(column, Past)}
     recipe = Recipe(
         uses=by_key,
         levels={key: column.levels for key, column in variables.items() if isinstance(column, Factor)},

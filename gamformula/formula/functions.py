@@ -14,6 +14,7 @@ from scipy import special
 from gamformula.errors import Unsuitable, UnsuitableData
 from gamformula.formula import (
     arguments,
+    calendar,
     contrast_functions,
     factors,
     mathematics,
@@ -163,6 +164,7 @@ _STATISTICS: dict[str, Callable[[Array], Any]] = {
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: _mathematical(function) for name, function in _MATHEMATICAL.items()},
     **{name: _statistic(function) for name, function in _STATISTICS.items()},
+    **calendar.FUNCTIONS,
     **survival.FUNCTIONS,
     **contrast_functions.SCHEMES,
     "I": lambda x: x,

@@ -1,11 +1,12 @@
 """The columns of the data that a model's variables were evaluated from."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from gamformula.formula.lags import Past
 from gamformula.formula.syntax import Name
 from gamformula.formula.values import Column, Factor, Numeric
 from gamformula.linalg import Array
@@ -42,8 +43,19 @@ class Originals:
         return Originals({name: _compact(column) for name, column in columns.items()}, index)
 
     def changed(self, columns: Mapping[str, Column]) -> "Originals":
-        """Return rows that have been `read`, with other values in some columns."""
-        return Originals({**self.columns, **columns}, self.index)
+        """Return rows that have been `read`, with other values in some columns.
+
+        Such a column loses its `Past`, so that it has the new value at every lag.
+        """
+        lost = self.pasts(columns)
+        kept = {name: column for name, column in self.columns.items() if name not in lost}
+        return Originals({**kept, **columns}, self.index)
+
+    def pasts(self, sources: Container[str]) -> dict[str, Past]:
+        """Return the earlier values of some columns."""
+        return {
+            name: own for name, own in self.columns.items() if isinstance(own, Past) and own.source in sources
+        }
 
 
 def _compact(column: Column) -> Column:

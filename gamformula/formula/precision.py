@@ -50,8 +50,7 @@ def refuse_rounded_codes(distinct: Array) -> None:
     if distinct.dtype.kind != "f":
         return
     limits = np.finfo(distinct.dtype)
-    large = distinct[np.isfinite(distinct) & (np.abs(distinct) >= 2.0 ** (limits.nmant + 1))]
-    for value in large:
+    for value in distinct[np.abs(distinct) >= 2.0 ** (limits.nmant + 1)]:
         if distinct.dtype.type(f"{value:.{limits.precision}g}") != value:  # a round number lost nothing
             raise UnsuitableData(
                 f"{value:.0f} has more digits than {distinct.dtype} holds, so different levels may have been "

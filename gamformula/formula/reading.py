@@ -1,44 +1,29 @@
-"""Find the rows that a formula can use, and evaluate its expressions on them."""
+"""Read the columns that a formula names, and evaluate its expressions on them."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gamformula.errors import DataError, FormulaError, UnsuitableData, listing, suggest
 from gamformula.formula import arguments
 from gamformula.formula.arguments import State
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.functions import NAMED_CONSTANTS, Function
+from gamformula.formula.lags import Lagged, Past
 from gamformula.formula.originals import Originals, offset_columns
 from gamformula.formula.parse import CONTRAST_NAMES
-from gamformula.formula.rows import Rows, Use
+from gamformula.formula.rows import NO_EXPOSURE, Rows, Use
 from gamformula.formula.syntax import Call, Index, Name, Node
 from gamformula.formula.table import Table
 from gamformula.formula.values import Column, Factor, Numeric, as_numeric
 from gamformula.linalg import Array
 
 
-def usable_rows(
-    table: Table, nodes: Sequence[Node], env: Mapping[str, Any], weights: Any = None, offset: Any = None
-) -> tuple[dict[str, Column], Array, Array, Array | None, Array | None]:
-    """Return the columns that `nodes` name, the complete rows, the usable rows, the weights and the offset."""
-    columns, complete = read_columns(table, nodes, table, env)
-    prior, extra = read_argument(table, weights, "weights"), read_argument(table, offset, "offset")
-    for values in (prior, extra):
-        complete &= ~np.isnan(values) if values is not None else True
-    return (
-        columns,
-        complete,
-        complete if prior is None else complete & positive_weights(prior, table, weights),
-        prior,
-        extra,
-    )
-
-
 def names_in(nodes: Iterable[Node]) -> list[Name]:
     """Return every name in some expressions."""
-    return [node for root in nodes for node in root.walk() if isinstance(node, Name)]
+    return [name for root in nodes for name in root.names]
 
 
 def mentioned(env: Mapping[str, Any], nodes: Sequence[Node], columns: Container[str]) -> dict[str, Any]:
@@ -50,9 +35,9 @@ def mentioned(env: Mapping[str, Any], nodes: Sequence[Node], columns: Container[
 
 def unknown_column(name: Name, table: Table) -> FormulaError:
     """Return the error for a name that is no column, with the likely cause."""
-    advice = suggest(name.name, table.names)
-    if name.name in table.index.names:
-        advice = " It is in the index; use data.reset_index()."
+    advice = suggest(name.name, [*table.names, *filter(None, table.index.names)])
+    if not advice and isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex) and table.index.name is None:
+        advice = f" If it is the index, name that: data.rename_axis({name.name!r})."
     elif any(column.startswith("Unnamed: ") for column in table.names[1:]):
         advice += " Some columns are unnamed: if the file has lines above its header, read it with skiprows=."
     elif any(name.name in column.replace("\t", ";").split(";") for column in table.names):
@@ -68,22 +53,25 @@ def read_columns(
     """Read the columns that `nodes` name, and mark the rows that have them all.
 
     A name is a column if it is in `wanted`. A column whose gaps the formula handles itself, through
-    ``is.na``, rules out no row.
+    ``is.na``, rules out no row. Nor does one that is lagged, until its past has been read.
     """
-    table.select(name.name for name in names_in(nodes) if name.name in wanted)
-    columns, complete = {}, np.ones(len(table), dtype=bool)
+    table.select([name.name for name in names_in(nodes) if name.name in wanted])
+    columns, gaps = {}, np.zeros(len(table), dtype=bool)
     for root in nodes:
-        tests = [node for node in root.walk() if isinstance(node, Call) and node.function.name == "is.na"]
-        tested = {name.name for name in names_in(tests)}
-        for name in names_in([root]):
+        for name in root.names:
+            if (
+                wanted is table
+                and (name.name in env or _is_constant(name, root))
+                and name.name not in table.names
+            ):
+                continue  # a constant hides a level of the index, though not a column
             if name.name in wanted and name.name in table:
                 columns[name.name] = column = table.column(name.name)
-                complete &= True if name.name in tested else ~column.missing
-            elif name.name in wanted or (
-                wanted is table and name.name not in env and not _is_constant(name, root)
-            ):
+                if not (name.name in root.tested_for_gaps or isinstance(root, Lagged)):
+                    gaps |= column.missing
+            elif name.name in wanted or wanted is table:
                 raise _unknown_constant(name, root, table) or unknown_column(name, table)
-    return columns, complete
+    return columns, ~gaps
 
 
 def _unknown_constant(name: Name, root: Node, table: Table) -> FormulaError | None:
@@ -106,8 +94,8 @@ def _is_constant(name: Name, root: Node) -> bool:
     return name.name in NAMED_CONSTANTS and name is not root
 
 
-def read_argument(table: Table, given: Any, argument: str) -> Array | None:
-    """Read `weights` or `offset`: a column name, a number, or a value per row."""
+def read_argument(table: Table, given: Any, argument: str, log_zero: bool = False) -> Array | None:
+    """Read `weights` or `offset`: a column name, a number, or a value per row. With `log_zero` it may be −∞."""
     if given is None:
         return None
     if isinstance(given, str) and given not in table:
@@ -122,8 +110,8 @@ def read_argument(table: Table, given: Any, argument: str) -> Array | None:
     try:
         if (values := as_numeric(column).values).ndim > 1:
             raise UnsuitableData(f"one number is needed for each row, not {values.shape[1]}")
-        if np.isinf(values).any():
-            raise UnsuitableData("the value is infinite", int(np.isinf(values).argmax()))
+        if (infinite := np.isposinf(values) if log_zero else np.isinf(values)).any():
+            raise UnsuitableData("the value is infinite", int(infinite.argmax()))
     except UnsuitableData as problem:
         raise DataError(f"{_describe(given, argument, table, problem.row or 0)}: {problem}") from None
     return values
@@ -144,17 +132,6 @@ def positive_weights(weights: Array, table: Table, given: Any) -> Array:
     return weights > 0
 
 
-def why_no_rows(table: Table, columns: dict[str, Column], complete: Array) -> str:
-    """Explain why no row is usable."""
-    if not len(table):
-        return "no usable rows: the data is empty"
-    if complete.any():
-        return "no usable rows: every row has weight zero"
-    gaps = sorted(((int(column.missing.sum()), name) for name, column in columns.items()), reverse=True)
-    worst = ", ".join(f"{name!r} lacks {count:,}" for count, name in gaps[:5] if count)
-    return f"no usable rows: each of the {len(table):,} has a missing value ({worst or 'in the weights or offset'})"
-
-
 def evaluator_on(
     table: Table,
     columns: dict[str, Column],
@@ -164,7 +141,7 @@ def evaluator_on(
     substitutes: Mapping[Function, Function] | None = None,
 ) -> Evaluator:
     """Return an evaluator for some of the rows."""
-    if rows.all():
+    if np.count_nonzero(rows) == len(rows):
         return Evaluator(columns, table.index, env, states, substitutes)
     taken = {name: column.take(rows) for name, column in columns.items()}
     return Evaluator(taken, table.index[rows], env, states, substitutes)
@@ -174,7 +151,7 @@ def evaluate_column(evaluator: Evaluator, node: Node) -> Column:
     """Evaluate an expression that must give a finite value for every row."""
     value = evaluator.evaluate(node)
     with node.blamed(evaluator.index):
-        return _finite(arguments.column(value))
+        return finite(arguments.column(value))
 
 
 def evaluate_response(evaluator: Evaluator, node: Node) -> Column:
@@ -182,10 +159,10 @@ def evaluate_response(evaluator: Evaluator, node: Node) -> Column:
     column = evaluator.evaluate(node)
     if not (isinstance(column, Numeric) and column.width > 1):
         with node.blamed(evaluator.index):
-            return _finite(arguments.column(column))
+            return finite(arguments.column(column))
     censored = np.isinf(column.values) & (np.arange(column.width) == 1)
     with node.blamed(evaluator.index):
-        _finite(Numeric(np.where(censored, 0, column.values)))
+        finite(Numeric(np.where(censored, 0, column.values)))
     return column
 
 
@@ -198,9 +175,10 @@ def with_trials(used: Array, response: Column) -> Array:
     return narrowed
 
 
-def _finite(column: Column) -> Column:
+def finite(column: Column) -> Column:
+    """Refuse a value that is missing or infinite."""
     bad = column.missing if isinstance(column, Factor) else ~np.isfinite(column.values)
-    if bad.any():
+    if np.count_nonzero(bad):
         place = np.unravel_index(bad.argmax(), bad.shape)
         what = "missing" if isinstance(column, Factor) else f"{column.values[place]}"
         count = int(bad.reshape(len(bad), -1).any(axis=1).sum())
@@ -222,19 +200,27 @@ def rows_of_fit(
 ) -> Rows:
     """Join evaluated variables to their total offset, and to the columns that both came from."""
     names = {name.name for name in names_in([*(use.node for use in uses), *offsets])}
-    columns = {name: column for name, column in evaluator.columns.items() if name in names}
+    columns = {
+        name: column
+        for name, column in evaluator.columns.items()
+        if name in names or isinstance(column, Past)
+    }
     originals = Originals(offset_columns(offset_argument, extra) | columns, evaluator.index)
     return Rows(variables, total_offset(evaluator, offsets, extra), originals)
 
 
-def total_offset(evaluator: Evaluator, nodes: Sequence[Node], extra: Array | None) -> Array:
-    """Add up the offset terms and the `offset` argument."""
+def total_offset(
+    evaluator: Evaluator, nodes: Sequence[Node], extra: Array | None, log_zero: bool = False
+) -> Array:
+    """Add up the offset terms and the `offset` argument. With `log_zero`, a total of −∞ becomes `NO_EXPOSURE`."""
     total = np.zeros(len(evaluator.index)) if extra is None else extra
     for node in nodes:
         value = evaluator.evaluate(node)
         with node.blamed(evaluator.index):
-            constant = not arguments.is_column(value)
-            total = total + (
-                arguments.number(value, "a constant offset") if constant else arguments.vector(_finite(value))
-            )
-    return total
+            if not arguments.is_column(value):
+                total = total + arguments.number(value, "a constant offset")
+                continue
+            values = arguments.vector(value)
+            finite(Numeric(np.where(values == -np.inf, 0, values) if log_zero else values))
+            total = total + values
+    return np.where(total == -np.inf, NO_EXPOSURE, total) if log_zero else total

@@ -8,29 +8,32 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, UnsuitableData, listing, warn
+from gamformula.formula import arguments
 from gamformula.formula.arguments import State
 from gamformula.formula.conventions import Conventions
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.factors import conform
+from gamformula.formula.lagging import read_pasts
 from gamformula.formula.originals import Originals, column_node
 from gamformula.formula.precision import is_narrow
 from gamformula.formula.reading import (
     evaluate_column,
     evaluate_response,
     evaluator_on,
+    finite,
     names_in,
     positive_weights,
     read_argument,
     read_columns,
     rows_of_fit,
     total_offset,
-    usable_rows,
     with_trials,
 )
 from gamformula.formula.roles import RANDOM_ROLES, cast
 from gamformula.formula.rows import NewRows, Rows, Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
+from gamformula.formula.usable import usable_rows
 from gamformula.formula.values import Column, Factor, Numeric, as_factor, as_numeric
 from gamformula.linalg import Array
 
@@ -97,14 +100,24 @@ class Recipe:
     kinds: dict[str, str]
     conventions: Conventions
 
-    def table(self, data: Any) -> Table:
-        """Open new data, to be read in the fit's time zones."""
-        table = Table(data, self.conventions.zones(self.zones))
+    def table(self, data: Any, history: Any = None) -> Table:
+        """Open new data, to be read in the fit's time zones. A table that is open already is left as it is."""
+        if isinstance(data, Table):
+            return data
+        if isinstance(data, list) and not data:  # no records, and so no names
+            data = dict.fromkeys(self.units, np.zeros(0))
+        earlier = None if history is None else self.table(history)
+        table = Table(data, self.conventions.zones(self.zones), earlier)
         table.select(self.units)
         return table
 
     def apply(
-        self, data: Any, keys: Iterable[str] | None = None, offset: Any = None, offsets: bool = True
+        self,
+        data: Any,
+        keys: Iterable[str] | None = None,
+        offset: Any = None,
+        offsets: bool = True,
+        log_zero: bool = False,
     ) -> NewRows:
         """Evaluate variables on new data.
 
@@ -117,6 +130,8 @@ class Recipe:
             Takes the place of the `offset` argument of the fit.
         offsets : bool
             Whether offsets are needed at all.
+        log_zero : bool
+            Whether an offset may be the log of zero.
         """
         table = self.table(data)
         uses = [self.uses[key] for key in (self.uses if keys is None else keys)]
@@ -130,23 +145,26 @@ class Recipe:
         offset_nodes = self.offsets if offsets else ()
         nodes = [*(use.node for use in uses), *offset_nodes]
         columns, complete = self.read(table, nodes, self.units)
-        extra = read_argument(table, offset if offsets else None, "offset")
-        complete &= ~np.isnan(extra) if extra is not None else True
+        extra = read_argument(table, offset if offsets else None, "offset", log_zero)
+        if extra is not None:
+            complete &= ~np.isnan(extra)
         evaluator = self._evaluator(table, columns, complete)
         notes: list[str] = []
         variables = {use.key: self._variable(evaluator, use, notes) for use in uses}
-        total = total_offset(evaluator, offset_nodes, None if extra is None else extra[complete])
+        total = total_offset(evaluator, offset_nodes, None if extra is None else extra[complete], log_zero)
         return NewRows(Rows(variables, total), table.index, complete, notes)
 
     def read(
         self, table: Table, nodes: Sequence[Node], wanted: Container[str]
     ) -> tuple[dict[str, Column], Array]:
-        """Do what `read_columns` does, and give the model's own columns the meaning that they had in the fit."""
+        """Do what `read_columns` and `read_pasts` do, and give the columns the meaning that they had in the fit."""
         columns, complete = read_columns(table, nodes, wanted, ())
-        for name in [name for name in columns if name in self.units]:
-            columns[name] = self._as_fitted(name, columns[name], table)
-            self._check_unit(name, columns[name])
-        return columns, complete
+        for name, column in columns.items():
+            if name in self.units:
+                columns[name] = column = self._as_fitted(name, column, table)
+                self._check_unit(name, column)
+        pasts, has_past = read_pasts(table, nodes, columns, self.env)
+        return {**columns, **pasts}, complete & has_past
 
     def evaluate(self, originals: Originals, keys: Iterable[str], notes: list[str]) -> dict[str, Column]:
         """Evaluate variables on complete rows. Any unseen level of a random effect is added to the `notes`."""
@@ -242,8 +260,9 @@ class Recipe:
 
     def _variable(self, evaluator: Evaluator, use: Use, notes: list[str] | None) -> Column:
         """Evaluate one variable. An unseen level of a random effect is noted, or without `notes` refused."""
-        column = evaluate_column(evaluator, use.node)
+        value = evaluator.evaluate(use.node)
         with use.node.blamed(evaluator.index):
+            column = finite(arguments.column(value))
             if use.key not in self.levels:
                 numbers = as_numeric(column) if use.role == "term" else cast(column, use.node, "number")
                 return _of_width(numbers, self.widths.get(use.key, 1), or_one=use.role != "term")

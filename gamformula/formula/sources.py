@@ -1,7 +1,9 @@
 """The kinds of table, behind one interface. A column is touched only when it is asked for."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sized
+from collections.abc import Collection, Mapping, Sequence, Sized
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import narwhals
@@ -10,6 +12,9 @@ import pandas as pd
 
 from gamformula.errors import DataError
 from gamformula.formula.precision import EXACT_BELOW
+
+_FEW_ENTRIES = 40
+_FLOAT, _INT = np.dtype(float), np.dtype(np.int64)
 
 
 class ColumnReader:
@@ -21,6 +26,10 @@ class ColumnReader:
     def series(self, place: int) -> pd.Series:
         """Return one column."""
         raise NotImplementedError
+
+    def listed(self, place: int) -> Sequence[Any] | None:
+        """Return a column's entries if they are Python's own values, which are quicker to read without pandas."""
+        return None
 
     def select(self, places: Collection[int]) -> None:
         """Take note of the columns that are about to be used."""
@@ -39,6 +48,17 @@ class PandasSource(ColumnReader):
 
     def series(self, place: int) -> pd.Series:
         return self.frame[self.labels[place]]
+
+    def listed(self, place: int) -> Sequence[Any] | None:
+        return self._plain_columns.get(place)
+
+    @cached_property
+    def _plain_columns(self) -> dict[int, list]:
+        """The ordinary numbers of a tiny table, all at once. Making a Series of each takes far longer."""
+        if len(self.index) * len(self.labels) > _FEW_ENTRIES:
+            return {}
+        columns = zip(self.frame.dtypes.tolist(), self.frame.to_numpy(dtype=object).T.tolist(), strict=True)
+        return {place: own for place, (dtype, own) in enumerate(columns) if dtype is _FLOAT or dtype is _INT}
 
     def to_pandas(self) -> pd.DataFrame:
         return self.frame
@@ -70,8 +90,14 @@ class _DictSource(ColumnReader):
     def __init__(self, data: Mapping[Any, Any]) -> None:
         self.labels, self.entries = list(data), list(data.values())
         self.lengths = [_length(entry) for entry in self.entries]
-        self.index, self.measured = pd.RangeIndex(1), None
+        self.index, self.measured = pd.RangeIndex.from_range(range(1)), None
         self.select(range(len(self.labels)))
+
+    def listed(self, place: int) -> Sequence[Any] | None:
+        entry = self.entries[place]
+        if self.lengths[place] is None:
+            return [entry] if len(self.index) == 1 else None
+        return entry if isinstance(entry, list) and len(entry) == len(self.index) else None
 
     def select(self, places: Collection[int]) -> None:
         arrays = [place for place in places if self.lengths[place] is not None]
@@ -95,7 +121,23 @@ class _DictSource(ColumnReader):
         return as_series(entry)
 
 
+class _RecordSource(ColumnReader):
+    """A list of dicts, as JSON gives. A record that lacks a name has a missing value there."""
+
+    def __init__(self, records: Sequence[Mapping[Any, Any]]) -> None:
+        self.records, self.index = records, pd.RangeIndex(len(records))
+        self.labels = list(dict.fromkeys(chain.from_iterable(records)))
+
+    def listed(self, place: int) -> Sequence[Any]:
+        return [record.get(self.labels[place]) for record in self.records]
+
+    def series(self, place: int) -> pd.Series:
+        return as_series(self.listed(place))
+
+
 def _length(entry: Any) -> int | None:
+    if isinstance(entry, int | float | str):
+        return None
     if shape := getattr(entry, "shape", None):
         return shape[0]
     return len(entry) if pd.api.types.is_list_like(entry) and isinstance(entry, Sized) else None
@@ -109,6 +151,8 @@ def source_of(data: Any) -> ColumnReader:
         return _RowSource(data)
     if isinstance(data, Mapping):
         return _DictSource(data)
+    if isinstance(data, list | tuple) and all(isinstance(record, Mapping) for record in data):
+        return _RecordSource(data)
     if hasattr(data, "__dask_graph__"):
         raise DataError(
             "only gam, lm, glm and their predict take a Dask DataFrame. Here, bring the data into memory with "
@@ -119,7 +163,7 @@ def source_of(data: Any) -> ColumnReader:
     frame = narwhals.from_native(data, eager_only=True, pass_through=True)
     if not isinstance(frame, narwhals.DataFrame):
         raise DataError(
-            "the data must be a pandas or polars DataFrame, an Arrow table or a dict of arrays, "
+            "the data must be a pandas or polars DataFrame, an Arrow table, a dict of arrays or a list of records, "
             f"not {type(data).__name__}"
         )
     return _ForeignSource(frame, frame.columns)

@@ -14,11 +14,27 @@ _ROUNDING = 1e-6  # of a step
 _MICROSECONDS = {"day": 86_400e6, "hour": 3_600e6, "minute": 60e6, "second": 1e6, "microsecond": 1.0}
 
 
+class Step(NamedTuple):
+    """So many ticks: calendar months, calendar days or microseconds. Times that are numbers have no `tick`."""
+
+    length: int = 1
+    tick: str = ""
+
+    @property
+    def words(self) -> str:
+        """Its length in words, if it is a length of time."""
+        count, tick = self
+        if tick == "microsecond":
+            tick = next(name for name, length in _MICROSECONDS.items() if count % length == 0)
+            count //= int(_MICROSECONDS[tick])
+        return f"{count:,} {tick}{'s' * (count > 1)}" if tick else ""
+
+
 class Steps(NamedTuple):
-    """The whole steps from each row's time back to the one before it, and a step in words if it has a length."""
+    """The whole steps from each row's time back to the one before it."""
 
     gaps: Array
-    unit: str
+    step: Step
 
 
 def whole_steps(times: Numeric, firsts: Array) -> Steps:
@@ -27,46 +43,52 @@ def whole_steps(times: Numeric, firsts: Array) -> Steps:
     Numbers are taken in steps of one. Dates and durations are taken in the longest step that divides every gap.
     """
     if times.unit is None:
-        gaps = gaps_between(times.values, firsts)
-        whole = np.round(gaps)
-        uneven = np.abs(gaps - whole) > _ROUNDING * (whole > 0)
-        if uneven.any():
-            row = int(uneven.argmax())
-            raise UnsuitableData(
-                f"this is {gaps[row]:.6g} after the time before, which is no whole number", row
-            )
-        return Steps(whole.astype(np.int64), "")
-    ticks, tick = _ticks(times)
-    gaps = gaps_between(ticks, firsts)
-    step = max(int(np.gcd.reduce(gaps)), 1)
-    return Steps(gaps // step, _in_words(step, tick))
+        return Steps(whole_gaps(times.values, firsts, Step()), Step())
+    tick = _tick(times)
+    gaps = gaps_between(ticks(times, tick), firsts)
+    length = max(int(np.gcd.reduce(gaps)), 1)
+    return Steps(gaps // length, Step(length, tick))
+
+
+def whole_gaps(counted: Array, firsts: Array, step: Step) -> Array:
+    """Return the gaps between sorted `ticks` in steps, refusing any that is not whole."""
+    gaps = gaps_between(counted, firsts) / step.length
+    whole = np.round(gaps)
+    uneven = np.abs(gaps - whole) > _ROUNDING * (whole > 0)
+    if uneven.any():
+        row = int(uneven.argmax())
+        steps = "" if step == Step() else f" steps of {step.words or step.length}"
+        raise UnsuitableData(
+            f"this is {gaps[row]:.6g}{steps} after the time before, which is no whole number", row
+        )
+    return whole.astype(np.int64)
 
 
 def gaps_between(times: Array, firsts: Array) -> Array:
     """Return how long each sorted time comes after the one before; zero for the `firsts` of a series."""
-    return np.where(firsts, 0, np.diff(times, prepend=times[0]))
+    return np.where(firsts, 0, np.diff(times, prepend=times[:1]))
 
 
-def _ticks(times: Numeric) -> tuple[Array, str]:
-    """Count times in calendar months or days if they keep to those, and otherwise in microseconds."""
+def ticks(times: Numeric, tick: str) -> Array:
+    """Count times in ticks. Months and days are those of the local calendar."""
+    if not tick:
+        return times.values
     if times.originals is None:
-        return np.round(times.values * 86_400e3).astype(np.int64) * 1000, "microsecond"
-    if times.unit == "duration":
-        return times.originals.astype("timedelta64[us]").astype(np.int64), "microsecond"
-    walls = in_zone(times.originals, times.zone).tz_localize(None)
-    if (walls - walls.normalize()).nunique() > 1:
-        return times.originals.astype("datetime64[us]").astype(np.int64), "microsecond"
-    if _is_monthly(walls):
-        return walls.to_numpy().astype("datetime64[M]").astype(np.int64), "month"
-    return walls.to_numpy().astype("datetime64[D]").astype(np.int64), "day"
-
-
-def _is_monthly(dates: pd.DatetimeIndex) -> bool:
-    return bool(dates.day.nunique() == 1 or dates.is_month_end.all())
-
-
-def _in_words(count: int, tick: str) -> str:
+        return np.round(times.values * 86_400e3).astype(np.int64) * 1000
     if tick == "microsecond":
-        tick = next(name for name, length in _MICROSECONDS.items() if count % length == 0)
-        count //= int(_MICROSECONDS[tick])
-    return f"{count:,} {tick}{'s' * (count > 1)}"
+        return times.originals.astype(f"{times.originals.dtype.kind}8[us]").astype(np.int64)
+    return _walls(times).to_numpy().astype("M8[M]" if tick == "month" else "M8[D]").astype(np.int64)
+
+
+def _tick(times: Numeric) -> str:
+    """Choose calendar months or days if the times keep to those, and otherwise microseconds."""
+    if times.originals is None or times.unit == "duration":
+        return "microsecond"
+    walls = _walls(times)
+    if (walls - walls.normalize()).nunique() > 1:
+        return "microsecond"
+    return "month" if walls.day.nunique() == 1 or walls.is_month_end.all() else "day"
+
+
+def _walls(times: Numeric) -> pd.DatetimeIndex:
+    return in_zone(times.originals, times.zone).tz_localize(None)

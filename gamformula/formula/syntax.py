@@ -53,6 +53,17 @@ class Node:
     def depth(self) -> int:
         return 1 + max((child.depth for child in self.children), default=-1)
 
+    @cached_property
+    def names(self) -> tuple["Name", ...]:
+        """All the names in it, in reading order."""
+        return tuple(node for node in self.walk() if isinstance(node, Name))
+
+    @cached_property
+    def tested_for_gaps(self) -> frozenset[str]:
+        """The names that it gives to ``is.na``."""
+        tests = (node for node in self.walk() if isinstance(node, Call) and node.function.name == "is.na")
+        return frozenset(name.name for test in tests for name in test.names)
+
     def _print(self) -> str:
         raise NotImplementedError
 
@@ -204,3 +215,12 @@ class Grouping(Node):
 
     def _print(self) -> str:
         return ":".join(node.label for node in self.factors)
+
+
+def operands(node: Node, *operators: str) -> list[Node]:
+    """Split an expression at some operators."""
+    if isinstance(node, Unary) and node.operator == "(":
+        return operands(node.operand, *operators)
+    if isinstance(node, Chain) and set(node.operators) <= set(operators):
+        return [part for operand in node.operands for part in operands(operand, *operators)]
+    return [node]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import DataError, warn
-from gamformula.formula.columns import read_column
+from gamformula.formula.columns import read_column, read_listed
 from gamformula.formula.sources import PandasSource, as_series, source_of
 from gamformula.formula.values import Column, Numeric
 from gamformula.formula.zones import Zones
@@ -18,23 +18,30 @@ _FLOAT = np.dtype(float)
 class Table:
     """The columns of a pandas, polars or Arrow table, or of a dict of arrays. Each is read on first use.
 
+    A named level of the index serves as a column too, unless a column has its name.
+
     Parameters
     ----------
     data : table or dict
     zones : Zones, optional
         Those of a fitted model's columns.
+    history : Table, optional
+        Earlier rows, from which lags are taken too.
     """
 
-    def __init__(self, data: Any, zones: Zones | None = None) -> None:
+    def __init__(self, data: Any, zones: Zones | None = None, history: "Table | None" = None) -> None:
         self._source = source_of(data)
         self.zones = zones or Zones()
+        self.history = history
         self._places: dict[str, list[int]] = {}
         for place, name in enumerate(self._source.labels):
             self._places.setdefault(str(name), []).append(place)
         self._columns: dict[str, Column] = {}
+        self._length = len(self.index)
 
     @property
     def names(self) -> list[str]:
+        """The columns, without the index."""
         return list(self._places)
 
     @property
@@ -45,35 +52,53 @@ class Table:
         return self._source.to_pandas()
 
     def __contains__(self, name: str) -> bool:
-        return name in self._places
+        return name in self._places or name in self.index.names
 
     def __len__(self) -> int:
-        return len(self.index)
+        return self._length
 
     def select(self, names: Iterable[str]) -> None:
         """Say which columns will be used. A dict's other entries may then have any length."""
-        rows = len(self)
-        self._source.select([self._places[name][0] for name in dict.fromkeys(names) if name in self])
-        if len(self) != rows:
+        self._source.select([self._places[name][0] for name in dict.fromkeys(names) if name in self._places])
+        if len(self.index) != self._length:
+            self._length = len(self.index)
             self._columns.clear()
 
     def column(self, name: str) -> Column:
         """Return a private copy of a column, as numbers or as a factor."""
         if name not in self._columns:
-            place, *others = self._places[name]
-            if others:
-                raise DataError(f"the data has {1 + len(others)} columns named {name!r}. Rename all but one.")
-            self._columns[name] = read_column(self._source.series(place), name, self.zones)
+            entries = self._source.listed(self._place(name)) if name in self._places else None
+            plain = read_listed(entries, name, self.zones) if entries else None
+            self._columns[name] = plain or read_column(self._series(name), name, self.zones)
         return self._columns[name]
+
+    def _series(self, name: str) -> pd.Series:
+        if name not in self._places:
+            return pd.Series(self.index.get_level_values(name), self.index)
+        return self._source.series(self._place(name))
+
+    def _place(self, name: str) -> int:
+        place, *others = self._places[name]
+        if others:
+            raise DataError(f"the data has {1 + len(others)} columns named {name!r}. Rename all but one.")
+        return place
 
     def dtype(self, name: str) -> Any:
         """Return the type that pandas gives a column."""
-        return self._source.series(self._places[name][0]).dtype
+        return self._series(name).dtype
 
     def is_ordered(self, name: str) -> bool:
         """Tell whether a column is an ordered categorical, of pandas or of Arrow."""
         dtype = self.dtype(name)
         return bool(getattr(getattr(dtype, "pyarrow_dtype", dtype), "ordered", False))
+
+    def times(self) -> dict[str, Any]:
+        """Return those of a DataFrame's columns and index levels that pandas holds as times."""
+        if not isinstance(self._source, PandasSource):
+            return {}
+        found = {str(name): own.array for name, own in self._source.frame.items() if own.dtype.kind == "M"}
+        levels = map(self.index.get_level_values, range(self.index.nlevels))
+        return found | {level.name: level.array for level in levels if level.dtype.kind == "M" and level.name}
 
     def preload(self, names: Iterable[str]) -> None:
         """Read the float columns among `names` in one block, which is far quicker when there are thousands."""

@@ -8,7 +8,7 @@ from gamformula.formula.parse import parse_formula
 from gamformula.formula.syntax import Call, Chain, Literal, Name, Node, Unary
 
 MAX_TERMS = 10_000
-SMOOTH_FUNCTIONS = ("s", "cc", "te", "ti", "t2", "lo")
+SMOOTH_FUNCTIONS = ("s", "cc", "te", "ti", "t2", "lo", "dl")
 
 # While expanding, a term is a bit mask over the variables, and a dict is an ordered set of terms.
 _Terms = dict[int, None]

@@ -23,7 +23,7 @@ from gamformula.formula.levels import (
 )
 from gamformula.formula.precision import EXACT_BELOW, is_narrow, refuse_rounded_codes, widened
 from gamformula.formula.times import days_since_1970, time_labels
-from gamformula.formula.zones import UTC
+from gamformula.formula.zones import UTC, offset_name
 from gamformula.linalg import Array
 
 _LOOKS_NUMERIC = re.compile(r"[\s$€£¥+\-−(]*[0-9.,][0-9.,\s'’]*(?:[eE][+-]?[0-9]+)?[\s%$€£)]*")
@@ -48,6 +48,8 @@ class Numeric:
         The zone in which times are named, and in which date text beside them is read.
     covariates : tuple of ndarray
         For the columns of `poly`, `bs` or `ns`, the values that they are functions of.
+    stated_zone : str
+        The zone or offset that times came with, if any. In new data it need not be the fit's `zone`.
     """
 
     values: Array
@@ -56,6 +58,7 @@ class Numeric:
     originals: Array | None = None
     zone: str = UTC
     covariates: tuple[Array, ...] = ()
+    stated_zone: str = ""
 
     @property
     def missing(self) -> Array:
@@ -74,7 +77,9 @@ class Numeric:
     def take(self, rows: Array | slice) -> "Numeric":
         originals = None if self.originals is None else self.originals[rows]
         covariates = tuple(x[rows] for x in self.covariates)
-        return Numeric(self.values[rows], self.names, self.unit, originals, self.zone, covariates)
+        return Numeric(
+            self.values[rows], self.names, self.unit, originals, self.zone, covariates, self.stated_zone
+        )
 
 
 @dataclass(frozen=True)
@@ -112,7 +117,9 @@ class Factor:
 
     def lookup(self, by_level: Sequence[Any] | Array, missing: Any) -> Array:
         """Give each row the entry of `by_level` that belongs to its level."""
-        return np.append(np.asarray(by_level, dtype=type(missing)), missing)[self.codes]
+        table = np.empty(len(by_level) + 1, dtype=type(missing))
+        table[:-1], table[-1] = by_level, missing
+        return table[self.codes]
 
     def recode(self, levels: Sequence[str]) -> "Factor":
         """Express the column in other levels, matched by value. Rows with no match become missing."""
@@ -133,9 +140,10 @@ class Factor:
             )
 
     def drop_unused(self) -> "Factor":
-        used = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:] > 0
-        if used.all():
+        counts = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+        if np.count_nonzero(counts) == len(counts):
             return self
+        used = counts > 0
         levels = tuple(level for level, keep in zip(self.levels, used, strict=True) if keep)
         return replace(self, codes=self.lookup(np.cumsum(used) - 1, -1), levels=levels)
 
@@ -152,9 +160,11 @@ def from_numbers(raw: Array) -> Numeric:
     return Numeric(values, originals=raw.copy() if long or is_narrow(raw) else None)
 
 
-def from_times(instants: Array, zone: str) -> Numeric:
+def from_times(instants: Array, zone: str, stated_zone: str) -> Numeric:
     """Make a column from times in UTC."""
-    return Numeric(days_since_1970(instants), unit="time", originals=instants, zone=zone)
+    return Numeric(
+        days_since_1970(instants), unit="time", originals=instants, zone=zone, stated_zone=stated_zone
+    )
 
 
 def logical(truth: Array, missing: Array | bool = False) -> Factor:
@@ -186,13 +196,15 @@ def as_numeric(column: Column) -> Numeric:
 
 
 def _as_dates(text: Factor, zone: str) -> Numeric:
-    instants = np.append(date_text.read_dates(text.levels, zone), np.datetime64("NaT", "s"))[text.codes]
+    walls, offsets = date_text.walls_and_offsets(text.levels)
+    instants = date_text.instants_of(text.levels, walls, offsets, zone)
+    instants = np.append(instants, np.datetime64("NaT", "s"))[text.codes]
     if (failed := np.isnat(instants) & ~text.missing).any():
         row = int(failed.argmax())
         raise UnsuitableData(
             f"{text.levels[text.codes[row]]!r} is not a date such as '2020-01-31'. {date_text.CONVERT}.", row
         )
-    return from_times(instants, zone)
+    return from_times(instants, zone, offset_name(offsets))
 
 
 def mostly_numbers(levels: Sequence[str]) -> bool:
@@ -217,17 +229,25 @@ def as_factor(column: Column) -> Factor:
         return column
     if column.values.ndim > 1:
         raise Unsuitable("several columns cannot form a factor")
-    present = ~column.missing
     exact = column.values if column.originals is None else column.originals
-    codes = np.full(len(present), -1)
-    codes[present], distinct = pd.factorize(exact[present], sort=True)
+    codes, distinct = _coded(exact, column.missing)
     if column.unit == "time":
         return from_labels(codes, time_labels(distinct, column.zone), "factor")
     if column.unit == "duration":
         return from_labels(codes, [str(span) for span in pd.TimedeltaIndex(distinct)], "factor")
     distinct = distinct.astype(exact.dtype)  # pandas widens float16
     refuse_rounded_codes(distinct)
-    return replace(from_labels(codes, [level_label(value) for value in distinct], "factor"), by_value=True)
+    factor = from_labels(codes, [level_label(value) for value in distinct], "factor")
+    return Factor(factor.codes, factor.levels, by_value=True)
+
+
+def _coded(values: Array, missing: Array) -> tuple[Array, Array]:
+    """Return each value's place among the sorted distinct ones, and those. A single one needs no hash table."""
+    if len(values) == 1 and not missing[0]:
+        return np.zeros(1, dtype=np.intp), values
+    codes = np.full(len(values), -1)
+    codes[~missing], distinct = pd.factorize(values[~missing], sort=True)
+    return codes, distinct
 
 
 def from_labels(codes: Array, labels: Sequence[str], kind: Any, sort: bool = False) -> Factor:

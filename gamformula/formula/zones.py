@@ -44,15 +44,23 @@ def in_zone(instants: Array, zone: str) -> pd.DatetimeIndex:
     return times if zone in (UTC, MIXED) else times.tz_localize(UTC).tz_convert(zone)
 
 
+def offset_name(offsets: Array) -> str:
+    """Name the offset from UTC that some times state: empty if none states one, and `MIXED` if they differ."""
+    distinct = pd.unique(offsets[~np.isnat(offsets)])
+    if len(distinct) == 1:
+        return str(datetime.timezone(pd.Timedelta(distinct[0]).to_pytimedelta()))
+    return MIXED if len(distinct) else ""
+
+
 def _zone_name(instants: Array, walls: Array, zone: datetime.tzinfo | None) -> str:
     if key := getattr(zone, "key", None) or getattr(zone, "zone", None):  # zoneinfo's, or pytz's
         return key
     known = ~np.isnat(instants)
     instants, walls = instants[known], walls[known]
-    offsets = pd.unique(walls - instants)
-    if not len(offsets):
+    offset = offset_name(walls - instants)
+    if not offset:
         return UTC
-    fixed = str(datetime.timezone(pd.Timedelta(offsets[0]).to_pytimedelta())) if len(offsets) == 1 else None
+    fixed = None if offset == MIXED else offset
     if fixed and (zone is None or zone.utcoffset(None) is not None):
         return fixed
     # Other zone objects have no public name, so find a zone that keeps the same time.

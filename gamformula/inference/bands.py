@@ -106,7 +106,7 @@ class Contrasts:
         else:
             for run, used, matrix in self._runs():
                 variances[run] = np.sum(
-                    (_times_block(matrix, covariance, used) + 2 * across[used]) * matrix, axis=1
+                    (times_block(matrix, covariance, used) + 2 * across[used]) * matrix, axis=1
                 )
         return np.sqrt(np.maximum(variances + self.shift @ across, 0))
 
@@ -168,7 +168,7 @@ class Contrasts:
             yield run, used, matrix[:, used]
 
 
-def _times_block(rows: Array, covariance: Symmetric, used: Array) -> Array:
+def times_block(rows: Array, covariance: Symmetric, used: Array) -> Array:
     """Return ``rows @ covariance.block(used)``, without forming the square of a term with very many levels."""
     if np.count_nonzero(used >= covariance.dense_size) <= len(rows):
         return rows @ covariance.block(used)

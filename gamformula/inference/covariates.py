@@ -42,6 +42,8 @@ class Covariate:
     levels : tuple of str
     unit, zone
         As in the recipe.
+    lags : ndarray, optional
+        If it is the lag of a distributed lag: the values that occur, which make its grid.
     """
 
     node: Node
@@ -50,6 +52,7 @@ class Covariate:
     levels: tuple[str, ...] = ()
     unit: str | None = None
     zone: str = "UTC"
+    lags: Array | None = None
 
     @classmethod
     def numeric(cls, node: Node, ends: Array, recipe: Recipe) -> "Covariate":
@@ -103,7 +106,7 @@ def grid(covariates: Sequence[Covariate]) -> Array:
     cells = np.prod([float(len(covariate.values)) for covariate in covariates if covariate.levels])
     affordable = int((_MOST_GRID_POINTS / cells) ** (1 / max(numeric, 1)))
     side = max(min(_GRID_SIDES[min(numeric, 3)], affordable), _FEWEST_STEPS)
-    return crossed([covariate.steps(side) for covariate in covariates])
+    return crossed([own.steps(side) if own.lags is None else own.lags for own in covariates])
 
 
 def as_table(covariates: Sequence[Covariate], x: Array, index: pd.Index | None = None) -> pd.DataFrame:

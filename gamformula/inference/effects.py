@@ -105,7 +105,7 @@ class Estimator:
                 f"{term.label} is summed over a matrix, so one value of it has no response scale"
             )
         if not derivative:
-            return self.table(term, x, index)
+            return self.with_own_reference(term).table(term, x, index)
         if self.links or self.reference:
             raise FormulaError("derivatives are on the scale of the link. Leave out `scale` and `reference`.")
         usable = term.defined(x)
@@ -121,7 +121,21 @@ class Estimator:
         band = self._band(term, shown, self._with_mean(term, x[usable]) if widened else None)
         if self.links:
             band = band._replace(columns=through_link(self.links[term.predictor], *band.columns))
-        return self._joined(term, as_table(term.covariates, x, index), band, usable)
+        table = self._joined(term, as_table(term.covariates, x, index), band, usable)
+        if reference := self.reference_of(term):
+            table.attrs["reference"] = reference
+        return table
+
+    def with_own_reference(self, term: TermFunction) -> "Estimator":
+        """Give a term that needs a reference its own, unless it has been given one."""
+        if term.reference is None or self.referenced(term):
+            return self
+        return replace(self, reference={**self.reference, term.covariates[0].name: term.reference})
+
+    def reference_of(self, term: TermFunction) -> dict[str, Any]:
+        """Return the part of the reference that applies to a term."""
+        names = names_of(self.referenced(term), term.recipe) & set(self.reference)
+        return {name: self.reference[name] for name in sorted(names)}
 
     def partial_residuals(self, term: TermFunction, x: Array, working: Array) -> Array:
         """Add working residuals to a term's values. On the response scale they follow the link's tangent."""
@@ -152,9 +166,7 @@ class Estimator:
     def _at_reference(self, term: TermFunction, x: Array) -> Array:
         """Move some points to the reference. They keep their own values of any covariates that it leaves out."""
         covariates = self.referenced(term)
-        given = {
-            name: [self.reference[name]] for name in names_of(covariates, term.recipe) & set(self.reference)
-        }
+        given = {name: [value] for name, value in self.reference_of(term).items()}
         # Any level can be the reference, even of a `by` factor whose other copies are not shown.
         whole = [replace(own, values=np.arange(len(own.levels))) if own.levels else own for own in covariates]
         (point,), _ = read_points(whole, given, term.recipe)

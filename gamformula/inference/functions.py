@@ -15,6 +15,7 @@ from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
 from gamformula.errors import FormulaError
 from gamformula.formula.evaluate import Evaluator
+from gamformula.formula.lags import axis_of
 from gamformula.formula.originals import column_node
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows, Use
@@ -48,8 +49,10 @@ class TermFunction:
         Whether it is one of its predictor's parametric terms.
     coefficients : tuple of str
         For a bar term, the names of a level's coefficients. If there are several, the first covariate picks one.
-    curve, random, summed
+    curve, random, summed, reference
         As for `PenalisedColumns`.
+    summed_over : dict
+        The matrices that it is summed along, each with its row. They are no covariates of it.
     """
 
     label: str
@@ -66,11 +69,34 @@ class TermFunction:
     random: bool = False
     summed: bool = False
     coefficients: tuple[str, ...] = ()
+    reference: float | None = None
+    summed_over: Mapping[str, Array] = field(default_factory=dict)
+
+    def is_linked_only(self, ratios: bool) -> bool:
+        """Tell whether its plot stays on the scale of the link, when `ratios` or else means are asked for."""
+        return self.random or (self.summed and not ratios)
 
     @property
-    def linked_only(self) -> bool:
-        """Whether its plot makes sense only on the scale of the link."""
-        return self.random or self.summed
+    def has_lags(self) -> bool:
+        """Whether it is a surface over some lags."""
+        return any(covariate.lags is not None for covariate in self.covariates)
+
+    def cumulative(self) -> "TermFunction":
+        """Return its sum over the lags, as a function of the other covariates."""
+        common = {} if self.parametric else self.source.common_rows
+        lags = [key for key in self.keys if key in common]
+        if not lags:
+            raise FormulaError(
+                f"cumulative=True sums a term over its lags, and {self.label} has none. It needs dl(), or a matrix "
+                "of lags that is the same in every row. If the model was saved by version 0.1.0, fit it again."
+            )
+        labels = [axis_of(self.recipe.uses[key].node).label for key in lags]
+        return replace(
+            self,
+            covariates=tuple(own for own in self.covariates if own.node.label not in labels),
+            keys=tuple(key for key in self.keys if key not in lags),
+            summed_over=common,
+        )
 
     @property
     def numeric(self) -> list[int]:
@@ -106,6 +132,7 @@ class TermFunction:
         evaluator = _Substituting(given, pd.RangeIndex(len(x)), self.recipe.env, self.recipe.states)
         variables = {key: evaluator.evaluate(self.recipe.uses[key].node) for key in self.keys}
         variables |= {key: Numeric(np.ones(len(x))) for key in self.held}
+        variables |= {key: Numeric(np.tile(row, (len(x), 1))) for key, row in self.summed_over.items()}
         if self.coefficients:
             picked = x[:, 0] if len(self.coefficients) > 1 else np.zeros(len(x))
             variables[COEFFICIENT] = Factor(picked.astype(np.intp), self.coefficients)
@@ -121,7 +148,7 @@ class TermFunction:
         """Return the points at which some rows lie. A matrix covariate gives a point for each entry."""
         found: dict[str, Array] = {}
         for key in self.keys:
-            column, node = rows.variables[key], self.recipe.uses[key].node
+            column, node = rows.variables[key], axis_of(self.recipe.uses[key].node)
             if isinstance(column, Factor):
                 found[node.label] = column.codes
                 continue
@@ -138,6 +165,7 @@ class _Substituting(Evaluator):
     """Takes whole expressions as given: its columns go by label."""
 
     def evaluate(self, node: Node) -> Value:
+        node = axis_of(node)
         return self.columns[node.label] if node.label in self.columns else super().evaluate(node)
 
 
@@ -177,6 +205,9 @@ def _penalised_function(
     keys = [key for key in source.keys if key not in held]
     extents = curve.extents() if curve else {}
     covariates = [_axis(key, recipe, extents) for key in keys]
+    if not set(keys) <= set(source.common_rows):  # otherwise it is a signal regression, with no surface
+        pairs = zip(covariates, keys, strict=True)
+        covariates = [_with_lags(own, source.common_rows.get(key)) for own, key in pairs]
     coefficients = source.by_level.columns if source.by_level else ()
     if len(coefficients) > 1:
         name = COEFFICIENT + "_" * (covariates[0].name == COEFFICIENT)
@@ -206,11 +237,16 @@ def _penalised_function(
         random=source.random,
         summed=source.summed,
         coefficients=coefficients,
+        reference=source.reference,
     )
 
 
+def _with_lags(covariate: Covariate, row: Array | None) -> Covariate:
+    return covariate if row is None or covariate.levels else replace(covariate, lags=np.unique(row))
+
+
 def _axis(key: str, recipe: Recipe, ranges: Mapping[str, Array]) -> Covariate:
-    node = recipe.uses[key].node
+    node = axis_of(recipe.uses[key].node)
     if key in recipe.levels:
         return Covariate.factor(node, recipe.levels[key])
     return Covariate.numeric(node, ranges[key], recipe)

@@ -63,9 +63,22 @@ class Quantity(NamedTuple):
 
 
 def term_panels(estimator: Estimator, term: TermFunction, rows: Rows | None, too_far: float) -> list[Panel]:
-    """Lay a term out in one panel or, if it is a surface with further covariates, in a panel per slice."""
-    if term.linked_only:
+    """Lay a term out in one panel or, if it is a surface with further covariates, in a panel per slice.
+
+    A surface over lags that has a reference is followed by its sum over those.
+    """
+    if term.is_linked_only(estimator.ratios):
         estimator = replace(estimator, links=None)
+    estimator = estimator.with_own_reference(term)
+    panels = _panels(estimator, term, rows, too_far)
+    if term.has_lags and estimator.referenced(total := term.cumulative()):
+        for panel in _panels(estimator, total, rows, too_far):
+            note = "summed over the lags" + f", {panel.note}" * bool(panel.note)
+            panels.append(replace(panel, name=f"{panel.name}, cumulative", note=note))
+    return panels
+
+
+def _panels(estimator: Estimator, term: TermFunction, rows: Rows | None, too_far: float) -> list[Panel]:
     if term.coefficients:
         return list(_caterpillars(estimator, term))
     if term.random:

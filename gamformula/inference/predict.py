@@ -131,9 +131,9 @@ def prediction_notes(design: Design, rows: Rows, wanted: Collection[str]) -> lis
     """
     layout, notes = design.layout, []
     check_within_guesses(layout, rows, wanted)
-    for source in layout.penalised.values():
-        if len(rows) and any(label in wanted for label in source.labels):
-            notes += source.extrapolation_notes(rows, wanted)
+    for at, _ in layout.serving(wanted) if len(rows) else ():
+        if at in layout.penalised:
+            notes += layout.penalised[at].extrapolation_notes(rows, wanted)
     if design.aliases.size and layout.labels <= set(wanted):
         # One generic combination of the aliases vanishes only where all of them do.
         mixture = design.aliases @ np.sqrt(np.arange(2, design.aliases.shape[1] + 2))

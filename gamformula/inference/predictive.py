@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from gamformula.families import Family
+from gamformula.families import Family, Gaussian
 from gamformula.linalg import EPSILON, Array
 from gamformula.parallel import split_rows, threaded_map
 
@@ -20,7 +20,7 @@ _NODES = (4, 9, 41, 161, 641)  # along the first predictor; each rule checks the
 _AGREEMENT = 1e-3  # between two rules, as a share of the probability in the tail
 _BLOCK = 2**17  # evaluations of the distribution function at once
 _PROBIT_TOLERANCE, _LARGEST_PROBIT = 1e-9, 40.0
-_TINY = 1e-300
+_TINY, _LEAST_TAIL = 1e-300, 1e-12
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,19 @@ class Mixture:
 
 
 def response_quantile(
-    family: Family, eta: Array, eta_covariance: Array | None, weights: Array, scale: float, probability: float
+    family: Family,
+    eta: Array,
+    eta_covariance: Array | None,
+    weights: Array,
+    scale: float,
+    probability: float | Array,
 ) -> Array:
-    """Return the smallest response at which each row's distribution function reaches the probability.
+    """Return the smallest response at which each row's distribution function reaches its probability.
 
     `eta_covariance`, of shape (n, K, K), is the uncertainty in `eta`. Without it `eta` is taken as known.
     """
     result = np.full(len(eta), np.nan)
-    pending = np.arange(len(eta))
+    pending, probabilities = np.arange(len(eta)), np.broadcast_to(probability, len(eta))
     rules = list(pairwise((*_NODES, _NODES[-1])))
     if eta_covariance is None:
         rules = [(1, 1)]
@@ -74,14 +79,17 @@ def response_quantile(
             Mixture.of(family, eta[rows], eta_covariance[rows], weights[rows], scale, n) for n in counts
         )
         centre, spread = _first_guess(family, eta[rows], weights[rows], scale)
-        found = _invert(coarse, probability, centre, spread)
+        found = _invert(coarse, probabilities[rows], centre, spread)
         result[rows] = found
+        if counts[0] == counts[1]:
+            return rows[:0]
         own = np.flatnonzero(np.isfinite(found))
         at = [found[own]]
         if family.discrete:  # such a quantile is only right if the step before it is right too
             at.append(found[own] - 0.5 / np.maximum(weights[rows[own]], 1))
         error = np.max([np.abs(fine.cdf(y, own) - coarse.cdf(y, own)) for y in at], axis=0)
-        return rows[own[error > _AGREEMENT * min(probability, 1 - probability)]]
+        wanted = probabilities[rows[own]]
+        return rows[own[error > _AGREEMENT * np.minimum(wanted, 1 - wanted)]]
 
     for counts in rules:
         if len(pending):
@@ -89,6 +97,22 @@ def response_quantile(
             runs = [pending[run] for run in split_rows(len(pending), max(_BLOCK // nodes, 1))]
             pending = np.concatenate(list(threaded_map(partial(solve, counts), runs)))
     return result
+
+
+def score_quantile(
+    family: Family,
+    eta: Array,
+    eta_covariance: Array | None,
+    weights: Array,
+    scale: float,
+    scores: float | Array,
+) -> Array:
+    """Return the responses that have some normal scores: the quantiles at Φ(score)."""
+    if family.linear or (isinstance(family, Gaussian) and eta_covariance is None):
+        variances = 0 if eta_covariance is None else eta_covariance[:, 0, 0]
+        return family.mean(eta) + scores * np.sqrt(variances + scale / weights)
+    probabilities = np.clip(special.ndtr(scores), _LEAST_TAIL, 1 - _LEAST_TAIL)
+    return response_quantile(family, eta, eta_covariance, weights, scale, probabilities)
 
 
 @cache
@@ -126,8 +150,8 @@ def _first_guess(family: Family, eta: Array, weights: Array, scale: float) -> tu
     return centre, np.maximum(spread, 4 * EPSILON * np.abs(centre))
 
 
-def _invert(mixture: Mixture, probability: float, centre: Array, spread: Array) -> Array:
-    low, high = (_bracket_end(mixture, probability, centre, sign * spread) for sign in (-1, 1))
+def _invert(mixture: Mixture, probabilities: Array, centre: Array, spread: Array) -> Array:
+    low, high = (_bracket_end(mixture, probabilities, centre, sign * spread) for sign in (-1, 1))
     rows = np.flatnonzero(np.isfinite(high - low))
     result = np.where(np.isinf(high), high, np.where(np.isinf(low), low, np.nan))
     searches = [_at_zero]
@@ -135,19 +159,19 @@ def _invert(mixture: Mixture, probability: float, centre: Array, spread: Array) 
         trials = np.maximum(np.round(mixture.weights), 1)
         searches += [partial(_on_lattice, np.ones(len(low))), partial(_on_lattice, trials)]
     for search in (*searches, _by_root):
-        result[rows] = search(mixture, probability, rows, low, high)
+        result[rows] = search(mixture, probabilities, rows, low, high)
         rows = rows[np.isnan(result[rows])]
     return result
 
 
-def _bracket_end(mixture: Mixture, probability: float, centre: Array, step: Array) -> Array:
+def _bracket_end(mixture: Mixture, probabilities: Array, centre: Array, step: Array) -> Array:
     """Walk in growing steps until the quantile has been passed."""
     end = centre + 2 * step
     rows = np.flatnonzero(np.isfinite(centre))
     for count in range(1, 40):
         values = mixture.cdf(end[rows], rows)
         end[rows[np.isnan(values)]] = np.nan
-        rows = rows[np.where(step[rows] > 0, values < probability, values >= probability)]
+        rows = rows[np.where(step[rows] > 0, values < probabilities[rows], values >= probabilities[rows])]
         end[rows] += step[rows] * 2.0 ** (count * (1 + count // 4))
     end[rows] = np.copysign(np.inf, step[rows])
     return end
@@ -156,19 +180,19 @@ def _bracket_end(mixture: Mixture, probability: float, centre: Array, step: Arra
 # Each search returns the quantiles of `rows`, or NaN to leave them to the next. It may narrow the bracket.
 
 
-def _at_zero(mixture: Mixture, probability: float, rows: Array, low: Array, high: Array) -> Array:
+def _at_zero(mixture: Mixture, probabilities: Array, rows: Array, low: Array, high: Array) -> Array:
     """Try zero, where many distributions start and some have an atom."""
     before, after = (-1e-8, 1e-14) if mixture.family.discrete else (-_TINY, 0.0)
     across = rows[(low[rows] < 0) & (high[rows] >= 0)]
-    reached = mixture.cdf(np.full(len(across), after), across) >= probability
+    reached = mixture.cdf(np.full(len(across), after), across) >= probabilities[across]
     low[across[~reached]], high[across[reached]] = 0, 0
     across = across[reached]
-    atoms = across[mixture.cdf(np.full(len(across), before), across) < probability]
+    atoms = across[mixture.cdf(np.full(len(across), before), across) < probabilities[across]]
     return np.where(np.isin(rows, atoms), 0, np.nan)
 
 
 def _on_lattice(
-    parts: Array, mixture: Mixture, probability: float, rows: Array, low: Array, high: Array
+    parts: Array, mixture: Mixture, probabilities: Array, rows: Array, low: Array, high: Array
 ) -> Array:
     """Bisect among the multiples of 1 / `parts`, and accept one at which the function jumps."""
     parts = parts[rows]
@@ -180,20 +204,20 @@ def _on_lattice(
         if not len(active):
             break
         middle = np.floor((below[active] + above[active]) / 2)
-        reached = mixture.cdf(middle / parts[active], rows[active]) >= probability
+        reached = mixture.cdf(middle / parts[active], rows[active]) >= probabilities[rows[active]]
         above[active[reached]] = middle[reached]
         below[active[~reached]] = middle[~reached]
     before = above / parts - 1e-4 / np.maximum(mixture.weights[rows], 1)
-    return np.where(mixture.cdf(before, rows) < probability, above / parts, np.nan)
+    return np.where(mixture.cdf(before, rows) < probabilities[rows], above / parts, np.nan)
 
 
-def _by_root(mixture: Mixture, probability: float, rows: Array, low: Array, high: Array) -> Array:
+def _by_root(mixture: Mixture, probabilities: Array, rows: Array, low: Array, high: Array) -> Array:
     """Find the root on the probit scale, where the function is nearly straight."""
     from scipy.optimize.elementwise import find_root  # slow to import
 
     def excess(y: Array, which: Array) -> Array:
         probit = special.ndtri(mixture.cdf(y, which)).clip(-_LARGEST_PROBIT, _LARGEST_PROBIT)
-        return probit - special.ndtri(probability)
+        return probit - special.ndtri(probabilities[which])
 
     if not len(rows):
         return np.zeros(0)

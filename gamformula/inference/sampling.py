@@ -1,6 +1,6 @@
 """Draws from the posterior of the coefficients, and what they imply for rows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def coefficient_draws(
 
 
 def predictor_draws(
-    design: Design, rows: Rows, wanted: Collection[str], batches: Iterator[tuple[slice, Array]], count: int
+    design: Design, rows: Rows, wanted: Collection[str], batches: Iterable[tuple[slice, Array]], count: int
 ) -> Array:
     """Return the linear predictors under draws of the internal coefficients, shape (draws, n, K)."""
     layout = design.layout

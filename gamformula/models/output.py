@@ -1,5 +1,6 @@
 """Intervals and pandas output, as every kind of result gives them."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -51,5 +52,13 @@ def as_pandas(new: NewRows, columns: dict[str, Array], labels: list[str] | None 
         header = pd.MultiIndex.from_product([list(spread), labels]) if several else labels
         return pd.DataFrame(np.hstack(list(spread.values())), new.index, header)
     if several:
-        return pd.DataFrame(spread, new.index)
-    return pd.Series(spread["fit"], new.index, name="fit")
+        return pd.DataFrame(
+            np.array(list(spread.values())).T, new.index, _header(tuple(spread)).copy(), copy=False
+        )
+    return pd.Series(spread["fit"], new.index, name="fit", copy=False)
+
+
+@cache
+def _header(names: tuple[str, ...]) -> pd.Index:
+    """Make an index once, since that takes longer than predicting a row."""
+    return pd.Index(names)

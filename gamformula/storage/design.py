@@ -185,11 +185,15 @@ def _read_smooth(record: Record, env: Env) -> SmoothColumns:
 
 
 def _write_functional(source: FunctionalColumns) -> Entries:
-    return _write_smooth(source.smooth)
+    return {
+        **_write_smooth(source.smooth),
+        "common_rows": list(source.common_rows.items()),
+        "reference": source.reference,
+    }
 
 
 def _read_functional(record: Record, env: Env) -> FunctionalColumns:
-    return FunctionalColumns(_read_smooth(record, env))
+    return FunctionalColumns(_read_smooth(record, env), dict(record["common_rows"]), record["reference"])
 
 
 def _write_random(entries: dict[str, str], source: RandomColumns) -> Entries:

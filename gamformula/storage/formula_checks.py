@@ -13,11 +13,13 @@ import numpy as np
 import pandas as pd
 
 from gamformula.formula.arguments import State
+from gamformula.formula.calendar import is_calendar_call
 from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.reading import names_in
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.syntax import Call, Chain, Node, Unary
-from gamformula.formula.values import Column, Factor, Numeric, Value, logical
+from gamformula.formula.values import Column, Factor, Numeric, Value, from_times, logical
+from gamformula.formula.zones import UTC
 from gamformula.linalg import Array
 from gamformula.storage.checks import shares
 from gamformula.storage.records import CheckValue
@@ -95,6 +97,8 @@ class _SingleCall(Evaluator):
         levels = [state["reference"], "other"] if "reference" in state else state.get("levels")
         if levels:
             return Factor(np.arange(_ROWS) % len(levels), tuple(levels))
+        if is_calendar_call(self._checked, self.env):
+            return from_times((2e9 * shares(_ROWS)).astype(np.int64).astype("M8[s]"), UTC, "")
         if self._is_condition(node):
             return logical(np.arange(_ROWS) % (stream + 2) == 0, False)
         span = _learned_range(state, stream)

@@ -5,6 +5,8 @@ function whose arguments are that object's fields, already converted. A default 
 have. Nothing here builds one of our classes, or asks what their attributes are called today.
 """
 
+import ast
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -254,7 +256,7 @@ def _smooth_source(
 
 
 def _functional_source(*, smooth: Entries) -> Entries:
-    return smooth | {"kind": "functional"}
+    return smooth | {"kind": "functional", "common_rows": [], "reference": None}
 
 
 def _layout(
@@ -323,8 +325,39 @@ def _model(
     names = {"kind": "function", "posterior": "estimates"}
     fields |= {"correlation": [["rho", rho]] if rho else [], "correlation_df": int(rho_estimated)}
     fields["correlation_structure"] = "AR(1)" if rho else ""
+    fields["errors"] = _successive_rows(rho, fields["remarks"]) if rho else None
+    fields["response"] = _response(fields["formula"])
+    fields["response_levels"] = _response_levels(fields["family"], fields["remarks"])
     fields["statistics"] |= _NOT_ROBUST
     return {**_renamed(fields, names), "warnings": warnings, "separated": separated or warned}
+
+
+def _successive_rows(rho: float, remarks: list[str]) -> Entries:
+    """Describe the errors of `rho`. Only a remark says whether `ar_start` made several series."""
+    return {
+        "process": "ARMA",
+        "autoregressive": np.array([rho]),
+        "moving_average": np.zeros(0),
+        "covariates": [],
+        "are_times": [],
+        "groups": [],
+        "step": [1, ""],
+        "starts": not any(" 1 series" in remark for remark in remarks),
+    }
+
+
+def _response(formulas: str) -> str:
+    """Return what stands before the first tilde that is not quoted."""
+    left = re.match(r'(?:`[^`]*`|"(?:\\.|[^"])*"|[^~])*', formulas)
+    assert left
+    return left[0].strip()
+
+
+def _response_levels(family: Entries, remarks: list[str]) -> list[str]:
+    """Return the classes. Of a binomial's two, a remark names only success, so failure is left blank."""
+    successes = (re.fullmatch(r"Modelling the probability that .*? is ('.*'|\".*\")", own) for own in remarks)
+    levels = [["", ast.literal_eval(match[1])] for match in successes if match]
+    return next(iter(levels), list(family.get("labels", [])))
 
 
 def _fit(

@@ -9,12 +9,14 @@ from pandas.api.extensions import ExtensionArray
 
 from gamformula.formula.coding import CodedTerm, Contrast, Part
 from gamformula.formula.conventions import Conventions
+from gamformula.formula.lags import Lagged, Lags
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.roles import Role
 from gamformula.formula.rows import Use
+from gamformula.formula.spacing import Step
 from gamformula.formula.syntax import Chain, Grouping, Name, Node
-from gamformula.storage.records import Entries, Env, Record, read_entries, write_entries
+from gamformula.storage.records import Entries, Env, Record, optional, read_entries, write_entries
 from gamformula.storage.values import read_value, write_value
 
 _CONVENTIONS = {
@@ -34,7 +36,7 @@ def write_recipe(recipe: Recipe) -> Entries:
     variables = [
         {
             "name": key,
-            "expression": _text(use.node),
+            **_write_expression(use.node),
             "role": use.role,
             "levels": recipe.levels.get(key),
             "width": recipe.widths.get(key, 1),
@@ -49,7 +51,7 @@ def write_recipe(recipe: Recipe) -> Entries:
         "time_zones": list(recipe.zones.items()),
         "variables": variables,
         "response_width": recipe.response_width,
-        "offsets": [_text(node) for node in recipe.offsets],
+        "offsets": [write_node(node) for node in recipe.offsets],
         "offset_argument": recipe.offset_argument,
         "weights_argument": recipe.weights_argument,
         "env": [[name, write_value(_as_plain(value), name)] for name, value in recipe.env.items()],
@@ -63,13 +65,11 @@ def read_recipe(record: Record, env: Env) -> Recipe:
     variables = {variable["name"]: variable for variable in record["variables"]}
     columns = {column["name"]: column for column in record["columns"]}
     return Recipe(
-        uses={
-            key: _use(own["expression"], own.choice("role", get_args(Role))) for key, own in variables.items()
-        },
+        uses={key: _use(own) for key, own in variables.items()},
         levels={key: own["levels"] for key, own in variables.items() if own["levels"] is not None},
         widths={key: own["width"] for key, own in variables.items() if own["width"] > 1},
         response_width=record["response_width"],
-        offsets=tuple(_node(text) for text in record["offsets"]),
+        offsets=tuple(read_node(text) for text in record["offsets"]),
         offset_argument=record["offset_argument"],
         weights_argument=record["weights_argument"],
         units={name: column["unit"] for name, column in columns.items()},
@@ -120,22 +120,49 @@ def _as_plain(constant: Any) -> Any:
     return values.tolist() if values.dtype.hasobject else values
 
 
-def _text(node: Node) -> str:
+def write_node(node: Node) -> str:
     """Return an expression as it was written, since its label rounds numbers."""
     if isinstance(node, Name):
         return node.label  # one that "." stands for is not in the source
     if isinstance(node, Grouping):
-        return ":".join(map(_text, node.factors))
+        return ":".join(map(write_node, node.factors))
     return node.source[node.start : node.end]
 
 
-def _use(text: str, role: Role) -> Use:
-    node = _node(text)
+def _write_expression(node: Node) -> Entries:
+    if not isinstance(node, Lags):
+        return {"expression": write_node(node)}
+    lags: Entries = {"first": node.first, "last": node.last}
+    if isinstance(node, Lagged):
+        lags |= {
+            "groups": list(map(write_node, node.groups)),
+            "time": optional(write_node, node.time),
+            "step": node.step,
+        }
+    return {"expression": write_node(node.axis), "lags": lags}
+
+
+def _use(variable: Record) -> Use:
+    node, role = read_node(variable["expression"]), variable.choice("role", get_args(Role))
     if role == "grouping":
         factors = node.operands if isinstance(node, Chain) else (node,)
         node = Grouping(node.source, node.start, node.end, factors)
-    return Use(node, role)
+    return Use(_read_lags(node, variable["lags"]) if "lags" in variable else node, role)
 
 
-def _node(text: str) -> Node:
+def _read_lags(node: Node, lags: Record) -> Lags:
+    window = (node.source, node.start, node.end, lags["first"], lags["last"])
+    if "step" not in lags:
+        return Lags(*window)
+    return Lagged(
+        *window,
+        node,
+        tuple(map(read_node, lags["groups"])),
+        optional(read_node, lags["time"]),
+        Step(*lags["step"]),
+    )
+
+
+def read_node(text: str) -> Node:
+    """Undo `write_node`."""
     return parse_formula(f"~ {text}")[1]

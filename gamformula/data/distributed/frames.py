@@ -58,7 +58,7 @@ def needed_columns(frame: Any, request: Request) -> Any:
     """Keep only the columns that the model names."""
     named = {node.name for node in _nodes(request) if isinstance(node, Name)}
     named |= set(request.arguments.values())
-    unknown = named - {None, *map(str, frame.columns), *request.env, *NAMED_CONSTANTS}
+    unknown = named - {None, frame.index.name, *map(str, frame.columns), *request.env, *NAMED_CONSTANTS}
     if unknown:  # a misspelling is best reported with all columns in view
         return frame
     return frame[[name for name in frame.columns if str(name) in named]]

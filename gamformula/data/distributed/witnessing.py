@@ -14,10 +14,11 @@ from gamformula.data.source import Request
 from gamformula.errors import DataError, FormulaError, listing
 from gamformula.formula import comparisons
 from gamformula.formula.evaluate import PartialEvaluator
-from gamformula.formula.reading import mentioned, names_in, usable_rows, with_trials
+from gamformula.formula.reading import mentioned, names_in, with_trials
 from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Call, Chain, Name, Node
 from gamformula.formula.table import Table
+from gamformula.formula.usable import usable_rows
 from gamformula.formula.values import Column, Factor, Numeric, is_whole
 from gamformula.linalg import Array
 

@@ -1,16 +1,16 @@
 """ARMA(p, q) errors: eₜ = Σ Φₖ·eₜ₋ₖ + aₜ + Σ Θₖ·aₜ₋ₖ, for independent innovations a.
 
-In state-space form e is the first entry of a state x of max(p, q + 1) numbers, with xₜ = T·xₜ₋₁ + R·aₜ
-(Durbin and Koopman 2012, section 3.4). Across a gap of g steps the state is multiplied by A = Tᵍ, and gains noise
-of covariance Σ − AΣAᵀ, where Σ is its stationary covariance. So gaps cost nothing, however long.
+In state-space form e is the first entry of a state, which one step multiplies by T. Across a gap of g steps it is
+multiplied by A = Tᵍ, and gains noise of covariance Σ − AΣAᵀ, where Σ is its stationary covariance.
+So gaps cost nothing, however long.
 """
 
 import numpy as np
-import scipy
 
-from gamformula.fit.correlations import kalman
+from gamformula.fit import kalman
 from gamformula.fit.correlations.base import AT_LIMIT, STARTING_CORRELATIONS, Groups, Series
 from gamformula.fit.error_structure import Whitened
+from gamformula.fit.processes import ArmaProcess
 from gamformula.linalg import Array
 from gamformula.memory import check_memory
 
@@ -35,24 +35,18 @@ class ARMA(Series):
         super().__init__(title, groups, gaps, unit)
 
     def whiten(self, values: Array, run: slice) -> Whitened:
-        step, stationary = self._state_space()
-        transitions = _powers(step, self._distinct_gaps)
+        step, stationary = kalman.state_space(*self._coefficients())
+        transitions = kalman.powers(step, self._distinct_gaps)
         transitions[0] = 0  # the gap of zero marks a new series, which owes nothing to the row before
         noises = stationary - transitions @ stationary @ transitions.mT
         kinds = self._kinds[run]
         return kalman.whiten(values, transitions[kinds], noises[kinds])
 
-    def _state_space(self) -> tuple[Array, Array]:
-        """Return T, and the Σ that gives the errors a variance of one."""
-        size = max(self.p, self.q + 1)
-        autoregressive, moving_average = np.split(self.to_values(self.free), [self.p])
-        step = np.eye(size, k=1)
-        step[: self.p, 0] = autoregressive
-        loadings = np.concatenate([[1], moving_average, np.zeros(size - 1 - self.q)])  # R
-        # Σ = TΣTᵀ + RRᵀ
-        system = np.eye(size**2) - np.kron(step, step)
-        solved = scipy.linalg.lapack.dgesv(system, np.outer(loadings, loadings).ravel())[2]
-        return step, solved.reshape(size, size) / solved[0]
+    def _coefficients(self) -> list[Array]:
+        return np.split(self.to_values(self.free), [self.p])
+
+    def process(self) -> ArmaProcess:
+        return ArmaProcess(*self._coefficients())
 
     def to_values(self, free: Array) -> Array:
         autoregressive, moving_average = np.split(np.tanh(free), [self.p])
@@ -79,15 +73,6 @@ class ARMA(Series):
         if self.estimated and (np.abs(self.free[: self.p]) > _BOUND - AT_LIMIT).any():
             return self._not_stationary("the autoregression reached a unit root")
         return []
-
-
-def _powers(matrix: Array, exponents: Array) -> Array:
-    """Raise a matrix to many whole powers at once, by repeated squaring."""
-    powers = np.tile(np.eye(len(matrix)), (len(exponents), 1, 1))
-    for bit in range(int(exponents.max()).bit_length()):
-        powers[(exponents >> bit) % 2 == 1] @= matrix
-        matrix = matrix @ matrix
-    return powers
 
 
 def _from_partial(partial: Array) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 
 from gamformula.errors import Unsuitable
 from gamformula.fit.error_structure import ErrorStructure, Whitened
+from gamformula.fit.processes import Places, Process
 from gamformula.linalg import Array
 from gamformula.parallel import SHARD_ROWS, split_rows
 
@@ -116,6 +117,19 @@ class Correlation(ErrorStructure, ABC):
     def bounds(self) -> tuple[Array, Array]:
         """Return the box in which to search for θ."""
 
+    @abstractmethod
+    def process(self) -> Process:
+        """Return the errors' distribution at these parameters, for use on other rows."""
+
+    @property
+    def points(self) -> Array:
+        """The times or coordinates of the arranged rows, as the `process` takes them."""
+        return np.zeros((len(self.groups.order), 0))
+
+    def places(self) -> Places:
+        """Return the places of the fit's rows, in the table's order."""
+        return Places(self.groups.restored(self.groups.firsts.cumsum()), self.groups.restored(self.points))
+
     def runs(self, most: int) -> list[slice]:
         """Split the arranged rows into runs of about `most`, or longer where it takes that to end a group."""
         edges = self.groups.edges
@@ -211,6 +225,10 @@ class Series(Correlation):
         self.gaps = gaps
         self.unit = unit
         super().__init__(title, groups)
+
+    @property
+    def points(self) -> Array:
+        return self.gaps.cumsum(dtype=float)[:, None]
 
     def _extent(self) -> str:
         series = f"{len(self.groups.sizes):,} series"

@@ -10,6 +10,7 @@ import numpy as np
 
 from gamformula.fit.correlations.base import Correlation
 from gamformula.fit.error_structure import Whitened
+from gamformula.fit.processes import ExchangeableProcess
 from gamformula.linalg import Array
 
 _BOUND = 10.0
@@ -45,6 +46,9 @@ class CompoundSymmetry(Correlation):
 
     def to_free(self, values: Array) -> Array:
         return np.log((1 + (self._largest - 1) * values) / (1 - values)) / 2
+
+    def process(self) -> ExchangeableProcess:
+        return ExchangeableProcess(float(self.to_values(self.free)[0]))
 
     def starts(self) -> list[Array]:
         return [self.to_free(np.array([correlation])) for correlation in (0.0, 0.3, 0.8)]

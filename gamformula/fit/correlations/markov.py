@@ -17,6 +17,7 @@ from gamformula.fit.correlations.base import (
     Series,
 )
 from gamformula.fit.error_structure import Whitened
+from gamformula.fit.processes import ArmaProcess, MarkovProcess
 from gamformula.linalg import Array
 from gamformula.parallel import split_rows
 
@@ -93,6 +94,9 @@ class AR1(Markov):
     def to_free(self, values: Array) -> Array:
         return np.arctanh(values)
 
+    def process(self) -> ArmaProcess:
+        return ArmaProcess(self.to_values(self.free), np.zeros(0))
+
     def _with_neighbours_at(self, correlation: float) -> Array:
         """Return the θ that gives the nearest rows a correlation."""
         log_size = np.log([abs(correlation)]) / self._shortest
@@ -135,6 +139,9 @@ class ContinuousAR1(Markov):
 
     def to_free(self, values: Array) -> Array:
         return -np.log(-np.log(values) * self._usual)
+
+    def process(self) -> MarkovProcess:
+        return MarkovProcess(float(-np.exp(-self.free[0]) / self._usual))
 
     def starts(self) -> list[Array]:
         correlations = [0.1, *STARTING_CORRELATIONS[STARTING_CORRELATIONS > 0]]

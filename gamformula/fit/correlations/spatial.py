@@ -3,14 +3,15 @@
 A group's C is dense, and L is the inverse of its Cholesky factor. Groups of one size are factorised together.
 """
 
-from abc import abstractmethod
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 import scipy
 
 from gamformula.fit.correlations.base import AT_LIMIT, Correlation, Groups
 from gamformula.fit.error_structure import Whitened
+from gamformula.fit.processes import SpatialProcess
 from gamformula.linalg import Array
 from gamformula.memory import check_memory
 from gamformula.parallel import split_rows
@@ -36,6 +37,8 @@ class Spatial(Correlation):
         One of the `METRICS`.
     """
 
+    exponent: ClassVar[float]  # f(d) = exp(−d^exponent)
+
     def __init__(self, title: str, groups: Groups, points: Array, nugget: bool, power: float) -> None:
         largest = int(groups.sizes[-1])
         advice = 'Split the rows into independent groups in `form`, or use a smooth such as s(x, y, bs="gp").'
@@ -48,10 +51,13 @@ class Spatial(Correlation):
         self._least, self._greatest = nearest.min() / self._usual, extent / self._usual
         super().__init__(title, groups)
 
-    @staticmethod
-    @abstractmethod
-    def _log_correlation(distances: Array) -> Array:
-        """Return log f, for distances in units of the range."""
+    @property
+    def points(self) -> Array:
+        return self._points * self._usual
+
+    def process(self) -> SpatialProcess:
+        extent, *nugget = self.to_values(self.free).tolist()
+        return SpatialProcess(extent, sum(nugget), self.exponent, self._power)
 
     @property
     def _has_nugget(self) -> bool:
@@ -83,7 +89,7 @@ class Spatial(Correlation):
             distances = np.empty((count, size, size))
             for own, result in zip(points, distances, strict=True):
                 scipy.spatial.distance.cdist(own, own, "minkowski", p=self._power, out=result)
-        matrices = np.exp(self._log_correlation(distances), out=distances)
+        matrices = np.exp(-(distances**self.exponent), out=distances)
         if self._has_nugget:
             matrices *= scipy.special.expit(-self.free[1])
             matrices[:, np.arange(size), np.arange(size)] = 1
@@ -117,17 +123,13 @@ class Spatial(Correlation):
 class Exponential(Spatial):
     """f(d) = exp(−d)."""
 
-    @staticmethod
-    def _log_correlation(distances: Array) -> Array:
-        return -distances
+    exponent = 1.0
 
 
 class SquaredExponential(Spatial):
     """f(d) = exp(−d²), which nlme calls Gaussian."""
 
-    @staticmethod
-    def _log_correlation(distances: Array) -> Array:
-        return -np.square(distances)
+    exponent = 2.0
 
 
 def _distances(groups: Groups, points: Array, power: float) -> tuple[Array, float]:

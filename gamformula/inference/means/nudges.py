@@ -1,13 +1,13 @@
 """Small changes of one column, whose central difference is a derivative."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gamformula.errors import DataError
 from gamformula.formula.originals import Originals
-from gamformula.formula.values import Numeric, as_numeric
+from gamformula.formula.values import as_numeric
 from gamformula.linalg import Array
 
 _LARGEST, _SMALLEST = 1e-5, 1e-11  # steps, as shares of the column's range
@@ -46,7 +46,11 @@ class Nudge:
             exact = None
             if column.unit:  # times are compared by their originals
                 exact = column.originals + ((values - x) * _MICROSECONDS).round().astype("timedelta64[us]")
-            return originals.changed({self.name: Numeric(values, (), column.unit, exact, column.zone)})
+            pasts = {
+                name: replace(past, values=past.values + (values - x)[:, None])
+                for name, past in originals.pasts([self.name]).items()
+            }
+            return originals.changed({self.name: replace(column, values=values, originals=exact), **pasts})
 
         steps = np.clip(_RELATIVE * np.abs(x), _SMALLEST * self.spread, self.step)
         steps = np.maximum(np.where(x == 0, self.step, steps), 4 * np.spacing(np.abs(x)))

@@ -13,7 +13,7 @@ from gamformula.formula.table import Table
 from gamformula.formula.values import Factor
 from gamformula.linalg import Array
 from gamformula.models.additive.dependence import check_correlated, named_column, with_groups
-from gamformula.models.additive.stages import FitOptions, Prepared
+from gamformula.models.additive.stages import ErrorForm, FitOptions, Prepared
 
 
 class _SuccessiveRows(AR1):
@@ -41,7 +41,7 @@ def with_autocorrelation(
     prepared: Prepared, options: FitOptions, table: Table, rho: float | str, ar_start: Any
 ) -> tuple[Prepared, FitOptions]:
     """Set a model up for AR(1) errors in the table's order."""
-    series = np.cumsum(_starts(table, ar_start))[prepared.used]
+    series = np.cumsum(series_starts(table, ar_start))[prepared.used]
     steps = np.diff(np.flatnonzero(prepared.used))  # more than one across dropped rows
     same_series = np.diff(series) == 0
     gaps = np.append(0, steps * same_series)
@@ -54,10 +54,12 @@ def with_autocorrelation(
         errors = errors.given(np.array([float(rho)]), fixed=True)
     advice = "Sort the rows by it, and let `ar_start` start a series at each level."
     prepared = with_groups(prepared, errors.groups, "a series of AR(1) errors", advice)
-    return prepared, replace(options, errors=errors)
+    form = ErrorForm(starts=ar_start if isinstance(ar_start, str) else bool(np.ptp(series)))
+    return prepared, replace(options, errors=errors, error_form=form)
 
 
-def _starts(table: Table, given: Any) -> Array:
+def series_starts(table: Table, given: Any) -> Array:
+    """Read `ar_start`."""
     if given is None:
         return np.zeros(len(table), dtype=bool)
     column = (

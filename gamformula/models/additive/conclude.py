@@ -4,26 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from gamformula.design.layout import Layout
-from gamformula.design.parametric import ParametricColumns
+from gamformula.data.response import response_levels
 from gamformula.design.shapes import shape_remarks
-from gamformula.design.shards import ModelShards
 from gamformula.families import Family
 from gamformula.fit import pirls
 from gamformula.fit.correlations import Correlation
 from gamformula.fit.criteria import Laplace
 from gamformula.fit.error_structure import ErrorStructure
-from gamformula.fit.factory import make_problem
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.surrogate import Surrogate
-from gamformula.formula.coding import INTERCEPT, CodedTerm
+from gamformula.inference.null_model import null_deviance
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.runaways import runaway_notes
 from gamformula.inference.seams import check_seams
 from gamformula.inference.separation import separation_notes
 from gamformula.inference.statistics import RowSums, Statistics, residuals
 from gamformula.linalg import Array
-from gamformula.matrix import Transform
 from gamformula.models.additive.derived import OnDemand
 from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.model import Diagnosis, Model, Resumable, Training
@@ -41,6 +37,7 @@ def conclude(prepared: Prepared, optimum: Optimum, options: FitOptions) -> tuple
     posterior = _posterior(optimum, options, coefficients, sums)
     notes, separated = _warnings(prepared, optimum, posterior, sums)
     training = _training(prepared, sums, errors)
+    response = prepared.formulas[0].response
     model = Model(
         options.kind,
         "\n".join(formula.text for formula in prepared.formulas),
@@ -54,7 +51,11 @@ def conclude(prepared: Prepared, optimum: Optimum, options: FitOptions) -> tuple
         correlation=errors.parameters,
         correlation_structure=errors.title,
         correlation_df=errors.estimated,
+        process=errors.process() if isinstance(errors, Correlation) else None,
+        error_form=options.error_form,
         separated=separated,
+        response=response,
+        response_levels=response_levels(response, prepared.outcome, family),
     )
     if options.robust:
         model = with_robust_covariance(model, prepared, optimum, options)
@@ -207,7 +208,7 @@ def _statistics(
     intercept = smooth or prepared.formulas[0].intercept
     null = sums.null_deviance
     if np.isnan(null) or not intercept:
-        null = _null_deviance(prepared, family, intercept)
+        null = null_deviance(prepared.data, prepared.layout, totals, family, intercept)
     unexplained = sums.unexplained / np.float64(sums.total) if smooth else sums.deviance / np.float64(null)
     r_squared = 1 - unexplained * (rows - intercept) / np.float64(rows - edf)
     scale = _likelihood_scale(optimum, options, posterior, sums)
@@ -251,14 +252,3 @@ def _likelihood_scale(optimum: Optimum, options: FitOptions, posterior: Posterio
         return posterior.scale
     penalised_deviance = sums.deviance + posterior.total_penalty.roughness(posterior.coefficients)
     return criterion.best_scale(float(penalised_deviance) + 1e-300)
-
-
-def _null_deviance(prepared: Prepared, family: Family, intercept: bool) -> float:
-    """Return the deviance of the model that keeps only the offsets and any intercepts."""
-    count = family.predictors
-    terms = [CodedTerm(f"{INTERCEPT}{k}", (), (INTERCEPT,)) for k in range(count)]
-    sources = [ParametricColumns((term,), np.zeros(1), np.eye(1), np.zeros(1, dtype=bool)) for term in terms]
-    shards = ModelShards(prepared.data, Layout.of(sources, range(count), prepared.layout.offsets))
-    problem = make_problem(shards, family, Transform(()), prepared.totals)
-    intercepts = pirls.unpenalised_fit(problem, count) if intercept else np.zeros(count)
-    return RowSums.of(problem, intercepts, keep=False).deviance

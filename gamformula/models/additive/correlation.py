@@ -22,8 +22,8 @@ from gamformula.fit.correlations import (
 from gamformula.formula import arguments
 from gamformula.formula.correlation import CorrelationSpec
 from gamformula.formula.evaluate import Evaluator
-from gamformula.formula.frame import check_env
-from gamformula.formula.reading import evaluate_column, evaluator_on, read_columns
+from gamformula.formula.frame import check_env, own_copy
+from gamformula.formula.reading import evaluate_column, evaluator_on, mentioned, read_columns
 from gamformula.formula.spacing import Steps, gaps_between, whole_steps
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
@@ -31,7 +31,7 @@ from gamformula.formula.values import Numeric, as_factor, as_numeric
 from gamformula.linalg import Array
 from gamformula.models.additive.dependence import with_groups
 from gamformula.models.additive.error_groups import check_groups, with_default_groups
-from gamformula.models.additive.stages import FitOptions, Prepared
+from gamformula.models.additive.stages import ErrorForm, FitOptions, Prepared
 
 _FARTHEST_NEIGHBOURS = 4  # steps; beyond that, the times are no regular series with gaps
 _NUGGET = 0.1  # nlme's, where `value` gives only the range
@@ -44,8 +44,8 @@ def with_correlation(
     env = check_env(env)
     spec = with_default_groups(spec, prepared)
     columns, _ = read_columns(table, spec.nodes, table, env)
-    evaluator = evaluator_on(table, columns, prepared.used, env, {})
-    codes = _group_codes(evaluator, spec.groups)
+    codes = _group_codes(evaluator_on(table, columns, prepared.used, env, {}), spec.groups)
+    evaluator = evaluator_on(table, columns, prepared.used, env, dict(prepared.recipe.states))
     check_groups(spec, codes, prepared)
     rows = _Arranged(spec, evaluator, codes)
     value = spec.value
@@ -56,7 +56,13 @@ def with_correlation(
         structure = structure.given(value, spec.fixed)
     advice = "Group the errors by it too, after the bar in `form`."
     prepared = with_groups(prepared, structure.groups, "a group of correlated errors", advice)
-    return prepared, replace(options, errors=structure)
+    # New rows' times are evaluated with the recipe's constants, and with what its functions learned.
+    recipe = replace(
+        prepared.recipe,
+        env=own_copy(mentioned(env, spec.nodes, columns)) | prepared.recipe.env,
+        states={label: state for label, state in evaluator.states.items() if state},
+    )
+    return replace(prepared, recipe=recipe), replace(options, errors=structure, error_form=rows.form)
 
 
 def _group_codes(evaluator: Evaluator, factors: tuple[Node, ...]) -> Array:
@@ -78,6 +84,7 @@ class _Arranged:
         # Compound symmetry ignores any covariate, as in nlme.
         nodes = () if spec.kind == "corCompSymm" else spec.covariates
         covariates = [_covariate(evaluator, node) for node in nodes]
+        self.form = ErrorForm(nodes, tuple(bool(column.unit) for column in covariates), spec.groups)
         self.groups = Groups.of(codes, [column.values for column in covariates])
         self.index = evaluator.index[self.groups.order]
         self.covariates = [column.take(self.groups.order) for column in covariates]
@@ -110,7 +117,7 @@ class _Arranged:
         self.refuse(repeats, "time", "use corExp with nugget = TRUE")
 
     def steps(self) -> Steps:
-        """Return the gaps in whole steps."""
+        """Return the gaps in whole steps, and note the step in the `form`."""
         self.refuse_repeated_times(self.repeats)
         time = self.spec.covariates[0] if self.spec.covariates else self.spec.call
         with time.blamed(self.index):
@@ -120,6 +127,7 @@ class _Arranged:
                 advice = f"{self.spec.kind} needs whole steps. Count the time in those, or use corCAR1."
                 raise UnsuitableData(f"{problem}. {advice}", problem.row) from None
         self.refuse_repeated_times((steps.gaps == 0) & ~self.groups.firsts)  # they differed only by rounding
+        self.form = replace(self.form, step=steps.step)
         return steps
 
 
@@ -131,11 +139,13 @@ def _covariate(evaluator: Evaluator, node: Node) -> Numeric:
 
 
 def _ar1(spec: CorrelationSpec, rows: _Arranged) -> Correlation:
-    return AR1(spec.title, rows.groups, *rows.steps())
+    gaps, step = rows.steps()
+    return AR1(spec.title, rows.groups, gaps, step.words)
 
 
 def _arma(spec: CorrelationSpec, rows: _Arranged) -> Correlation:
-    gaps, unit = rows.steps()
+    gaps, own_step = rows.steps()
+    unit = own_step.words
     if (step := np.gcd.reduce(gaps)) > 1:
         time = spec.covariates[0]
         raise time.data_error(

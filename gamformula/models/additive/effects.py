@@ -10,6 +10,7 @@ import pandas as pd
 
 from gamformula.errors import FormulaError, choose, listing, suggest, warn
 from gamformula.families import LINKS
+from gamformula.formula.lags import axis_of
 from gamformula.inference.averaging import WithGuesses
 from gamformula.inference.covariates import names_of
 from gamformula.inference.effects import BAND_COLUMNS, Estimator
@@ -35,6 +36,7 @@ def effect(
     simultaneous: bool,
     scale: str,
     reference: Any,
+    cumulative: bool,
     with_mean: bool,
     unconditional: bool | None,
 ) -> pd.DataFrame:
@@ -43,9 +45,14 @@ def effect(
     order = _order(derivative, along)
     if term is not None:
         function = named_function(state, term)
+        function = function.cumulative() if cumulative else function
         return for_terms(estimator, state.model, [function], reference).effect(function, at, order, along)
     if order:
         raise FormulaError("a derivative is that of one term. Name it, as in effect('s(x)', derivative=1).")
+    if cumulative:
+        raise FormulaError(
+            "a sum over lags is that of one term. Name it, as in effect('dl(x)', cumulative=True)."
+        )
     functions = all_functions(state, term_groups(state.model.design))
     if not functions:
         raise FormulaError("the model has no term but an intercept")
@@ -97,9 +104,12 @@ def for_terms(estimator: Estimator, model: Model, functions: list[TermFunction],
         # A number's transform has two scales, and so two names.
         firsts = {
             name
-            for own in (function.covariates[0] for function in functions)
+            for function in functions
+            for own in [own for own in function.covariates if own.lags is None][:1]
             for name in ([own.name] if own.levels else names_of([own], model.recipe))
         }
+        if not firsts:
+            raise FormulaError("there is no covariate left for `reference` to set here. Leave it out.")
         if len(firsts) > 1:
             raise FormulaError(
                 f"say which of {listing(sorted(firsts))} `reference` is for, as in "
@@ -184,8 +194,8 @@ def make_estimator(
     takes_smoothness_as_known = unconditional is not None and not unconditional
     return Estimator(
         design,
-        design.to_columns @ model.posterior.coefficients,
-        design.to_columns.congruent(state.covariance(bool(unconditional))),
+        model.column_coefficients,
+        state.column_covariance(bool(unconditional)),
         None
         if takes_smoothness_as_known
         else cache(lambda: design.to_columns.congruent(state.band_covariance)),
@@ -249,7 +259,7 @@ def _functions_of(state: FitState, names: set[str]) -> list[TermFunction]:
 
 
 def _variable_names(model: Model, labels: list[str]) -> set[str]:
-    return {model.recipe.uses[key].node.label for key in model.design.layout.needs(labels)}
+    return {axis_of(model.recipe.uses[key].node).label for key in model.design.layout.needs(labels)}
 
 
 def _numeric_names(function: TermFunction) -> set[str]:

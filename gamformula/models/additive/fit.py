@@ -13,6 +13,7 @@ from gamformula.models.additive import (
     diagnostics,
     difference_plot,
     effects,
+    evaluation,
     hypotheses,
     information_criteria,
     plotting,
@@ -262,7 +263,6 @@ class Fit(Result[Model, Training]):
         """
         return summary.nonlinearity(self._state)
 
-    @numerics()
     def predict(
         self,
         new: Any = None,
@@ -276,14 +276,15 @@ class Fit(Result[Model, Training]):
         offset: Any = None,
         weights: Any = None,
         probs: Any = None,
+        history: Any = None,
     ) -> Any:
         """Predict for new data, or for the rows of the fit.
 
         Parameters
         ----------
-        new : table, optional
-            A row with a missing value, or outside a soap film's boundary, gets NaN. A Dask DataFrame
-            gives a lazy result.
+        new : table, record or list of records, optional
+            A row with a missing value, or outside a soap film's boundary, gets NaN. One whose offset is the log of
+            a zero exposure gets zero. A Dask DataFrame gives a lazy result.
         type : {"response", "link", "terms", "lpmatrix", "quantile"}
             The mean, the linear predictor, each term's contribution to that, or the matrix that
             turns `coef` into it. The first two include every offset; the next two include none.
@@ -307,6 +308,9 @@ class Fit(Result[Model, Training]):
             After a ``cbind(successes, failures)`` response, these are the numbers of trials.
         probs : float or list of float, optional
             The probabilities for ``type="quantile"``. A list gives a column for each.
+        history : table, optional
+            Earlier rows. ``dl()`` takes lags from them too. With correlated errors they need their response, and
+            each new row is forecast from the residuals of those that come before it in its series.
 
         Returns
         -------
@@ -328,6 +332,7 @@ class Fit(Result[Model, Training]):
             offset=offset,
             weights=weights,
             probs=probs,
+            history=history,
         )
 
     @numerics()
@@ -342,6 +347,7 @@ class Fit(Result[Model, Training]):
         unconditional: bool = False,
         offset: Any = None,
         weights: Any = None,
+        history: Any = None,
     ) -> pd.DataFrame:
         """Draw from the normal approximation to the posterior.
 
@@ -351,10 +357,11 @@ class Fit(Result[Model, Training]):
             By default, the rows of the fit.
         type : {"mean", "link", "prediction", "coef"}
             What `predict` gives by default, the linear predictor, a new response, or the coefficients.
-            For one seed, all four come from the same draws of the coefficients.
+            For one seed, all four come from the same draws of the coefficients. New responses have any
+            correlation of the errors, so each column is a whole path.
         draws : int, default 1000
         seed : int, default 0
-        exclude, unconditional, offset, weights
+        exclude, unconditional, offset, weights, history
             As for `predict`, except that each unseen level of a random effect gets a draw of its own,
             which its rows share. A new response also includes such a draw of any excluded random effect.
 
@@ -374,7 +381,85 @@ class Fit(Result[Model, Training]):
             unconditional=unconditional,
             offset=offset,
             weights=weights,
+            history=history,
         )
+
+    @numerics()
+    def evaluate(
+        self,
+        new: Any,
+        *,
+        exclude: str | Iterable[str] | None = None,
+        offset: Any = None,
+        weights: Any = None,
+        history: Any = None,
+    ) -> pd.Series:
+        """Score the predictions for rows whose response is known, such as a held-out set.
+
+        Parameters
+        ----------
+        new : table
+            As in a fit, rows that lack a value or have no weight are left out.
+        exclude, offset, weights, history
+            As for `predict`.
+
+        Returns
+        -------
+        Series
+            `nobs`; the `deviance`; `loglik`, the sum of the rows' log densities at the fitted parameters;
+            `deviance_explained`, against the best constant for these rows; and `rmse`, of the response residuals.
+        """
+        return evaluation.evaluate(self._model, new, evaluation.Options(exclude, offset, weights, history))
+
+    @numerics()
+    def calibration(
+        self,
+        new: Any,
+        bins: int = 10,
+        level: float = 0.95,
+        *,
+        exclude: str | Iterable[str] | None = None,
+        offset: Any = None,
+        weights: Any = None,
+        history: Any = None,
+    ) -> pd.DataFrame:
+        """Compare the mean response with the mean prediction, among rows whose predictions are alike.
+
+        Parameters
+        ----------
+        new, exclude, offset, weights, history
+            As for `evaluate`.
+        bins : int, default 10
+            How many sets of about equal size to cut the rows into. Equal predictions stay together.
+        level : float, default 0.95
+
+        Returns
+        -------
+        DataFrame
+            A row for each bin, of each `output` if there are several: `nobs`, the mean `fitted` value, the `expected`
+            and the `observed` mean, and the `lower` and `upper` limits for that if the model is right. For a Cox
+            model the means are of events, and for a quantile of whether the response is below it.
+        """
+        options = evaluation.Options(exclude, offset, weights, history)
+        return evaluation.calibration(self._model, new, options, bins, level)
+
+    @numerics()
+    def plot_calibration(self, new: Any, *, ax: Any = None, **options: Any) -> "Figure":
+        """Draw `calibration`. This needs matplotlib.
+
+        Parameters
+        ----------
+        new : table
+        ax : Axes or sequence of Axes, optional
+            Where to draw, with at least one for each output.
+        **options
+            The other arguments of `calibration`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        return evaluation.plot_calibration(self.calibration(new, **options), ax)
 
     @numerics()
     def survival(
@@ -428,6 +513,7 @@ class Fit(Result[Model, Training]):
         along: str | None = None,
         scale: str = "link",
         reference: Any = None,
+        cumulative: bool = False,
         with_mean: bool = True,
         unconditional: bool | None = None,
     ) -> pd.DataFrame:
@@ -457,7 +543,9 @@ class Fit(Result[Model, Training]):
         reference : value or dict, optional
             Show the term less its value at this value of its first covariate, or at these values by covariate.
             Any covariate that is left out keeps each point's own value. In the table of all terms, the
-            values then add up to the change in the linear predictor.
+            values then add up to the change in the linear predictor. For ``dl()`` the default is the median.
+        cumulative : bool, default False
+            Sum a distributed lag over its lags: the effect of a value that lasts through them all.
         with_mean : bool, default True
             Include the uncertainty of the intercept in that of a centred term, which improves coverage.
             Without it a smooth's `se` is that of ``predict(type="terms")``.
@@ -480,6 +568,7 @@ class Fit(Result[Model, Training]):
             simultaneous=simultaneous,
             scale=scale,
             reference=reference,
+            cumulative=cumulative,
             with_mean=with_mean,
             unconditional=unconditional,
         )

@@ -1,6 +1,8 @@
 """What a fit of gam, lm or glm leaves: the model, its rows, and the way back to the data."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,13 +16,17 @@ from gamformula.fit.error_structure import ErrorStructure
 from gamformula.fit.factory import make_problem
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
+from gamformula.fit.processes import Process
 from gamformula.formula.recipe import Recipe
-from gamformula.formula.rows import Rows
+from gamformula.formula.rows import NO_EXPOSURE, VANISHED, Rows
+from gamformula.formula.syntax import Node
 from gamformula.inference.misfit.patterns import Suspects
 from gamformula.inference.misfit.sample import Ordering
 from gamformula.inference.posterior import Posterior
+from gamformula.inference.predict import linear_predictors
 from gamformula.inference.statistics import Statistics, residuals
 from gamformula.linalg import Array
+from gamformula.models.additive.stages import ErrorForm
 
 
 @dataclass(frozen=True)
@@ -28,8 +34,9 @@ class Model:
     """A fitted model as plain data, with no training rows.
 
     Several formulas are joined by newlines. `correlation` holds the parameters of any `ErrorStructure`, of
-    which `correlation_df` were estimated, and `correlation_structure` is its title. `separated`
-    says that the best coefficients are infinite.
+    which `correlation_df` were estimated, and `correlation_structure` is its title. For other rows there
+    are its `process` and `error_form`. `separated` says that the best coefficients are infinite. The `response` has
+    `response_levels` if it was read as a factor.
     """
 
     kind: str
@@ -44,7 +51,31 @@ class Model:
     correlation: dict[str, float]
     correlation_structure: str
     correlation_df: int
+    process: Process | None
+    error_form: ErrorForm
     separated: bool
+    response: Node
+    response_levels: tuple[str, ...]
+
+    @cached_property
+    def column_coefficients(self) -> Array:
+        """The coefficients of the layout's columns."""
+        return self.design.to_columns @ self.posterior.coefficients
+
+    def eta(self, rows: Rows, terms: Collection[str] | None = None) -> Array:
+        """Return the linear predictors of some rows, with their offsets: by default, those of all the terms."""
+        layout = self.design.layout
+        return linear_predictors(layout, rows, self.column_coefficients, None, terms)[0] + layout.offset(
+            rows, terms
+        )
+
+    @cached_property
+    def vanishes_unexposed(self) -> bool:
+        """Whether the mean falls to zero with the exposure, when the log of that is an offset."""
+        family = self.family
+        if family.index_key or family.categorical:
+            return False
+        return bool(0 <= family.responses(NO_EXPOSURE * np.eye(1, family.predictors))[0, 0] < VANISHED)
 
     @property
     def has_free_scale(self) -> bool:

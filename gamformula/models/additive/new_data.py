@@ -1,11 +1,13 @@
 """The rows to predict or simulate for, and their prior weights. `new=None` stands for the training rows."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from gamformula.design.boundary import inside_only
 from gamformula.errors import FormulaError, warn
+from gamformula.formula.lags import Lagged
 from gamformula.formula.rows import NewRows
 from gamformula.inference.members import index_keys
 from gamformula.inference.new_groups import slope_keys
@@ -19,36 +21,50 @@ def new_rows(
     model: Model,
     training: Training | None,
     new: Any,
-    terms: list[str],
+    terms: Collection[str],
     offset: Any,
     *,
     with_offsets: bool = True,
     with_random_slopes: bool = False,
     with_family: bool = False,
+    with_unexposed: bool = False,
+    others: Sequence[str] = (),
 ) -> NewRows:
-    """Evaluate the variables of some terms, and warn of values that the fit has not seen.
+    """Evaluate the variables of some terms and any `others`, and warn of values that the fit has not seen.
 
     The covariates of random slopes set the variance of a new response, even if those terms are left out. Under
     grouped families, anything on the scale of the response needs the variable that gives each row's family.
+    `with_unexposed` admits the log of a zero exposure as an offset, if that gives the family a mean of zero.
     """
     if new is None:
         if offset is not None:
             raise FormulaError("`offset` goes with new data. Pass the rows as `new` too.")
         training = require_training(training)
         return NewRows(training.rows, training.index, np.ones(model.statistics.nobs, dtype=bool))
-    design, labels = model.design, set(terms)
-    keys = list(design.layout.needs(labels))
+    design = model.design
+    keys = [*design.layout.needs(terms), *others]
     if with_offsets:
         keys += [key for _, key in design.layout.offsets]
     if with_random_slopes:
         keys += slope_keys(design, model.recipe)
     if with_family:
         keys += index_keys(model.family)
-    data = model.recipe.apply(new, keys, offset, with_offsets)
-    data = inside_only(data, design.layout.sources, labels)
-    for note in data.notes + prediction_notes(design, data.rows, labels):
+    data = model.recipe.apply(new, keys, offset, with_offsets, with_unexposed and model.vanishes_unexposed)
+    data = inside_only(data, design.layout.bounded, terms)
+    for note in data.notes + prediction_notes(design, data.rows, terms) + _lag_notes(model, data, keys):
         warn(note)
     return data
+
+
+def _lag_notes(model: Model, data: NewRows, keys: list[str]) -> list[str]:
+    """Explain a table in which no row can be predicted, if its lags are the likely cause."""
+    if len(data.rows) or not len(data.index):
+        return []
+    lagged = [node for key in keys if isinstance(node := model.recipe.uses[key].node, Lagged)]
+    return [
+        f"every prediction is NaN. A row needs {node.label}, from the new rows or from those passed as `history`."
+        for node in lagged[:1]
+    ]
 
 
 def new_weights(model: Model, training: Training | None, new: Any, data: NewRows, weights: Any) -> Array:

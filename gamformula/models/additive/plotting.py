@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from gamformula.errors import FormulaError, warn
-from gamformula.inference.covariates import names_of
 from gamformula.inference.effects import Estimator
 from gamformula.inference.functions import TermFunction
 from gamformula.inference.panels import Panel, Quantity, term_panels, with_residuals
@@ -112,9 +111,9 @@ def _with_partial_residuals(
 
 def _quantity(model: Model, estimator: Estimator, term: TermFunction) -> Quantity:
     """Say what a term's panels show."""
-    names = sorted(names_of(estimator.referenced(term), term.recipe) & set(estimator.reference))
-    against = ", ".join(f"{name} = {estimator.reference[name]}" for name in names)
-    if not estimator.links or term.linked_only:
+    reference = estimator.with_own_reference(term).reference_of(term)
+    against = ", ".join(f"{name} = {value}" for name, value in reference.items())
+    if not estimator.links or term.is_linked_only(estimator.ratios):
         return Quantity(f"Difference from {against}" if against else "Partial effect", "link")
     if estimator.ratios:
         ratio = require_ratio(model, term.predictor, 'scale="ratio"')

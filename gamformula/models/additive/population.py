@@ -14,7 +14,6 @@ from gamformula.data.distributed.tasks import each_partition, total
 from gamformula.errors import DataError, FormulaError, collecting, warn
 from gamformula.fit.shards import combine
 from gamformula.formula.originals import GIVEN_OFFSET, Originals, column_node, offset_columns
-from gamformula.formula.parse import parse_formula
 from gamformula.formula.reading import evaluate_response, names_in, positive_weights, read_argument
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows
@@ -195,7 +194,7 @@ def _weights_as_fitted(model: Model, table: Table, by_trials: bool) -> tuple[lis
     if by_trials and model.family.counts_trials:
         if recipe.weights_argument and not statistics.sampling_weights:
             columns.append(recipe.weights_argument)
-        response = parse_formula(model.formula)[0] if recipe.response_width == 2 else None
+        response = model.response if recipe.response_width == 2 else None
     needed = [name.name for name in names_in([response] if response else []) if name.name in recipe.units]
     if all(isinstance(name, str) and name in table for name in [*columns, *needed]):
         return columns, response

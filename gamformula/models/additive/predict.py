@@ -13,6 +13,7 @@ from gamformula.errors import DataError, FormulaError, choose
 from gamformula.families import Family
 from gamformula.formula.coding import INTERCEPT
 from gamformula.formula.rows import NewRows
+from gamformula.formula.table import Table
 from gamformula.inference.new_groups import new_group_covariance
 from gamformula.inference.predict import (
     centred_terms,
@@ -21,15 +22,25 @@ from gamformula.inference.predict import (
     prediction_matrix,
     standard_errors,
 )
+from gamformula.inference.predictive import score_quantile
 from gamformula.linalg import Array
 from gamformula.matrix import Symmetric
 from gamformula.models.additive import response_scale
+from gamformula.models.additive.history import (
+    is_forecast,
+    needs_lags,
+    open_new,
+    read_forecast,
+    warn_if_coarse,
+)
 from gamformula.models.additive.model import Model, Training
 from gamformula.models.additive.new_data import new_rows, new_weights
 from gamformula.models.additive.state import FitState
-from gamformula.models.additive.term_names import included_terms
-from gamformula.models.output import as_pandas, choose_interval, critical_value, with_errors
+from gamformula.models.additive.term_names import included_terms, term_labels
+from gamformula.models.output import as_pandas, check_level, choose_interval, critical_value, with_errors
 from gamformula.threads import numerics
+
+_FEW_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -39,12 +50,12 @@ class _Request:
     Attributes
     ----------
     kind, interval : str
-    terms : list of str
+    terms : frozenset of str
         Those that are not excluded.
     multiple : float
         The interval's half-width in standard errors.
     covariance : Symmetric or None
-        Of the internal coefficients, if standard errors are wanted.
+        In the layout's columns, if standard errors are wanted.
     centring_gram : Symmetric or None
         XᵀX, if terms are to be centred as R's `lm` and `glm` centre them.
     offset, weights, probs
@@ -53,7 +64,7 @@ class _Request:
 
     kind: str
     interval: str | None
-    terms: list[str]
+    terms: frozenset[str]
     multiple: float
     covariance: Symmetric | None
     centring_gram: Symmetric | None
@@ -75,6 +86,7 @@ def predict(
     offset: Any,
     weights: Any,
     probs: Any,
+    history: Any,
 ) -> Any:
     """Predict for a table in memory, lazily for one on Dask, or for the training rows."""
     model = state.model
@@ -84,16 +96,23 @@ def predict(
     lazy = is_distributed(new)
     if lazy and not all(value is None or np.isscalar(value) for value in (offset, weights)):
         raise DataError("with a Dask DataFrame, `offset` and `weights` must be column names or numbers")
-    multiple = critical_value(level, model.statistics.test_df)
-    terms = included_terms(model.design, exclude)
+    check_level(level)
+    multiple = critical_value(level, model.statistics.test_df) if interval else 0.0
+    terms = (
+        model.design.layout.labels if exclude is None else frozenset(included_terms(model.design, exclude))
+    )
+    table = None if lazy and history is None else open_new(model, new, history)
 
-    covariance = state.covariance(unconditional) if se or interval else None
-    centred = kind == "terms" and model.kind != "gam" and INTERCEPT in model.design.layout.labels
-    gram = state.derived.gram if centred else None
-    request = _Request(kind, interval, terms, multiple, covariance, gram, offset, weights, probs)
-    if lazy:
-        return _predict_lazily(model, request, new)
-    return _predict_table(model, state.training, request, new)
+    # A few rows are not worth the time that it takes to move BLAS's threads.
+    is_small = table is not None and history is None and len(table) <= _FEW_ROWS
+    with np.errstate(all="ignore") if is_small else numerics():
+        covariance = state.column_covariance(unconditional) if se or interval else None
+        centred = kind == "terms" and model.kind != "gam" and INTERCEPT in model.design.layout.labels
+        gram = state.derived.gram if centred else None
+        request = _Request(kind, interval, terms, multiple, covariance, gram, offset, weights, probs)
+        if lazy:
+            return _predict_lazily(model, request, new)
+        return _predict_table(model, state.training, request, table)
 
 
 def _check_combination(family: Family, kind: str, se: bool, interval: str | None, probs: Any) -> None:
@@ -114,6 +133,10 @@ def _check_combination(family: Family, kind: str, se: bool, interval: str | None
 def _predict_lazily(model: Model, request: _Request, new: Any) -> Any:
     """Map over the partitions of a Dask DataFrame. The workers get the model without its data."""
     recipe = model.recipe
+    if needs_lags(model, request.terms):
+        raise DataError(
+            "dl() takes its lags from other rows, so it needs them in memory. Pass data.compute()."
+        )
     used = {*recipe.units, recipe.offset_argument, recipe.weights_argument, request.offset, request.weights}
     new = new[[name for name in new.columns if str(name) in used]]
     work = partial(_predict_partition, model, request)
@@ -122,10 +145,10 @@ def _predict_lazily(model: Model, request: _Request, new: Any) -> Any:
 
 @numerics()
 def _predict_partition(model: Model, request: _Request, part: pd.DataFrame) -> Any:
-    return _predict_table(model, None, request, part)
+    return _predict_table(model, None, request, model.recipe.table(part))
 
 
-def _predict_table(model: Model, training: Training | None, request: _Request, new: Any) -> Any:
+def _predict_table(model: Model, training: Training | None, request: _Request, new: Table | None) -> Any:
     design, kind = model.design, request.kind
     data = new_rows(
         model,
@@ -136,57 +159,78 @@ def _predict_table(model: Model, training: Training | None, request: _Request, n
         with_offsets=kind not in ("terms", "lpmatrix"),
         with_random_slopes=request.interval == "prediction",
         with_family=kind in ("response", "quantile"),
+        with_unexposed=True,
     )
     if kind == "lpmatrix":
-        matrix = prediction_matrix(design, data.rows, set(request.terms))
+        matrix = prediction_matrix(design, data.rows, request.terms)
         return as_pandas(data, {"fit": matrix}, design.names)
     if kind == "terms":
         return _term_contributions(model, request, data)
 
-    coefficients, covariance = _in_columns(model, request)
+    if new is not None and is_forecast(model, new):
+        return _forecast(model, request, new, data)
+
     eta, eta_covariance = linear_predictors(
-        design.layout, data.rows, coefficients, covariance, set(request.terms)
+        design.layout, data.rows, model.column_coefficients, request.covariance, request.terms
     )
-    eta += design.layout.offset(data.rows, set(request.terms))
+    eta += design.layout.offset(data.rows, request.terms)
     if kind != "quantile" and request.interval != "prediction":
-        found = _means_or_links(model.family, request, data, eta, eta_covariance)
-        if covariance is not None:
-            found.attrs["df"] = model.statistics.test_df
-        return found
+        return _means_or_links(model, request, data, eta, eta_covariance)
     weights = new_weights(model, training, new, data, request.weights)
     if kind == "quantile":
         return _quantiles(model, request.probs, data, eta, weights)
     return _prediction_interval(model, request, data, eta, eta_covariance, weights)
 
 
-def _in_columns(model: Model, request: _Request) -> tuple[Array, Symmetric | None]:
-    """Return the coefficients of the layout's columns, and their covariance if it is wanted."""
-    to_columns = model.design.to_columns
-    coefficients = to_columns @ model.posterior.coefficients
-    if request.covariance is None:
-        return coefficients, None
-    return coefficients, to_columns.congruent(request.covariance)
+def _forecast(model: Model, request: _Request, new: Table, data: NewRows) -> Any:
+    """Predict given the residuals of the history."""
+    family, scale, terms = model.family, model.statistics.scale, request.terms
+    weights = new_weights(model, None, new, data, request.weights)
+    data, forecast = read_forecast(model, new, data, terms, weights, request.offset, request.weights)
+    eta, weights = forecast.new.eta, forecast.new.weights
+    if request.kind == "quantile" or request.interval == "prediction":
+        warn_if_coarse(model, eta, weights)
+    if request.kind == "quantile":
+        levels = _probabilities(request.probs)
+        values = [
+            score_quantile(family, eta, None, weights, scale, forecast.quantile_scores(p)) for p in levels
+        ]
+        return _quantile_table(model, request.probs, data, np.column_stack(values)[:, None])
+
+    variances = np.zeros((len(eta), 1, 1))
+    if request.covariance is not None:
+        variances = forecast.variances(model.design.layout, request.covariance, terms)
+    at_forecast = variances * forecast.stretch[:, None] ** 2
+    if request.interval != "prediction":
+        return _means_or_links(model, request, data, forecast.eta, at_forecast)
+    variances = variances + _new_group_covariance(model, request, data)
+    scores = forecast.interval_scores(variances, request.multiple)
+    lower, upper = (score_quantile(family, eta, variances, weights, scale, own) for own in scores)
+    intervals = response_scale.fitted_values(family, forecast.eta, at_forecast) | {
+        "lower": lower,
+        "upper": upper,
+    }
+    return _interval_table(model, data, {name: values[:, None] for name, values in intervals.items()})
 
 
-def _means_or_links(
-    family: Family, request: _Request, data: NewRows, eta: Array, eta_covariance: Array
-) -> Any:
-    has_errors = request.covariance is not None
+def _means_or_links(model: Model, request: _Request, data: NewRows, eta: Array, eta_covariance: Array) -> Any:
+    family, has_errors = model.family, request.covariance is not None
     multiple = request.multiple if request.interval else None
     if request.kind == "link":
-        labels = family.predictor_names
+        eta[data.unexposed, 0] = -np.inf
         errors = standard_errors(eta_covariance) if has_errors else None
-        quantities = with_errors(eta, errors, multiple)
+        found = _labelled(data, with_errors(eta, errors, multiple), family.predictor_names)
     else:
-        labels = list(family.outputs)
-        quantities = response_scale.means(
-            family, data.rows, eta, eta_covariance if has_errors else None, multiple
-        )
-    return _labelled(data, quantities, labels)
+        means = response_scale.means(family, data.rows, eta, eta_covariance if has_errors else None, multiple)
+        found = _labelled(data, means, list(family.outputs))
+    if has_errors:
+        found.attrs["df"] = model.statistics.test_df
+    return found
 
 
 def _labelled(data: NewRows, quantities: dict[str, Array], labels: Sequence[str]) -> Any:
     """Tabulate quantities that have a column for each label, or else only one."""
+    quantities = {name: data.with_zeros(values) for name, values in quantities.items()}
     if len(labels) > 1:
         return as_pandas(data, quantities, list(labels))
     return as_pandas(data, {name: values[:, 0] for name, values in quantities.items()})
@@ -196,29 +240,39 @@ def _prediction_interval(
     model: Model, request: _Request, data: NewRows, eta: Array, eta_covariance: Array, weights: Array
 ) -> pd.DataFrame:
     family, scale = model.family, model.statistics.scale
-    of_new_groups = new_group_covariance(
-        model.design, model.recipe, model.posterior, data.rows, request.terms, request.multiple
-    )
-    covariances = eta_covariance, eta_covariance + of_new_groups
+    covariances = eta_covariance, eta_covariance + _new_group_covariance(model, request, data)
     intervals = response_scale.prediction_intervals(
         family, data.rows, eta, covariances, weights, scale, request.multiple
     )
-    found = _labelled(data, intervals, family.response_names)
+    return _interval_table(model, data, intervals)
+
+
+def _new_group_covariance(model: Model, request: _Request, data: NewRows) -> Array:
+    return new_group_covariance(
+        model.design, model.recipe, model.posterior, data.rows, request.terms, request.multiple
+    )
+
+
+def _interval_table(model: Model, data: NewRows, intervals: dict[str, Array]) -> pd.DataFrame:
+    found = _labelled(data, intervals, model.family.response_names)
     found.attrs["interval"] = "prediction"
     return found
 
 
 def _quantiles(model: Model, probs: Any, data: NewRows, eta: Array, weights: Array) -> Any:
-    family, scale = model.family, model.statistics.scale
-    levels = _probabilities(probs)
-    values, names = (
-        response_scale.quantiles(family, data.rows, eta, weights, scale, levels),
-        family.response_names,
-    )
+    scale, levels = model.statistics.scale, _probabilities(probs)
+    values = response_scale.quantiles(model.family, data.rows, eta, weights, scale, levels)
+    return _quantile_table(model, probs, data, values)
+
+
+def _quantile_table(model: Model, probs: Any, data: NewRows, values: Array) -> Any:
+    """Tabulate quantiles by row, response and probability."""
+    names, levels = model.family.response_names, _probabilities(probs)
     if not np.ndim(probs):
         return _labelled(data, {"fit": values[:, :, 0]}, names)
     columns = pd.MultiIndex.from_product([names, levels]) if names else levels
-    return pd.DataFrame(data.spread(values.reshape(len(eta), len(columns))), data.index, columns)
+    values = data.with_zeros(values.reshape(len(values), len(columns)))
+    return pd.DataFrame(data.spread(values), data.index, columns)
 
 
 def _probabilities(probs: Any) -> list[float]:
@@ -232,11 +286,13 @@ def _probabilities(probs: Any) -> list[float]:
 
 def _term_contributions(model: Model, request: _Request, data: NewRows) -> pd.DataFrame:
     design = model.design
-    labels = [label for label in request.terms if not label.startswith(INTERCEPT)]
+    labels = [
+        label for label in term_labels(design) if label in request.terms and not label.startswith(INTERCEPT)
+    ]
     if request.centring_gram is not None:
         by_term = centred_terms(design, model.posterior, request.centring_gram, data.rows, labels)
     else:
-        coefficients, covariance = _in_columns(model, request)
+        coefficients, covariance = model.column_coefficients, request.covariance
         by_term = [
             linear_predictors(design.layout, data.rows, coefficients, covariance, {label}) for label in labels
         ]

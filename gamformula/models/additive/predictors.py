@@ -1,5 +1,6 @@
 """Read the formula of each linear predictor, and lay out its columns."""
 
+from collections.abc import Container
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ from gamformula.data.source import Source
 from gamformula.design.boundary import check_all_inside, check_inside, with_boundaries
 from gamformula.design.columns import Columns
 from gamformula.design.differences import with_differences
+from gamformula.design.distributed_lag import with_series
 from gamformula.design.layout import Layout
 from gamformula.design.learn import Learner
 from gamformula.design.members import with_members
@@ -20,11 +22,12 @@ from gamformula.design.spec import SmoothSpec, bar_spec, read_smooth
 from gamformula.errors import FormulaError
 from gamformula.families import Family
 from gamformula.formula.bars import read_bars
+from gamformula.formula.calendar import is_calendar_call
 from gamformula.formula.coding import INTERCEPT, CodedTerm, code_terms
 from gamformula.formula.frame import ModelFrame, term_uses
+from gamformula.formula.lags import Lagged
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Node
-from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula, expand_formula
 from gamformula.matrix import Pattern
 from gamformula.models.additive.shared_terms import (
@@ -39,24 +42,35 @@ from gamformula.models.additive.shared_terms import (
 
 
 def read_smooths(
-    formulas: list[Formula], table: Table, env: dict[str, Any], boundary: Any, neighbours: Any
+    formulas: list[Formula], source: Source, env: dict[str, Any], boundary: Any, neighbours: Any
 ) -> list[SmoothSpec]:
     """Read the smooths of all the formulas, and give them the arguments that belong to them."""
+    table = source.table
     written = [read_smooth(node, env, table.names) for formula in formulas for node in formula.smooths]
-    written = [with_members(spec, table) for spec in written]
+    written = [with_series(with_members(spec, table), source, env) for spec in written]
     written = with_boundaries(written, boundary)
     written = with_neighbours(written, neighbours)
     return with_differences(written, formulas, table)
 
 
-def variable_uses(formulas: list[Formula], written: list[SmoothSpec], family: Family) -> list[Use]:
+def variable_uses(
+    formulas: list[Formula], written: list[SmoothSpec], family: Family, env: Container[str]
+) -> list[Use]:
     """List the variables to evaluate."""
     uses = [use for formula in formulas for use in term_uses(formula)]
     uses += [use for spec in written for use in spec.uses]
     uses += [use for formula in formulas for bar in read_bars(formula) for use in bar.uses]
     # The first formula's offsets are the rows' own, but one formula may serve every class's predictor.
     later = formulas if family.categorical else formulas[1:]
-    return uses + [Use(node, "number") for formula in later for node in formula.offsets]
+    uses += [Use(node, "number") for formula in later for node in formula.offsets]
+    return uses + [Use(time, "number") for use in uses for time in _times_in(use.node, env)]
+
+
+def _times_in(root: Node, env: Container[str]) -> list[Node]:
+    """Return the times behind an expression's calendar or lags. The fit checks its residuals along those too."""
+    if isinstance(root, Lagged):
+        return [root.time] if root.time else []
+    return [time for node in root.walk() if is_calendar_call(node, env) for time in node.children[:1]]
 
 
 def lay_out(

@@ -73,13 +73,13 @@ def prepare(
     first, is_sampled = formulas[0], sampling_weights is not None
     if is_sampled:
         weights = _only_weights(weights, sampling_weights, source.table)
-    written = read_smooths(formulas, source.table, env, boundary, neighbours)
+    written = read_smooths(formulas, source, env, boundary, neighbours)
     if not hooks.takes_known_parts:
         refuse_known_values(written, family.name)
     given_knots = read_knots(knots, written)
 
     # Evaluate the sample, set the family up for it, and check all the rows.
-    uses = variable_uses(formulas, written, family) + hooks.uses(first)
+    uses = variable_uses(formulas, written, family, env) + hooks.uses(first)
     arguments = {"weights": weights, "offset": offset}
     request = Request(first, [*clusters, *uses], family, hooks, env, arguments, tuple(needed))
     source = source.narrowed(request)
@@ -87,7 +87,7 @@ def prepare(
     frame = sample.frame
     with first.response.blamed(frame.index):
         family = family.adapted(as_sampled(sample.response) if is_sampled else sample.response, sample.levels)
-    sample = replace(sample, response=hooks.extend_response(sample.response, frame))
+    sample = replace(sample, response=hooks.extend_response(sample.response, frame.recipe, frame.rows))
     remarks = outcome_remarks(first, frame, family) + hooks.remarks(first, sample.response, frame.recipe)
     census = source.census(request, sample, family)
     recipe = _without(frame.recipe, clusters, uses, first)

@@ -5,7 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from gamformula.fit.processes import Process
 from gamformula.formula.rows import Rows
+from gamformula.formula.spacing import Step
 from gamformula.inference.means.parameter_moves import ParameterMoves
 from gamformula.inference.satterthwaite import Satterthwaite
 from gamformula.inference.statistics import Statistics
@@ -13,11 +15,13 @@ from gamformula.linalg import Array
 from gamformula.matrix import Symmetric
 from gamformula.models.additive.derived import Stored
 from gamformula.models.additive.model import Model
+from gamformula.models.additive.stages import ErrorForm
 from gamformula.storage.checks import family_checks, shares, synthetic_rows
 from gamformula.storage.design import read_design, smooth_ranges, write_design
 from gamformula.storage.formula_checks import formula_checks
 from gamformula.storage.matrices import read_posterior, read_symmetric, write_posterior, write_symmetric
-from gamformula.storage.recipe import read_recipe, write_recipe
+from gamformula.storage.processes import read_process, write_process
+from gamformula.storage.recipe import read_node, read_recipe, write_node, write_recipe
 from gamformula.storage.records import (
     CheckValue,
     Entries,
@@ -39,6 +43,7 @@ _MODEL = {
     "separated": "separated",
     "remarks": "remarks",
     "warnings": "warnings",
+    "response_levels": "response_levels",
 }
 _SATTERTHWAITE = {
     "root": "root",
@@ -81,6 +86,8 @@ def _write(parts: tuple[Model, Stored]) -> Entries:
     return {
         **write_entries(model, _MODEL),
         "correlation": list(model.correlation.items()),
+        "errors": optional(partial(_write_errors, model.error_form), model.process),
+        "response": model.response.label,
         "family": write_value(model.family),
         "recipe": write_recipe(model.recipe),
         "design": write_design(model.design),
@@ -101,6 +108,9 @@ def _read(record: Record, env: Env) -> tuple[Model, Stored]:
     model = Model(
         **read_entries(record, _MODEL),
         correlation=dict(record["correlation"]),
+        process=optional(read_process, record["errors"]),
+        error_form=optional(_read_form, record["errors"]) or ErrorForm(),
+        response=read_node(record["response"]),
         family=read_value(record["family"], env),
         recipe=read_recipe(record["recipe"], env),
         design=design,
@@ -122,6 +132,27 @@ def _read(record: Record, env: Env) -> tuple[Model, Stored]:
         margins=dict(record["parametric_means"]),
     )
     return model, derived
+
+
+def _write_errors(form: ErrorForm, process: Process) -> Entries:
+    return {
+        **write_process(process),
+        "covariates": list(map(write_node, form.covariates)),
+        "are_times": form.are_times,
+        "groups": list(map(write_node, form.groups)),
+        "step": form.step,
+        "starts": form.starts,
+    }
+
+
+def _read_form(record: Record) -> ErrorForm:
+    return ErrorForm(
+        covariates=tuple(map(read_node, record["covariates"])),
+        are_times=record["are_times"],
+        groups=tuple(map(read_node, record["groups"])),
+        step=Step(*record["step"]),
+        starts=record["starts"],
+    )
 
 
 def _write_satterthwaite(mixed: Satterthwaite) -> Entries:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import special
 
 from gamformula.errors import warn
 from gamformula.families import Family
@@ -12,14 +11,14 @@ from gamformula.families.base import Margin, Member
 from gamformula.formula.rows import Rows
 from gamformula.inference.members import by_member
 from gamformula.inference.predict import standard_errors, through_link
-from gamformula.inference.predictive import response_quantile
+from gamformula.inference.predictive import response_quantile, score_quantile
 from gamformula.linalg import Array
 from gamformula.parallel import split_rows, untracked_map
 
 
 def warn_of_impossible_means(family: Family, fits: Array) -> None:
     """Warn if any of the family's first outputs is out of its range."""
-    if count := int((~family.allows(fits[:, 0])).sum()):
+    if count := len(fits) - int(np.count_nonzero(family.allows(fits[:, 0]))):
         warn(
             f"for {count:,} row{'s' * (count > 1)} the {family.link.name} link gives no mean that the "
             f"{family.name} family allows. The model does not extend that far; the log or logit link would."
@@ -103,13 +102,9 @@ def prediction_limits(
     If the scale is estimated the multiple is Student's. That is exact for normal errors, and widens the
     interval by about the right amount for others.
     """
-    if family.linear:
-        half = multiple * np.sqrt(eta_covariance[:, 0, 0] + scale / weights)
-        return {"lower": eta[:, 0] - half, "upper": eta[:, 0] + half}
-    tail = max(float(special.ndtr(-multiple)), 1e-12)
-    ends = {"lower": tail, "upper": 1 - tail}
+    ends = {"lower": -multiple, "upper": multiple}
     return {
-        name: response_quantile(family, eta, eta_covariance, weights, scale, p) for name, p in ends.items()
+        name: score_quantile(family, eta, eta_covariance, weights, scale, end) for name, end in ends.items()
     }
 
 

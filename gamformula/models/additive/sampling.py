@@ -10,18 +10,25 @@ import pandas as pd
 from gamformula.data.distributed import is_distributed
 from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError, choose, warn
+from gamformula.fit.correlations import Correlation
+from gamformula.fit.processes import Places
 from gamformula.formula.rows import NewRows, Rows
+from gamformula.formula.table import Table
 from gamformula.formula.values import Factor
+from gamformula.inference.forecast import error_draws
 from gamformula.inference.members import members_of, responses_of
 from gamformula.inference.new_groups import GroupEffect, new_group_effects
+from gamformula.inference.predictive import score_quantile
 from gamformula.inference.sampling import coefficient_draws, predictor_draws, response_draws
 from gamformula.inference.shuffle import generators
 from gamformula.linalg import Array
 from gamformula.memory import check_memory
+from gamformula.models.additive.history import is_forecast, open_new, placed, read_forecast, warn_if_coarse
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.new_data import new_rows, new_weights
 from gamformula.models.additive.state import FitState
 from gamformula.models.additive.term_names import included_terms
+from gamformula.models.base import require_training
 
 
 def sample(
@@ -35,6 +42,7 @@ def sample(
     unconditional: bool,
     offset: Any,
     weights: Any,
+    history: Any,
 ) -> pd.DataFrame:
     """Draw coefficients from the posterior, and carry them as far towards a new response as is asked."""
     model = state.model
@@ -43,36 +51,66 @@ def sample(
     _check_sampling(model, new, draws)
     coefficient_rng, response_rng, group_rng = generators(seed, 3)
     covariance = state.covariance(unconditional)
-    batches = coefficient_draws(model.posterior.coefficients, covariance, draws, coefficient_rng)
+    batches: Iterable[tuple[slice, Array]] = coefficient_draws(
+        model.posterior.coefficients, covariance, draws, coefficient_rng
+    )
     if kind == "coef":
-        if not (new is None and exclude is None):
-            raise FormulaError('type="coef" draws all the coefficients, so it takes no `new` or `exclude`')
+        if not (new is None and exclude is None and history is None):
+            raise FormulaError(
+                'type="coef" draws all the coefficients, so it takes no `new`, `history` or `exclude`'
+            )
         return _coefficient_table(design, (batch for _, batch in batches), draws)
 
     of_response = kind == "prediction"
     terms = included_terms(design, exclude)
+    table = open_new(model, new, history)
     data = new_rows(
-        model, state.training, new, terms, offset, with_random_slopes=of_response, with_family=kind != "link"
+        model,
+        state.training,
+        table,
+        terms,
+        offset,
+        with_random_slopes=of_response,
+        with_family=kind != "link",
+        with_unexposed=True,
     )
     responses = list(family.response_names) or ["y"]
     labels = {"link": family.predictor_names, "mean": list(family.outputs), "prediction": responses}[kind]
     width = family.predictors + 3 * len(labels)
     check_memory(float(width) * draws * len(data.index), f"{draws:,} draws for {len(data.index):,} rows")
 
+    forecast, places = None, None
+    if table is not None and is_forecast(model, table):
+        prior_weights = new_weights(model, None, table, data, weights)
+        data, forecast = read_forecast(model, table, data, terms, prior_weights, offset, weights)
+        batches = list(batches)
+        past_etas = predictor_draws(design, forecast.past.rows, design.layout.labels, batches, draws)[
+            :, :, 0
+        ].T
+    elif of_response and model.process and len(data.rows) > 1:
+        data, places = _placed(state, table, data)
+
     values = predictor_draws(design, data.rows, terms, batches, draws)  # by draw, row and predictor
-    for effect in _group_effects(model, new, data, terms, with_excluded=of_response):
+    for effect in _group_effects(model, table, data, terms, with_excluded=of_response):
         effect.add_draws(values, group_rng)
+    if forecast and of_response:
+        scores = forecast.score_draws(past_etas, response_rng)
+        values = _correlated_responses(model, values, forecast.new.weights, scores)
+    elif forecast:
+        values = forecast.eta_draws(values[:, :, 0].T, past_etas).T[:, :, None]
+    elif of_response:
+        prior_weights = new_weights(model, state.training, table, data, weights)
+        values = _responses(model, data.rows, places, values, prior_weights, response_rng)
     if kind == "mean":
         values = np.array([responses_of(family, data.rows, eta) for eta in values])
-    elif of_response:
-        _warn_of_correlation(model, data)
-        prior_weights = new_weights(model, state.training, new, data, weights)
-        values = _new_responses(model, data.rows, values, prior_weights, response_rng)
+    elif kind == "link":
+        values[:, data.unexposed, 0] = -np.inf
 
     columns = _draw_numbers(draws)
     if len(labels) > 1:
         columns = pd.MultiIndex.from_product([labels, columns])
-    values = data.spread(values.transpose(1, 2, 0).reshape(len(data.rows), len(columns)))
+    values = values.transpose(1, 2, 0).reshape(len(data.rows), len(columns))
+    values = data.spread(data.with_zeros(values))
     if of_response:
         values = family.labelled(values)
     return pd.DataFrame(values, data.index, columns, copy=False)
@@ -113,16 +151,32 @@ def _group_effects(
     )
 
 
-def _warn_of_correlation(model: Model, data: NewRows) -> None:
-    if model.correlation and len(data.rows) > 1:
-        warn(
-            "new responses are drawn without the correlation of the model's errors. Each row's draws are "
-            "right, but not those of a total or difference over rows."
-        )
+def _placed(state: FitState, table: Table | None, data: NewRows) -> tuple[NewRows, Places]:
+    """Place the rows among the correlated errors."""
+    if table is not None:
+        return placed(state.model, table, data)
+    errors = require_training(state.training).errors
+    assert isinstance(errors, Correlation)
+    return data, errors.places()
 
 
-def _new_responses(model: Model, rows: Rows, etas: Array, weights: Array, rng: np.random.Generator) -> Array:
-    """Simulate a response from each draw of the linear predictors."""
+def _correlated_responses(model: Model, etas: Array, weights: Array, scores: Array) -> Array:
+    """Turn normal scores, with a column for each draw of the linear predictors, into responses."""
+    warn_if_coarse(model, etas.mean(axis=0), weights)
+    family, scale = model.family, model.statistics.scale
+    values = score_quantile(
+        family, etas.reshape(-1, 1), None, np.tile(weights, len(etas)), scale, scores.T.ravel()
+    )
+    return values.reshape(etas.shape)
+
+
+def _responses(
+    model: Model, rows: Rows, places: Places | None, etas: Array, weights: Array, rng: np.random.Generator
+) -> Array:
+    """Simulate a response from each draw of the linear predictors. Rows that have `places` are correlated."""
+    if model.process and places is not None:
+        scores = np.hstack(list(error_draws(model.process, places, rng, len(etas))))
+        return _correlated_responses(model, etas, weights, scores)
     family = model.family
     values = np.empty((*etas.shape[:2], len(family.response_names) or 1))
     for member, own, scale in members_of(family, rows, model.statistics.scale):

@@ -19,10 +19,35 @@ from gamformula.fit.problem import Problem
 from gamformula.fit.totals import Totals
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows
+from gamformula.formula.spacing import Step
+from gamformula.formula.syntax import Node
 from gamformula.formula.terms import Formula
 from gamformula.formula.values import Column
 from gamformula.inference.robust.estimator import Estimator, has_design_effect
 from gamformula.linalg import Array
+
+
+@dataclass(frozen=True)
+class ErrorForm:
+    """How a row is placed among correlated errors.
+
+    Attributes
+    ----------
+    covariates, groups : tuple of Node
+        As in `CorrelationSpec`.
+    are_times : tuple of bool
+        Whether each covariate held dates or durations.
+    step : Step
+        That of a series in whole steps.
+    starts : str or bool
+        The column that `ar_start` named; True if it was an array; else False.
+    """
+
+    covariates: tuple[Node, ...] = ()
+    are_times: tuple[bool, ...] = ()
+    groups: tuple[Node, ...] = ()
+    step: Step = Step()  # noqa: RUF009 (it is a tuple)
+    starts: str | bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +65,7 @@ class FitOptions:
     robust: Estimator | None = None
     start: Callable[[Layout], Pilot] | None = None
     min_sp: Any = None
+    error_form: ErrorForm = ErrorForm()
 
     @property
     def allows_for_design(self) -> bool:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gamformula.design.layout import Layout
+from gamformula.formula.calendar import is_calendar_call
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.roles import RANDOM_ROLES
 from gamformula.formula.rows import Rows
@@ -114,14 +115,20 @@ def _smooths(layout: Layout, rows: Rows) -> list[Smooth]:
 
 
 def _covariates(prepared: Prepared) -> list[str]:
-    """Return a key for each numeric variable, with those of smooths first."""
+    """Return a key for each numeric variable, with those of smooths first. A time stands for its calendar's fields."""
     uses = prepared.recipe.uses
     keys: dict[str, str] = {}
     for key in sorted(uses, key=lambda key: uses[key].role != "number"):
         column = prepared.sample.variables[key]
+        if _reads_calendar(prepared.recipe, key):
+            continue
         if isinstance(column, Numeric) and (column.values.ndim == 1 or len(column.covariates) == 1):
             keys.setdefault(covariate_name(prepared.recipe, prepared.sample, key), key)
     return list(keys.values())
+
+
+def _reads_calendar(recipe: Recipe, key: str) -> bool:
+    return any(is_calendar_call(node, recipe.env) for node in recipe.uses[key].node.walk())
 
 
 def _groupings(prepared: Prepared) -> list[tuple[str, ...]]:
@@ -132,7 +139,11 @@ def _groupings(prepared: Prepared) -> list[tuple[str, ...]]:
     ranks = {}
     for key, use in prepared.recipe.uses.items():
         column = prepared.sample.variables[key]
-        if isinstance(column, Factor) and column.codes.ndim == 1:
+        if (
+            isinstance(column, Factor)
+            and column.codes.ndim == 1
+            and not _reads_calendar(prepared.recipe, key)
+        ):
             ranks[key] = (use.role not in RANDOM_ROLES, -len(column.levels))
     named: dict[str, str] = {}
     for key in sorted(ranks, key=ranks.__getitem__):

@@ -5,6 +5,7 @@ from typing import Any
 
 from gamformula.design.terms import Design
 from gamformula.errors import FormulaError, listing, suggest
+from gamformula.formula.lags import axis_of
 from gamformula.models.additive.model import Model
 
 
@@ -108,7 +109,7 @@ def _main_effect(design: Design, matches: list[list[str]]) -> list[list[str]]:
 
 
 def _has_short_name(model: Model, labels: list[str], name: str) -> bool:
-    nodes = [model.recipe.uses[key].node for key in model.design.layout.needs(labels)]
+    nodes = [axis_of(model.recipe.uses[key].node) for key in model.design.layout.needs(labels)]
     columns = {getattr(part, "name", None) for node in nodes for part in node.walk()}
     return name in columns or labels[0].startswith(name.replace(" ", "") + ":")
 

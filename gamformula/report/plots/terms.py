@@ -1,5 +1,6 @@
 """Draw a model's terms: curves, points with intervals, and the quantiles of random effects."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -17,12 +18,12 @@ from gamformula.report.plots import canvas
 from gamformula.report.plots.axes import as_ratios, label_axis, positions
 from gamformula.report.plots.canvas import BAND_OPACITY, COLOURS, GREY, plain
 from gamformula.report.plots.caterpillar import draw_caterpillar
-from gamformula.report.plots.surfaces import colour_levels, draw_surface
+from gamformula.report.plots.surfaces import draw_surface
 
 _DASHES = ("-", "--", "-.", ":")  # so that curves stay distinct in grey too
 _MOST_IN_LEGEND, _MOST_TICKS, _MOST_INTERVALS = 12, 25, 200
 _VAST = 1000  # times the smallest standard error
-_TITLE_WIDTH = 42  # characters
+_TITLE_WIDTH, _LABEL_WIDTH = 42, 36  # characters
 _RUG_HEIGHT = 0.025  # as a share of the axes
 
 
@@ -30,11 +31,11 @@ def draw_terms(panels: Sequence[Panel], quantities: Sequence[Quantity], rug: boo
     """Draw each panel, with the quantity that it shows."""
     figure, axes = canvas.panels(len(panels), ax)
     for panel, (name, scale), own in zip(panels, quantities, axes, strict=True):
-        linked, quantity = scale == "link", plain(name)
+        linked, quantity = scale == "link", plain(_folded(name))
         own.set_title(plain(_title(panel)), fontsize="medium", loc="left")
         if panel.kind == "surface":
             slices = [other.table["estimate"] for other in panels if other.term is panel.term]
-            draw_surface(own, panel, colour_levels(np.concatenate(slices), linked), linked, quantity, rug)
+            draw_surface(own, panel, np.concatenate(slices), scale, quantity, rug)
             continue
         if panel.kind == "caterpillar":
             draw_caterpillar(own, panel)
@@ -51,6 +52,13 @@ def draw_terms(panels: Sequence[Panel], quantities: Sequence[Quantity], rug: boo
         else:
             _draw_quantiles(own, panel.table)
     return figure
+
+
+def _folded(quantity: str) -> str:
+    """Put the reference of a long label on a line of its own."""
+    return (
+        re.sub(" (?=against |from )", "\n", quantity, count=1) if len(quantity) > _LABEL_WIDTH else quantity
+    )
 
 
 def _title(panel: Panel) -> str:

@@ -7,12 +7,12 @@ from gamformula.data.response import ResponseRules
 from gamformula.design.layout import Layout
 from gamformula.families import Family, Response
 from gamformula.fit.totals import Totals
-from gamformula.formula.frame import ModelFrame
 from gamformula.formula.recipe import Recipe
-from gamformula.formula.rows import Use
+from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Call, Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
+from gamformula.inference.held_out import Losses, Outcome
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.robust.estimator import Estimator
 from gamformula.inference.statistics import RowSums
@@ -49,7 +49,11 @@ class FamilyHooks(ResponseRules):
         """List any parts of the first formula that new rows need too, though no term has them."""
         return []
 
-    def extend_response(self, response: Response, frame: ModelFrame) -> Response:
+    def response_keys(self, recipe: Recipe) -> list[str]:
+        """Name the variables that `extend_response` needs."""
+        return []
+
+    def extend_response(self, response: Response, recipe: Recipe, rows: Rows) -> Response:
         """Give the response whatever it needs from the other variables. The rows must be in memory."""
         return response
 
@@ -90,6 +94,20 @@ class FamilyHooks(ResponseRules):
     def residual_columns(self, family: Family, response: Response, eta: Array, kind: str) -> Array | None:
         """Return a column of residuals for each response, or None if there is only one."""
         return None
+
+    def losses(self, family: Family, response: Response, eta: Array, offset: Array, scale: float) -> Losses:
+        """Score some rows that need not be the fit's."""
+        return Losses.of(family, response, eta, offset, scale)
+
+    def outcomes(self, family: Family, response: Response, eta: Array, scale: Array | float) -> list[Outcome]:
+        """Return what a calibration table compares with its prediction: the response, or each class."""
+        if not family.categorical:
+            return [Outcome.of_mean("mean response", family, response, eta, scale)]
+        labels = family.labelled(response.y)
+        return [
+            Outcome.of_event(label, chances, chances, labels == label, response.weights)
+            for label, chances in zip(family.outputs, family.responses(eta).T, strict=True)
+        ]
 
 
 def bound_columns(response: Node) -> tuple[Node, ...]:

@@ -4,21 +4,23 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from gamformula.design.layout import Layout
 from gamformula.design.terms import Design
 from gamformula.errors import listing
-from gamformula.families import CoxPH, Response
+from gamformula.families import CoxPH, Family, Response
 from gamformula.families.cox import status_and_strata
 from gamformula.fit.cox import CoxProblem
 from gamformula.fit.frailty import periods_of
 from gamformula.fit.risk_sets import RiskSets
 from gamformula.formula.coding import INTERCEPT
-from gamformula.formula.frame import ModelFrame
 from gamformula.formula.recipe import Recipe
+from gamformula.formula.rows import Rows
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
 from gamformula.inference.culprits import cell_counts, cell_labels, factor_terms
+from gamformula.inference.held_out import Losses, Outcome
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.predict import linear_predictors
 from gamformula.inference.robust.baseline import robust_baseline
@@ -47,13 +49,16 @@ class CoxHooks(FamilyHooks):
     def rewrite(self, formula: Formula, table: Table, weights: Any) -> tuple[Formula, Any]:
         return as_survival(formula, table, weights)
 
-    def extend_response(self, response: Response, frame: ModelFrame) -> Response:
+    def response_keys(self, recipe: Recipe) -> list[str]:
+        return [key] if (key := strata_key(recipe)) else []
+
+    def extend_response(self, response: Response, recipe: Recipe, rows: Rows) -> Response:
         """Give each row its stratum."""
-        key = strata_key(frame.recipe)
+        key = strata_key(recipe)
         if key is None:
             return response
         status, _ = status_and_strata(response)
-        return replace(response, extra=np.column_stack([status, frame.rows.codes(key)]))
+        return replace(response, extra=np.column_stack([status, rows.codes(key)]))
 
     def remarks(self, formula: Formula, response: Response, recipe: Recipe) -> list[str]:
         """Count the events and the strata, and say how a status of 1 and 2 was read."""
@@ -103,6 +108,31 @@ class CoxHooks(FamilyHooks):
         assert isinstance(family, CoxPH)
         baseline = problem.baseline(optimum.coefficients)
         return family.with_baseline(robust_baseline(baseline, estimator, problem, posterior, prepared.sample))
+
+    def losses(self, family: Family, response: Response, eta: Array, offset: Array, scale: float) -> Losses:
+        """Use the rows' own partial likelihood. The fit's baseline gives no chance to an event before its first."""
+        deviance, loglik = _partial_losses(response, eta[:, 0])
+        return Losses(deviance, _partial_losses(response, offset[:, 0])[0], loglik)
+
+    def outcomes(self, family: Family, response: Response, eta: Array, scale: Array | float) -> list[Outcome]:
+        """Compare the events with the fit's cumulative hazards, which are also their variances."""
+        events, _ = status_and_strata(response)
+        hazards = events - family.response_residuals(response, eta)
+        name = "events for each row"
+        return [Outcome(name, family.mean(eta), hazards, events, response.weights, hazards, (0, np.inf))]
+
+
+def _partial_losses(response: Response, eta: Array) -> tuple[float, float]:
+    """Return the deviance and the log partial likelihood, with Breslow's baseline for these rows."""
+    (status, strata), weights = status_and_strata(response), response.weights
+    peaks = np.full(strata.max() + 1, -np.inf)
+    np.maximum.at(peaks, strata, eta)
+    eta = eta - peaks[strata]  # so that nothing overflows
+    sets = RiskSets(strata, response.y, weights * status)
+    risks = sets.totals(weights, np.exp(eta))
+    expected = sets.by_row(sets.events / risks) * np.exp(eta)
+    deviance = 2 * weights @ special.kl_div(status, expected)
+    return float(deviance), float((weights * status) @ eta - sets.events @ np.log(risks))
 
 
 def _with_true_aliases(design: Design, problem: CoxProblem) -> Design:

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from gamformula.data.base import Chunk
-from gamformula.families import GroupedFamilies
+from gamformula.families import Family, GroupedFamilies, Response
 from gamformula.formula.parse import Parser
 from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Name
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
 from gamformula.formula.values import Numeric
+from gamformula.inference.held_out import Outcome
 from gamformula.linalg import Array
 from gamformula.models.additive.hooks.base import FamilyHooks, bound_columns
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
@@ -47,6 +48,15 @@ class GroupedHooks(FamilyHooks):
         family = family.with_means(totals / weights)
         family.index_key = self.uses(prepared.formulas[0])[0].key
         return super().optimise(replace(prepared, family=family), options)
+
+    def outcomes(self, family: Family, response: Response, eta: Array, scale: Array | float) -> list[Outcome]:
+        """Keep each member's rows apart, since their means are in other units."""
+        (means, variances), outcomes = family.moments(response, eta), []
+        for number in np.unique(response.columns):
+            own = response.columns == number
+            values = (column[own] for column in (means, means, response.y, response.weights, variances))
+            outcomes.append(Outcome(f"family {number:g}", *values)._replace(rows=own))
+        return outcomes
 
 
 def _totals(count: int, chunk: Chunk) -> Array:

@@ -11,6 +11,7 @@ from gamformula.fit.shards import Predicted
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.syntax import Call, Name, Node
 from gamformula.formula.terms import Formula
+from gamformula.inference.held_out import Outcome
 from gamformula.linalg import Array
 from gamformula.models.additive import engine
 from gamformula.models.additive.hooks.base import Expand, FamilyHooks, bound_columns
@@ -70,6 +71,17 @@ class MultivariateHooks(FamilyHooks):
         if kind == "deviance":
             return family.whitened_residuals(response, eta)
         return raw * np.sqrt(response.weights[:, None] / family.covariance.diagonal())
+
+    def outcomes(self, family: Family, response: Response, eta: Array, scale: Array | float) -> list[Outcome]:
+        assert isinstance(family, MultivariateNormal)
+        columns = zip(
+            family.response_names, eta.T, response.columns.T, family.covariance.diagonal(), strict=True
+        )
+        weights = response.weights
+        return [
+            Outcome(name, means, means, y, weights, variance / weights)
+            for name, means, y, variance in columns
+        ]
 
 
 def _whitened_products(family: MultivariateNormal, rows: Predicted) -> Array:

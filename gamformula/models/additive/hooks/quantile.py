@@ -20,6 +20,7 @@ from gamformula.design.layout import Layout
 from gamformula.families import Family, Gamma, Gaussian, Quantile, Response
 from gamformula.families.quantile import weighted_quantiles
 from gamformula.fit.pirls import damped
+from gamformula.inference.held_out import Losses, Outcome
 from gamformula.inference.predict import linear_predictors
 from gamformula.linalg import Array
 from gamformula.matrix import Symmetric
@@ -42,6 +43,29 @@ class QuantileHooks(FamilyHooks):
 
     def optimise(self, prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
         return _tune_and_fit(prepared, options)
+
+    def losses(self, family: Family, response: Response, eta: Array, offset: Array, scale: float) -> Losses:
+        """Use twice the pinball loss. The fit's own loss is tuned to each model, so it cannot rank them."""
+        assert isinstance(family, Quantile)
+        probability, weights = family.probability, response.weights
+        from_offset = response.y - offset[:, 0]
+        from_constant = from_offset - np.quantile(
+            from_offset, probability, method="inverted_cdf", weights=weights
+        )
+        deviance, null = (
+            float(2 * weights @ (errors * (probability - (errors < 0))))
+            for errors in (response.y - eta[:, 0], from_constant)
+        )
+        return Losses(deviance, null, np.nan)
+
+    def outcomes(self, family: Family, response: Response, eta: Array, scale: Array | float) -> list[Outcome]:
+        assert isinstance(family, Quantile)
+        fitted, chances = eta[:, 0], np.full(len(eta), family.probability)
+        return [
+            Outcome.of_event(
+                "share below the quantile", fitted, chances, response.y <= fitted, response.weights
+            )
+        ]
 
 
 def _tune_and_fit(prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
