@@ -248,3 +248,18 @@ def test_what_cannot_be_forecast_is_refused(change, message, panel):
 def test_a_model_that_has_no_use_for_history_says_so(panel):
     with pytest.raises(gf.FormulaError, match="This model has none"):
         gf.lm("y ~ x", panel).predict(panel, history=panel)
+
+
+@pytest.mark.parametrize("structure", [AR1, "corCompSymm(form = ~ 1 | g)", "corExp(form = ~ t | g)"])
+def test_the_forecast_of_a_row_with_no_exposure_is_zero(structure, panel, rng):
+    past, new = split(panel.assign(count=rng.poisson(50 * panel.w * np.exp(panel.y / 3))))
+    fit = quietly(gf.gam, "count ~ s(x) + offset(log(w))", past, "quasipoisson", correlation=structure)
+    new = new[new.g != "c"]
+    new = new.assign(w=new.w.where(new.t % 2 == 0, 0))
+    exposed = new.w > 0
+    found = fit.predict(new, interval="prediction", history=past)
+    assert (found[~exposed] == 0).all(axis=None)
+    close(found[exposed], fit.predict(new[exposed], interval="prediction", history=past))
+    for kind in ("mean", "prediction"):
+        assert (fit.sample(new, type=kind, draws=20, history=past)[~exposed] == 0).all(axis=None)
+    assert (fit.predict(new[~exposed], history=past) == 0).all()

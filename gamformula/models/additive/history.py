@@ -70,15 +70,18 @@ def read_forecast(
     past, response = _history(model, table.history, past_places.groups >= 0, offset, weights)
     is_placed = (new_places.groups[data.complete] >= 0) & (prior > 0)
     data, prior = data.where(is_placed), prior[is_placed]
+    # A row with no exposure is zero whatever came before, so it goes in a series that has no past.
+    groups = np.where(data.unexposed, places.groups.max(initial=0) + 1, new_places.groups[data.complete])
+    new_places = Places(groups, new_places.points[data.complete])
     result = Forecast.of(
         model.family,
         model.statistics.scale,
         model.process,
         PlacedRows(past.rows, past_places.take(past.complete), response.weights, model.eta(past.rows)),
         response,
-        PlacedRows(data.rows, new_places.take(data.complete), prior, model.eta(data.rows, terms)),
+        PlacedRows(data.rows, new_places, prior, model.eta(data.rows, terms)),
     )
-    if len(data.rows) and not len(result.errors.rows):
+    if not (data.unexposed.all() or len(result.errors.rows)):
         warn(
             "no complete row of `history` comes before a new row of its own series or group, so there is no "
             "residual to carry forward."
