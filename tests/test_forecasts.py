@@ -263,3 +263,15 @@ def test_the_forecast_of_a_row_with_no_exposure_is_zero(structure, panel, rng):
     for kind in ("mean", "prediction"):
         assert (fit.sample(new, type=kind, draws=20, history=past)[~exposed] == 0).all(axis=None)
     assert (fit.predict(new[~exposed], history=past) == 0).all()
+
+
+def test_a_history_with_no_times_may_not_hold_the_new_rows(panel):
+    d = panel.sort_values(["g", "t"], ignore_index=True)
+    past, new = d[d.t < 64], d[d.t >= 64]
+    fit = quietly(gf.gam, "y ~ s(x)", past, correlation="corAR1(form = ~ 1 | g)")
+    for rows in (new, new[["g", "x"]], d[:5]):
+        with pytest.raises(gf.DataError, match="holds the new rows"):
+            fit.predict(rows, history=d)
+    expected = fit.predict(new, history=past)
+    for index in (range(len(new)), range(3, 3 + len(new))):  # the labels alone prove nothing
+        close(fit.predict(new.set_axis(index), history=past), expected)

@@ -122,20 +122,38 @@ class Stack:
             )
 
     def refuse_overlap(self) -> None:
-        """With no times to go by, refuse a history that ends with the very rows that are to follow it."""
+        """With no times to go by, refuse a history that holds the very rows that are to follow it."""
         *earlier, last = self.tables
-        is_numbered_afresh = last.index.equals(pd.RangeIndex(len(last)))
-        for table in earlier:
-            ends_alike = len(last) > 0 and table.index[-len(last) :].equals(last.index)
-            if ends_alike and (not is_numbered_afresh or table.to_pandas().equals(last.to_pandas())):
-                raise DataError(
-                    "`history` ends with rows that have the index of the new ones. The model names no time, so "
-                    "the new rows are taken to follow `history`. Pass only the rows before them."
-                )
+        if len(last) and any(_holds(table, last) for table in earlier):
+            raise DataError(
+                "`history` holds the new rows too, going by their index. The model names no time, so the new "
+                "rows are taken to follow `history`. Pass only the rows before them."
+            )
 
     def _evaluated(self, table: Table, node: Node, states: dict[str, State]) -> tuple[Column, Array]:
         columns, complete = read_columns(table, [node], table, self.env)
         return evaluate_column(evaluator_on(table, columns, complete, self.env, states), node), complete
+
+
+def _holds(history: Table, new: Table) -> bool:
+    """Tell whether the new rows are among those of a history.
+
+    An index that counts from zero says little, so then every column of the history must agree too.
+    """
+    is_numbered_afresh = new.index.equals(pd.RangeIndex(len(new)))
+    if history.index[-len(new) :].equals(new.index):
+        if not is_numbered_afresh:
+            return True
+        places = np.arange(len(history))[-len(new) :]
+    elif history.index.is_unique and history.index.nlevels == new.index.nlevels:
+        places = history.index.get_indexer(new.index)
+    else:
+        return False
+    names = history.names if is_numbered_afresh else [name for name in history.names if name in new.names]
+    if (places < 0).any() or not names or not set(names) <= set(new.names):
+        return False
+    ours, theirs = (table.to_pandas().rename(columns=str)[names] for table in (history, new))
+    return ours.iloc[places].reset_index(drop=True).equals(theirs.reset_index(drop=True))
 
 
 def arranged(groups: Array, times: Array) -> tuple[Array, Array]:
