@@ -219,3 +219,8 @@ def test_what_has_no_sum_or_no_lags_is_refused(cities):
         fit.predict(dd.from_pandas(cities, 2))
     with pytest.raises(gf.DataError, match="holds numbers, but it held dates"):
         fit.predict(cities.assign(date=cities.index))
+
+
+def test_a_history_that_lacks_the_lagged_column_is_named(cities):
+    with pytest.raises(gf.FormulaError, match="in `history`: no column named 'z'"):
+        quietly(gf.gam, TIMED, cities).predict(cities[-1:], history=cities[:-1].drop(columns="z"))

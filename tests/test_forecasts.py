@@ -275,3 +275,25 @@ def test_a_history_with_no_times_may_not_hold_the_new_rows(panel):
     expected = fit.predict(new, history=past)
     for index in (range(len(new)), range(3, 3 + len(new))):  # the labels alone prove nothing
         close(fit.predict(new.set_axis(index), history=past), expected)
+
+
+def test_a_fault_in_the_history_is_said_to_be_there(panel):
+    past, new = split(panel)
+    fit = quietly(gf.gam, "y ~ s(x)", past, correlation=AR1, weights="w")
+    for history in (past.drop(columns="t"), past.drop(columns="g"), past.assign(t="?"), past.y.to_numpy()):
+        with pytest.raises((gf.DataError, gf.FormulaError), match=r"^in `history`: "):
+            fit.predict(new, history=history)
+    with pytest.raises(gf.FormulaError, match=r"^no column named 't'"):
+        fit.predict(new.drop(columns="t"), history=past)
+    with pytest.warns(gf.ModelWarning, match="`history` has none"):
+        fit.predict(new, history=past.drop(columns="w"))
+
+
+@pytest.mark.parametrize("time", ["t", "date"])
+def test_an_empty_list_of_records_is_an_empty_history(time, panel):
+    past, new = split(panel.assign(date=pd.Timestamp("2020-01-01") + pd.to_timedelta(panel.t, "D")))
+    structure = f"corAR1(form = ~ {time} | g)"
+    fit = quietly(gf.gam, "y ~ s(x)", past, correlation=structure, weights="w", offset="x")
+    with pytest.warns(gf.ModelWarning, match="no residual to carry"):
+        close(fit.predict(new, history=[]), fit.predict(new))
+    assert fit.predict([], history=past).empty

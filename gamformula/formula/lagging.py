@@ -40,17 +40,17 @@ def read_pasts(
         earlier = earlier_rows(stack, node)
         complete &= (earlier >= 0).all(axis=1)
         for name, part in names.items():
-            values = np.concatenate([*(_values(own, part) for own in stack.tables), [np.nan]])
+            values = np.concatenate([*(_values(stack, own, part) for own in stack.tables), [np.nan]])
             pasts[node.column_name(name)] = past = Past(values[earlier], source=name)
             if name not in node.tested_for_gaps:
                 complete &= ~past.missing
     return pasts, complete
 
 
-def _values(table: Table, name: Name) -> Array:
-    if name.name not in table:
-        raise unknown_column(name, table)
-    with name.blamed(table.index):
+def _values(stack: Stack, table: Table, name: Name) -> Array:
+    with stack.reading(table), name.blamed(table.index):
+        if name.name not in table:
+            raise unknown_column(name, table)
         return arguments.vector(table.column(name.name))
 
 

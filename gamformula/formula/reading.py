@@ -42,9 +42,8 @@ def unknown_column(name: Name, table: Table) -> FormulaError:
         advice += " Some columns are unnamed: if the file has lines above its header, read it with skiprows=."
     elif any(name.name in column.replace("\t", ";").split(";") for column in table.names):
         advice = " The file seems to have been read with the wrong separator; try sep=';' or sep='\\t'."
-    return name.error(
-        f"no column named {name.name!r}.{advice or f' The columns are {listing(table.names, 8)}.'}"
-    )
+    columns = f" The columns are {listing(table.names, 8)}." if table.names else " The data has no columns."
+    return name.error(f"no column named {name.name!r}.{advice or columns}")
 
 
 def read_columns(

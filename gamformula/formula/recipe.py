@@ -31,6 +31,7 @@ from gamformula.formula.reading import (
 )
 from gamformula.formula.roles import RANDOM_ROLES, cast
 from gamformula.formula.rows import NewRows, Rows, Use
+from gamformula.formula.series import in_history
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.usable import usable_rows
@@ -100,13 +101,22 @@ class Recipe:
     kinds: dict[str, str]
     conventions: Conventions
 
+    @property
+    def names(self) -> list[str]:
+        """The columns that the formula uses, and any that `offset` and `weights` named."""
+        given = (self.offset_argument, self.weights_argument)
+        return [*self.units, *(name for name in given if isinstance(name, str))]
+
     def table(self, data: Any, history: Any = None) -> Table:
         """Open new data, to be read in the fit's time zones. A table that is open already is left as it is."""
         if isinstance(data, Table):
             return data
         if isinstance(data, list) and not data:  # no records, and so no names
-            data = dict.fromkeys(self.units, np.zeros(0))
-        earlier = None if history is None else self.table(history)
+            data = dict.fromkeys(self.names, np.zeros(0))
+        earlier = None
+        if history is not None:
+            with in_history():
+                earlier = self.table(history)
         table = Table(data, self.conventions.zones(self.zones), earlier)
         table.select(self.units)
         return table

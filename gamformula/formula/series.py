@@ -3,14 +3,15 @@
 The rows may come from several tables, as new rows and their history do. Results run through the tables in turn.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import DataError, UnsuitableData
+from gamformula.errors import DataError, FormulaError, UnsuitableData
 from gamformula.formula import arguments
 from gamformula.formula.arguments import State
 from gamformula.formula.reading import evaluate_column, evaluator_on, read_columns
@@ -19,6 +20,15 @@ from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.values import Column, Factor, Numeric, as_factor, as_numeric
 from gamformula.linalg import Array
+
+
+@contextmanager
+def in_history() -> Iterator[None]:
+    """Say that an error concerns `history`, and not the new rows."""
+    try:
+        yield
+    except (DataError, FormulaError) as problem:
+        raise type(problem)(f"in `history`: {problem}") from None
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,10 @@ class Stack:
                 return f"{table.index[row : row + 1].tolist()[0]!r} of `history`"
             row -= len(table)
         return repr(self.tables[-1].index[row : row + 1].tolist()[0])
+
+    def reading(self, table: Table) -> AbstractContextManager[None]:
+        """Have any error say which of the tables it concerns."""
+        return nullcontext() if table is self.tables[-1] else in_history()
 
     def group_codes(self, factors: Sequence[Node]) -> Array:
         """Give each combination of some factors a code, or -1 where one is missing."""
@@ -75,7 +89,7 @@ class Stack:
         found = []
         for table in self.tables:
             column, complete = self._evaluated(table, node, states)
-            with node.blamed(table.index[complete]):
+            with self.reading(table), node.blamed(table.index[complete]):
                 numbers = as_numeric(column)
                 found.append((replace(numbers, values=arguments.vector(numbers)), complete))
         return found
@@ -131,8 +145,11 @@ class Stack:
             )
 
     def _evaluated(self, table: Table, node: Node, states: dict[str, State]) -> tuple[Column, Array]:
-        columns, complete = read_columns(table, [node], table, self.env)
-        return evaluate_column(evaluator_on(table, columns, complete, self.env, states), node), complete
+        if not len(table):  # an empty list of records has no names
+            return Numeric(np.zeros(0)), np.zeros(0, dtype=bool)
+        with self.reading(table):
+            columns, complete = read_columns(table, [node], table, self.env)
+            return evaluate_column(evaluator_on(table, columns, complete, self.env, states), node), complete
 
 
 def _holds(history: Table, new: Table) -> bool:

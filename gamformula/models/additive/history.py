@@ -10,7 +10,7 @@ from gamformula.errors import DataError, FormulaError, collecting, warn
 from gamformula.fit.processes import Places
 from gamformula.formula.lags import Lagged
 from gamformula.formula.rows import NewRows
-from gamformula.formula.series import Stack
+from gamformula.formula.series import Stack, in_history
 from gamformula.formula.table import Table
 from gamformula.inference.forecast import Forecast, PlacedRows
 from gamformula.linalg import Array
@@ -110,12 +110,16 @@ def _history(model: Model, table: Table, is_placed: Array, offset: Any, weights:
             "the model was fitted with an array as `offset`, so `history` needs one too. Put the offsets in a column "
             "of both tables, and pass its name as offset=."
         )
-    try:
+    if weights is None and (column := model.recipe.weights_argument) and str(column) not in table:
+        warn(
+            "the model was fitted with weights, and `history` has none, so its rows are taken to have weight 1. "
+            "Put the weights in a column of both tables, and pass its name as weights=."
+        )
+        weights = 1.0
+    with in_history():
         with collecting():  # whatever is odd about the past, only the new rows are being predicted
             data = new_rows(model, None, table, term_labels(model.design), offset, with_unexposed=True)
         past = observed(model, table, data.where(~data.unexposed), weights)
-    except (DataError, FormulaError) as problem:
-        raise type(problem)(f"in `history`: {problem}") from None
     return narrowed(past, is_placed[past.data.complete])
 
 

@@ -137,7 +137,7 @@ def _predict_lazily(model: Model, request: _Request, new: Any) -> Any:
         raise DataError(
             "dl() takes its lags from other rows, so it needs them in memory. Pass data.compute()."
         )
-    used = {*recipe.units, recipe.offset_argument, recipe.weights_argument, request.offset, request.weights}
+    used = {*recipe.names, request.offset, request.weights}
     new = new[[name for name in new.columns if str(name) in used]]
     work = partial(_predict_partition, model, request)
     return new.map_partitions(work, meta=work(new._meta))
