@@ -117,3 +117,25 @@ def test_no_exposure_as_an_argument_and_where_it_has_no_meaning(data):
         gf.lm("y ~ x + offset(log(exposure))", data).predict({"x": 0.5, "exposure": 0})
     with pytest.raises(gf.DataError, match="the value is nan"):
         gf.glm("count ~ offset(log(exposure))", data, "poisson").predict({"exposure": -1})
+
+
+@pytest.mark.parametrize("extra", [[], ["a", "b"], {"a": 1, "b": 2, "c": 3}])
+def test_a_record_is_one_row_whatever_its_other_fields_hold(extra, rows):
+    fit = quietly(gf.gam, "y ~ s(x)", rows)
+    record = {"x": 0.5, "y": 1.0, "tags": extra}
+    assert fit.predict(record).tolist() == fit.predict({"x": 0.5}).tolist()
+    assert len(fit.sample(record, draws=2)) == fit.evaluate(record)["nobs"] == 1
+
+
+def test_a_list_that_is_read_still_sets_the_number_of_rows(rows):
+    fit = quietly(gf.gam, "y ~ s(x)", rows.assign(t=range(len(rows))), correlation="corAR1(form = ~ t)")
+    assert len(fit.sample({"x": 0.5, "t": [1, 2]}, type="prediction", draws=2)) == 2
+    assert len(fit.predict({"x": 0.5, "shift": [1, 2, 3]}, offset="shift")) == 3
+
+
+def test_faulty_records_are_described(rows):
+    fit = quietly(gf.gam, "y ~ s(x)", rows)
+    with pytest.raises(gf.DataError, match="position 1 is NoneType"):
+        fit.predict([{"x": 0.5}, None])
+    with pytest.raises(gf.FormulaError, match="has no columns"):
+        fit.predict([{}])

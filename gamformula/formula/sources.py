@@ -143,6 +143,17 @@ def _length(entry: Any) -> int | None:
     return len(entry) if pd.api.types.is_list_like(entry) and isinstance(entry, Sized) else None
 
 
+def without_nested_extras(data: dict[Any, Any], used: Collection[str]) -> dict[Any, Any]:
+    """Drop a record's unused lists and dicts, which would pass for columns and set its number of rows.
+
+    A dict is a record if it has some `used` entries, and all are single values.
+    """
+    lengths = {_length(entry) for name, entry in data.items() if str(name) in used}
+    if lengths != {None}:
+        return data
+    return {name: entry for name, entry in data.items() if not isinstance(entry, list | dict)}
+
+
 def source_of(data: Any) -> ColumnReader:
     """Wrap the user's table."""
     if isinstance(data, pd.DataFrame):
@@ -153,6 +164,11 @@ def source_of(data: Any) -> ColumnReader:
         return _DictSource(data)
     if isinstance(data, list | tuple) and all(isinstance(record, Mapping) for record in data):
         return _RecordSource(data)
+    if isinstance(data, list | tuple) and any(isinstance(record, Mapping) for record in data):
+        at = next(at for at, record in enumerate(data) if not isinstance(record, Mapping))
+        raise DataError(
+            f"each record must be a dict, but the one at position {at} is {type(data[at]).__name__}"
+        )
     if hasattr(data, "__dask_graph__"):
         raise DataError(
             "only gam, lm, glm and their predict take a Dask DataFrame. Here, bring the data into memory with "

@@ -113,7 +113,7 @@ def _predicted(model: Model, new: Any, options: Options) -> _Predicted:
         raise DataError(
             "scores need a table in memory, with the response. Of a Dask DataFrame, .compute() a part."
         )
-    table = open_new(model, new, options.history)
+    table = open_new(model, new, options.history, options.offset, options.weights)
     assert table is not None
     terms = included_terms(model.design, options.exclude)
     others = hooks_for(model.family).response_keys(model.recipe)

@@ -9,8 +9,10 @@ from gamformula.data.distributed import is_distributed
 from gamformula.errors import DataError, FormulaError, collecting, warn
 from gamformula.fit.processes import Places
 from gamformula.formula.lags import Lagged
+from gamformula.formula.reading import names_in
 from gamformula.formula.rows import NewRows
 from gamformula.formula.series import Stack, in_history
+from gamformula.formula.sources import without_nested_extras
 from gamformula.formula.table import Table
 from gamformula.inference.forecast import Forecast, PlacedRows
 from gamformula.linalg import Array
@@ -24,8 +26,10 @@ _REPEATED_TIME = "The model gives such rows the same error, so pass only one of 
 _COARSE = 1.0  # the variance of a count, below which it keeps under 85% of its scores' correlation
 
 
-def open_new(model: Model, new: Any, history: Any) -> Table | None:
+def open_new(model: Model, new: Any, history: Any, offset: Any, weights: Any) -> Table | None:
     """Open the new rows, with any history. None stands for the training rows."""
+    if isinstance(new, dict) and any(isinstance(entry, list | dict) for entry in new.values()):
+        new = without_nested_extras(new, _names_read(model, offset, weights))
     if history is not None:
         if new is None:
             raise FormulaError("`history` goes with new data. Pass the rows that follow it as `new`.")
@@ -37,6 +41,14 @@ def open_new(model: Model, new: Any, history: Any) -> Table | None:
         if is_distributed(new) or is_distributed(history):
             raise DataError("a forecast needs the new rows and `history` in memory. Call .compute() on them.")
     return None if new is None else model.recipe.table(new, history)
+
+
+def _names_read(model: Model, *arguments: Any) -> set[str]:
+    """Name every column that may be read from new rows."""
+    form = model.error_form
+    given = (*arguments, form.starts, model.statistics.sampling_column)
+    placing = (name.name for name in names_in([*form.covariates, *form.groups]))
+    return {*model.recipe.names, *placing, *(name for name in given if isinstance(name, str))}
 
 
 def needs_lags(model: Model, terms: Collection[str]) -> bool:

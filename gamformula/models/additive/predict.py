@@ -101,7 +101,7 @@ def predict(
     terms = (
         model.design.layout.labels if exclude is None else frozenset(included_terms(model.design, exclude))
     )
-    table = None if lazy and history is None else open_new(model, new, history)
+    table = None if lazy and history is None else open_new(model, new, history, offset, weights)
 
     # A few rows are not worth the time that it takes to move BLAS's threads.
     is_small = table is not None and history is None and len(table) <= _FEW_ROWS

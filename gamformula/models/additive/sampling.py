@@ -63,7 +63,7 @@ def sample(
 
     of_response = kind == "prediction"
     terms = included_terms(design, exclude)
-    table = open_new(model, new, history)
+    table = open_new(model, new, history, offset, weights)
     data = new_rows(
         model,
         state.training,
