@@ -224,3 +224,34 @@ def test_what_has_no_sum_or_no_lags_is_refused(cities):
 def test_a_history_that_lacks_the_lagged_column_is_named(cities):
     with pytest.raises(gf.FormulaError, match="in `history`: no column named 'z'"):
         quietly(gf.gam, TIMED, cities).predict(cities[-1:], history=cities[:-1].drop(columns="z"))
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda d: d.assign(date=d.date.astype(str)),
+        lambda d: d.assign(date=d.date.dt.date),
+        lambda d: d.assign(date=d.date.dt.to_period("D")).set_index("date"),
+        lambda d: d.to_dict("records"),
+        lambda d: {name: column.to_numpy() for name, column in d.items()},
+    ],
+)
+def test_rows_out_of_order_are_noticed_however_their_dates_are_stored(stored, cities):
+    formula, cities = "y ~ dl(z, lags=5, group=city)", cities.assign(odd=[{"a": 1}] * len(cities))
+    with pytest.warns(gf.ModelWarning, match="'date' does not rise"):
+        gf.gam(formula, stored(cities[::-1]))
+    gf.gam(formula, stored(cities))
+
+
+def test_gaps_that_cost_most_rows_get_a_warning(cities):
+    working_days = cities[cities.date.dt.day_of_week < 5]
+    with pytest.warns(gf.ModelWarning, match="keeps only 84 of 210 rows"):
+        gf.gam("y ~ dl(z, lags=3, group=city, time=date)", working_days)
+    short_series = cities.assign(city=np.arange(300) // 10)
+    assert gf.gam("y ~ dl(z, lags=6, group=city, time=date)", short_series).nobs == 120
+
+
+def test_the_response_is_refused_at_lag_zero_only(cities):
+    with pytest.raises(gf.FormulaError, match=r"lags=c\(1, 5\)"):
+        gf.gam("exp(y) ~ dl(y, lags=5, group=city)", cities)
+    assert quietly(gf.gam, "y ~ dl(y, lags=c(1, 5), group=city)", cities).nobs == 285

@@ -15,6 +15,8 @@ from gamformula.formula.rows import Use
 from gamformula.formula.series import Stack
 from gamformula.formula.syntax import quote_name
 
+_GAP_ADVICE = "Lower `lags`; round the times to a regular step; or leave out time= to count lags in rows."
+
 
 def with_series(spec: SmoothSpec, source: Source, env: Mapping[str, Any]) -> SmoothSpec:
     """Learn from the table how long a lag is, and see that some rows have all their lags."""
@@ -30,22 +32,32 @@ def with_series(spec: SmoothSpec, source: Source, env: Mapping[str, Any]) -> Smo
 
     short = int(np.count_nonzero((earlier_rows(stack, node) < 0).any(axis=1)))
     if short == len(stack) > 0:
-        advice = "Lower `lags`."
-        if node.time:
-            advice = (
-                "Lower `lags`; round the times to a regular step; or leave out time= to count lags in rows."
-            )
+        advice = _GAP_ADVICE if node.time else "Lower `lags`."
         raise spec.node.data_error(f"no row has all its lags up to {node.last}, counted in {step}. {advice}")
     remark = (
         f"lags {node.first} to {node.last}, counted in {step}; {short:,} rows lack some, and were dropped"
     )
     margin = replace(values, uses=(Use(node, "number"),))
-    return replace(spec, margins=(margin, *others), remark=remark, notes=_order_notes(spec, node, stack))
+    notes = _gap_notes(spec, node, stack, short, step) if node.time else _order_notes(spec, node, stack)
+    return replace(spec, margins=(margin, *others), remark=remark, notes=notes)
+
+
+def _gap_notes(spec: SmoothSpec, node: Lagged, stack: Stack, short: int, step: str) -> tuple[str, ...]:
+    """Warn if skipped times cost most of the rows that unbroken series would leave."""
+    groups = stack.group_codes(node.groups)
+    possible = int(np.maximum(np.bincount(groups[groups >= 0]) - node.last, 0).sum())
+    kept = len(stack) - short
+    if 2 * kept >= possible:
+        return ()
+    return (
+        f"{spec.label} keeps only {kept:,} of {len(stack):,} rows, since it counts lags in {step} and many "
+        f"times are skipped. {_GAP_ADVICE}",
+    )
 
 
 def _order_notes(spec: SmoothSpec, node: Lagged, stack: Stack) -> tuple[str, ...]:
     """Warn if lags are counted in rows that do not seem to be in order."""
-    names = [] if node.time else disordered_times(stack, node.groups)
+    names = disordered_times(stack, node.groups)
     if not names:
         return ()
     return (

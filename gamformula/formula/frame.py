@@ -11,7 +11,7 @@ import pandas as pd
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula import arguments
 from gamformula.formula.conventions import Conventions
-from gamformula.formula.lags import Past
+from gamformula.formula.lags import Lagged, Past
 from gamformula.formula.misreadings import numbers_as_levels, refuse_misreading
 from gamformula.formula.reading import (
     evaluate_column,
@@ -23,14 +23,14 @@ from gamformula.formula.reading import (
     unknown_column,
     with_trials,
 )
-from gamformula.formula.recipe import Recipe, kind_of, unit_of
+from gamformula.formula.recipe import Recipe, kind_of
 from gamformula.formula.roles import cast, lookalike_levels
 from gamformula.formula.rows import Rows, Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
 from gamformula.formula.usable import usable_rows, why_no_rows
-from gamformula.formula.values import Column, Factor, Numeric
+from gamformula.formula.values import Column, Factor, Numeric, unit_of
 from gamformula.linalg import Array
 
 
@@ -111,6 +111,7 @@ def build_frame(
     by_key = {use.key: use for use in uses}
     nodes = [formula.response, *(use.node for use in by_key.values()), *formula.offsets]
     check_removed(formula, table, env)
+    _refuse_response_at_lag_zero(formula.response, nodes)
     columns, complete, used, prior, extra = usable_rows(table, nodes, env, weights, offset)
     used = used if keep is None else used & keep
     if not used.any():
@@ -164,6 +165,15 @@ def build_frame(
     return ModelFrame(
         rows, response, prior, evaluator.index, used, missing, recipe, list(dict.fromkeys(notes))
     )
+
+
+def _refuse_response_at_lag_zero(response: Node, nodes: Sequence[Node]) -> None:
+    names = {name.name for name in response.names}
+    for node in nodes:
+        if isinstance(node, Lagged) and not node.first and names == {own.name for own in node.operand.names}:
+            raise node.error(
+                f"at lag 0 this is the response itself. For its earlier values, write lags=c(1, {max(node.last, 3)})."
+            )
 
 
 def _check_levels(factor: Factor, node: Node) -> None:

@@ -98,6 +98,6 @@ def disordered_times(stack: Stack, groups: Sequence[Node]) -> list[str]:
     times = table.times()
     codes = stack.group_codes(groups) if times else None
     for values in times.values():
-        if not (pd.Series(values).groupby(codes).diff() <= pd.Timedelta(0)).any():
+        if not (pd.Series(values).groupby(codes).diff() <= 0).any():
             return []
     return list(times)

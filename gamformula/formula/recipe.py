@@ -35,17 +35,10 @@ from gamformula.formula.series import in_history
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.usable import usable_rows
-from gamformula.formula.values import Column, Factor, Numeric, as_factor, as_numeric
+from gamformula.formula.values import Column, Factor, Numeric, as_factor, as_numeric, unit_of
 from gamformula.linalg import Array
 
 _UNITS = {None: "numbers", "time": "dates or times", "duration": "durations"}
-
-
-def unit_of(column: Column) -> str | None:
-    """Return "time", "duration" or None. Date text counts as times."""
-    if isinstance(column, Numeric):
-        return column.unit
-    return None if column.zone is None else "time"
 
 
 def kind_of(column: Column) -> str:

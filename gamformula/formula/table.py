@@ -1,16 +1,18 @@
 """Read the user's table, whatever its library and column types, without changing it."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gamformula.errors import DataError, warn
+from gamformula.errors import DataError, Unsuitable, warn
 from gamformula.formula.columns import read_column, read_listed
 from gamformula.formula.sources import PandasSource, as_series, source_of
-from gamformula.formula.values import Column, Numeric
+from gamformula.formula.values import Column, Numeric, as_numeric, unit_of
 from gamformula.formula.zones import Zones
+from gamformula.linalg import Array
 
 _FLOAT = np.dtype(float)
 
@@ -92,13 +94,18 @@ class Table:
         dtype = self.dtype(name)
         return bool(getattr(getattr(dtype, "pyarrow_dtype", dtype), "ordered", False))
 
-    def times(self) -> dict[str, Any]:
-        """Return those of a DataFrame's columns and index levels that pandas holds as times."""
-        if not isinstance(self._source, PandasSource):
-            return {}
-        found = {str(name): own.array for name, own in self._source.frame.items() if own.dtype.kind == "M"}
-        levels = map(self.index.get_level_values, range(self.index.nlevels))
-        return found | {level.name: level.array for level in levels if level.dtype.kind == "M" and level.name}
+    def times(self) -> dict[str, Array]:
+        """Return the columns and index levels that hold dates or times, in any form, as numbers."""
+        found = {}
+        for name in dict.fromkeys([*self.names, *(own for own in self.index.names if isinstance(own, str))]):
+            with suppress(DataError, Unsuitable):  # no model could use such a column
+                series = self._series(name)
+                if series.dtype.kind in "biufc":
+                    continue
+                column = read_column(series, name, Zones())
+                if unit_of(column) == "time":
+                    found[name] = as_numeric(column).values
+        return found
 
     def preload(self, names: Iterable[str]) -> None:
         """Read the float columns among `names` in one block, which is far quicker when there are thousands."""

@@ -172,6 +172,13 @@ def logical(truth: Array, missing: Array | bool = False) -> Factor:
     return Factor(np.where(missing, -1, truth.astype(np.intp)), LOGICAL_LEVELS, "logical")
 
 
+def unit_of(column: Column) -> str | None:
+    """Return "time", "duration" or None. Date text counts as times."""
+    if isinstance(column, Numeric):
+        return column.unit
+    return None if column.zone is None else "time"
+
+
 def as_numeric(column: Column) -> Numeric:
     """Read a column as numbers. Text converts if every value in use parses."""
     if isinstance(column, Numeric):
