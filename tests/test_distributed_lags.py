@@ -255,3 +255,9 @@ def test_the_response_is_refused_at_lag_zero_only(cities):
     with pytest.raises(gf.FormulaError, match=r"lags=c\(1, 5\)"):
         gf.gam("exp(y) ~ dl(y, lags=5, group=city)", cities)
     assert quietly(gf.gam, "y ~ dl(y, lags=c(1, 5), group=city)", cities).nobs == 285
+
+
+def test_a_bare_reference_is_for_the_lagged_term(cities):
+    fit = quietly(gf.gam, f"{TIMED} + city + s(date)", cities)
+    pd.testing.assert_frame_equal(fit.effect(reference=0.2), fit.effect(reference={"z": 0.2}))
+    assert "Difference from z = 0.2" in [axes.get_ylabel() for axes in fit.plot(reference=0.2).axes]

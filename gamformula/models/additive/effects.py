@@ -101,10 +101,10 @@ def for_terms(estimator: Estimator, model: Model, functions: list[TermFunction],
             '`reference` goes with scale="link" or "ratio". For differences in the mean, use compare().'
         )
     if not isinstance(reference, Mapping | pd.Series):
-        # A number's transform has two scales, and so two names.
+        # Any lagged terms claim it, since they need one. A number's transform has two scales, and so two names.
         firsts = {
             name
-            for function in functions
+            for function in [function for function in functions if function.has_lags] or functions
             for own in [own for own in function.covariates if own.lags is None][:1]
             for name in ([own.name] if own.levels else names_of([own], model.recipe))
         }
