@@ -143,3 +143,11 @@ def test_the_calibration_table_bins_by_prediction(halves):
     close(table["upper"] - table["expected"], stats.norm.ppf(0.95) * np.sqrt(bins.variance.sum()) / 30)
     assert gf.glm("yes ~ h", train, "binomial").calibration(test)["nobs"].sum() == len(test)
     assert len(gf.glm("yes ~ h", train, "binomial").calibration(test)) == 2
+
+
+def test_the_legend_is_clear_of_the_diagonal(data):
+    figure = quietly(gf.gam, "yes ~ s(x)", data, "binomial").plot_calibration(data)
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    box = axes.get_legend().get_window_extent().transformed(axes.transAxes.inverted())
+    assert box.x1 < 0.5 < box.y0

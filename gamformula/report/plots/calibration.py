@@ -31,5 +31,5 @@ def draw_calibration(table: pd.DataFrame, ax: Any) -> Figure:
         )
         own.plot(x, part["observed"], "o", color=COLOURS[0], markersize=5, label="Observed")
         own.set(xlabel="Mean prediction in the bin", ylabel=plain(name[:1].upper() + name[1:]))
-    axes[0].legend(frameon=False, fontsize="small")
+    axes[0].legend(loc="upper left", frameon=False, fontsize="small")
     return figure
