@@ -84,7 +84,9 @@ def test_the_period_is_known_from_part_of_a_cycle(term, period, load):
 
 
 def test_knots_overrule_the_calendar_and_other_expressions_have_no_known_period(load):
-    assert "period 25," in str(gf.gam("y ~ cc(hour(ts))", load, knots={"hour(ts)": [-1, 24]}).summary())
+    assert "period 25," in str(
+        quietly(gf.gam, "y ~ cc(hour(ts))", load, knots={"hour(ts)": [-1, 24]}).summary()
+    )
     assert "period 12," in str(quietly(gf.gam, "y ~ cc(hour(ts) %% 12)", load).summary())
     own = quietly(gf.gam, "y ~ cc(hour(ts))", load, env={"hour": lambda days: np.round(days * 48) % 48})
     assert "period 48," in str(own.summary())
