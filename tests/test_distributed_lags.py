@@ -261,3 +261,9 @@ def test_a_bare_reference_is_for_the_lagged_term(cities):
     fit = quietly(gf.gam, f"{TIMED} + city + s(date)", cities)
     pd.testing.assert_frame_equal(fit.effect(reference=0.2), fit.effect(reference={"z": 0.2}))
     assert "Difference from z = 0.2" in [axes.get_ylabel() for axes in fit.plot(reference=0.2).axes]
+
+
+def test_concurvity_ignores_the_columns_that_cancel(rng):
+    d = pd.DataFrame({"x": rng.normal(size=600), "z": rng.random(600)})
+    d["y"] = rng.normal(d.x.shift(1).fillna(0))
+    assert gf.gam("y ~ dl(x, lags=7) + s(z)", d).concurvity()["worst"].max() < 0.3

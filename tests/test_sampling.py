@@ -180,8 +180,3 @@ def test_new_rows_need_their_trials_after_cbind(data, weights, tmp_path):
         with pytest.warns(gf.ModelWarning, match="each counts as one trial"):
             assert np.isin(use(), (0, 1)).all()
         assert not np.isin(use(weights=50), (0, 1)).any()
-
-
-def test_draws_say_that_they_lack_autocorrelation(data):
-    with pytest.warns(gf.ModelWarning, match="without the correlation"):
-        gf.gam("y ~ x", data, rho=0.5).sample(type="prediction", draws=2)

@@ -34,7 +34,7 @@ class Concurvity:
         self.spans, self.effects, self.functions = {}, {}, {}
         for label, terms in groups.items():
             parts = [(term, root[:, design.columns(term)]) for term in terms]
-            span = _span(np.hstack([part @ as_array(term.to_columns) for term, part in parts]))
+            span = _span(np.hstack([_product(part, as_array(term.to_columns)) for term, part in parts]))
             if span.size:
                 self.spans[label] = span
                 self.effects[label] = sum(part @ columns[design.columns(term)] for term, part in parts)
@@ -65,6 +65,13 @@ class Concurvity:
             [[self._measures(label, self.spans[other]) for label in labels] for other in labels]
         )
         return {name: pd.DataFrame(values[:, :, at], labels, labels) for at, name in enumerate(MEASURES)}
+
+
+def _product(root: Array, combinations: Array) -> Array:
+    """Combine columns. A combination that cancels gives zero, as its rounding error must not be normalised."""
+    product = root @ combinations
+    before_cancelling = np.linalg.norm(root, axis=0) @ np.abs(combinations)
+    return product * (np.sum(product**2, axis=0) > _RANK_TOLERANCE * before_cancelling**2)
 
 
 def _span(vectors: Array) -> Array:

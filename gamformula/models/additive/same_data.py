@@ -18,7 +18,8 @@ def check_same_data(first: FitState, other: FitState) -> None:
     if ours.statistics.nobs != theirs.statistics.nobs:
         raise DataError(
             f"the models were fitted to different rows: {ours.statistics.nobs:,} for {ours.formula}, and "
-            f"{theirs.statistics.nobs:,} for {theirs.formula}. Drop the rows with missing values before fitting."
+            f"{theirs.statistics.nobs:,} for {theirs.formula}. Drop the rows with missing values before fitting; "
+            "with dl(), set the response to NaN in those rows instead."
         )
     if not _same_response(first, other):
         raise DataError(
