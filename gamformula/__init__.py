@@ -9,6 +9,8 @@ from gamformula.models.additive.anova import anova
 from gamformula.models.additive.compare_models import compare_models
 from gamformula.models.additive.fit import Fit
 from gamformula.models.additive.gam import gam, glm, lm
+from gamformula.models.additive.many.fitting import gam_many
+from gamformula.models.additive.many.result import ManyFits
 from gamformula.models.additive.model_matrices import ModelMatrices, model_matrices
 from gamformula.models.additive.model_table import model_table
 from gamformula.models.additive.pool import pool
@@ -35,6 +37,7 @@ __all__ = [
     "FormulaError",
     "LoessFit",
     "LoessSummary",
+    "ManyFits",
     "ModelMatrices",
     "ModelTable",
     "ModelWarning",
@@ -49,6 +52,7 @@ __all__ = [
     "elastic_net",
     "families",
     "gam",
+    "gam_many",
     "glm",
     "lasso",
     "lm",

@@ -1,7 +1,7 @@
 """The progress bar of a long fit. It is the only thing that the library prints of its own accord."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -16,10 +16,8 @@ _bar: ContextVar[tqdm | None] = ContextVar("bar", default=None)
 
 @contextmanager
 def shown(wanted: bool | None) -> Iterator[None]:
-    """Show a bar for the passes made inside. None means: in a terminal or a notebook, but not in a pipe."""
-    if wanted is None:
-        wanted = "ipykernel" in sys.modules or _is_terminal(sys.stderr)
-    if not wanted or sys.stderr is None or getattr(sys.stderr, "closed", False):
+    """Show a bar for the passes made inside."""
+    if not _is_shown(wanted):
         yield
         return
     layout = "Fitting, pass {desc}: {percentage:3.0f}%|{bar}| {elapsed}"
@@ -29,6 +27,23 @@ def shown(wanted: bool | None) -> Iterator[None]:
             yield
         finally:
             _bar.reset(token)
+
+
+@contextmanager
+def counted(total: int, unit: str, wanted: bool | None) -> Iterator[Callable[[int], Any]]:
+    """Show a bar for so many things. Yield the function that adds to those done."""
+    if not _is_shown(wanted):
+        yield lambda count: None
+        return
+    with tqdm(desc="Fitting", total=total, unit=f" {unit}", delay=PATIENCE, leave=False) as bar:
+        yield bar.update
+
+
+def _is_shown(wanted: bool | None) -> bool:
+    """None means: in a terminal or a notebook, but not in a pipe."""
+    if wanted is None:
+        wanted = "ipykernel" in sys.modules or _is_terminal(sys.stderr)
+    return wanted and sys.stderr is not None and not getattr(sys.stderr, "closed", False)
 
 
 def _is_terminal(stream: Any) -> bool:

@@ -57,6 +57,13 @@ def frame_with_response(
     with collecting() as notes:
         frame = build_frame(formula, table, uses, trials=family.counts_trials, **arguments)
     frame.notes.extend(notes)
+    return frame, *checked_response(node, frame, family, rules)
+
+
+def checked_response(
+    node: Node, frame: ModelFrame, family: Family, rules: ResponseRules
+) -> tuple[Response, list[str]]:
+    """Check a frame's response. Also return the warnings so far."""
     levels = response_levels(node, frame.response, family)
     response = read_response(node, frame.response, frame.weights, frame.index, family, levels)
     low, high = response.y.min(), response.y.max()
@@ -65,7 +72,7 @@ def frame_with_response(
         raise node.data_error(f"the response reaches {size:g} in size; rescale it to be nearer 1")
     if low == high and not rules.informs_when_constant(response):
         _refuse_constant(node, frame, response, family)
-    return frame, response, frame.notes + doubts(node, family, response)
+    return response, frame.notes + doubts(node, family, response)
 
 
 def _refuse_survival_calls(nodes: list[Node], family: Family) -> None:

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from gamformula.data.base import Data
-from gamformula.data.response import ResponseRules, frame_with_response, response_levels
+from gamformula.data.response import ResponseRules, checked_response, frame_with_response, response_levels
 from gamformula.errors import DataError, collecting
 from gamformula.families import Family, Response
 from gamformula.fit.totals import Totals
 from gamformula.formula.frame import ModelFrame
+from gamformula.formula.reading import evaluate_response, evaluator_on, names_in, with_trials
 from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
 from gamformula.formula.usable import usable_rows, why_no_rows
+from gamformula.formula.values import Column
 from gamformula.linalg import Array
 
 
@@ -41,6 +44,13 @@ class Request:
     env: dict[str, Any]
     arguments: dict[str, Any]
     needed: tuple[Node, ...] = ()
+
+    @cached_property
+    def names_beside_response(self) -> set[str]:
+        """The names that anything but the left side mentions."""
+        nodes = [*(use.node for use in self.uses), *self.formula.offsets, *self.needed]
+        named = {given for given in self.arguments.values() if isinstance(given, str)}
+        return named | {name.name for name in names_in(nodes)}
 
 
 @dataclass(frozen=True)
@@ -81,6 +91,27 @@ class LearningRows:
         if complete is not None:
             frame = replace(frame, missing=int((~complete).sum()))
         return cls(frame, response, response_levels(formula.response, frame.response, family), notes)
+
+    def with_response(
+        self, table: Table, request: Request, name: str, column: Column
+    ) -> "LearningRows | None":
+        """Evaluate the left side again, with other values in one of its columns, which have the same gaps.
+
+        Return None if that could change more than the response.
+        """
+        node, family, used = request.formula.response, request.family, self.frame.used
+        if name in request.names_beside_response:
+            return None
+        columns = {own.name: table.column(own.name) for own in node.names if own.name in table}
+        with collecting() as doubts:
+            evaluator = evaluator_on(table, columns | {name: column}, used, request.env, {})
+            outcome = evaluate_response(evaluator, node)
+        drops_rows = family.counts_trials and (with_trials(used, outcome) != used).any()
+        if doubts or drops_rows:
+            return None
+        frame = replace(self.frame, response=outcome)
+        response, notes = checked_response(node, frame, family, request.rules)
+        return LearningRows(frame, response, response_levels(node, outcome, family), notes)
 
 
 def _complete_rows(table: Table, request: Request) -> Array:

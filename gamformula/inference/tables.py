@@ -1,7 +1,8 @@
 """The tables of a summary."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,44 @@ from gamformula.inference.chi_squares import Test
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.satterthwaite import Satterthwaite, pooled_df
 from gamformula.inference.significance import smooth_test, wald_test, wide_wald_test
+from gamformula.linalg import Array
+
+
+class Tests(NamedTuple):
+    """A table of tests as plain numbers. Making a DataFrame takes longer than computing a small one."""
+
+    labels: list[str]
+    columns: tuple[str, ...]
+    values: Array
+
+    @classmethod
+    def of(cls, rows: Mapping[str, tuple[float, ...]], columns: Sequence[str]) -> Self:
+        """Make them from their rows by label."""
+        values = np.array(list(rows.values()), dtype=float).reshape(-1, len(columns))
+        return cls(list(rows), tuple(columns), values)
+
+    def with_column(self, name: str, values: Any) -> Self:
+        """Add a last column."""
+        return type(self)(self.labels, (*self.columns, name), np.column_stack([self.values, values]))
+
+    def frame(self) -> pd.DataFrame:
+        """Return them as a table."""
+        return pd.DataFrame(self.values, self.labels, _header(*self.columns).copy(), copy=False)
 
 
 def parametric_table(
     posterior: Posterior, design: Design, residual_df: float, mixed: Satterthwaite | None = None
 ) -> pd.DataFrame:
-    """Tabulate the parametric coefficients. `residual_df` is infinite if the scale is known.
+    """Tabulate the `coefficient_tests`, and keep their degrees of freedom for pooling."""
+    found = coefficient_tests(posterior, design, residual_df, mixed).frame()
+    found.attrs["df"] = residual_df
+    return found
+
+
+def coefficient_tests(
+    posterior: Posterior, design: Design, residual_df: float, mixed: Satterthwaite | None = None
+) -> Tests:
+    """Test the parametric coefficients. `residual_df` is infinite if the scale is known.
 
     A `mixed` model has degrees of freedom for each.
     """
@@ -40,11 +73,8 @@ def parametric_table(
     tail = special.ndtr(-np.abs(statistic)) if np.isinf(df).all() else special.stdtr(df, -np.abs(statistic))
     names = [name for term in design.parametric for name in term.names]
     values = np.column_stack([estimate, error, statistic, 2 * tail])
-    found = pd.DataFrame(
-        values, names, _header("estimate", "std_error", "statistic", "p_value").copy(), copy=False
-    )
-    found.attrs["df"] = residual_df
-    return found.assign(df=np.where(np.isnan(estimate), np.nan, df)) if mixed else found
+    found = Tests(names, ("estimate", "std_error", "statistic", "p_value"), values)
+    return found.with_column("df", np.where(np.isnan(estimate), np.nan, df)) if mixed else found
 
 
 def with_intervals(tests: pd.DataFrame, residual_df: float, level: float, exponentiate: bool) -> pd.DataFrame:
@@ -60,10 +90,10 @@ def with_intervals(tests: pd.DataFrame, residual_df: float, level: float, expone
     return found
 
 
-def term_table(
+def term_tests(
     posterior: Posterior, design: Design, residual_df: float, mixed: Satterthwaite | None = None
-) -> pd.DataFrame:
-    """Tabulate a Wald test of each parametric term but the intercept."""
+) -> Tests:
+    """Make a Wald test of each parametric term but the intercept."""
     rows, dfs = {}, []
     for block in design.parametric:
         source = design.layout.parametric[block.source]
@@ -82,14 +112,14 @@ def term_table(
                 test = wald_test(hypothesis, posterior.coefficients[own], covariance, df)
             rows[term.label] = (test.df, shown_statistic(test, df), test.p_value)
             dfs.append(df)
-    found = table(rows, ["df", "statistic", "p_value"])
-    return found.assign(denominator_df=dfs) if mixed else found
+    found = Tests.of(rows, ["df", "statistic", "p_value"])
+    return found.with_column("denominator_df", dfs) if mixed else found
 
 
-def smooth_table(
+def smooth_tests(
     posterior: Posterior, design: Design, residual_df: float, mixed: Satterthwaite | None = None
-) -> pd.DataFrame:
-    """Tabulate each smooth's degrees of freedom and test. Bar terms have their variances instead."""
+) -> Tests:
+    """Find each smooth's degrees of freedom and test. Bar terms have their variances instead."""
     rows, dfs = {}, []
     for term in design.smooths:
         if term in design.by_level:
@@ -99,13 +129,13 @@ def smooth_table(
         edf = posterior.edf[design.internal(term)].sum()
         rows[term.label] = (edf, test.df, shown_statistic(test, df), test.p_value)
         dfs.append(df)
-    found = table(rows, ["edf", "ref_df", "statistic", "p_value"])
-    return found.assign(denominator_df=dfs) if mixed else found
+    found = Tests.of(rows, ["edf", "ref_df", "statistic", "p_value"])
+    return found.with_column("denominator_df", dfs) if mixed else found
 
 
 def denominators(posterior: Posterior, design: Design, mixed: Satterthwaite) -> dict[str, float]:
     """Return the degrees of freedom that the summary gives each term of a mixed model."""
-    of_terms = term_table(posterior, design, mixed.most, mixed)["denominator_df"].to_dict()
+    of_terms = term_tests(posterior, design, mixed.most, mixed).frame()["denominator_df"].to_dict()
     return of_terms | {term.label: mixed.of_smooth(term) for term in design.smooths}
 
 
@@ -116,8 +146,7 @@ def shown_statistic(test: Test, residual_df: float) -> float:
 
 def table(rows: Mapping[str, tuple[float, ...]], columns: list[str]) -> pd.DataFrame:
     """Make a table of numbers from its rows by label."""
-    values = np.array(list(rows.values()), dtype=float).reshape(-1, len(columns))
-    return pd.DataFrame(values, list(rows), _header(*columns).copy(), copy=False)
+    return Tests.of(rows, columns).frame()
 
 
 @cache

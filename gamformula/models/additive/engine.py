@@ -4,21 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from gamformula.bases.held import HeldPenalty
 from gamformula.data.base import totals_of
-from gamformula.data.local import arranged_for
-from gamformula.design.assemble import assemble
-from gamformula.design.bar_checks import check_beside_residuals
-from gamformula.design.columns import Moments
-from gamformula.design.draft import draft_smooths
-from gamformula.design.held import held_terms, marked_as_held, with_held
-from gamformula.design.shapes import with_shapes
+from gamformula.design.held import held_terms
 from gamformula.design.shards import ModelShards
-from gamformula.design.sp_arguments import apply_sp_argument, with_min_sp
 from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError
 from gamformula.families import Family, Gaussian
@@ -32,15 +24,11 @@ from gamformula.fit.problem import Problem
 from gamformula.fit.profile import descent_for
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.search import search
-from gamformula.formula.values import Numeric
 from gamformula.models.additive.design_effects import allow_for_design
 from gamformula.models.additive.held import fit_held
-from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
+from gamformula.models.additive.stages import FirstPass, FitOptions, Optimum, Prepared
 from gamformula.models.additive.working import fit_working_model
 
-_WORTH_KEEPING = 2**24  # numbers in the model matrix of a Gaussian fit, which reads it only twice
-# Each shard of a wide model has a fixed cost. Longer shards save that, if enough remain to share among threads.
-_WIDE, _MANY_SHARDS = 150, 32
 PILOT_FROM = 60_000  # rows; from here on, a fit to some of them supplies the start
 # The pilot takes one row in 16 at most. One Newton step from a fit to m of n rows leaves a decrement in
 # proportion to n / m², so a multiple of the root of n is enough.
@@ -52,12 +40,12 @@ _PILOT_ROWS_EACH = 30
 def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Optimum:
     """Run the engine. `rough` is as for `Descent`."""
     family, pilot = _pilot(prepared, options)
-    shards = _shards(prepared, options)
+    shards = prepared.builder.shards(prepared, options)
     raw, start, moments = first_pass(
         shards, family, prepared.totals, options.errors, prepared.layout.size, pilot
     )
     _check_start(start, raw)
-    fit = partial(_search, prepared, options, rough, _FirstPass(raw, start, moments, pilot))
+    fit = partial(_search, prepared, options, rough, FirstPass(raw, start, moments, pilot))
     held = held_terms(prepared.layout, prepared.specs, prepared.data)
     if not held:
         return fit({})
@@ -65,21 +53,12 @@ def optimise(prepared: Prepared, options: FitOptions, rough: bool = False) -> Op
     return fit_held(fit, held, raw, own_start.information, rough)
 
 
-class _FirstPass(NamedTuple):
-    """The problem in the layout's columns, its working model at the pilot or else at the start, and the moments."""
-
-    raw: Problem
-    start: Quadratic
-    moments: dict[int, Moments]
-    pilot: Pilot | None
-
-
 def _search(
-    prepared: Prepared, options: FitOptions, rough: bool, first: _FirstPass, held: Mapping[str, HeldPenalty]
+    prepared: Prepared, options: FitOptions, rough: bool, first: FirstPass, held: Mapping[str, HeldPenalty]
 ) -> Optimum:
     """Complete the design, with the given penalties for the `held` terms, and find its optimum."""
-    raw, start, moments, pilot = first
-    design, notes = _design(prepared, options, raw, start, moments, held)
+    raw, start, _, pilot = first
+    design, notes = prepared.builder.design(prepared, options, first, held)
     problem, start = raw.reexpressed(design.to_columns, start)
     criterion = _criterion(problem, design, options)
     if isinstance(problem, CorrelatedProblem) and not problem.family.linear:
@@ -110,7 +89,7 @@ def set_up(prepared: Prepared, options: FitOptions) -> tuple[Design, list[str]]:
     for term in held:
         term.check(start.information)
     penalties = {term.label: term.penalty(start.information) for term in held}
-    return _design(prepared, options, raw, start, moments, penalties)
+    return prepared.builder.design(prepared, options, FirstPass(raw, start, moments, None), penalties)
 
 
 def _pilot(prepared: Prepared, options: FitOptions) -> tuple[Family, Pilot | None]:
@@ -161,15 +140,6 @@ def _fit_thinned(prepared: Prepared, options: FitOptions, every: int) -> Optimum
         return None
 
 
-def _shards(prepared: Prepared, options: FitOptions) -> ModelShards:
-    """Set up the model matrix, to be kept between passes unless it is large and seldom read."""
-    rows, width = prepared.totals.rows, prepared.layout.pattern.dense_size
-    seldom_read = prepared.family.linear and not options.errors.estimated and rows * width > _WORTH_KEEPING
-    long = width >= _WIDE and rows >= _MANY_SHARDS * prepared.layout.shard_rows
-    data = arranged_for(options.errors, prepared.data)
-    return ModelShards(data, prepared.layout, keep=not seldom_read, long=long)
-
-
 def _check_start(start: Quadratic, problem: Problem) -> None:
     if not np.isfinite(start.log_determinant):
         raise DataError(
@@ -181,34 +151,6 @@ def _check_start(start: Quadratic, problem: Problem) -> None:
             f"the {problem.family.link.name} link gives no finite starting values for this response; "
             "rescale the data or choose another link"
         )
-
-
-def _design(
-    prepared: Prepared,
-    options: FitOptions,
-    raw: Problem,
-    start: Quadratic,
-    moments: dict[int, Moments],
-    held: Mapping[str, HeldPenalty],
-) -> tuple[Design, list[str]]:
-    """Constrain the terms, scale their penalties and drop what is aliased. Also return any warnings."""
-    layout = prepared.layout
-    constant = {
-        key
-        for key, column in prepared.sample.variables.items()
-        if key.startswith("by:") and isinstance(column, Numeric) and not np.ptp(column.values)
-    }
-    drafts, sp = draft_smooths(layout, prepared.specs, moments, constant, options.select)
-    drafts, sp = with_held(drafts, sp, held)
-    gram = raw.unweighted_gram
-    sp = apply_sp_argument(prepared.parametric_sp | sp, options.sp)
-    design, notes = assemble(layout, drafts, sp, start.information, gram)
-    by_penalty = [*prepared.parametric_sp, *(name for draft in drafts for name in draft.parameters)]
-    design = with_min_sp(design, options.min_sp, by_penalty)
-    design = marked_as_held(design, held)
-    if prepared.family.linear and options.scale is None:
-        notes += check_beside_residuals(layout, prepared.specs, prepared.totals.rows)
-    return with_shapes(design, prepared.specs), notes
 
 
 def _criterion(problem: Problem, design: Design, options: FitOptions) -> Criterion:

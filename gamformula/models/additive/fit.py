@@ -80,7 +80,7 @@ class Fit(Result[Model, Training]):
         self.formula: str = model.formula
         self.family: Family = model.family
         self.nobs: int = stats.nobs
-        self.edf: float = stats.edf + model.family.parameters_in_edf * model.family.parameter_count
+        self.edf: float = model.edf
         self.scale: float = stats.scale
         self.deviance: float = stats.deviance
         self.null_deviance: float = stats.null_deviance

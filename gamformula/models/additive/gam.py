@@ -1,35 +1,15 @@
 """gam, lm and glm: three doors to one engine."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from gamformula.data.opening import open_source
-from gamformula.errors import FormulaError, choose, warn
+from gamformula.errors import FormulaError
 from gamformula.families import ExponentialFamily, Family, Gaussian, as_exponential, resolve_family
-from gamformula.formula.correlation import CorrelationSpec, read_correlation
 from gamformula.formula.frame import check_env
-from gamformula.models.additive.auto_size import fit_with_sizes
-from gamformula.models.additive.autocorrelation import check_rho, with_autocorrelation
-from gamformula.models.additive.conclude import conclude
-from gamformula.models.additive.correlation import with_correlation
-from gamformula.models.additive.count_weights import fractional_weight_notes, whole_weight_notes
-from gamformula.models.additive.dependence import check_correlated
+from gamformula.models.additive.call import ModelCall, read_gam_call
 from gamformula.models.additive.fit import Fit
-from gamformula.models.additive.given_sp import random_curve_notes
-from gamformula.models.additive.hooks import hooks_for
-from gamformula.models.additive.model import Diagnosis
-from gamformula.models.additive.neighbourhoods import check_ncv, with_neighbourhoods
-from gamformula.models.additive.prepare import prepare
-from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
-from gamformula.models.additive.state import FitState
-from gamformula.models.additive.vcov import RobustRequest, check_error_groups, with_robust
-from gamformula.progress import shown as progress_bar
-from gamformula.threads import numerics
-
-_METHODS = {"REML": "REML", "fREML": "REML", "ML": "ML", "GCV": "GCV", "GCV.Cp": "GCV", "NCV": "NCV"}
+from gamformula.models.additive.stages import FitOptions
+from gamformula.models.additive.vcov import RobustRequest
 
 
 def gam(
@@ -145,55 +125,9 @@ def gam(
     >>> list(fit.summary().smooths.index)
     ['s(age)', 'cc(hour)']
     """
-    chosen = resolve_family(family, link, check_env(env))
-    scale, gamma = _finite(0 if scale is None else scale, "scale"), _finite(gamma, "gamma")
-    if gamma <= 0:
-        raise FormulaError(f"gamma must be positive, not {gamma:g}")
-    if not isinstance(select, bool | np.bool_ | int):
-        raise FormulaError(f"select must be True or False, not {select!r}")
-    method = _METHODS[choose("method", method, _METHODS)]
-    if method in ("GCV", "NCV") or scale:
-        chosen = as_exponential(chosen)
-    known_scale = _known_scale(scale, chosen)
-    source = open_source(data)
-    robust = RobustRequest.read(vcov, sampling_weights)
-    if sampling_weights is not None and (correlation is not None or rho):
-        raise FormulaError(
-            '`sampling_weights` cannot be combined with `correlation` or `rho`. Use vcov="~group" in their place.'
-        )
-    structure = None
-    if correlation is not None:
-        if rho is not None or ar_start is not None:
-            raise FormulaError(
-                "give the errors' correlation by `correlation`, or by `rho` and `ar_start`, not both"
-            )
-        structure = read_correlation(correlation, check_env(env))
-        check_correlated("correlation", not structure.fixed, chosen, method, source)
-    check_rho(rho, ar_start, chosen, method, source)
-    if method in ("GCV", "NCV") and not isinstance(chosen, ExponentialFamily):
-        raise FormulaError(f'the {chosen.name} family is fitted by method="REML" or "ML"')
-    check_ncv(nei, method, source)
-    options = FitOptions("gam", method, known_scale, gamma, bool(select), sp, min_sp=min_sp)
-    return _fit(
-        formula,
-        data,
-        chosen,
-        options,
-        progress,
-        correlation=structure,
-        rho=rho,
-        ar_start=ar_start,
-        nei=nei,
-        robust=robust,
-        scale_given=scale != 0,
-        knots=knots,
-        boundary=boundary,
-        neighbours=neighbours,
-        para_pen=paraPen,
-        weights=weights,
-        offset=offset,
-        env=env,
-    )
+    arguments = dict(locals())
+    del arguments["progress"]
+    return read_gam_call(**arguments).fit(data, progress)
 
 
 def lm(
@@ -219,17 +153,8 @@ def lm(
         Its summary is that of R's ``lm``.
     """
     robust = RobustRequest.read(vcov, sampling_weights)
-    return _fit(
-        formula,
-        data,
-        Gaussian(),
-        FitOptions("lm"),
-        robust=robust,
-        knots=None,
-        weights=weights,
-        offset=offset,
-        env=env,
-    )
+    arguments = {"knots": None, "weights": weights, "offset": offset, "env": env}
+    return ModelCall(formula, Gaussian(), FitOptions("lm"), arguments, robust).fit(data)
 
 
 def glm(
@@ -261,80 +186,5 @@ def glm(
         raise FormulaError(f"the {chosen.name} family needs gf.gam, which also fits models without smooths")
     options = FitOptions("glm", scale=chosen.scale)
     robust = RobustRequest.read(vcov, sampling_weights)
-    return _fit(
-        formula, data, chosen, options, robust=robust, knots=None, weights=weights, offset=offset, env=env
-    )
-
-
-def _fit(
-    formula: str | Sequence[str],
-    data: Any,
-    family: Family,
-    options: FitOptions,
-    bar: bool | None = None,
-    correlation: CorrelationSpec | None = None,
-    rho: float | str | None = None,
-    ar_start: Any = None,
-    nei: Any = None,
-    robust: RobustRequest | None = None,
-    scale_given: bool = False,
-    **arguments: Any,
-) -> Fit:
-    with numerics(), progress_bar(bar):
-        needed = correlation.nodes if correlation else []
-        if robust:
-            robust.check(family, open_source(data))
-            arguments |= {"clusters": robust.clusters, "sampling_weights": robust.sampling_weights}
-        prepared = prepare(formula, data, family, smooths=options.kind == "gam", needed=needed, **arguments)
-        # A robust covariance, or an estimated scale, does not depend on the weights' being counts.
-        as_counts = family.counts_trials and options.scale and not (robust or scale_given)
-        doubt_weights = as_counts and arguments["weights"] is not None
-        doubts = fractional_weight_notes(prepared) if doubt_weights else []
-
-        def fit_once(prepared: Prepared, options: FitOptions) -> tuple[FitState, Diagnosis]:
-            if robust:
-                prepared, options = with_robust(prepared, options, robust)
-            if correlation:
-                table = prepared.recipe.table(data)
-                prepared, options = with_correlation(prepared, options, table, correlation, arguments["env"])
-            if rho:
-                table = prepared.recipe.table(data)
-                prepared, options = with_autocorrelation(prepared, options, table, rho, ar_start)
-            check_error_groups(prepared, options)
-            if options.method == "NCV":
-                prepared, options = with_neighbourhoods(prepared, options, prepared.recipe.table(data), nei)
-            prepared, optimum = _optimise(prepared, options)
-            notes = doubts
-            if doubt_weights and options.errors.independent:
-                notes = doubts or whole_weight_notes(prepared, optimum)
-            return conclude(prepared, replace(optimum, notes=optimum.notes + notes), options)
-
-        state = fit_with_sizes(fit_once, prepared, options)
-    fit = Fit(state.model, state.derived, state.training, state.resumable)
-    for message in fit.warnings:
-        warn(message)
-    return fit
-
-
-def _optimise(prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
-    """Run the engine, with whatever the family needs around it. Also return the model as it was fitted."""
-    hooks = hooks_for(prepared.family)
-    prepared, optimum = hooks.optimise(prepared, options)
-    if hooks.in_mgcv:
-        optimum = replace(optimum, notes=optimum.notes + random_curve_notes(prepared, options, optimum))
-    return prepared, hooks.finish(prepared, optimum)
-
-
-def _known_scale(scale: float, family: Family) -> float | None:
-    """Read gam's `scale`. Return None if the scale is to be estimated."""
-    if scale == 0:
-        return family.scale
-    if not isinstance(family, ExponentialFamily):
-        raise FormulaError(f"the {family.name} family has no `scale`; it estimates its own spread")
-    return scale if scale > 0 else None
-
-
-def _finite(value: Any, name: str) -> float:
-    if not isinstance(value, int | float | np.number) or not np.isfinite(value):
-        raise FormulaError(f"{name} must be a number, not {value!r}")
-    return float(value)
+    arguments = {"knots": None, "weights": weights, "offset": offset, "env": env}
+    return ModelCall(formula, chosen, options, arguments, robust).fit(data)

@@ -78,6 +78,11 @@ class Model:
         return bool(0 <= family.responses(NO_EXPOSURE * np.eye(1, family.predictors))[0, 0] < VANISHED)
 
     @property
+    def edf(self) -> float:
+        """The effective degrees of freedom, with those of the family's parameters that mgcv counts."""
+        return self.statistics.edf + self.family.parameters_in_edf * self.family.parameter_count
+
+    @property
     def has_free_scale(self) -> bool:
         """Whether the scale was estimated, other than as one of the family's own parameters."""
         return not (self.statistics.scale_known or self.family.dispersion)

@@ -12,6 +12,7 @@ from gamformula.data.response import outcome_remarks
 from gamformula.data.sampling_weights import as_sampled, sampled_census
 from gamformula.data.source import Census, LearningRows, Request, Source
 from gamformula.design.boundary import refuse_known_values
+from gamformula.design.layout import Layout
 from gamformula.design.learn import Learner, read_knots
 from gamformula.design.neighbours import with_all_regions
 from gamformula.design.para_pen import ParaPen
@@ -25,7 +26,9 @@ from gamformula.formula.rows import Use
 from gamformula.formula.syntax import Node
 from gamformula.formula.table import Table
 from gamformula.formula.terms import Formula
+from gamformula.formula.values import Column
 from gamformula.linalg import Array
+from gamformula.models.additive.builder import FreshBuilder
 from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.hooks.base import FamilyHooks
 from gamformula.models.additive.no_response import NO_RESPONSE, NoResponseHooks
@@ -78,61 +81,102 @@ def prepare(
         refuse_known_values(written, family.name)
     given_knots = read_knots(knots, written)
 
-    # Evaluate the sample, set the family up for it, and check all the rows.
+    # Evaluate the sample.
     uses = variable_uses(formulas, written, family, env) + hooks.uses(first)
     arguments = {"weights": weights, "offset": offset}
     request = Request(first, [*clusters, *uses], family, hooks, env, arguments, tuple(needed))
     source = source.narrowed(request)
     sample = source.sample(request)
-    frame = sample.frame
-    with first.response.blamed(frame.index):
-        family = family.adapted(as_sampled(sample.response) if is_sampled else sample.response, sample.levels)
-    sample = replace(sample, response=hooks.extend_response(sample.response, frame.recipe, frame.rows))
-    remarks = outcome_remarks(first, frame, family) + hooks.remarks(first, sample.response, frame.recipe)
-    census = source.census(request, sample, family)
-    recipe = _without(frame.recipe, clusters, uses, first)
+    recipe = _without(sample.frame.recipe, clusters, uses, first)
     if is_sampled:
-        census, recipe = sampled_census(census, family), replace(recipe, weights_argument=False)
+        recipe = replace(recipe, weights_argument=False)
 
-    notes = sample.notes + census.notes + [note for formula in formulas[1:] for note in formula.notes]
-    evaluated = _Evaluated(formulas, family, hooks, source, sample, census, recipe, notes, remarks)
-    return _learn(evaluated, written, given_knots, para_pen, {})
+    read = _Read(formulas, written, given_knots, para_pen, hooks, source, request, recipe, is_sampled)
+    return _learn(_checked(read, sample), {})
 
 
-class _Evaluated(NamedTuple):
-    """A model's checked rows, and all else that does not depend on its bases."""
+class _Read(NamedTuple):
+    """What the formulas and arguments ask of a table. It depends on neither the bases nor the response's values."""
 
     formulas: list[Formula]
-    family: Family
+    written: list[SmoothSpec]
+    knots: Mapping[str, Array]
+    para_pen: Any
     hooks: FamilyHooks
     source: Source
+    request: Request
+    recipe: Recipe
+    is_sampled: bool
+
+
+class _Checked(NamedTuple):
+    """A model's checked rows, and its family as adapted to them."""
+
+    read: _Read
+    family: Family
     sample: LearningRows
     census: Census
-    recipe: Recipe
+    remarks: list[str]
+
+
+class _Learned(NamedTuple):
+    """The columns of a model's terms. The covariates' `summaries` are kept to learn others from."""
+
+    layout: Layout
+    specs: dict[int, SmoothSpec]
+    parametric_sp: dict[str, float]
+    summaries: dict[Keys, Covariates]
     notes: list[str]
     remarks: list[str]
 
 
+def _checked(read: _Read, sample: LearningRows) -> _Checked:
+    """Set the family up for the sample, and check all the rows."""
+    first, hooks, frame = read.formulas[0], read.hooks, sample.frame
+    response = as_sampled(sample.response) if read.is_sampled else sample.response
+    with first.response.blamed(frame.index):
+        family = read.request.family.adapted(response, sample.levels)
+    sample = replace(sample, response=hooks.extend_response(sample.response, frame.recipe, frame.rows))
+    remarks = outcome_remarks(first, frame, family) + hooks.remarks(first, sample.response, frame.recipe)
+    census = read.source.census(read.request, sample, family)
+    if read.is_sampled:
+        census = sampled_census(census, family)
+    return _Checked(read, family, sample, census, remarks)
+
+
 def _learn(
-    evaluated: _Evaluated,
-    written: list[SmoothSpec],
-    knots: Mapping[str, Array],
-    para_pen: Any,
+    checked: _Checked,
     summaries: dict[Keys, Covariates],
     change: Callable[[SmoothSpec], SmoothSpec] = lambda spec: spec,
 ) -> Prepared:
-    """Learn each term's columns, after any `change` to the smooths. The covariates' `summaries` are kept for reuse."""
-    formulas, family, hooks, source, sample, census, recipe, notes, remarks = evaluated
-    frame, penalties, smooths = sample.frame, ParaPen(para_pen), [change(spec) for spec in written]
-    learner = Learner(smooths, frame.rows, census.data, census.totals.rows, knots, summaries)
-    absorbed = hooks.absorbed_terms(frame.recipe)
-    layout, specs = lay_out(
-        place_formulas(formulas, family), smooths, absorbed, learner, penalties, frame, source, census.data
-    )
+    """Learn each term's columns, after any `change` to the smooths."""
+    read, family, sample, census, _ = checked
+    frame, penalties, smooths = sample.frame, ParaPen(read.para_pen), [change(spec) for spec in read.written]
+    learner = Learner(smooths, frame.rows, census.data, census.totals.rows, read.knots, summaries)
+    absorbed = read.hooks.absorbed_terms(frame.recipe)
+    placed = place_formulas(read.formulas, family)
+    layout, specs = lay_out(placed, smooths, absorbed, learner, penalties, frame, read.source, census.data)
+    remarks = penalties.remarks + learner.remarks
+    return _prepared(checked, _Learned(layout, specs, penalties.sp, summaries, learner.notes, remarks))
+
+
+def _with_response(checked: _Checked, learned: _Learned, name: str, column: Column) -> Prepared | None:
+    read = checked.read
+    sample = checked.sample.with_response(read.source.table, read.request, name, column)
+    if sample is None:
+        return None
+    other = _checked(read, sample)
+    return _prepared(other, learned) if other.family.predictors == checked.family.predictors else None
+
+
+def _prepared(checked: _Checked, learned: _Learned) -> Prepared:
+    read, family, sample, census, remarks = checked
+    frame = sample.frame
+    of_formulas = [note for formula in read.formulas[1:] for note in formula.notes]
     return Prepared(
-        formulas=formulas,
+        formulas=read.formulas,
         family=family,
-        recipe=with_all_regions(recipe, written),
+        recipe=with_all_regions(read.recipe, read.written),
         data=census.data,
         sample=frame.rows,
         outcome=frame.response,
@@ -140,12 +184,14 @@ def _learn(
         used=frame.used,
         missing=census.missing,
         totals=census.totals,
-        layout=hooks.arrange(layout, sample.response),
-        specs=specs,
-        parametric_sp=penalties.sp,
-        notes=notes + learner.notes,
-        remarks=penalties.remarks + learner.remarks + remarks,
-        relearned=partial(_learn, evaluated, written, knots, para_pen, summaries),
+        layout=read.hooks.arrange(learned.layout, sample.response),
+        specs=learned.specs,
+        parametric_sp=learned.parametric_sp,
+        notes=sample.notes + census.notes + of_formulas + learned.notes,
+        remarks=learned.remarks + remarks,
+        relearned=partial(_learn, checked, learned.summaries),
+        with_response=partial(_with_response, checked, learned),
+        builder=FreshBuilder(),
     )
 
 

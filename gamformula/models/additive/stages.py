@@ -1,12 +1,14 @@
 """What the stages of a fit hand to each other: `prepare`, then `optimise`, then `conclude`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import pandas as pd
 
+from gamformula.bases.held import HeldPenalty
 from gamformula.data.base import Data
+from gamformula.design.columns import Moments
 from gamformula.design.layout import Layout
 from gamformula.design.spec import SmoothSpec
 from gamformula.design.terms import Design
@@ -16,6 +18,8 @@ from gamformula.fit.iterate import Iterate
 from gamformula.fit.ncv import Neighbourhoods
 from gamformula.fit.pilot import Pilot
 from gamformula.fit.problem import Problem
+from gamformula.fit.quadratic import Quadratic
+from gamformula.fit.shards import Shards
 from gamformula.fit.totals import Totals
 from gamformula.formula.recipe import Recipe
 from gamformula.formula.rows import Rows
@@ -75,6 +79,27 @@ class FitOptions:
         return has_design_effect(self.robust.name, self.robust.sampling_weights)
 
 
+class FirstPass(NamedTuple):
+    """The problem in the layout's columns, its working model at the pilot or else at the start, and the moments."""
+
+    raw: Problem
+    start: Quadratic
+    moments: dict[int, Moments]
+    pilot: Pilot | None
+
+
+class Builder(Protocol):
+    """Gives the engine those parts of a model that hardly depend on its response."""
+
+    def shards(self, prepared: "Prepared", options: FitOptions) -> Shards:
+        """Return the model matrix."""
+
+    def design(
+        self, prepared: "Prepared", options: FitOptions, first: FirstPass, held: Mapping[str, HeldPenalty]
+    ) -> tuple[Design, list[str]]:
+        """Constrain the terms, scale their penalties and drop what is aliased. Also return any warnings."""
+
+
 @dataclass(frozen=True)
 class Prepared:
     """A model that is ready to fit.
@@ -102,6 +127,9 @@ class Prepared:
         Warnings, and choices that the summary should show.
     relearned : callable
         Prepares the same rows again, given a change to make to each smooth.
+    with_response : callable
+        Prepares the same rows and bases for other values of a named column on the left side, which must have
+        the same gaps. It gives None if anything else would change.
     """
 
     formulas: list[Formula]
@@ -120,6 +148,8 @@ class Prepared:
     notes: list[str]
     remarks: list[str]
     relearned: Callable[[Callable[[SmoothSpec], SmoothSpec]], "Prepared"]
+    with_response: Callable[[str, Column], "Prepared | None"]
+    builder: Builder
 
 
 @dataclass(frozen=True)

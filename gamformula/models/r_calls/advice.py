@@ -56,7 +56,7 @@ _ROBUST = 'Fit with vcov="HC1", or another robust covariance. Every result then 
 
 # By patterns for our functions' names, then by R's arguments or by `argument=value`. The first that applies is given.
 ADVICE = {
-    "gam": {
+    "gam gam_many": {
         "H": 'Give it for a parametric term, as in paraPen={"X": {"S": [H], "sp": [1]}}.',
         "G": "Give the formula and data again. For a matrix and penalties of your own, use `paraPen`.",
         "method=GACV.Cp": 'The nearest is "GCV".',

@@ -1,0 +1,161 @@
+"""Fit a batch of responses in turn, and keep a little of each fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gamformula.errors import DataError, FormulaError, collecting
+from gamformula.formula.columns import read_column
+from gamformula.formula.values import Column
+from gamformula.formula.zones import Zones
+from gamformula.inference.members import responses_of
+from gamformula.inference.tables import Tests, coefficient_tests, smooth_tests, term_tests
+from gamformula.linalg import Array
+from gamformula.models.additive.call import ModelCall
+from gamformula.models.additive.many.responses import as_frame
+from gamformula.models.additive.many.shared import SharedBuilder
+from gamformula.models.additive.stages import Prepared
+from gamformula.models.additive.state import FitState
+from gamformula.threads import numerics
+
+STATISTICS = (
+    "nobs",
+    "edf",
+    "scale",
+    "deviance",
+    "null_deviance",
+    "deviance_explained",
+    "r_squared_adj",
+    "loglik",
+)
+_PATTERNS_KEPT = 4  # set-ups, each for one pattern of gaps
+
+
+class Kept(NamedTuple):
+    """What is kept of one response's fit.
+
+    Attributes
+    ----------
+    tests : dict
+        The summary's tables, by their names there.
+    statistics : dict
+        The `STATISTICS`.
+    outputs : tuple of str
+        The names of the family's outputs.
+    fitted : ndarray or None
+        Those outputs for every row of the data; NaN where a row was not used.
+    """
+
+    tests: dict[str, Tests]
+    statistics: dict[str, float]
+    converged: bool
+    warnings: tuple[str, ...]
+    outputs: tuple[str, ...]
+    fitted: Array | None
+
+
+Outcome = Kept | Exception
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model and its covariates. In the formula, `name` stands for each response."""
+
+    call: ModelCall
+    data: pd.DataFrame | Mapping[str, Any]
+    name: str
+
+    def table(self, response: pd.Series) -> Any:
+        """Return the data with one response."""
+        if isinstance(self.data, pd.DataFrame):
+            return self.data.assign(**{self.name: response.set_axis(self.data.index)})
+        return {**self.data, self.name: response}
+
+    def fit_batch(self, block: Any, keep_fitted: bool) -> list[Outcome]:
+        """Fit each column of a block. One that fails gives its error."""
+        set_ups = _SetUps(self)
+        outcomes: list[Outcome] = []
+        with numerics():
+            for _, response in as_frame(block).items():
+                try:
+                    outcomes.append(self._fit(response, set_ups, keep_fitted))
+                except MemoryError:
+                    raise
+                except Exception as error:
+                    outcomes.append(_portable(error))
+        return outcomes
+
+    def _fit(self, response: pd.Series, set_ups: "_SetUps", keep_fitted: bool) -> Kept:
+        with collecting() as notes:
+            column = read_column(response, self.name, Zones())
+            prepared = set_ups.prepare(response, column)
+            state = self.call.fit_prepared(prepared, self.data)
+            tests = _tests(state)
+        model = state.model
+        if gaps := np.count_nonzero(column.missing):
+            notes.append(f"the response lacks {gaps:,} of its {len(response):,} values")
+        return Kept(
+            tests,
+            _statistics(state),
+            model.statistics.converged,
+            (*notes, *model.warnings),
+            tuple(model.family.outputs),
+            _fitted(state, prepared.used) if keep_fitted else None,
+        )
+
+
+class _SetUps:
+    """Responses with the same gaps use the same rows, and so the same bases. The latest few are kept."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._by_gaps: dict[bytes, Prepared] = {}
+
+    def prepare(self, response: pd.Series, column: Column) -> Prepared:
+        job, gaps = self._job, column.missing.tobytes()
+        if first := self._by_gaps.pop(gaps, None):
+            self._by_gaps[gaps] = first  # it is now the latest
+            if prepared := first.with_response(job.name, column):
+                return replace(prepared, builder=first.builder)
+
+        prepared = job.call.prepare(job.table(response))
+        # Warnings about its own left side would pass from the first to the others.
+        if first or not prepared.with_response(job.name, column):
+            return prepared
+        if len(self._by_gaps) == _PATTERNS_KEPT:
+            del self._by_gaps[next(iter(self._by_gaps))]
+        self._by_gaps[gaps] = replace(prepared, builder=SharedBuilder(prepared, job.call.options))
+        return self._by_gaps[gaps]
+
+
+def _tests(state: FitState) -> dict[str, Tests]:
+    model = state.model
+    inputs = (model.posterior, model.design, model.statistics.test_df, state.derived.satterthwaite)
+    return {
+        "parametric": coefficient_tests(*inputs),
+        "terms": term_tests(*inputs),
+        "smooths": smooth_tests(*inputs),
+    }
+
+
+def _statistics(state: FitState) -> dict[str, float]:
+    found = {name: getattr(state.model.statistics, name) for name in STATISTICS}
+    return found | {"edf": state.model.edf}
+
+
+def _fitted(state: FitState, used: Array) -> Array:
+    assert state.training is not None  # the rows are in memory
+    outputs = responses_of(state.model.family, state.training.rows, state.training.eta)
+    fitted = np.full((len(used), outputs.shape[1]), np.nan)
+    fitted[used] = outputs
+    return fitted
+
+
+def _portable(error: Exception) -> Exception:
+    """Return an error that holds no frames, and so no arrays, and that any process can rebuild."""
+    if isinstance(error, FormulaError):
+        return FormulaError(str(error))
+    return DataError(str(error) if isinstance(error, DataError) else f"{type(error).__name__}: {error}")
