@@ -170,7 +170,7 @@ def test_processes_and_workers_give_the_same_fits(covariates, counts, monkeypatc
     monkeypatch.setattr(spreading, "_WORTH_PROCESSES", 0)
     monkeypatch.setattr(spreading, "pool_size", lambda: 2)
     on_cores = quietly(gf.gam_many, responses=counts, **arguments)
-    settings = {"n_workers": 2, "threads_per_worker": 1, "processes": False, "host": "127.0.0.1"}
+    settings = {"n_workers": 2, "threads_per_worker": 1, "processes": False}
     settings |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with LocalCluster(**settings, silence_logs="CRITICAL") as cluster, Client(cluster):
         on_dask = quietly(gf.gam_many, responses=da.from_array(counts.to_numpy(), (80, 3)), **arguments)
