@@ -1,6 +1,7 @@
 """The Family interface: how the response depends on the linear predictors."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
@@ -58,6 +59,13 @@ class Derivatives(NamedTuple):
     deviance: Array  # (n,)
     score: Array  # (n, K): first derivatives
     information: Array  # (n, K, K): minus the second derivatives, or the expectation of that
+
+
+class InParameter(NamedTuple):
+    """How some rows' `Derivatives` change with one of the family's own parameters."""
+
+    slopes: Derivatives
+    hessian: Array  # the total loss's second derivatives in this parameter and each one up to it
 
 
 class Edge(NamedTuple):
@@ -275,6 +283,10 @@ class Family(ABC):
         family = copy(self)
         family.parameters = parameters
         return family
+
+    def in_parameters(self, response: Response, eta: Array) -> Iterable[InParameter] | None:
+        """Return the derivatives in each of the `parameters`, or None to have them found by differences."""
+        return None
 
     def parameter_bounds(self) -> tuple[Array, Array]:
         """Return the box in which to search for `parameters`."""

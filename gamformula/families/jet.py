@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -34,20 +35,36 @@ class Jet(np.lib.mixins.NDArrayOperatorsMixin):
 
     def derivatives(self, order: int, count: int) -> Array:
         """Return all derivatives of one order in `count` variables, shape (n, count, ..., count)."""
-        result = np.zeros((*[count] * order, len(self.value)))
-        for index in product(range(count), repeat=order):
-            repeats = math.prod(math.factorial(index.count(k)) for k in set(index))
-            result[index] = repeats * self.terms.get(tuple(sorted(index)), 0.0)
-        return np.moveaxis(result, -1, 0)
+        result = np.zeros((count**order, len(self.value)))
+        for place, (key, repeats) in enumerate(_monomials(order, count)):
+            if key in self.terms:
+                result[place] = self.terms[key] if repeats == 1 else repeats * self.terms[key]
+        return result.T.reshape(len(self.value), *[count] * order)
 
     def apply(self, derivatives: Sequence[Any]) -> "Jet":
         """Return f(self), given f and its first three derivatives at `value`."""
-        change = Jet({key: term for key, term in self.terms.items() if key}, self.order)
-        result, power = Jet({(): derivatives[0]}, self.order), change
+        change = {key: term for key, term in self.terms.items() if key}
+        terms, power = {(): derivatives[0]}, change
         for degree in range(1, self.order + 1):
-            result = _add(result, _multiply(power, derivatives[degree] / math.factorial(degree)))
-            power = _multiply(power, change) if degree < self.order else power
-        return result
+            if degree > 1:
+                power = _product(power, change, self.order)
+            for key, term in power.items():
+                part = _times(derivatives[degree], term if degree == 1 else term / math.factorial(degree))
+                terms[key] = terms[key] + part if key in terms else part
+        return Jet(terms, self.order)
+
+    # The commonest operators skip NumPy's dispatch, which on a few hundred rows costs more than they do.
+
+    def __add__(self, other: Any) -> "Jet":
+        return _add(self, other)
+
+    def __sub__(self, other: Any) -> "Jet":
+        return _subtract(self, other)
+
+    def __mul__(self, other: Any) -> "Jet":
+        return _multiply(self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options.keys() - {"out"}:
@@ -85,15 +102,46 @@ def _add(a: Any, b: Any) -> Jet:
     return Jet(terms, a.order)
 
 
+def _subtract(a: Any, b: Any) -> Jet:
+    terms = dict(_terms(a))
+    for key, term in _terms(b).items():
+        terms[key] = terms[key] - term if key in terms else -term
+    return Jet(terms, a.order if isinstance(a, Jet) else b.order)
+
+
 def _multiply(a: Any, b: Any) -> Jet:
     a, b = (a, b) if isinstance(a, Jet) else (b, a)
     if not isinstance(b, Jet):
         return Jet({key: term * b for key, term in a.terms.items()}, a.order)
+    return Jet(_product(a.terms, b.terms, a.order), a.order)
+
+
+def _product(a: dict[Monomial, Any], b: dict[Monomial, Any], order: int) -> dict[Monomial, Any]:
     terms: dict[Monomial, Any] = {}
-    for (first, x), (second, y) in product(a.terms.items(), b.terms.items()):
-        if len(key := tuple(sorted(first + second))) <= a.order:
-            terms[key] = terms[key] + x * y if key in terms else x * y
-    return Jet(terms, a.order)
+    for first, second, key in _pairings(tuple(a), tuple(b), order):
+        part = a[first] * b[second]
+        terms[key] = terms[key] + part if key in terms else part
+    return terms
+
+
+def _times(values: Any, factor: Any) -> Any:
+    """Multiply, unless the factor is a variable's own slope of one."""
+    return values if type(factor) is float and factor == 1 else values * factor
+
+
+@cache
+def _pairings(a: tuple[Monomial, ...], b: tuple[Monomial, ...], order: int) -> list[tuple[Monomial, ...]]:
+    """List the pairs of monomials whose product is within an order, each with that product."""
+    return [(x, y, tuple(sorted(x + y))) for x, y in product(a, b) if len(x + y) <= order]
+
+
+@cache
+def _monomials(order: int, count: int) -> list[tuple[Monomial, int]]:
+    """List each derivative's monomial, and the factor that turns its Taylor coefficient into the derivative."""
+    return [
+        (tuple(sorted(index)), math.prod(math.factorial(index.count(k)) for k in set(index)))
+        for index in product(range(count), repeat=order)
+    ]
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -172,7 +220,7 @@ _OPERATIONS: dict[Any, Callable[..., Any]] = {
     np.add: _add,
     np.multiply: _multiply,
     np.negative: lambda a: _multiply(a, -1.0),
-    np.subtract: lambda a, b: _add(a, -b),
+    np.subtract: _subtract,
     np.true_divide: lambda a, b: _multiply(a, _power(b, -1.0) if isinstance(b, Jet) else 1 / b),
     np.power: _power,
     np.square: lambda a: _multiply(a, a),

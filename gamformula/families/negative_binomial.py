@@ -1,19 +1,23 @@
 """Overdispersed counts."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
 
-from gamformula.families.base import Response, require
+from gamformula.families.base import Derivatives, InParameter, Response, require
 from gamformula.families.exponential import is_integral
 from gamformula.families.extended import NonNegativeFamily, rounded
 from gamformula.families.jet import Jet, value_of
-from gamformula.families.stirling import LOG_TWO_PI, log_ratio, stirling_remainder
+from gamformula.families.stirling import LOG_TWO_PI, log_ratio, stirling_derivatives, stirling_remainder
 from gamformula.linalg import Array
 
 _LEAST_EXCESS = 1e-4  # theta stops where even the largest count has only this share of extra variance
 _SLIGHT_EXCESS = 0.1
+
+_OfCounts = Callable[[Array, float], Array]
 
 
 class NegativeBinomial(NonNegativeFamily):
@@ -68,20 +72,52 @@ class NegativeBinomial(NonNegativeFamily):
     def log_density(self, response: Response, *eta: Any) -> Any:
         y, theta, log_mean = response.y, self.theta, self._log_mean_of(eta[0])
         mean = np.exp(value_of(log_mean)) + 1e-300
-        value = self._peak(y) - half_deviance(y, mean, theta)
+        value = _of_counts(_peak, y, theta) - half_deviance(y, mean, theta)
         if not isinstance(log_mean, Jet):
             return value
         share, rest = theta / (mean + theta), mean / (mean + theta)
         second = -(y + theta) * share * rest
-        return log_mean.apply([value, share * (y - mean), second, second * (share - rest)])
+        third = second * (share - rest) if log_mean.order > 2 else None
+        return log_mean.apply([value, share * (y - mean), second, third])
+
+    def information_gradient(self, response: Response, eta: Array, expected: bool = False) -> Array:
+        if not self._has_closed_forms:
+            return super().information_gradient(response, eta, expected)
+        mean, theta = self.mean(eta), self.theta
+        share, rest = theta / (mean + theta), mean / (mean + theta)
+        information = response.weights * (response.y + theta) * share * rest
+        return (information * (share - rest))[:, None, None, None]
+
+    def in_parameters(self, response: Response, eta: Array) -> list[InParameter] | None:
+        """Differentiate in log θ.
+
+        With e = (y − μ) / (μ + θ), minus half the deviance has the derivatives log(1 + e) − e and e² / (y + θ) in θ.
+        """
+        if not self._has_closed_forms:
+            return None
+        y, weights, theta, mean = response.y, response.weights, self.theta, self.mean(eta)
+        total, spread, error = y + theta, mean + theta, y - mean
+        excess = error / spread
+        peak_first, peak_second = _of_counts(_peak_slopes, y, theta)
+        first = theta * (peak_first + log_ratio(total, spread, error) - excess)
+        second = first + theta**2 * (peak_second + excess * excess / total)
+        product = weights * (theta / spread) * (mean / spread)
+        score, information = product * error, product * (theta + total * (mean - theta) / spread)
+        slopes = Derivatives(-2 * weights * first, score[:, None], information[:, None, None])
+        return [InParameter(slopes, np.array([-2 * (weights @ second)]))]
+
+    @property
+    def _has_closed_forms(self) -> bool:
+        """They are those of the log link. A subclass may have another density."""
+        return self.link.name == "log" and type(self) is NegativeBinomial
+
+    def null_deviance(self, response: Response, eta: Array, offset: Array, mean: float) -> Array | None:
+        if offset.any() or type(self) is not NegativeBinomial:
+            return None
+        return self.deviance(response, offset + self.flat_start(mean))
 
     def peak_log_density(self, response: Response, eta: Array) -> Array:
-        return self._peak(response.y)
-
-    def _peak(self, y: Array) -> Array:
-        if (largest := y.max(initial=0)) < len(y) / 2 and ((codes := y.astype(np.intp)) == y).all():
-            return _peak(np.arange(largest + 1), self.theta)[codes]
-        return _peak(y, self.theta)
+        return _of_counts(_peak, response.y, self.theta)
 
     def response_variance(self, eta: Array, weights: Array) -> Array:
         mean = self.mean(eta)
@@ -100,6 +136,26 @@ def half_deviance(y: Array, mean: Array, theta: float) -> Array:
     total, spread, error = y + theta, mean + theta, y - mean
     own = log_ratio(np.maximum(y, 1e-300) * spread, mean * total, theta * error)
     return y * own + theta * log_ratio(spread, total, -error)
+
+
+def _of_counts(function: _OfCounts, y: Array, theta: float) -> Array:
+    """Evaluate a function of the response and θ: from a table, if the counts are whole and small."""
+    if (largest := y.max(initial=0)) < len(y) / 2 and ((codes := y.astype(np.intp)) == y).all():
+        return _table(function, int(largest), theta).take(codes, axis=-1)
+    return function(y, theta)
+
+
+@lru_cache(maxsize=8)
+def _table(function: _OfCounts, largest: int, theta: float) -> Array:
+    return function(np.arange(largest + 1.0), theta)
+
+
+def _peak_slopes(y: Array, theta: float) -> Array:
+    """Return the first two derivatives of `_peak` in θ, as rows."""
+    first, second = stirling_derivatives(np.append(y, 0) + theta, 2)
+    of_root = y / (y + theta) / (2 * theta)  # from −½ log(1 + y / θ)
+    bend_of_root = -of_root * (1 / theta + 1 / (y + theta))
+    return np.array([first[:-1] - first[-1] + of_root, second[:-1] - second[-1] + bend_of_root])
 
 
 def _peak(y: Array, theta: float) -> Array:

@@ -10,7 +10,7 @@ So one pass serves every smoothing parameter: each only multiplies this gradient
 With several linear predictors, the sums also run over their pairs.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import combinations
 from operator import add
@@ -18,7 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gamformula.families import Family
+from gamformula.families import Derivatives, Family, Response
+from gamformula.families.base import InParameter
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.shards import Largest, Shard
 from gamformula.fit.taylor import Taylor
@@ -126,13 +127,25 @@ def _quadratic_forms(shard: Shard, sensitivity: Symmetric) -> dict[tuple[int, in
 def _parameter_sums(
     family: Family, shard: Shard, eta: Array, forms: dict[tuple[int, int], Array]
 ) -> tuple[Array, ParameterSums]:
-    """Return ∂tr(M·I)/∂θ and the `ParameterDerivatives`, by central differences so that a family need not.
+    """Return ∂tr(M·I)/∂θ and the `ParameterDerivatives`."""
+    count, response = len(family.parameters), shard.response
+    trace_gradient, gradient, hessian = np.zeros(count), np.zeros(count), np.zeros((count, count))
+    cross = []
+    in_parameters = family.in_parameters(response, eta) or by_differences(family, response, eta)
+    for a, (slopes, second) in enumerate(in_parameters):
+        trace_gradient[a] = sum(form @ slopes.information[:, k, j] for (k, j), form in forms.items())
+        gradient[a] = slopes.deviance.sum()
+        hessian[a, : a + 1] = hessian[: a + 1, a] = second
+        cross.append(shard.rmatvec(slopes.score))
+    return trace_gradient, (gradient, hessian, np.array(cross).T)
+
+
+def by_differences(family: Family, response: Response, eta: Array) -> Iterator[InParameter]:
+    """Find what `Family.in_parameters` gives by central differences, so that a family need not.
 
     Rows are differenced before they are summed, which keeps the rounding error small.
     """
-    count, response = len(family.parameters), shard.response
-    steps = _STEP * np.eye(count)
-    loss = family.loss(response, eta)
+    steps, loss = _STEP * np.eye(len(family.parameters)), family.loss(response, eta)
 
     def moved(step: Array) -> Family:
         return family.with_parameters(family.parameters + step)
@@ -140,21 +153,14 @@ def _parameter_sums(
     def second_difference(above: Array, below: Array) -> float:
         return (above + below - 2 * loss).sum() / _STEP**2
 
-    trace_gradient, gradient = np.zeros(count), np.zeros(count)
-    hessian = np.zeros((count, count))
-    cross = []
+    diagonal = np.zeros(len(steps))
     for a, step in enumerate(steps):
-        up = moved(step).derivatives(response, eta)
-        down = moved(-step).derivatives(response, eta)
-        weight_change = up.information - down.information
-        trace_change = sum(form @ weight_change[:, k, j] for (k, j), form in forms.items())
-        trace_gradient[a] = trace_change / (2 * _STEP)
-        gradient[a] = (up.deviance - down.deviance).sum() / (2 * _STEP)
-        hessian[a, a] = second_difference(up.deviance, down.deviance)
-        cross.append(shard.rmatvec(up.score - down.score) / (2 * _STEP))
-    for a, b in combinations(range(count), 2):
+        up, down = moved(step).derivatives(response, eta), moved(-step).derivatives(response, eta)
+        slopes = Derivatives(*((above - below) / (2 * _STEP) for above, below in zip(up, down, strict=True)))
+        diagonal[a] = second_difference(up.deviance, down.deviance)
         # Along the sum of two axes, the second derivative is D_aa + 2·D_ab + D_bb.
-        step = steps[a] + steps[b]
-        along_both = second_difference(moved(step).loss(response, eta), moved(-step).loss(response, eta))
-        hessian[a, b] = hessian[b, a] = (along_both - hessian[a, a] - hessian[b, b]) / 2
-    return trace_gradient, (gradient, hessian, np.column_stack(cross))
+        along_both = [
+            second_difference(moved(both).loss(response, eta), moved(-both).loss(response, eta))
+            for both in step + steps[:a]
+        ]
+        yield InParameter(slopes, np.append((along_both - diagonal[:a] - diagonal[a]) / 2, diagonal[a]))
