@@ -66,6 +66,7 @@ class InParameter(NamedTuple):
 
     slopes: Derivatives
     hessian: Array  # the total loss's second derivatives in this parameter and each one up to it
+    information_bend: Array  # (n, K, K): the information's second derivative in this parameter
 
 
 class Edge(NamedTuple):

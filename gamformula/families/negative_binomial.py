@@ -101,10 +101,11 @@ class NegativeBinomial(NonNegativeFamily):
         peak_first, peak_second = _of_counts(_peak_slopes, y, theta)
         first = theta * (peak_first + log_ratio(total, spread, error) - excess)
         second = first + theta**2 * (peak_second + excess * excess / total)
-        product = weights * (theta / spread) * (mean / spread)
-        score, information = product * error, product * (theta + total * (mean - theta) / spread)
-        slopes = Derivatives(-2 * weights * first, score[:, None], information[:, None, None])
-        return [InParameter(slopes, np.array([-2 * (weights @ second)]))]
+        product, tilt = weights * (theta / spread) * (mean / spread), (mean - theta) / spread
+        information = product * (theta + total * tilt)
+        bend = product * (theta * (1 + 2 * tilt) + total * (3 * tilt * tilt - 1) / 2)
+        slopes = Derivatives(-2 * weights * first, (product * error)[:, None], information[:, None, None])
+        return [InParameter(slopes, np.array([-2 * (weights @ second)]), bend[:, None, None])]
 
     @property
     def _has_closed_forms(self) -> bool:

@@ -21,7 +21,7 @@ import numpy as np
 from gamformula.families import Derivatives, Family, Response
 from gamformula.families.base import InParameter
 from gamformula.fit.quadratic import Quadratic
-from gamformula.fit.shards import Largest, Shard
+from gamformula.fit.shards import Largest, Predicted, Shard
 from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array
 from gamformula.matrix import Symmetric, Transform
@@ -49,17 +49,18 @@ class Curvature(NamedTuple):
     parameter_derivatives: ParameterDerivatives | None  # None if the problem has no parameters
     largest_variance: float  # the largest xᵢᵀMxᵢ, which under REML is var(ηᵢ) / φ
     second_order: Array | None = None  # the complexity's second derivatives in (ρ, θ) and θ, if known
+    parameter_bends: Array = np.zeros(0)  # ∂²tr(M·I)/∂θₐ², unless `second_order` is known
 
 
 def as_curvature(sums: CurvatureSums, to_columns: Transform) -> Curvature:
     """Carry the sums over all shards from the shards' columns to the coefficients."""
-    by_columns, by_parameters, parameter_sums, largest_form = sums
+    by_columns, (by_parameters, bends), parameter_sums, largest_form = sums
     from_columns = to_columns.transposed
     derivatives = None
     if parameter_sums is not None:
         gradient, hessian, cross = parameter_sums
         derivatives = ParameterDerivatives(gradient, hessian, from_columns @ cross)
-    return Curvature(from_columns @ by_columns, by_parameters, derivatives, largest_form)
+    return Curvature(from_columns @ by_columns, by_parameters, derivatives, largest_form, None, bends)
 
 
 def stencil(count: int) -> list[Array]:
@@ -88,15 +89,16 @@ def differenced(
 
 
 def _gradient(count: int, values: Array) -> Array:
-    up, down = np.split(values[1 : 1 + 2 * count], 2)
+    up, down = values[1 : 1 + count], values[1 + count : 1 + 2 * count]
     return (up - down) / (2 * _STEP)
 
 
 def _derivatives(count: int, values: Array) -> tuple[Array, Array]:
-    up, down, both = np.split(values[1:] - values[0], [count, 2 * count])
+    changes = values[1:] - values[0]
+    up, down, both = changes[:count], changes[count : 2 * count], changes[2 * count :]
     hessian = np.diag(up + down)
-    rows, columns = np.triu_indices(count, 1)
-    hessian[rows, columns] = hessian[columns, rows] = both - up[rows] - up[columns]
+    for (a, b), change in zip(combinations(range(count), 2), both, strict=True):
+        hessian[a, b] = hessian[b, a] = change - up[a] - up[b]
     return _gradient(count, values), hessian / _STEP**2
 
 
@@ -110,7 +112,7 @@ def curvature_sums(
     by_eta = reduce(add, (form[:, None] * dw_deta[:, k, j] for (k, j), form in forms.items()))
     by_columns = shard.rmatvec(by_eta)
     if not len(family.parameters):
-        return by_columns, np.zeros(0), None, largest_form
+        return by_columns, np.zeros((2, 0)), None, largest_form
     by_parameters, parameter_sums = _parameter_sums(family, shard, eta, forms)
     return by_columns, by_parameters, parameter_sums, largest_form
 
@@ -127,17 +129,18 @@ def _quadratic_forms(shard: Shard, sensitivity: Symmetric) -> dict[tuple[int, in
 def _parameter_sums(
     family: Family, shard: Shard, eta: Array, forms: dict[tuple[int, int], Array]
 ) -> tuple[Array, ParameterSums]:
-    """Return ∂tr(M·I)/∂θ and the `ParameterDerivatives`."""
+    """Return the first and second derivatives of tr(M·I) in each parameter, as rows, and the `ParameterDerivatives`."""
     count, response = len(family.parameters), shard.response
-    trace_gradient, gradient, hessian = np.zeros(count), np.zeros(count), np.zeros((count, count))
+    of_trace, gradient, hessian = np.zeros((2, count)), np.zeros(count), np.zeros((count, count))
     cross = []
     in_parameters = family.in_parameters(response, eta) or by_differences(family, response, eta)
-    for a, (slopes, second) in enumerate(in_parameters):
-        trace_gradient[a] = sum(form @ slopes.information[:, k, j] for (k, j), form in forms.items())
+    for a, (slopes, second, bend) in enumerate(in_parameters):
+        for (k, j), form in forms.items():
+            of_trace[:, a] += form @ slopes.information[:, k, j], form @ bend[:, k, j]
         gradient[a] = slopes.deviance.sum()
         hessian[a, : a + 1] = hessian[: a + 1, a] = second
         cross.append(shard.rmatvec(slopes.score))
-    return trace_gradient, (gradient, hessian, np.array(cross).T)
+    return of_trace, (gradient, hessian, np.array(cross).T)
 
 
 def by_differences(family: Family, response: Response, eta: Array) -> Iterator[InParameter]:
@@ -145,13 +148,13 @@ def by_differences(family: Family, response: Response, eta: Array) -> Iterator[I
 
     Rows are differenced before they are summed, which keeps the rounding error small.
     """
-    steps, loss = _STEP * np.eye(len(family.parameters)), family.loss(response, eta)
+    steps, here = _STEP * np.eye(len(family.parameters)), family.derivatives(response, eta)
 
     def moved(step: Array) -> Family:
         return family.with_parameters(family.parameters + step)
 
     def second_difference(above: Array, below: Array) -> float:
-        return (above + below - 2 * loss).sum() / _STEP**2
+        return (above + below - 2 * here.deviance).sum() / _STEP**2
 
     diagonal = np.zeros(len(steps))
     for a, step in enumerate(steps):
@@ -163,4 +166,22 @@ def by_differences(family: Family, response: Response, eta: Array) -> Iterator[I
             second_difference(moved(both).loss(response, eta), moved(-both).loss(response, eta))
             for both in step + steps[:a]
         ]
-        yield InParameter(slopes, np.append((along_both - diagonal[:a] - diagonal[a]) / 2, diagonal[a]))
+        hessian = np.append((along_both - diagonal[:a] - diagonal[a]) / 2, diagonal[a])
+        yield InParameter(
+            slopes, hessian, (up.information + down.information - 2 * here.information) / _STEP**2
+        )
+
+
+def loss_sums(family: Family, rows: Predicted) -> tuple[float, Array, Array]:
+    """Return some rows' loss with its gradient and Hessian in the family's parameters, to a few digits."""
+    response, eta, count = rows.response, rows.eta, len(family.parameters)
+    loss = family.loss(response, eta)
+    if known := family.in_parameters(response, eta):
+        gradient, hessian = np.zeros(count), np.zeros((count, count))
+        for a, own in enumerate(known):
+            gradient[a] = own.slopes.deviance.sum()
+            hessian[a, : a + 1] = hessian[: a + 1, a] = own.hessian
+        return loss.sum(), gradient, hessian
+    nearby = (family.with_parameters(family.parameters + step) for step in stencil(count))
+    changes = [(own.loss(response, eta) - loss).sum() for own in nearby]
+    return loss.sum(), *_derivatives(count, np.array([0.0, *changes]))

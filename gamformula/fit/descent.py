@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gamformula.fit import large_sample, newton, pirls
-from gamformula.fit.criteria import Criterion
+from gamformula.fit.criteria import Criterion, Laplace
 from gamformula.fit.hessian import hessian_correction
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
@@ -28,10 +28,12 @@ _NO_MOVE = 1e-8
 _UNMEASURABLE = 1e-5  # a gain below this may be lost in the criterion's rounding error
 _JUDGING_MARGIN = 20  # a gain can be judged from values whose errors are this many times smaller
 _LOOSENESS = 30  # how far `large_sample.safe_decrement` usually falls short of what is safe
+_SMALL, _TIGHT = 100_000, 1e-4  # entries of the model matrix, and the most that PIRLS may then leave undone
 _MAX_ROUNDS, _MAX_WIDENINGS = 80, 4
 _RADIUS = 30.0
 _PARAMETER_RADIUS = 1.5  # the loss is only locally quadratic in a problem's parameters
 _STUCK_RADIUS = 0.1
+_STALE_MOVE = 0.5  # after a longer one, a correction to the Hessian is found afresh
 _CLIFF_REFUSALS, _CLIFF_RADIUS = 10, 0.01
 
 
@@ -44,28 +46,40 @@ class _Proposal(NamedTuple):
 
 
 @dataclass
-class _TrustRegion:
+class TrustRegion:
     """A box about the current iterate, within which the surrogate is believed.
 
-    The surrogate leaves out how the weights bend. If that slows the descent, it `needs_true_hessian`.
+    The surrogate leaves out how the weights bend, which a `correction` to its Hessian supplies. After the first move
+    that is estimated without the rows. If the descent is slow all the same, it `needs_true_hessian`, which then
+    serves until it is slow again.
     """
 
     radius: float = _RADIUS
     needs_true_hessian: bool = False
+    needs_estimate: bool = False
+    correction: Array | None = None
+    is_true: bool = False
+    has_moved: bool = False  # since the correction was found
     last_gain: float = np.inf
     refusals: int = 0
 
+    def correct(self, correction: Array | None, is_true: bool) -> None:
+        """Record a correction that was found at the current iterate."""
+        self.correction, self.is_true = correction, is_true
+        self.needs_true_hessian = self.needs_estimate = self.has_moved = False
+
     def accept(self, length: float, gain: float, should_be_quadratic: bool) -> None:
         """Record a move that was kept. Near an optimum, each gain should be far below the one before."""
-        if should_be_quadratic and gain > max(self.last_gain / 10, _UNMEASURABLE):
-            self.needs_true_hessian = True
-        self.last_gain = gain
+        is_slow = should_be_quadratic and gain > max(self.last_gain / 10, _UNMEASURABLE)
+        is_stale = length > _STALE_MOVE
+        self.needs_true_hessian = is_slow or (self.is_true and is_stale)
+        self.needs_estimate = not self.is_true and (is_stale or self.correction is None)
+        self.last_gain, self.has_moved = gain, True
         self.radius = min(max(self.radius, 2 * length), _RADIUS)
 
     def refuse(self, length: float, gain: float) -> None:
         """Record a move that raised the criterion."""
-        if gain < 1:
-            self.needs_true_hessian = True
+        self.needs_true_hessian = self.has_moved if self.is_true else gain < 1
         self.refusals += 1
         self.radius = length / 3
 
@@ -88,6 +102,8 @@ class Descent:
         self.problem, self.criterion, self.penalty = problem, criterion, criterion.penalty
         self.piloted, self.rough = piloted, rough
         self.count = self.penalty.count
+        # With few rows a step of PIRLS costs far less than the extra round that a loose fit leads to.
+        self._loosest = _TIGHT if problem.totals.rows * criterion.penalty.size <= _SMALL else 1.0
         self._ranges: tuple[Symmetric, Ranges] | None = None
 
     def ranges_at(self, model: Quadratic) -> Ranges:
@@ -114,7 +130,7 @@ class Descent:
 
     def descend(self, current: Iterate, ranges: Ranges) -> Iterate:
         """Run the trust-region method within fixed bounds."""
-        region = _TrustRegion()
+        region = TrustRegion()
         for rounds in range(1, _MAX_ROUNDS + 1):
             if region.needs_true_hessian:  # differencing gradients needs accurate ones
                 current = self._polish(current, TOLERANCE)
@@ -129,7 +145,7 @@ class Descent:
 
             gain, change = proposal.gain, np.abs(proposal.x - current.x)
             # The next gain is usually far smaller than this one, and the trial must be able to judge it.
-            accuracy = max(min(gain / _JUDGING_MARGIN, gain * gain, 1.0), self._tolerance(current))
+            accuracy = max(min(gain / _JUDGING_MARGIN, gain * gain, self._loosest), self._tolerance(current))
             trial = self.move(current, proposal.x, accuracy)
 
             if _is_no_worse(trial, current):
@@ -150,7 +166,7 @@ class Descent:
                     break
         return replace(current, failure=current.failure or "smoothing parameters", rounds=rounds)
 
-    def _propose(self, current: Iterate, ranges: Ranges, region: _TrustRegion) -> _Proposal:
+    def _propose(self, current: Iterate, ranges: Ranges, region: TrustRegion) -> _Proposal:
         """Minimise the surrogate within the region and the bounds."""
         origin, ranges = current.x, ranges.including(current.log_sp)
         radii = np.full(len(origin), region.radius)
@@ -159,12 +175,16 @@ class Descent:
         lower = np.maximum(np.append(ranges.lower, least), origin - radii)
         upper = np.minimum(np.append(ranges.upper, most), origin + radii)
 
-        x, value = newton.minimise(self.objective(current, region.needs_true_hessian), origin, lower, upper)
+        x, value = newton.minimise(self.objective(current, region), origin, lower, upper)
         return _Proposal(x, value, current.value - value)
 
-    def objective(self, current: Iterate, needs_true_hessian: bool) -> newton.Objective:
+    def objective(self, current: Iterate, region: TrustRegion) -> newton.Objective:
         """Return the stand-in for the criterion that a proposal minimises."""
-        return _with_true_hessian(self.problem, current) if needs_true_hessian else current.surrogate
+        if region.needs_true_hessian:
+            region.correct(hessian_correction(self.problem, current.surrogate, current.x), is_true=True)
+        elif region.needs_estimate and len(current.parameters):
+            region.correct(_estimated_correction(current), is_true=False)
+        return current.surrogate if region.correction is None else _corrected(current, region.correction)
 
     def _tolerance(self, iterate: Iterate) -> float:
         """Return how much gain may be left to the last, unchecked, step."""
@@ -248,9 +268,32 @@ def _is_no_worse(trial: Iterate, current: Iterate) -> bool:
     return trial.value <= current.value + current.error and not newly_failed
 
 
-def _with_true_hessian(problem: Problem, iterate: Iterate) -> newton.Objective:
-    """Add to the surrogate the quadratic that gives it the criterion's own Hessian at the iterate."""
-    correction = hessian_correction(problem, iterate.surrogate, iterate.x)
+def _estimated_correction(iterate: Iterate) -> Array | None:
+    """Estimate what the surrogate's Hessian lacks in the problem's parameters θ, if the criterion is a likelihood.
+
+    θ mostly scales the information I, at the rate a = tr(M·∂I/∂θ) / tr(M·I). To the complexity, that is the same as
+    lowering every log smoothing parameter at that rate. What it leaves is the bend of the scale's logarithm.
+    """
+    surrogate, count = iterate.surrogate, len(iterate.log_sp)
+    criterion, curvature = surrogate.criterion, surrogate.curvature
+    if not (curvature and isinstance(criterion, Laplace)):
+        return None
+    solution = surrogate.solve(iterate.x)
+    trace = criterion.sensitivity(solution).product_trace(solution.model.information)
+    if not trace > 0:
+        return None
+    rates, logarithmic = curvature.parameters / trace, criterion.penalty.logarithmic
+    with_smoothing = criterion.complexity(solution).hessian @ logarithmic
+    correction = np.zeros((len(iterate.x), len(iterate.x)))
+    correction[:count, count:] = -with_smoothing[:, None] * rates
+    correction[count:, :count] = correction[:count, count:].T
+    bends = curvature.parameter_bends - trace * rates**2
+    correction[count:, count:] = np.diag(bends) + (logarithmic @ with_smoothing) * rates[:, None] * rates
+    return correction / 2
+
+
+def _corrected(iterate: Iterate, correction: Array) -> newton.Objective:
+    """Add to the surrogate a quadratic with this Hessian, which is level at the iterate."""
 
     def corrected(x: Array) -> Taylor:
         step = x - iterate.x

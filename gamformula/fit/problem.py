@@ -17,12 +17,13 @@ import numpy as np
 
 from gamformula.families import Derivatives, Family
 from gamformula.fit import likelihood
-from gamformula.fit.curvature import Curvature, CurvatureSums, as_curvature, curvature_sums
+from gamformula.fit.curvature import Curvature, CurvatureSums, as_curvature, curvature_sums, loss_sums
 from gamformula.fit.error_structure import INDEPENDENT, ErrorStructure
 from gamformula.fit.likelihood import QuadraticSums, Restraint
 from gamformula.fit.pilot import Pilot
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.shards import Largest, Predicted, Shard, Shards
+from gamformula.fit.taylor import Taylor
 from gamformula.fit.totals import Totals
 from gamformula.linalg import Array
 from gamformula.matrix import Symmetric, Transform
@@ -118,6 +119,11 @@ class Problem:
         columns = self.to_columns @ coefficients
         value = self.shards.sum_predicted(columns, partial(likelihood.deviance, self.family, self._restraint))
         return float(value) if np.isfinite(value) else np.inf
+
+    def loss_in_parameters(self, coefficients: Array) -> Taylor:
+        """Expand the loss in the family's parameters, with the coefficients held fixed."""
+        columns = self.to_columns @ coefficients
+        return Taylor(*self.shards.sum_predicted(columns, partial(loss_sums, self.family)))
 
     def quadratic(self, coefficients: Array, expected: bool = False) -> Quadratic:
         """Expand the deviance about some coefficients, with the observed or the expected information."""

@@ -12,7 +12,7 @@ from gamformula.errors import DataError
 from gamformula.fit import newton, pirls
 from gamformula.fit.basins import other_basins
 from gamformula.fit.criteria import Criterion
-from gamformula.fit.descent import Descent
+from gamformula.fit.descent import Descent, TrustRegion
 from gamformula.fit.hessian import hessian_correction
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
@@ -41,7 +41,7 @@ class ProfileDescent(Descent):
         log_sp, parameters = np.split(x, [self.count])
         return super().run_pirls(np.append(self._best_log_sp(model, log_sp), parameters), model, 0.0)
 
-    def objective(self, current: Iterate, needs_true_hessian: bool) -> newton.Objective:
+    def objective(self, current: Iterate, region: TrustRegion) -> newton.Objective:
         """Return the criterion's own second-order expansion.
 
         A stronger correlation scales the information up, and the smoothing parameters with it. That ridge is straight

@@ -6,13 +6,16 @@ from gamformula.fit import large_sample, newton, pirls
 from gamformula.fit.descent import Descent
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.pilot import Pilot
+from gamformula.fit.problem import Problem
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.surrogate import Surrogate
-from gamformula.linalg import Array
+from gamformula.linalg import Array, eigh
 
 _SMOOTHER = (0, 3, 6, 12, 24)  # shifts of the log smoothing parameters to try in turn
 _FIRST_ORDER_STEPS, _LONGEST_FIRST_ORDER_STEP = 3, 3.0
+_PARAMETER_STEPS, _LONGEST_PARAMETER_STEP, _SHORT_PARAMETER_STEP = 6, 0.7, 0.2
+_CLEAR_FALL = 1.0  # in the loss
 
 
 def from_scratch(descent: Descent, start: Quadratic) -> Iterate:
@@ -23,7 +26,41 @@ def from_scratch(descent: Descent, start: Quadratic) -> Iterate:
     if descent.problem.linear and not model.information.has_corners:
         for _ in range(_FIRST_ORDER_STEPS):
             log_sp = _fellner_schall(descent, model, log_sp)
-    return _smooth_enough(descent, ranges, log_sp, model)
+    parameters = descent.problem.parameters
+    if len(parameters) and not descent.problem.linear:
+        parameters, model = _suited_parameters(descent.problem, model)
+    return _smooth_enough(descent, ranges, log_sp, parameters, model)
+
+
+def _suited_parameters(problem: Problem, model: Quadratic) -> tuple[Array, Quadratic]:
+    """Move the family's parameters towards the best for a first fit, and return its working model there.
+
+    Their own starts know nothing of the covariates, and these Newton steps cost far less than rounds of the search.
+    Only clear gains are taken, so that a first fit that is too close cannot drive a parameter to a plateau.
+    """
+    least, most = problem.parameter_bounds()
+    best, loss = problem, problem.loss_in_parameters(model.coefficients)
+    for _ in range(_PARAMETER_STEPS):
+        if not np.isfinite(loss.hessian).all():
+            break
+        values, vectors = eigh(loss.hessian)
+        step = -vectors @ (loss.gradient @ vectors / np.maximum(np.abs(values), 1e-6))
+        step = (best.parameters + step / max(np.abs(step).max() / _LONGEST_PARAMETER_STEP, 1)).clip(
+            least, most
+        ) - best.parameters
+        fall = -(loss.gradient @ step) / 2
+        if not fall > _CLEAR_FALL:
+            break
+        trial = best.with_parameters(best.parameters + step)
+        if np.abs(step).max() < _SHORT_PARAMETER_STEP:
+            best = trial
+            break
+        found = trial.loss_in_parameters(model.coefficients)
+        if not found.value < loss.value:
+            break
+        best, loss = trial, found
+    moved = model if best is problem else best.quadratic(model.coefficients)
+    return (best.parameters, moved) if np.isfinite(moved.deviance) else (problem.parameters, model)
 
 
 def _fellner_schall(descent: Descent, model: Quadratic, log_sp: Array) -> Array:
@@ -62,7 +99,7 @@ def from_pilot(descent: Descent, start: Quadratic, pilot: Pilot) -> Iterate:
         iterate = descent.evaluate(np.append(log_sp, problem.parameters), surrogate)
         if iterate.error <= 1:
             return iterate
-    return _smooth_enough(descent, descent.ranges_at(model), log_sp, model)
+    return _smooth_enough(descent, descent.ranges_at(model), log_sp, problem.parameters, model)
 
 
 def best_for(descent: Descent, model: Quadratic) -> Array:
@@ -74,11 +111,13 @@ def best_for(descent: Descent, model: Quadratic) -> Array:
     return newton.minimise(surrogate, ranges.middle, ranges.lower, ranges.upper)[0]
 
 
-def _smooth_enough(descent: Descent, ranges: Ranges, log_sp: Array, model: Quadratic) -> Iterate:
+def _smooth_enough(
+    descent: Descent, ranges: Ranges, log_sp: Array, parameters: Array, model: Quadratic
+) -> Iterate:
     """Run PIRLS at some smoothing parameters, or at larger ones if the criterion has no value there."""
     for shift in _SMOOTHER if descent.count else (0,):
         smoother = log_sp + shift * descent.penalty.logarithmic
-        x = np.append(np.minimum(smoother, ranges.upper), descent.problem.parameters)
+        x = np.append(np.minimum(smoother, ranges.upper), parameters)
         iterate = descent.run_pirls(x, model, 1.0)
         if np.isfinite(iterate.value) and not iterate.failure:
             break
