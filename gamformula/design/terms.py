@@ -58,6 +58,12 @@ class Term:
     roots: Mapping[str, Array] = field(default_factory=dict)
     held: bool = False
 
+    @cached_property
+    def first_function(self) -> Array:
+        """The internal coefficients of the first public basis function."""
+        to_public = as_array(self.to_public)
+        return np.linalg.lstsq(to_public, np.eye(1, len(to_public))[0], rcond=0)[0]
+
 
 class OwnPenalty(NamedTuple):
     """The penalty that a term supplies for itself, and the names of its smoothing parameters."""

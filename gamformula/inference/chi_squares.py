@@ -1,5 +1,6 @@
 """Tests on the chi-squared scale, and tail probabilities of weighted sums of such variables."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -52,7 +53,7 @@ def chi_squared_test(statistic: float, df: float, residual_df: float) -> Test:
 
 def whole_df(residual_df: float) -> float:
     """Round residual degrees of freedom, as mgcv does for a weighted sum."""
-    return max(1.0, float(np.round(residual_df)))
+    return max(1.0, float(np.rint(residual_df)))
 
 
 def upper_tail(
@@ -70,22 +71,22 @@ def upper_tail(
     """
     if not len(weights):
         return 1.0
-    if not statistic > 1e-280 * weights.max():
+    largest = weights.max()
+    if not statistic > 1e-280 * largest:
         return 1.0 if statistic >= 0 else np.nan
-    statistic = statistic / weights.max()
-    if np.isinf(statistic):
+    statistic, weights = statistic / largest, weights / largest
+    if math.isinf(statistic):
         return 0.0
-    weights = weights / weights.max()
     df = df + np.zeros(len(weights))
     shift = statistic
-    if np.isfinite(residual_df):
+    if math.isfinite(residual_df):
         weights = np.concatenate([weights, [-statistic / residual_df]])
         df = np.concatenate([df, [residual_df]])
         shift = 0.0
     if shift > 1e4 * (df.sum() + 1):
         return 0.0
 
-    saddle = _saddle_point(weights, df, shift)
+    saddle = _saddle_point(weights, df, float(shift))
     rates = 2 * weights / (1 - 2 * weights * saddle)
     width = (df @ rates**2 / 2 + saddle**-2) ** -0.5
 
@@ -109,11 +110,12 @@ def upper_tail(
 
 def _saddle_point(weights: Array, df: Array, shift: float) -> float:
     """Solve K'(s) - x - 1/s = 0 between the pole at zero and the first branch point, at one half."""
-    means = df * weights
-    doubled = 2 * weights
+    terms = list(
+        zip((df * weights).tolist(), (2 * weights).tolist(), strict=True)
+    )  # few, so lists beat arrays
 
     def without_poles(s: float) -> float:
-        derivative = means.dot(1 / (1 - s * doubled))
+        derivative = sum([mean / (1 - s * doubled) for mean, doubled in terms])
         return (1 - 2 * s) * (s * (derivative - shift) - 1)
 
     return scipy.optimize.brentq(without_poles, 0, _LAST_SADDLE, xtol=1e-13)

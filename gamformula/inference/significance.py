@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gamformula.design.terms import Design, Term, as_array
+from gamformula.design.terms import Design, Term
 from gamformula.inference.chi_squares import (
     EmpiricalDf,
     Test,
@@ -80,7 +80,7 @@ def _fractional_rank_test(posterior: Posterior, term: Term, own: slice, residual
     p_values = [
         upper_tail(squares + sign * cross, weights, counts, whole_df(residual_df)) for sign in (1, -1)
     ]
-    return Test(float(squares + cross), rank, float(np.mean(p_values)))
+    return Test(float(squares + cross), rank, sum(p_values) / 2)
 
 
 def _principal_scores(posterior: Posterior, term: Term, own: slice) -> Array:
@@ -90,7 +90,6 @@ def _principal_scores(posterior: Posterior, term: Term, own: slice) -> Array:
     usable = values > EPSILON**0.9 * values.max(initial=0)
     values, vectors = values[usable][::-1], vectors[:, usable][:, ::-1]
     # R signs each eigenvector by its inner product with the term's first basis function.
-    to_public = as_array(term.to_public)
-    first = root @ np.linalg.lstsq(to_public, np.eye(1, len(to_public))[0], rcond=0)[0]
+    first = root @ term.first_function
     signs = np.where(first @ vectors < -1e-7 * np.linalg.norm(first), -1, 1)
     return signs * (root @ posterior.coefficients[own] @ vectors) / np.sqrt(values)
