@@ -4,14 +4,15 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from tqdm import tqdm
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 Item = TypeVar("Item")
 
 PATIENCE = 2.0  # seconds before the bar appears
-_bar: ContextVar[tqdm | None] = ContextVar("bar", default=None)
+_bar: ContextVar["tqdm | None"] = ContextVar("bar", default=None)
 
 
 @contextmanager
@@ -20,6 +21,8 @@ def shown(wanted: bool | None) -> Iterator[None]:
     if not _is_shown(wanted):
         yield
         return
+    from tqdm import tqdm
+
     layout = "Fitting, pass {desc}: {percentage:3.0f}%|{bar}| {elapsed}"
     with tqdm(desc="0", total=1, delay=PATIENCE, leave=False, bar_format=layout, miniters=0) as bar:
         token = _bar.set(bar)
@@ -35,6 +38,8 @@ def counted(total: int, unit: str, wanted: bool | None) -> Iterator[Callable[[in
     if not _is_shown(wanted):
         yield lambda count: None
         return
+    from tqdm import tqdm
+
     with tqdm(desc="Fitting", total=total, unit=f" {unit}", delay=PATIENCE, leave=False) as bar:
         yield bar.update
 

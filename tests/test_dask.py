@@ -12,6 +12,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import tqdm
 from dask.callbacks import Callback
 from distributed import Client, LocalCluster
 from support import close, quietly, simulated
@@ -159,7 +160,7 @@ def test_large_partitions_and_many_of_them_change_nothing(in_process, monkeypatc
 def test_the_bar_follows_the_passes(scheduler, request, monkeypatch, capsys):
     request.getfixturevalue(scheduler)
     monkeypatch.setattr(progress, "PATIENCE", 0)
-    monkeypatch.setattr(progress, "tqdm", partial(progress.tqdm, mininterval=0))
+    monkeypatch.setattr(tqdm, "tqdm", partial(tqdm.tqdm, mininterval=0))
     gf.gam("y ~ s(x)", partitioned(simulated(), 200), progress=True)
     assert "pass 3:  50%" in capsys.readouterr().err
 

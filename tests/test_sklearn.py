@@ -149,7 +149,7 @@ import sys
 import gamformula as gf
 fit = gf.gam("y ~ s(age)", gf.datasets.example(200))
 str(fit.summary())
-assert not {"matplotlib", "sklearn", "dask"} & set(sys.modules)
+assert not {"matplotlib", "sklearn", "dask", "joblib", "formulaic", "scipy.optimize"} & set(sys.modules)
 sys.modules.update(matplotlib=None, sklearn=None)
 for use in (fit.plot, lambda: __import__("gamformula.sklearn")):
     try:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
+import scipy
 from numpy.polynomial import polynomial
-from scipy.spatial.distance import cdist
 
 from gamformula.bases.base import Covariates, Options
 from gamformula.bases.kernel import KernelBasis
@@ -56,7 +56,9 @@ class GaussianProcess(KernelBasis):
         )
         if reach <= 0:
             knots = basis.knots
-            widest = max(cdist(knots[rows], knots).max() for rows in basis.blocks(len(knots)))
+            widest = max(
+                scipy.spatial.distance.cdist(knots[rows], knots).max() for rows in basis.blocks(len(knots))
+            )
             basis = replace(basis, reach=float(widest))
         return basis.truncated(covariates, options)
 

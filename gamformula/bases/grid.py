@@ -9,8 +9,8 @@ distance keeps the matrix symmetric and the solution accurate to second order.
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from gamformula.bases.polygon import Region
 from gamformula.linalg import Array
@@ -61,7 +61,7 @@ class Grid:
         links = parts[0] + parts[1]
         links = (links + links.T)[:count]
         laplacian = sparse.diags_array(links.sum(axis=1)) - links[:, :count]
-        factors = splu(
+        factors = scipy.sparse.linalg.splu(
             laplacian.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
         )
 

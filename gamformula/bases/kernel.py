@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from gamformula import parallel
 from gamformula.bases.base import Basis, Covariates, Options, thinning_ranks
@@ -160,7 +160,9 @@ class KernelBasis(Basis):
         matrix = np.empty((size, size))
 
         def fill(rows: slice) -> None:
-            matrix[rows] = self.radial(cdist(self.knots[rows], self.knots, "sqeuclidean"))
+            matrix[rows] = self.radial(
+                scipy.spatial.distance.cdist(self.knots[rows], self.knots, "sqeuclidean")
+            )
 
         list(parallel.untracked_map(fill, self.blocks(size)))
         return leading_eigenpairs(partial(parallel.product, matrix), size, count)
@@ -180,7 +182,9 @@ class KernelBasis(Basis):
         columns, wiggly = np.empty((len(x), self.width)), self.weights.shape[1]
 
         def fill(rows: slice) -> None:
-            columns[rows, :wiggly] = self.radial(cdist(x[rows], self.knots, "sqeuclidean")) @ self.weights
+            columns[rows, :wiggly] = (
+                self.radial(scipy.spatial.distance.cdist(x[rows], self.knots, "sqeuclidean")) @ self.weights
+            )
 
         list(parallel.untracked_map(fill, self.blocks(len(x))))
         columns[:, wiggly:] = monomials(x, self.order) / self.polynomial_scales

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
+import scipy
 from scipy import linalg, sparse
 from scipy.linalg import lapack
-from scipy.sparse import csgraph
 
 from gamformula.bases.base import Basis, Covariates, Options
 from gamformula.errors import Unsuitable, UnsuitableData, listing, suggest
@@ -55,7 +55,7 @@ class Graph:
             raise UnsuitableData(
                 f"the levels {listing(twins)} name the same region. Spell each region one way."
             )
-        parts = csgraph.connected_components(self.penalty, directed=False)[1]
+        parts = scipy.sparse.csgraph.connected_components(self.penalty, directed=False)[1]
         empty = np.setdiff1d(np.flatnonzero(np.isin(parts, parts[places])), places)
         order = np.append(places, empty)
         return (*levels, *(regions[at] for at in empty)), self.penalty[order][:, order]

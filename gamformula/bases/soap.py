@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
+import scipy
 from scipy import linalg
-from scipy.spatial import KDTree
 
 from gamformula.bases.base import Basis, Covariates, Options
 from gamformula.bases.cubic import CyclicCubicSpline
@@ -370,9 +370,9 @@ def _spread_knots(grid: Grid, points: Array, count: int) -> Array:
 
     A knot keeps half as far from the boundary as from other knots, as it would from its mirror image.
     """
-    nearest = KDTree(grid.nodes).query(points.clip(0, grid.region.starts.max(axis=0)))[1]
+    nearest = scipy.spatial.KDTree(grid.nodes).query(points.clip(0, grid.region.starts.max(axis=0)))[1]
     chosen, candidates = [], grid.nodes[np.unique(nearest)]
-    room = 2 * KDTree(grid.crossings).query(candidates)[0]
+    room = 2 * scipy.spatial.KDTree(grid.crossings).query(candidates)[0]
     favour = 1 + 1e-3 * np.random.default_rng(0).random(len(candidates))  # so that rounding settles no tie
     for _ in range(min(count, len(candidates))):
         chosen.append(candidates[(room * favour).argmax()])

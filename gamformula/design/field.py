@@ -19,9 +19,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.sparse import csgraph
-from scipy.sparse.linalg import splu
 
 from gamformula.bases.markov import MarkovField
 from gamformula.design.columns import Moments, Parameterisation, PenalisedColumns
@@ -83,7 +82,7 @@ class FieldColumns(PenalisedColumns):
 
     @cached_property
     def _parts(self) -> Array:
-        return csgraph.connected_components(self.penalty, directed=False)[1]
+        return scipy.sparse.csgraph.connected_components(self.penalty, directed=False)[1]
 
     @cached_property
     def _anchors(self) -> Array:
@@ -115,7 +114,9 @@ class FieldColumns(PenalisedColumns):
         """That of `_on_differences`; NaN unless it is positive definite."""
         try:
             options = {"SymmetricMode": True}
-            factor = splu(self._on_differences.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
+            factor = scipy.sparse.linalg.splu(
+                self._on_differences.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options
+            )
         except RuntimeError:  # it is singular
             return np.nan
         pivots = factor.U.diagonal()

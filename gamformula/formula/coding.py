@@ -1,7 +1,7 @@
 """Code parametric terms as columns, with R's contrasts and R's names.
 
 This is the only module that uses formulaic. It never sees the user's text or rows: it codes a grid
-with one row per combination of levels, and the data indexes into that.
+with one row per combination of levels, and the data indexes into that. It is imported for the first factor.
 """
 
 import math
@@ -9,14 +9,10 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from formulaic import SimpleFormula, model_matrix
-from formulaic.parser.types import Factor as FormulaicFactor
-from formulaic.parser.types import Term
-from formulaic.transforms import contrasts as schemes
 from scipy import sparse
 
 from gamformula.formula.contrasts import Contrasts, Scheme
@@ -208,8 +204,10 @@ def _contrasted(key: str, contrasts: Contrasts, levels: Sequence[str]) -> Part:
     return Part(key, "matrix", size, matrix=tuple(map(tuple, matrix.tolist())))
 
 
-def _coder(part: Part, scores: Sequence[float] = ()) -> schemes.Contrasts:
+def _coder(part: Part, scores: Sequence[float] = ()) -> Any:
     """Return formulaic's counterpart of a factor's coding."""
+    from formulaic.transforms import contrasts as schemes
+
     if part.contrast in ("indicator", "treatment"):
         return schemes.TreatmentContrasts(base=part.base)
     if part.contrast == "sum":
@@ -224,6 +222,11 @@ def _coder(part: Part, scores: Sequence[float] = ()) -> schemes.Contrasts:
 
 @lru_cache(maxsize=256)
 def _code_grid(factors: tuple[Part, ...]) -> sparse.csr_array:
+    from formulaic import SimpleFormula, model_matrix
+    from formulaic.parser.types import Factor as FormulaicFactor
+    from formulaic.parser.types import Term
+    from formulaic.transforms import contrasts as schemes
+
     sizes = [part.size for part in factors]
     grid = np.unravel_index(np.arange(math.prod(sizes)), sizes, order="F")
     values = {

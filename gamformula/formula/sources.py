@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-import narwhals
 import numpy as np
 import pandas as pd
 
@@ -174,6 +173,8 @@ def source_of(data: Any) -> ColumnReader:
             "only gam, lm, glm and their predict take a Dask DataFrame. Here, bring the data into memory with "
             "data.compute()."
         )
+    import narwhals
+
     if narwhals.dependencies.is_pyarrow_table(data):  # narwhals would refuse any name that repeats
         return _ForeignSource(data, data.column_names)
     frame = narwhals.from_native(data, eager_only=True, pass_through=True)
@@ -199,6 +200,10 @@ def as_series(values: Any) -> pd.Series:
         series = pd.Series(values)
         rounded = series.dtype == float and (np.abs(series.to_numpy()) >= EXACT_BELOW).any()
         return pd.Series(values, dtype=object) if rounded else series
+    if isinstance(values, np.ndarray):
+        return pd.Series(values)
+    import narwhals
+
     wrapped = narwhals.from_native(values, series_only=True, pass_through=True)
     return _from_narwhals(wrapped) if isinstance(wrapped, narwhals.Series) else pd.Series(values)
 
@@ -218,6 +223,8 @@ def _from_matrix(values: Any) -> pd.Series:
 
 def _from_narwhals(series: Any) -> pd.Series:
     """Convert without pyarrow, which polars would need for its own conversion."""
+    import narwhals
+
     dtype = series.dtype
     if dtype == narwhals.Enum:
         return pd.Series(pd.Categorical(series.to_list(), categories=list(dtype.categories)))

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy import spatial, special
+import scipy
+from scipy import special
 
 from gamformula.design.terms import Design, Term
 from gamformula.families import Family, Response
@@ -76,7 +77,7 @@ def _neighbours(x: Array, isotropic: bool, rng: np.random.Generator) -> tuple[Ar
     ranges = np.ptp(x, axis=0)
     ranges = np.full_like(ranges, ranges.max()) if isotropic else ranges
     x = (x - x.min(axis=0)) / np.where(ranges > 0, ranges, 1) + 1e-7 * rng.random(x.shape)  # breaks ties
-    nearest = spatial.KDTree(x).query(x, _NEIGHBOURS + 1)[1][:, 1:]
+    nearest = scipy.spatial.KDTree(x).query(x, _NEIGHBOURS + 1)[1][:, 1:]
     return np.repeat(np.arange(len(x)), _NEIGHBOURS), nearest.ravel()
 
 

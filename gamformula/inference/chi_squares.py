@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 from scipy import special
 
 from gamformula.linalg import Array
 
 _LAST_SADDLE = 0.5 - 1e-15  # just short of the first branch point
+_AT_SADDLE, _MOST_STEPS = 1e-6, 200  # the former in widths of the integrand
 _NEGLIGIBLE = 1e-12
 _AGREEMENT = 1e-4  # between one step and half of it; the finer sum is then good to about its square
 
@@ -109,16 +109,26 @@ def upper_tail(
 
 
 def _saddle_point(weights: Array, df: Array, shift: float) -> float:
-    """Solve K'(s) - x - 1/s = 0 between the pole at zero and the first branch point, at one half."""
-    terms = list(
-        zip((df * weights).tolist(), (2 * weights).tolist(), strict=True)
-    )  # few, so lists beat arrays
+    """Solve K'(s) - x - 1/s = 0 between the pole at zero and the first branch point, at one half.
 
-    def without_poles(s: float) -> float:
-        derivative = sum([mean / (1 - s * doubled) for mean, doubled in terms])
-        return (1 - 2 * s) * (s * (derivative - shift) - 1)
-
-    return scipy.optimize.brentq(without_poles, 0, _LAST_SADDLE, xtol=1e-13)
+    The left side rises, so Newton's method can keep a bracket. SciPy's solvers take as long to import as
+    thirty small fits, and the terms are few enough for lists to beat arrays.
+    """
+    terms = list(zip(df.tolist(), weights.tolist(), strict=True))
+    low, high, s = 0.0, _LAST_SADDLE, 0.25
+    for _ in range(_MOST_STEPS):
+        value, slope = -shift - 1 / s, s**-2
+        for count, weight in terms:
+            rate = weight / (1 - 2 * weight * s)
+            value += count * rate
+            slope += 2 * count * rate * rate
+        if value * value < _AT_SADDLE**2 * slope:
+            break
+        low, high = (low, s) if value > 0 else (s, high)
+        s -= value / slope
+        if not low < s < high:
+            s = (low + high) / 2
+    return s
 
 
 def _integrate(integrand: Callable[[Array, float], Array]) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, lsqr
+import scipy
 
 from gamformula.design.layout import Layout
 from gamformula.design.parametric import ParametricColumns
@@ -43,8 +43,10 @@ def _with_products(to_columns: Any, products: Array) -> Array:
         return products
     if isinstance(to_columns, np.ndarray):
         return products @ np.linalg.pinv(to_columns)
-    transposed = LinearOperator(to_columns.shape[::-1], to_columns.T.__matmul__, to_columns.__matmul__)
-    return lsqr(transposed, products, atol=1e-14, btol=1e-14)[0]
+    transposed = scipy.sparse.linalg.LinearOperator(
+        to_columns.shape[::-1], to_columns.T.__matmul__, to_columns.__matmul__
+    )
+    return scipy.sparse.linalg.lsqr(transposed, products, atol=1e-14, btol=1e-14)[0]
 
 
 def _intercept(layout: Layout, predictor: int) -> Array:

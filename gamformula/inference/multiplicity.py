@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from gamformula.linalg import Array
 from gamformula.parallel import split_rows
@@ -72,7 +73,7 @@ def simultaneous(statistics: Array, df: Array, level: float, correlation: Array)
         return float(shares @ chances)
 
     def multiple(df: float, highest: float) -> float:
-        return optimize.brentq(lambda t: tail(t, df) - (1 - level), 0, 10 * highest)
+        return scipy.optimize.brentq(lambda t: tail(t, df) - (1 - level), 0, 10 * highest)
 
     p_values = np.maximum([tail(*pair) for pair in zip(statistics, df, strict=True)], _SMALLEST_SIMULATED)
     by_df = {

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
+import scipy
 
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.recipe import Recipe
@@ -111,5 +111,5 @@ def _far_from(x: Array, points: Array) -> Array:
     """Mark the points that have no row of `x` near them."""
     ranges = np.ptp(x, axis=0)
     some = x[:: len(x) // _MOST_ROWS + 1]
-    distances, _ = KDTree(some / ranges).query(points / ranges)
+    distances, _ = scipy.spatial.KDTree(some / ranges).query(points / ranges)
     return distances > _TOO_FAR

@@ -4,15 +4,12 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from tabulate import DataRow, TableFormat, tabulate
-
 from gamformula.report import markup, numbers
 from gamformula.report.blocks import Block, CellTable, Paragraph
 
 __all__ = ["Block", "CellTable", "Paragraph", "Report", "footnotes"]
 
 _WIDTH = 100
-_R_STYLE = TableFormat(None, None, None, None, DataRow("", " ", ""), DataRow("", " ", ""), 0, None)
 
 
 class Report(ABC):
@@ -56,8 +53,11 @@ def footnotes(missing: int, remarks: Sequence[str], warnings: Sequence[str]) -> 
 def _as_text(block: Block) -> str:
     if isinstance(block, Paragraph):
         return "\n".join(map(_wrapped, block.lines))
+    from tabulate import DataRow, TableFormat, tabulate
+
     header, rows, alignment = block.cells()
-    body = tabulate(rows, header, _R_STYLE, disable_numparse=True, colalign=alignment) if rows else "(none)"
+    as_in_r = TableFormat(None, None, None, None, DataRow("", " ", ""), DataRow("", " ", ""), 0, None)
+    body = tabulate(rows, header, as_in_r, disable_numparse=True, colalign=alignment) if rows else "(none)"
     return "\n".join([block.title, body, *(["---", numbers.SIGNIFICANCE_KEY] if block.starred else [])])
 
 

@@ -4,8 +4,6 @@ import html
 import re
 from collections.abc import Callable, Sequence
 
-from tabulate import tabulate
-
 from gamformula.report import latex
 from gamformula.report.blocks import Block, CellTable, Paragraph
 from gamformula.report.numbers import SIGNIFICANCE_KEY
@@ -69,6 +67,8 @@ def as_latex(blocks: Sequence[Block]) -> str:
 
 
 def _tabulated(grid: CellTable, escape: Callable[[str], str], style: str) -> str:
+    from tabulate import tabulate
+
     header, rows, alignment = grid.cells()
     cells = [list(map(escape, row)) for row in rows]
     return tabulate(

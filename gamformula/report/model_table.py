@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
-from tabulate import SEPARATING_LINE, tabulate
 
 from gamformula.report import latex
 from gamformula.report.markup import escape_html, escape_markdown
@@ -39,6 +38,8 @@ class ModelTable:
         return pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], list(self.names))
 
     def __str__(self) -> str:
+        from tabulate import SEPARATING_LINE
+
         first, *later = self.sections
         rows = [*first, *(row for section in later for row in (SEPARATING_LINE, *section))]
         return "\n".join([self._tabulated(rows, str, "simple"), "", *self.notes])
@@ -81,6 +82,8 @@ class ModelTable:
         return "\n".join([*lines, r"\end{tabular}", rf"\par\smallskip{{\footnotesize {notes}\par}}"])
 
     def _tabulated(self, rows: Sequence[Row], escape: Callable[[str], str], style: str) -> str:
+        from tabulate import tabulate
+
         alignment = ["left", *["center"] * len(self.names)]
         return tabulate(
             rows, ["", *map(escape, self.names)], style, disable_numparse=True, colalign=alignment

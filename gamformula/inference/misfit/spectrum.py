@@ -10,7 +10,7 @@ and is judged by its best member, on Whittle's likelihood of the squared cosine 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from gamformula.inference.misfit.serial import Series
 from gamformula.linalg import Array
@@ -44,7 +44,7 @@ def curve_reach(series: Series, size: int, is_time: bool) -> float:
 
     In white noise the answer is infinite, since higher frequencies then hold nothing to mistake for the curve.
     """
-    coefficients = fft.dct(series.values - series.values.mean(), norm="ortho")
+    coefficients = scipy.fft.dct(series.values - series.values.mean(), norm="ortho")
     bands = _bands(coefficients, size)
     if np.count_nonzero(~bands.fitted) < 3 or not (bands.power > 0).all():
         return 0.0
@@ -77,8 +77,8 @@ def _bands(coefficients: Array, size: int) -> _Bands:
 
 def peakedness(series: Series) -> float:
     """Return the kurtosis of the lowest eighth of a series' frequencies. Stationary noise has about 3."""
-    coefficients = fft.dct(series.values - series.values.mean())
-    slow = fft.idct(coefficients[: len(coefficients) // 8 + 2], n=len(coefficients))
+    coefficients = scipy.fft.dct(series.values - series.values.mean())
+    slow = scipy.fft.idct(coefficients[: len(coefficients) // 8 + 2], n=len(coefficients))
     return float(np.mean(slow**4) / np.mean(slow**2) ** 2)
 
 

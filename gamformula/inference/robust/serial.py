@@ -1,7 +1,8 @@
 """The variance of a sum of serially correlated scores, by Andrews's (1991) quadratic spectral kernel."""
 
 import numpy as np
-from scipy import fft, special
+import scipy
+from scipy import special
 
 from gamformula.linalg import Array
 
@@ -13,10 +14,10 @@ def long_run_variance(scores: Array, bandwidth: float) -> Array:
     rows = len(scores)
     angles = 1.2 * np.pi * np.arange(1, rows) / bandwidth
     kernel = 3 * special.spherical_jn(1, angles) / angles
-    length = fft.next_fast_len(2 * rows, real=True)
+    length = scipy.fft.next_fast_len(2 * rows, real=True)
     circular = np.concatenate([[1], kernel, np.zeros(length - 2 * rows + 1), kernel[::-1]])
-    gains = fft.rfft(circular).real
-    smoothed = (fft.irfft(gains * fft.rfft(column, length), length)[:rows] for column in scores.T)
+    gains = scipy.fft.rfft(circular).real
+    smoothed = (scipy.fft.irfft(gains * scipy.fft.rfft(column, length), length)[:rows] for column in scores.T)
     return np.array([column @ scores for column in smoothed])
 
 

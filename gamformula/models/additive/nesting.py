@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csgraph
+import scipy
 
 from gamformula.design.columns import ByLevel
 from gamformula.design.terms import Term
@@ -124,7 +124,7 @@ class _MixedModel:
         moved = penalty.at(np.ones(penalty.count)).derivative_products(_probe(penalty.size)) != 0
         terms = [term for term in design.terms if penalty.penalised[design.internal(term)].any()]
         acts_on = np.array([moved[design.internal(term)].any(axis=0) for term in terms])
-        _, groups = csgraph.connected_components(acts_on @ acts_on.T)
+        _, groups = scipy.sparse.csgraph.connected_components(acts_on @ acts_on.T)
         blocks = []
         for group in np.unique(groups):
             members = np.flatnonzero(groups == group)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from gamformula.linalg import Array, row_kronecker
 from gamformula.models.loess.numerics.kernels import KERNELS
@@ -105,7 +105,9 @@ def _groups(
     points = targets[group]
     low, high = points.min(axis=0), points.max(axis=0)
     width = float(np.linalg.norm(high - low))
-    squares = cdist((low + high)[None] / 2, sources.points.take(near, axis=0), "sqeuclidean")[0]
+    squares = scipy.spatial.distance.cdist(
+        (low + high)[None] / 2, sources.points.take(near, axis=0), "sqeuclidean"
+    )[0]
     farthest = (1 + 1e-6) * (width / 2 + reach[group].max())
     near = near[squares <= (farthest + 3 * sources.blur[near]) ** 2]
     if len(group) <= _GROUP and width <= 8 * reach[group].min():
@@ -124,7 +126,9 @@ def _fit_group(
     while len(group):
         points = targets[group]
         anchor = ((points - points.mean(axis=0)) ** 2).sum(axis=1).argmin()
-        nearest = cdist(points[[anchor]], sources.points.take(near, axis=0), "sqeuclidean").argmin()
+        nearest = scipy.spatial.distance.cdist(
+            points[[anchor]], sources.points.take(near, axis=0), "sqeuclidean"
+        ).argmin()
         origin = sources.origins[near[nearest]]
         design, response, noise = _sums(points, fits.radius[group], sources, window, near, origin)
         basis = monomials((points - origin).T, degree)
@@ -172,7 +176,7 @@ def _moments(
 def _tied_sums(
     points: Array, units: Array, sources: Sources, window: Window, tile: Array, origin: Array
 ) -> list[Array]:
-    squares = cdist(points, sources.points.take(tile, axis=0), "sqeuclidean")
+    squares = scipy.spatial.distance.cdist(points, sources.points.take(tile, axis=0), "sqeuclidean")
     weights = KERNELS[window.kernel].weigh(np.multiply(squares, units, out=squares))
     design, response, noise = _moments(sources, tile, origin, window.degree, 0)
     return [design @ weights.T, response @ weights.T, noise @ np.square(weights, out=weights).T]
@@ -188,7 +192,9 @@ def _cell_sums(
     assert sources.covariances is not None
     dimension, weigh, covariances = len(origin), KERNELS[window.kernel].weigh, sources.covariances[tile]
     targets, centroids = points - origin, sources.points[tile] - origin
-    squares = cdist(targets, centroids, "sqeuclidean") + np.einsum("cii->c", covariances)
+    squares = scipy.spatial.distance.cdist(targets, centroids, "sqeuclidean") + np.einsum(
+        "cii->c", covariances
+    )
     # Its standard deviation is 2 √((c - t)ᵀ C (c - t)), for the cell's covariance C.
     images = np.einsum("cij,cj->ci", covariances, centroids)
     deviations = (images * centroids).sum(axis=1) - 2 * targets @ images.T
@@ -211,6 +217,6 @@ def _cell_sums(
 
 def operator_rows(x: Array, weights: Array, window: Window, fits: LocalFits, rows: slice) -> Array:
     """Return some rows of the matrix that turns y into fitted values, given the `fits` at all of `x`."""
-    squares = cdist(x[rows], x, "sqeuclidean") / fits.radius[rows, None] ** 2
+    squares = scipy.spatial.distance.cdist(x[rows], x, "sqeuclidean") / fits.radius[rows, None] ** 2
     basis = monomials(x.T[:, None] - fits.origin[rows].T[:, :, None], window.degree)
     return KERNELS[window.kernel].weigh(squares) * weights * np.einsum("pmn,mp->mn", basis, fits.dual[rows])

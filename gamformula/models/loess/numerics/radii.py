@@ -1,7 +1,7 @@
 """The distance from each target to its k-th nearest row."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from gamformula.linalg import Array
 
@@ -44,7 +44,7 @@ def _by_halving(targets: Array, points: Array, counts: Array, blur: Array, rank:
         centre = (group.min(axis=0) + group.max(axis=0))[None] / 2
         distances = _distances(centre, points, blur)
         radius = _ranked(distances, counts, rank)[0]
-        margin = 2 * cdist(centre, group).max() + 1e-9 * radius
+        margin = 2 * scipy.spatial.distance.cdist(centre, group).max() + 1e-9 * radius
         beyond = distances[0] - radius
         doubtful = np.abs(beyond) <= margin + 4 * blur
         inside = int(counts[~doubtful & (beyond < 0)].sum())
@@ -54,7 +54,7 @@ def _by_halving(targets: Array, points: Array, counts: Array, blur: Array, rank:
 
 def _distances(targets: Array, points: Array, blur: Array) -> Array:
     """Return the mean distance from each target to the rows scattered about each point."""
-    squares = cdist(targets, points, "sqeuclidean")
+    squares = scipy.spatial.distance.cdist(targets, points, "sqeuclidean")
     squares += (points.shape[1] - 1) * blur**2
     return np.sqrt(squares, out=squares)
 
