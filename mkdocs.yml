@@ -42,7 +42,7 @@ nav:
   - Grouped and serial data: [hierarchical.md, autocorrelation.md, robust.md]
   - Time series: [calendar.md, distributed-lags.md, forecasting.md]
   - Other methods: [classic-terms.md, smoothing-splines.md, loess.md, regularisation.md]
-  - In production: [large-data.md, sparse-algebra.md, saving.md, scikit-learn.md]
+  - In production: [many-responses.md, large-data.md, sparse-algebra.md, saving.md, scikit-learn.md]
   - Vignettes:
       - Wages: vignettes/wage.py
       - Regularisation: vignettes/regularisation.py
@@ -54,4 +54,5 @@ nav:
       - Groups and time series: vignettes/hierarchical.py
       - Forecasting demand: vignettes/load.py
       - A distributed lag: vignettes/lags.py
+      - A model for each protein: vignettes/biomarkers.py
   - Reference: [api.md, methods.md, performance.md, format.md, contributing.md]

@@ -114,6 +114,19 @@ def test_troubled_responses_are_named_and_stop_no_other(covariates, counts):
         fits["gene0"]
 
 
+def test_first_responses_with_too_few_rows_stop_no_other(covariates, counts):
+    messy = counts.astype(float)
+    messy.iloc[4:, :5] = np.nan
+    assert quietly(gf.gam_many, MODEL, covariates, messy).converged.tolist() == [False] * 5 + [True]
+
+
+def test_a_response_that_is_also_a_covariate_is_named(covariates):
+    with pytest.warns(gf.ModelWarning, match="1 had gaps or warnings: 'x'"):
+        fits = gf.gam_many(MODEL, covariates, ["x", "z"])
+    assert "only rounding error" in fits.warnings["x"][0]
+    assert "only rounding error" in str(fits["x"].summary())
+
+
 def test_rows_without_trials_are_left_out_of_their_own_response_only(covariates, counts):
     counts = counts.iloc[:, :3].copy()
     counts.iloc[:4, 1], covariates["others"] = 0, np.where(covariates.t < 4, 0, 9)

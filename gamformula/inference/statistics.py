@@ -15,6 +15,8 @@ from gamformula.linalg import EPSILON, Array
 from gamformula.parallel import split_rows
 
 RESIDUAL_TYPES = ("deviance", "pearson", "scaled.pearson", "working", "response")
+EXACT_FIT = "The residuals are only rounding error, so the tests mean nothing."
+_ROUNDING = 1e-13  # of the variance
 _NEARLY_PERFECT = 1e-4  # a row's scaled deviance, per unit of weight; the cauchit link stops at 3e-5
 
 
@@ -78,6 +80,16 @@ class Statistics:
             # Without `vcov` they are the neighbourhoods of NCV, which leave the covariance's shape to the model.
             return EmpiricalDf(self.clusters - 1) if self.vcov else self.clusters - 1
         return np.inf if self.scale_known else self.residual_df
+
+    @property
+    def unexplained(self) -> float:
+        """The share of the response's variance that is left, or one if the family says how much noise there is."""
+        return 1.0 if self.scale_known else 1 - self.r_squared_adj
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are only rounding error."""
+        return self.unexplained < _ROUNDING
 
     @property
     def has_design_effect(self) -> bool:

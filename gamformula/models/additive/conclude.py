@@ -18,7 +18,7 @@ from gamformula.inference.posterior import Posterior
 from gamformula.inference.runaways import runaway_notes
 from gamformula.inference.seams import check_seams
 from gamformula.inference.separation import separation_notes
-from gamformula.inference.statistics import RowSums, Statistics, residuals
+from gamformula.inference.statistics import EXACT_FIT, RowSums, Statistics, residuals
 from gamformula.linalg import Array
 from gamformula.models.additive.derived import OnDemand
 from gamformula.models.additive.hooks import hooks_for
@@ -38,6 +38,14 @@ def conclude(prepared: Prepared, optimum: Optimum, options: FitOptions) -> tuple
     notes, separated = _warnings(prepared, optimum, posterior, sums)
     training = _training(prepared, sums, errors)
     response = prepared.formulas[0].response
+    statistics = _statistics(prepared, optimum, posterior, sums, training, options)
+    remarks = [
+        *prepared.remarks,
+        *shape_remarks(prepared.specs, family.link.name),
+        *_correlation_remarks(optimum),
+    ]
+    if statistics.is_exact:
+        remarks.append(EXACT_FIT)
     model = Model(
         options.kind,
         "\n".join(formula.text for formula in prepared.formulas),
@@ -45,8 +53,8 @@ def conclude(prepared: Prepared, optimum: Optimum, options: FitOptions) -> tuple
         prepared.recipe,
         design,
         posterior,
-        _statistics(prepared, optimum, posterior, sums, training, options),
-        (*prepared.remarks, *shape_remarks(prepared.specs, family.link.name), *_correlation_remarks(optimum)),
+        statistics,
+        tuple(remarks),
         tuple(dict.fromkeys(notes)),
         correlation=errors.parameters,
         correlation_structure=errors.title,

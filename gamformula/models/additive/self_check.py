@@ -22,9 +22,9 @@ from gamformula.models.additive.suspects import list_suspects
 
 _OVERDISPERSED = 1.3  # tests at 5% then reject 9% of the time
 _DISPERSION_LEVEL = 2e-3  # a smooth absorbs some of the excess, so the test rejects less often than this
-# Shares of the variance. With less left than the first, the residuals are rounding error. With less than the
-# second, beside the smooths' own, they are the error with which a basis approximates data that have no noise.
-_ROUNDING, _EXACT = 1e-13, 1e-4
+# With less of the variance left, beside the smooths' own, the residuals are the error with which a basis
+# approximates data that have no noise.
+_EXACT = 1e-4
 
 # A missed curve matters if it has either pair of shares: of the residuals' variance, and of the term's bends.
 _MATERIAL_SHARES = ((0.02, 0.03), (0.2, 0.002))
@@ -42,7 +42,7 @@ def diagnose(
     if not model.family.row_sum:
         return Diagnosis()
     suspects = list_suspects(prepared, model, options)
-    if _unexplained(model) < _ROUNDING or model.separated or not stats.converged or stats.residual_df < 1:
+    if stats.is_exact or model.separated or not stats.converged or stats.residual_df < 1:
         return Diagnosis(suspects=suspects)
     rows = fitted_rows(model, training, prepared.data, prepared.sample)
     findings = find_patterns(rows, suspects)
@@ -87,14 +87,9 @@ def _judged(mends: Mends, suspects: Suspects, findings: Findings, excess: Disper
     return Diagnosis(tuple(warnings), tuple(hints), suspects, ordering, frozenset(undersized))
 
 
-def _unexplained(model: Model) -> float:
-    """Return the share of the response's variance that is left, or one if the family says how much noise there is."""
-    return 1.0 if model.statistics.scale_known else 1 - model.statistics.r_squared_adj
-
-
 def _has_no_noise(model: Model, pearson: float) -> bool:
     """Tell whether the residuals are no larger than the error with which the bases approximate smooth data."""
-    if not _unexplained(model) < 10 * _EXACT:
+    if not model.statistics.unexplained < 10 * _EXACT:
         return False
     bends = sum(_bends(term, model) for term in model.design.smooths if not model.design.is_random(term))
     return pearson / model.statistics.nobs < _EXACT * bends
@@ -142,7 +137,7 @@ def _by_smooth(curves: list[MissedCurve]) -> list[list[MissedCurve]]:
 
 def _wanders(curve: MissedCurve, model: Model) -> bool:
     """Tell whether a curve that has no smooth is a season or a drift in time, rather than a simple bend."""
-    if not curve.is_in_time or curve.half_cycles[0] <= _MOST_BENDS or _unexplained(model) < _EXACT:
+    if not curve.is_in_time or curve.half_cycles[0] <= _MOST_BENDS or model.statistics.unexplained < _EXACT:
         return False
     wiggles, noise = curve.share - curve.share_within(_MOST_BENDS), 1 - curve.share
     return wiggles > _WIGGLY * min(curve.share, noise)

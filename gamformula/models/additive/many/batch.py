@@ -12,6 +12,7 @@ from gamformula.formula.columns import read_column
 from gamformula.formula.values import Column
 from gamformula.formula.zones import Zones
 from gamformula.inference.members import responses_of
+from gamformula.inference.statistics import EXACT_FIT
 from gamformula.inference.tables import Tests, coefficient_tests, smooth_tests, term_tests
 from gamformula.linalg import Array
 from gamformula.models.additive.call import ModelCall
@@ -85,7 +86,7 @@ class Job:
                 except MemoryError:
                     raise
                 except Exception as error:
-                    outcomes.append(_portable(error))
+                    outcomes.append(_portable(error, response))
         return outcomes
 
     def _fit(self, response: pd.Series, set_ups: "_SetUps", keep_fitted: bool) -> Kept:
@@ -97,6 +98,8 @@ class Job:
         model = state.model
         if gaps := np.count_nonzero(column.missing):
             notes.append(f"the response lacks {gaps:,} of its {len(response):,} values")
+        if model.statistics.is_exact:
+            notes.append(EXACT_FIT)
         return Kept(
             tests,
             _statistics(state),
@@ -154,8 +157,12 @@ def _fitted(state: FitState, used: Array) -> Array:
     return fitted
 
 
-def _portable(error: Exception) -> Exception:
-    """Return an error that holds no frames, and so no arrays, and that any process can rebuild."""
-    if isinstance(error, FormulaError):
+def _portable(error: Exception, response: pd.Series) -> Exception:
+    """Return an error that holds no frames, and so no arrays, and that any process can rebuild.
+
+    It stays a `FormulaError` only if the response's gaps cannot be to blame, as they can for a `k` that is too large.
+    """
+    if isinstance(error, FormulaError) and not response.hasnans:
         return FormulaError(str(error))
-    return DataError(str(error) if isinstance(error, DataError) else f"{type(error).__name__}: {error}")
+    is_ours = isinstance(error, DataError | FormulaError)
+    return DataError(str(error) if is_ours else f"{type(error).__name__}: {error}")
