@@ -43,4 +43,4 @@ print(fits.parametric.xs("ClassImpaired", level="term").nsmallest(5, "fdr").to_s
 figure, axes = plt.subplots(1, 3, figsize=(10, 3), layout="constrained")
 for ax, name in zip(axes, with_tau.nlargest(3, "edf").index, strict=True):
     fits[name].plot("s(tau)", residuals=True, ax=ax)
-    ax.set_title(name)
+    ax.set_title(name, loc="left")
