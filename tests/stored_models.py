@@ -21,11 +21,16 @@ QUESTIONS = {
     "errors": lambda fit, new: fit.predict(new, se=True),
     "interval": lambda fit, new: fit.predict(new, interval="prediction"),
     "unconditional": lambda fit, new: fit.predict(new, type="link", se=True, unconditional=True),
-    "forecast": lambda fit, new: fit.predict(new.tail(2), interval="prediction", history=new[:-2]),
+    "forecast": lambda fit, new: fit.predict(
+        pd.DataFrame(new)[-2:], interval="prediction", history=pd.DataFrame(new)[:-2]
+    ),
     "scores": lambda fit, new: fit.evaluate(new),
     "parametric": lambda fit, new: fit.summary().parametric[["estimate", "std_error"]],
     "smooths": lambda fit, new: fit.summary().smooths[["edf", "p_value"]],
     "figures": lambda fit, new: [fit.aic, fit.edf, fit.deviance, fit.nobs, fit.score],
+    "effects": lambda fit, new: fit.effect("s(x)", [0.2, 0.7])[["estimate", "se"]],
+    "means": lambda fit, new: fit.means({"x": [0.2, 0.7]}, data=new)[["estimate", "se"]],
+    "variances": lambda fit, new: fit.variance_components().iloc[:, 0],
     "concurvity": lambda fit, new: fit.concurvity(),
     "survival": lambda fit, new: fit.survival(new, times=[0.5, 1.0]).select_dtypes("number"),
 }

@@ -5,6 +5,7 @@ import re
 import zipfile
 from functools import cache
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from support import close, quietly
 
 import gamformula as gf
 from gamformula.families import LINKS
+from gamformula.formula.coding import Contrast
 from gamformula.models.saving import BUILDERS
 from gamformula.storage.design import SOURCES
 from gamformula.storage.values import KINDS
@@ -40,12 +42,11 @@ def test_a_stored_model_answers_as_it_did_and_can_be_saved_again(path, tmp_path)
 
 
 @pytest.fixture(scope="module")
-def records(tmp_path_factory):
-    """Every record of every stored model, in today's format."""
-    again, found = tmp_path_factory.mktemp("stored") / "again.gam", []
-    for path in SAVED.rglob("*.gam"):
-        gf.load(path, ENV).save(again)
-        with zipfile.ZipFile(again) as file:
+def records():
+    """Every record of every model that was stored in today's format."""
+    found = []
+    for path in (SAVED / "2").rglob("*.gam"):
+        with zipfile.ZipFile(path) as file:
             found += records_in(json.loads(file.read("model.json")))
     return found
 
@@ -66,7 +67,7 @@ def test_every_power_link_has_a_stored_file(records):
 
 def test_every_kind_of_model_and_of_term_has_a_stored_file(records):
     assert values_of("kind", records) == {*SOURCES, *(schema.kind for schema in BUILDERS)}
-    assert values_of("coding", records) == {"numeric", "indicator", "treatment", "polynomial"}
+    assert values_of("coding", records) == set(get_args(Contrast))
 
 
 def test_the_manual_names_every_entry(records):
