@@ -116,6 +116,23 @@ class Multiple(NamedTuple):
     shares: Array
 
 
+class Squares(NamedTuple):
+    """A part of each Sⱼ that is a weighted sum of squares along the same few directions.
+
+    Attributes
+    ----------
+    places : slice
+        One term's coefficients, which are stored densely.
+    directions : ndarray
+        Rows over those.
+    weights : ndarray, shape (parameters, directions)
+    """
+
+    places: slice
+    directions: Array
+    weights: Array
+
+
 class TotalPenalty(ABC):
     """S(ρ) at one ρ.
 
@@ -174,10 +191,40 @@ class TotalPenalty(ABC):
     def derivatives(self) -> list[PenaltyMatrix]:
         """Each Sⱼ."""
 
+    def split_derivatives(self) -> tuple[dict[int, PenaltyMatrix], list[Squares]]:
+        """Return what is left of each Sⱼ, by j, without any parts that are cheaper as `Squares`; and those."""
+        return dict(enumerate(self.derivatives)), []
+
     def pair_traces(self, first: Symmetric, second: Symmetric) -> Array:
         """Return the matrix of tr(A Sⱼ B Sₖ)."""
-        return first.pair_traces(second, self.derivatives)
+        matrices, squares = self.split_derivatives()
+        if not squares:
+            return first.pair_traces(second, list(matrices.values()))
+        return _pair_traces_with_squares(first, second, matrices, squares)
 
     def multiple(self, j: int, largest_rank: int) -> Multiple | None:
         """Return the part of S that exp(ρⱼ) multiplies, if there is one and it is small enough."""
         return None
+
+
+def _pair_traces_with_squares(
+    first: Symmetric, second: Symmetric, others: dict[int, PenaltyMatrix], squares: list[Squares]
+) -> Array:
+    """Use that tr(A uuᵀ B S) = (Au)ᵀS(Bu) and tr(A uuᵀ B vvᵀ) = (vᵀAu)(vᵀBu), for directions u and v."""
+    weights = np.hstack([own.weights for own in squares])
+    left, left_forms = _images(first, squares)
+    right, right_forms = (left, left_forms) if second is first else _images(second, squares)
+    traces = weights @ (left_forms * right_forms) @ weights.T
+    if not others:
+        return traces
+    places = list(others)
+    across = np.zeros_like(traces)
+    across[places] = [np.einsum("ij,ij->j", matrix @ left, right) for matrix in others.values()] @ weights.T
+    traces[np.ix_(places, places)] += first.pair_traces(second, list(others.values()))
+    return traces + across + across.T
+
+
+def _images(matrix: Symmetric, squares: list[Squares]) -> tuple[Array, Array]:
+    """Return Au for each direction u, as columns, and vᵀAu for each pair."""
+    images = np.hstack([matrix.columns_times(own.places, own.directions.T) for own in squares])
+    return images, np.vstack([own.directions @ images[own.places] for own in squares])

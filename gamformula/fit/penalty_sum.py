@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from gamformula.fit.penalty import Components, Multiple, Penalty, TotalPenalty
+from gamformula.fit.penalty import Components, Multiple, Penalty, Squares, TotalPenalty
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.smoothing_penalty import SmoothingPenalty
 from gamformula.fit.taylor import Taylor
@@ -230,6 +230,17 @@ class TotalSum(TotalPenalty):
     def derivatives(self) -> list[PenaltyMatrix]:
         of_theta = [derivative for total in self._totals for derivative in total.derivatives]
         return [of_theta[at] for at in self._penalty.free]
+
+    def split_derivatives(self) -> tuple[dict[int, PenaltyMatrix], list[Squares]]:
+        penalty, squares = self._penalty, []
+        of_theta: dict[int, PenaltyMatrix] = {}
+        for total, run in zip(self._totals, penalty.runs, strict=True):
+            matrices, own_squares = total.split_derivatives()
+            of_theta |= {run.start + j: matrix for j, matrix in matrices.items()}
+            for own in own_squares:
+                weights = np.pad(own.weights, ((run.start, len(penalty.held) - run.stop), (0, 0)))
+                squares.append(own._replace(weights=weights[penalty.free]))
+        return {j: of_theta[at] for j, at in enumerate(penalty.free) if at in of_theta}, squares
 
     def multiple(self, j: int, largest_rank: int) -> Multiple | None:
         at = self._penalty.free[j]

@@ -12,9 +12,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import linalg
 
-from gamformula.fit.penalty import Components, Multiple, Penalty, TotalPenalty
+from gamformula.fit.coupling import Coupling, Projection, weighted_square
+from gamformula.fit.penalty import Components, Multiple, Penalty, Squares, TotalPenalty
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array
@@ -76,6 +76,11 @@ class SmoothingPenalty(Penalty):
             mask[columns] = True
         return mask
 
+    @cached_property
+    def couplings(self) -> list[Coupling]:
+        """Each coupled term's own directions."""
+        return [Coupling(rows, columns, self.extra[rows, columns].copy()) for rows, columns in self.coupled]
+
     def at(self, log_sp: Array) -> "WeightedSum":
         return WeightedSum(self, np.exp(log_sp)[:, None] * self.weights)
 
@@ -122,22 +127,34 @@ class SmoothingPenalty(Penalty):
         """Return the components of coefficient vectors along the directions."""
         if not self.coupled:
             return vectors
-        return np.concatenate([vectors, self.extra @ vectors[: self.extra.shape[1]]])
+        return np.concatenate([vectors, *(own.directions @ vectors[own.columns] for own in self.couplings)])
 
     def combine(self, components: Array) -> Array:
         """Apply the transpose of `along`."""
         if not self.coupled:
             return components
         vectors = components[: self.size].copy()
-        vectors[: self.extra.shape[1]] += self.extra.T @ components[self.size :]
+        for own in self.couplings:
+            vectors[own.columns] += own.directions.T @ components[self.size :][own.rows]
         return vectors
 
     def diagonal_of(self, matrix: Symmetric) -> Array:
         """Return the quadratic form of a matrix in each direction."""
         if not self.coupled:
             return matrix.diagonal()
-        images = self.extra @ matrix.block(slice(self.extra.shape[1]))
-        return np.append(matrix.diagonal(), np.einsum("ij,ij->i", images, self.extra))
+        forms = [
+            np.vecdot(own.directions @ matrix.block(own.columns), own.directions) for own in self.couplings
+        ]
+        return np.concatenate([matrix.diagonal(), *forms])
+
+    def dense_part(self, weights: Array) -> Array | None:
+        """Return the sum of the extra directions' weighted squares, unless it is zero."""
+        if not weights.any():
+            return None
+        dense = np.zeros((self.extra.shape[1],) * 2)
+        for own in self.couplings:
+            dense[own.columns, own.columns] = weighted_square(own.directions, weights[own.rows])
+        return dense
 
 
 class WeightedSum(TotalPenalty):
@@ -151,7 +168,7 @@ class WeightedSum(TotalPenalty):
         self._total = parts.sum(axis=0) + penalty.fixed
         self.count, self.cone = len(parts), penalty.cone
         size = penalty.size
-        dense = _weighted_square(penalty.extra, self._total[size:]) if penalty.coupled else None
+        dense = penalty.dense_part(self._total[size:]) if penalty.coupled else None
         self.matrix = PenaltyMatrix(self._total[:size], dense)
 
     def __matmul__(self, coefficients: Array) -> Array:
@@ -200,8 +217,22 @@ class WeightedSum(TotalPenalty):
         diagonals, on_extra = self._parts[:, : penalty.size], self._parts[:, penalty.size :]
         if not penalty.coupled:
             return [PenaltyMatrix(diagonal) for diagonal in diagonals]
-        squares = [_weighted_square(penalty.extra, weights) for weights in on_extra]
+        squares = [penalty.dense_part(weights) for weights in on_extra]
         return [PenaltyMatrix(*parts) for parts in zip(diagonals, squares, strict=True)]
+
+    def split_derivatives(self) -> tuple[dict[int, PenaltyMatrix], list[Squares]]:
+        penalty = self._penalty
+        if not (penalty.coupled and any(own.has_few_directions for own in penalty.couplings)):
+            return dict(enumerate(self.derivatives)), []
+        diagonals, on_extra = self._parts[:, : penalty.size], self._parts[:, penalty.size :].copy()
+        squares = []
+        for own in penalty.couplings:
+            if own.has_few_directions:
+                squares.append(Squares(own.columns, own.directions, on_extra[:, own.rows].copy()))
+                on_extra[:, own.rows] = 0
+        is_left = diagonals.any(axis=1) | on_extra.any(axis=1)
+        left = np.flatnonzero(is_left).tolist()
+        return {j: PenaltyMatrix(diagonals[j], penalty.dense_part(on_extra[j])) for j in left}, squares
 
     def log_determinant(self) -> Taylor:
         """Expand log|S|₊, whose derivatives are tr(S⁻Sⱼ) and tr(S⁻Sⱼₖ) − tr(S⁻SⱼS⁻Sₖ)."""
@@ -209,27 +240,21 @@ class WeightedSum(TotalPenalty):
         totals = self._total.take(diagonal)
         shares = self._parts.take(diagonal, 1) / totals
         value, traces, pair_traces = np.log(totals).sum(), shares.sum(axis=1), shares @ shares.T
-        for log_determinant, whitened in self._whitened:
-            flat = whitened.reshape(self.count, whitened.shape[1] ** 2)
-            value += log_determinant
-            traces = traces + whitened.trace(axis1=1, axis2=2)
-            pair_traces = pair_traces + flat @ flat.T
+        for projection, on_term in self._projections if self._penalty.coupled else ():
+            own = np.flatnonzero(on_term.any(axis=1))
+            first, second = projection.traces(on_term[own])
+            value += projection.log_determinant
+            traces[own] += first
+            pair_traces[np.ix_(own, own)] += second
         return Taylor(value, traces, np.diag(traces) - pair_traces)
 
     @cached_property
-    def _whitened(self) -> list[tuple[float, Array]]:
-        """For each coupled term, its log|S|, and each Sⱼ in coordinates in which S is the identity."""
-        penalty, found = self._penalty, []
-        for rows, columns in penalty.coupled:
-            totals = self._total[penalty.size :][rows]
-            shares = self._parts[:, penalty.size :][:, rows] / totals
-            root = np.sqrt(totals)[:, None] * penalty.extra[rows, columns]
-            # Pivoted QR of rows sorted by size keeps small penalties accurate beside huge ones.
-            order = np.argsort(-np.abs(root).max(axis=1))
-            q, r, _ = linalg.qr(root[order], mode="economic", pivoting=True, check_finite=False)
-            whitened = [_weighted_square(q, share) for share in shares[:, order]]
-            shape = (self.count, len(r), len(r))
-            found.append((2 * np.log(np.abs(r.diagonal())).sum(), np.reshape(whitened, shape)))
+    def _projections(self) -> list[tuple[Projection, Array]]:
+        """For each coupled term, its projection, and each Sⱼ's shares of its directions' weights."""
+        size, found = self._penalty.size, []
+        for own in self._penalty.couplings:
+            totals = self._total[size:][own.rows]
+            found.append((own.at(totals), self._parts[:, size:][:, own.rows] / totals))
         return found
 
     def multiple(self, j: int, largest_rank: int) -> Multiple | None:
@@ -248,13 +273,5 @@ class WeightedSum(TotalPenalty):
         root = np.zeros((len(own) + len(directions), len(places)))
         root[np.arange(len(own)), places.searchsorted(own)] = np.sqrt(part[own])
         root[len(own) :, places.searchsorted(touched)] = directions[:, touched]
-        coupled_shares = [
-            np.linalg.eigvalsh(whitened[j]).clip(0, 1 - 1e-14) for _, whitened in self._whitened
-        ]
+        coupled_shares = [projection.eigenvalues(on_term[j]) for projection, on_term in self._projections]
         return Multiple(places, root, np.concatenate([shares, *coupled_shares]))
-
-
-def _weighted_square(rows: Array, weights: Array) -> Array:
-    """Return ``rows.T @ diag(weights) @ rows``, for weights that are mostly zero."""
-    some = rows[weights > 0] * np.sqrt(weights[weights > 0])[:, None]
-    return some.T @ some

@@ -97,6 +97,12 @@ class Symmetric(ABC):
     @abstractmethod
     def __matmul__(self, vectors: Array) -> Array: ...
 
+    def columns_times(self, places: slice | Array, vectors: Array) -> Array:
+        """Return the product of some of the columns with shorter vectors."""
+        padded = np.zeros((self.size, vectors.shape[1]))
+        padded[places] = vectors
+        return self @ padded
+
     @abstractmethod
     def plus(self, penalty: PenaltyMatrix) -> Self:
         """Return A + S."""
