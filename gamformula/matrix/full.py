@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from gamformula.linalg import Array, Cholesky, balanced_root, covariance_root, triangular_inverse
+from gamformula.matrix.arrow import SMALLEST_ARROW, ArrowCholesky
 from gamformula.matrix.core import LinearMap
 from gamformula.matrix.low_rank import LowRank
 from gamformula.matrix.penalty_matrix import PenaltyMatrix
@@ -58,6 +59,9 @@ class Full(Symmetric):
 
     def __matmul__(self, vectors: Array) -> Array:
         return self.entries @ vectors
+
+    def columns_times(self, places: slice | Array, vectors: Array) -> Array:
+        return self.entries[places].T @ vectors
 
     def plus(self, penalty: PenaltyMatrix) -> "Full":
         total = self.entries.copy()
@@ -120,7 +124,8 @@ class FullFactorisation(Factorisation):
     """Cholesky's factorisation H = LLᵀ."""
 
     def __init__(self, entries: Array) -> None:
-        self._cholesky = Cholesky(entries)
+        arrow = ArrowCholesky.find(entries) if len(entries) >= SMALLEST_ARROW else None
+        self._entries, self._cholesky = entries, arrow or Cholesky(entries)
         self.log_determinant = self._cholesky.log_determinant
 
     def solve(self, right: Array) -> Array:
@@ -130,7 +135,8 @@ class FullFactorisation(Factorisation):
         return Full(self._cholesky.inverse())
 
     def inverse_root(self, axes: LinearMap | None = None) -> Root:
-        root = triangular_inverse(self._cholesky.lower.T)
+        in_order = self._cholesky if isinstance(self._cholesky, Cholesky) else Cholesky(self._entries)
+        root = triangular_inverse(in_order.lower.T)
         if axes is None or not root.size:
             return Root(root)
         # If TL⁻ᵀ = RQ, then L⁻ᵀQᵀ is another root, which T takes to the triangle R.

@@ -1,6 +1,6 @@
 """Columns whose rows repeat: factors, random effects, and smooths of covariates with few values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,6 +98,8 @@ class Indexed(Matrix):
         images = self._by_level(middle)
         if self.factors is None:
             return other.row_dot(images, self.index)
+        if isinstance(other, Indexed):  # apply its table once, and not for each factor
+            images, other = other._by_level(images.T).T, replace(other, table=None)
         first = self.index * self.block
         return sum(self.factors[:, at] * other.row_dot(images, first + at) for at in range(self.block))
 
