@@ -71,6 +71,14 @@ def balanced_root(matrix: Array) -> Array:
     return symmetric_root(matrix / np.outer(scales, scales)) * scales
 
 
+def pivoted_root(matrix: Array) -> Array:
+    """Return R with ``R @ R.T`` a positive semi-definite matrix, to within rounding of its largest entry."""
+    lower, pivots, rank, _ = lapack.dpstrf(matrix, lower=True)
+    root = np.empty((len(matrix), rank))
+    root[pivots - 1] = np.tril(lower[:, :rank])
+    return root
+
+
 def covariance_root(matrix: Array, sizes: Array) -> Array:
     """Return R with ``R @ R.T`` the matrix, given the sizes of its variables.
 

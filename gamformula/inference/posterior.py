@@ -1,6 +1,6 @@
 """The Gaussian approximation to the coefficients' posterior, and the degrees of freedom that it implies."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -10,10 +10,11 @@ from gamformula.design.terms import Design, as_array
 from gamformula.families import Family
 from gamformula.fit.cone import Face
 from gamformula.fit.hessian import LEVELLED_OFF
-from gamformula.fit.penalty import Penalty, TotalPenalty
+from gamformula.fit.penalty import Multiple, Penalty, TotalPenalty
 from gamformula.inference.sandwich import Sandwich
-from gamformula.linalg import Array
-from gamformula.matrix import Full, Root, Symmetric
+from gamformula.linalg import Array, pivoted_root
+from gamformula.matrix import Full, Root, Symmetric, root_variance
+from gamformula.matrix.core import LinearMap
 
 # The second-order correction is a linearisation, which a log smoothing parameter of unbounded variance
 # would ruin. A weak prior precision tames it; these values reproduce mgcv's AIC.
@@ -124,7 +125,7 @@ def corrected_covariance(
 
         V + J Vρ Jᵀ + Σⱼₖ (∂R/∂ρⱼ) (Vρ)ⱼₖ (∂R/∂ρₖ)ᵀ,    J = dβ̂/dρ,    RRᵀ = V
 
-    Vρ is the inverse of `hessian`, the criterion's second derivatives. Along its eigenvectors the sums are squares.
+    Vρ is the inverse of `hessian`, the criterion's second derivatives.
     """
     # A parameter that has levelled off no longer moves the fit. Yet if several have, their ratios still turn
     # R, and the correction would depend on just where the search left them.
@@ -132,18 +133,51 @@ def corrected_covariance(
     values, vectors = np.linalg.eigh(hessian[np.ix_(active, active)])
     vectors = np.eye(len(hessian))[:, active] @ vectors
     curved = values > 1e-10
-    roots = [Root(dbeta_drho @ vectors[:, curved] / np.sqrt(values[curved]))]
+    of_coefficients = Root(dbeta_drho @ vectors[:, curved] / np.sqrt(values[curved]))
 
     is_general = family.predictors > 1 or not family.row_sum
     prior_precision = _GENERAL_PRIOR_PRECISION if is_general else _PRIOR_PRECISION
-    axes = partial(_public_axes, design)
-    for value, direction in zip(np.maximum(values, 0), vectors.T, strict=True):
-        step = _STEP * direction[: len(posterior.log_sp)]
-        up = _inverse_root(posterior, axes, posterior.log_sp + step)
-        down = _inverse_root(posterior, axes, posterior.log_sp - step)
-        deviation = np.sqrt(posterior.scale / (value + prior_precision))
-        roots.append(up.difference(down, deviation / (2 * _STEP)))
-    return (posterior.inverse * posterior.scale).plus_squares(roots)
+    deviations = np.sqrt(posterior.scale / (np.maximum(values, 0) + prior_precision))
+    spread = vectors[: len(posterior.log_sp)] * deviations
+    of_root = _root_moves(posterior, partial(_public_axes, design), spread)
+    return (posterior.inverse * posterior.scale).plus_squares([of_coefficients, *of_root])
+
+
+def _root_moves(posterior: Posterior, axes: LinearMap, spread: Array) -> Iterator[Root]:
+    """Yield roots whose squares sum to the variance of R, when ρ moves by `spread` times white noise.
+
+    For the parameters that multiply a penalty on densely stored coefficients, that has a closed form. R is
+    differenced in the others, so the noise is rotated to leave those in as few of its directions as can be.
+    """
+    moving = np.flatnonzero(spread.any(axis=1)).tolist()
+    parts = {j: part for j in moving if (part := _dense_multiple(posterior, j))}
+    others = [j for j in moving if j not in parts]
+    if others:
+        spread = spread @ np.linalg.qr(spread[others].T, mode="complete")[0]
+    for move in spread.T[: len(others)]:
+        yield _root_derivative(posterior, axes, move)
+    rest = spread[list(parts), len(others) :]
+    if rest.size:
+        root = _inverse_root(posterior, axes, posterior.log_sp).columns
+        whitened = [part.root @ root[part.places] for part in parts.values()]
+        yield Root(root @ pivoted_root(root_variance(whitened, rest @ rest.T)))
+
+
+def _dense_multiple(posterior: Posterior, j: int) -> Multiple | None:
+    """Return the part of S that exp(ρⱼ) multiplies, if the root's `columns` hold all that it moves."""
+    information = posterior.information
+    width = information.size if information.size <= _LARGEST_DENSE_ROOT else information.dense_size
+    part = posterior.total_penalty.multiple(j, width)
+    return part if part and (part.places < width).all() else None
+
+
+def _root_derivative(posterior: Posterior, axes: LinearMap, move: Array) -> Root:
+    """Return the derivative of R along a move in ρ, by central differences."""
+    length = float(np.linalg.norm(move)) or 1.0
+    step = _STEP * move / length
+    up = _inverse_root(posterior, axes, posterior.log_sp + step)
+    down = _inverse_root(posterior, axes, posterior.log_sp - step)
+    return up.difference(down, length / (2 * _STEP))
 
 
 def _public_axes(design: Design, root: Array) -> Array:
@@ -161,7 +195,7 @@ def _public_axes(design: Design, root: Array) -> Array:
     return np.vstack([parts[place] for place in sorted(parts)])
 
 
-def _inverse_root(posterior: Posterior, axes: Callable[[Array], Array], log_sp: Array) -> Root:
+def _inverse_root(posterior: Posterior, axes: LinearMap, log_sp: Array) -> Root:
     """Return a root of the inverse Hessian at other smoothing parameters.
 
     The correction depends on which root is differentiated. This one is upper triangular in the coefficients

@@ -14,6 +14,7 @@ from gamformula.matrix.low_rank import LowRank
 from gamformula.matrix.ordering import Schedule
 from gamformula.matrix.pattern import Pattern, worth_eliminating
 from gamformula.matrix.penalty_matrix import PenaltyMatrix
+from gamformula.matrix.root_variance import root_variance
 from gamformula.matrix.sparse import OnGraph, SparseInverse
 from gamformula.matrix.symmetric import Factorisation, Root, Symmetric
 from gamformula.matrix.tail_rows import TailRows
@@ -43,5 +44,6 @@ __all__ = [
     "Symmetric",
     "TailRows",
     "Transform",
+    "root_variance",
     "worth_eliminating",
 ]
