@@ -31,6 +31,7 @@ _PROMISING = 1.5  # another basin this close in value may win once the other par
 _STEEP_FALL = 10.0
 _COUPLED = 0.15  # a correlation between two penalties' effects that lets one stand in for the other
 _CONFOUNDED = 0.999  # that correlation, if both act on one function that the data cannot assign to either
+_CROWD = 20  # curves that sum to zero can trade places when up to about ten are not lines
 _APART = 1e-8  # a cross derivative of log|S|₊ that is only rounding error
 _TILT = 4.0  # in log smoothing parameter, either side of the middle
 _FAINT = 14.0  # so far below the middle, penalties decide little but what the data cannot
@@ -187,7 +188,7 @@ def _several_at_once(
     for group in np.unique(groups[suspect]):
         yield from _shift_together(surrogate, log_sp, ranges, groups == group)
     for moves in (
-        _restore_and_raise_others(log_sp, ranges, coupled),
+        _restore_and_raise_others(log_sp, ranges, coupled, alike),
         _exchange_pairs(log_sp, ranges, overlapping),
         _restore_alone(log_sp, ranges, penalty.same_term @ overlapping.any(axis=1)),
         _shrink_one_side(log_sp, ranges, overlapping, penalty.same_term),
@@ -229,13 +230,19 @@ def _shift_together(surrogate: Surrogate, log_sp: Array, ranges: Ranges, group: 
         yield points[at]
 
 
-def _restore_and_raise_others(log_sp: Array, ranges: Ranges, coupled: Array) -> Iterator[Array]:
-    """Bring back a penalty that has run off to infinity, while raising those that took over its work."""
+def _restore_and_raise_others(log_sp: Array, ranges: Ranges, coupled: Array, alike: Array) -> Iterator[Array]:
+    """Bring back a penalty that has run off to infinity, while raising those that took over its work.
+
+    None did if a crowd of its term's penalties is at work and none is like it, as with many curves that sum to zero.
+    It then acts as if alone, and `_each_alone` has scanned it.
+    """
     infinite = log_sp > ranges.middle + _STRANDED
+    in_crowd = ((coupled & ~infinite).sum(axis=1) > _CROWD) & ~(coupled & alike).any(axis=1)
     for j in np.flatnonzero(infinite & coupled.any(axis=1)):
-        start = np.where(coupled[j], ranges.middle + 6, log_sp)
-        start[j] = ranges.middle[j] - 1
-        yield start
+        if not in_crowd[j]:
+            start = np.where(coupled[j], ranges.middle + 6, log_sp)
+            start[j] = ranges.middle[j] - 1
+            yield start
         partners = np.flatnonzero(coupled[j] & infinite)
         if len(partners) and j < partners.min():  # they may be holding each other there
             yield np.where(np.isin(np.arange(len(log_sp)), [j, *partners]), ranges.middle + 2, log_sp)

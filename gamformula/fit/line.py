@@ -43,9 +43,7 @@ class Line:
         vectors, _, stretches = self.spectrum
         components = solution.coefficients[part.places] @ vectors
         shrinkage = components[:, None] * (factors - 1) / stretches
-        padded = np.zeros((len(solution.coefficients), vectors.shape[1]))
-        padded[part.places] = vectors
-        self._moves = solution.inverse @ padded
+        self._moves = solution.inverse.columns_times(part.places, vectors)
         self.coefficients = solution.coefficients[:, None] - self._moves @ shrinkage
 
         own_roughness = np.sum((part.root @ self.coefficients[part.places]) ** 2, axis=0)
@@ -81,10 +79,19 @@ class Line:
         return of_hessian - of_penalty
 
     def _diagonalise(self, inverse: Symmetric) -> Spectrum:
-        root = self.part.root
-        values, vectors = eigh(root @ inverse.block(self.part.places) @ root.T)
+        values, vectors = eigh(self._part_against(inverse))
         values = values.clip(0, 1 - 1e-14)
-        return Spectrum(root.T @ vectors, values, self._stretches(values))
+        return Spectrum(self.part.root.T @ vectors, values, self._stretches(values))
+
+    def _part_against(self, inverse: Symmetric) -> Array:
+        """Return RH⁻¹Rᵀ. If the part is huge, all depends on how little that falls short of the identity."""
+        places, root = self.part.places, self.part.root
+        if self.solution.total_penalty.matrix.dense is None:
+            return root @ inverse.block(places) @ root.T
+        # A coupled R magnifies the rounding errors of M = H⁻¹Rᵀ. In RM + MᵀRᵀ − MᵀHM only their squares are left.
+        images = inverse.columns_times(places, root.T)
+        plain = root @ images[places]
+        return plain + plain.T - images.T @ (self.solution.hessian @ images)
 
     def _stretches(self, shares: Array) -> Array:
         return 1 - shares[:, None] + shares[:, None] * self.factors
