@@ -4,10 +4,11 @@ import numpy as np
 
 from gamformula.errors import listing
 from gamformula.linalg import Array, independent_columns
-from gamformula.models.elastic_net.numerics.columns import Standardisation
+from gamformula.models.elastic_net.numerics.columns import Standardisation, projected_columns
 from gamformula.models.elastic_net.numerics.newton import runaway_columns
 from gamformula.models.elastic_net.numerics.objective import Objective
 from gamformula.models.elastic_net.numerics.path import Net, Path
+from gamformula.models.elastic_net.numerics.storage import Columns
 
 _DEPENDENT = 1e-13
 _UNIT_SPREAD = 0.05  # a response whose spread is this near to one counts as standardised
@@ -50,12 +51,14 @@ def convergence_notes(converged: bool) -> list[str]:
     ]
 
 
-def unbounded_notes(net: Net, path: Path, x: Array, columns: Standardisation, names: list[str]) -> list[str]:
+def unbounded_notes(
+    net: Net, path: Path, x: Columns, columns: Standardisation, names: list[str]
+) -> list[str]:
     """Warn of coefficients that no penalty holds, and that the data leaves infinite or open."""
     sample, notes = net.sample, []
     places, eta = columns.free, net.null.eta
     if path.lams[-1] == 0:
-        z = sample.penalised[~columns.absorbed]
+        z = projected_columns(sample, np.flatnonzero(~columns.absorbed))
         if sample.wide or not independent_columns((z * sample.shares) @ z.T, _DEPENDENT).all():
             notes.append(
                 "with lam=0 and dependent columns, many sets of coefficients fit equally well, and this is "
@@ -63,7 +66,7 @@ def unbounded_notes(net: Net, path: Path, x: Array, columns: Standardisation, na
             )
         places = np.append(places, columns.penalised[~columns.absorbed])
         eta = sample.predictors(path.free[-1], path.penalised[-1])
-    runaway = runaway_columns(x[places].T, sample, net.family, eta)
+    runaway = runaway_columns(x.pick(places).toarray().T, sample, net.family, eta)
     if runaway.any():
         notes.append(
             f"separation: with no penalty on {listing([names[at] for at in places[runaway]])}, the response is "

@@ -224,7 +224,7 @@ def _fit(text: str, data: Any, family: Family, arguments: _Arguments, env: Any, 
     terms = code_terms(formula, frame.rows.variables)
     names, offset = column_names(terms), frame.rows.offset
     is_free = free_columns(terms, arguments.unpenalised)
-    x = model_matrix(formula, terms, frame.rows, response)
+    x = model_matrix(formula, terms, frame.rows, response, is_free)
 
     folds = None
     if labels is not None:
@@ -246,8 +246,8 @@ def _fit(text: str, data: Any, family: Family, arguments: _Arguments, env: Any, 
     _check_start(net)
     path = net.fit(arguments.lams)
     validation = None if folds is None else cross_validate(net, path.lams, folds, factors[1:])
-    duplicates = duplicate_columns(sample.penalised, net.factors)
-    share_equally(path.penalised, duplicates)
+    duplicates = duplicate_columns(sample, net.factors)
+    share_equally(sample, path.free, path.penalised, duplicates)
 
     converged = bool(path.converged.all()) and (validation is None or validation.converged)
     notes += cautions.column_notes(columns, names)

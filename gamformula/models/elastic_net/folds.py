@@ -11,6 +11,7 @@ from gamformula.families import Family, Response
 from gamformula.formula.table import Table
 from gamformula.formula.values import Column, as_factor
 from gamformula.linalg import Array
+from gamformula.models.elastic_net.numerics.storage import Columns
 from gamformula.models.elastic_net.numerics.validation import deal_folds
 
 _FEWEST_FOLDS = 2
@@ -44,7 +45,7 @@ def given_folds(labels: Column) -> Array:
 
 
 def random_folds(
-    x: Array, names: list[str], offset: Array, response: Response, family: Family, count: int, seed: int
+    x: Columns, names: list[str], offset: Array, response: Response, family: Family, count: int, seed: int
 ) -> Array:
     """Deal the rows into folds that depend on neither their order nor that of the columns."""
     size = len(offset)
@@ -53,7 +54,7 @@ def random_folds(
             f"{count} folds need as many rows, but only {size} are usable. Pass "
             f"folds={size} to leave out one row at a time, or give lam a single number."
         )
-    by_name = (x[at] for at in sorted(range(len(names)), key=names.__getitem__))
+    by_name = x.sort_keys(sorted(range(len(names)), key=names.__getitem__))
     keys = chain([response.y], by_name, [response.weights, offset])
     strata = family.boundary(response)
     if strata is None:

@@ -9,7 +9,7 @@ import numpy as np
 from gamformula.data.response import frame_with_response
 from gamformula.errors import DataError, FormulaError, listing, suggest
 from gamformula.families import Family, Response
-from gamformula.formula.coding import INTERCEPT, CodedTerm, dense_matrix
+from gamformula.formula.coding import INTERCEPT, CodedTerm
 from gamformula.formula.frame import ModelFrame, term_uses
 from gamformula.formula.rows import Rows
 from gamformula.formula.syntax import Name
@@ -19,6 +19,8 @@ from gamformula.formula.values import Column
 from gamformula.linalg import Array
 from gamformula.memory import check_memory
 from gamformula.models.elastic_net.model import column_names
+from gamformula.models.elastic_net.numerics.storage import Columns
+from gamformula.models.elastic_net.term_columns import sparse_term, term_columns
 
 _COPIES = 5  # of the model matrix, at the peak
 _EXTREME = 1e100  # squares of values beyond this, or its reciprocal, are too near the limits of a float
@@ -82,21 +84,23 @@ def _plain(label: str) -> str:
     return "".join(label.replace("`", "").split())
 
 
-def model_matrix(formula: Formula, terms: Sequence[CodedTerm], rows: Rows, response: Response) -> Array:
-    """Return the model matrix transposed, with a row per column. Refuse one too large or too extreme."""
-    names = column_names(terms)
-    size = len(rows)
+def model_matrix(
+    formula: Formula, terms: Sequence[CodedTerm], rows: Rows, response: Response, is_free: Array
+) -> Columns:
+    """Return the model's columns. Refuse them if they are too many or too extreme."""
+    names, size = column_names(terms), len(rows)
+    factor = sparse_term(terms, is_free)
+    stored = len(names) - (len(factor.names) if factor else 0)
     check_memory(
-        _COPIES * float(size) * len(names), f"a model matrix of {size:,} rows and {len(names):,} columns"
+        _COPIES * float(size) * stored, f"a model matrix of {size:,} rows and {len(names):,} columns"
     )
-    x = dense_matrix(terms, rows).T
-    _check_magnitudes(x, names)
-    _check_magnitudes(response.y[None], [formula.response.label])
+    x = term_columns(terms, rows, factor)
+    _check_magnitudes(x.magnitudes(), names)
+    _check_magnitudes(np.abs(response.y).max(keepdims=True), [formula.response.label])
     return x
 
 
-def _check_magnitudes(x: Array, names: list[str]) -> None:
-    sizes = np.maximum(x.max(axis=1), -x.min(axis=1))
+def _check_magnitudes(sizes: Array, names: list[str]) -> None:
     extreme = (sizes > _EXTREME) | ((sizes > 0) & (sizes < 1 / _EXTREME))
     if extreme.any():
         at = int(extreme.argmax())

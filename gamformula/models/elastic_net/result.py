@@ -7,13 +7,14 @@ import pandas as pd
 
 from gamformula.errors import FormulaError, choose
 from gamformula.families import Family
-from gamformula.formula.coding import INTERCEPT, dense_matrix
+from gamformula.formula.coding import INTERCEPT
 from gamformula.formula.rows import NewRows
 from gamformula.linalg import Array
 from gamformula.models.base import Result
 from gamformula.models.elastic_net.model import NetModel, NetTraining
 from gamformula.models.elastic_net.record import SCHEMA
 from gamformula.models.elastic_net.summary import summarise
+from gamformula.models.elastic_net.term_columns import sparse_term, term_columns
 from gamformula.models.output import as_pandas
 from gamformula.parallel import split_rows
 from gamformula.report.net_summary import NetSummary
@@ -167,8 +168,10 @@ class NetFit(Result[NetModel, NetTraining]):
         else:
             raise FormulaError("`offset` goes with new data. Pass the rows as `new` too.")
         eta = data.rows.offset.copy()
+        terms = self._model.terms
+        factor = sparse_term(terms, ~self._model.penalised)
         for run in split_rows(len(eta)) if len(eta) else ():
-            eta[run] += dense_matrix(self._model.terms, data.rows.take(run)) @ coefficients
+            eta[run] += term_columns(terms, data.rows.take(run), factor).combine(coefficients)
         return as_pandas(data, {"fit": eta if kind == "link" else self.family.mean(eta[:, None])})
 
     @numerics()

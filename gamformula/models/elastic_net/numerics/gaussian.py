@@ -1,4 +1,4 @@
-"""Paths for least squares: from cross-products if the data is tall, and by screening if it is wide."""
+"""Paths for least squares: from cross-products if the data is tall or sparse, and by screening if it is wide."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,6 @@ from gamformula.models.elastic_net.numerics.hessian import (
     DenseHessian,
     Hessian,
     profile_products,
-    profile_rows,
     pseudo_inverse,
 )
 from gamformula.models.elastic_net.numerics.ridge import is_plain_ridge, ridge_solutions
@@ -23,7 +22,7 @@ _BLOCK = 2**18  # numbers in a cache-sized run of rows
 
 def cross_products(sample: Sample) -> Array:
     """Return the weighted cross-products of the free columns, the penalised ones and the response."""
-    parts = (sample.free, sample.penalised, (sample.response.y - sample.offset)[None])
+    parts = (sample.free, sample.penalised.toarray(), (sample.response.y - sample.offset)[None])
     width, roots = sum(map(len, parts)), np.sqrt(sample.response.weights)
     products, rows = np.zeros((width, width)), max(_BLOCK // width, 1024)
     for start in range(0, len(roots), rows):
@@ -54,29 +53,39 @@ def tall_path(products: Array, penalties: Penalties) -> Iterator[Point]:
         yield Point(free, b, deviance, converged)
 
 
+def sparse_path(sample: Sample, penalties: Penalties) -> Iterator[Point]:
+    """Trace a path on columns whose cross-products are cheap to form and to solve with."""
+    null, residual = _null_fit(sample)
+    profile = sample.penalised.profile(sample.free, sample.shares)
+    linear, null_deviance = sample.penalised.dot(sample.shares * residual), sample.shares @ residual**2
+    tolerance = _TOLERANCE * np.sqrt(null_deviance)
+    solutions = _active_set_path(profile.hessian, np.zeros(len(linear)), linear, penalties, tolerance)
+    for b, score, converged in solutions:
+        deviance = max(null_deviance - b @ (linear + score), 0.0)
+        yield Point(null - profile.loadings @ b, b, deviance, converged)
+
+
 def wide_path(sample: Sample, penalties: Penalties) -> Iterator[Point]:
     """Trace a path a stretch at a time on a few likely columns, then check all columns in one product.
 
     The path resumes, with a fresh choice of columns, from the first step that fails the check.
     """
     shares, target = sample.shares, sample.response.y - sample.offset
-    weighted = sample.free * shares
-    null = pseudo_inverse(weighted @ sample.free.T) @ (weighted @ target)
-    residual = target - null @ sample.free
+    null, residual = _null_fit(sample)
     tolerance = _TOLERANCE * np.sqrt(shares @ residual**2)
-    score = sample.penalised @ (shares * residual)
+    score = sample.penalised.dot(shares * residual)
     b = np.zeros(len(score))
     done = 0
     while done < len(penalties):
         chosen = screen(score, penalties.factors, b, _SPARE)
         stretch = penalties.take(slice(done, done + _STRETCH), chosen)
-        columns = sample.penalised[chosen]
-        profile = profile_rows(sample.free, columns, shares)
+        columns = sample.penalised.pick(chosen)
+        profile = columns.profile(sample.free, shares)
         solutions = _active_set_path(profile.hessian, b[chosen], score[chosen], stretch, tolerance)
         values, _, converged = map(np.array, zip(*solutions, strict=True))
         free = null - values @ profile.loadings.T
-        residuals = target - free @ sample.free - values @ columns
-        scores = (residuals * shares) @ sample.penalised.T
+        residuals = target - free @ sample.free - columns.combine(values)
+        scores = sample.penalised.dot((residuals * shares).T).T
         for at, score in enumerate(scores):
             b = np.zeros(len(b))
             b[chosen] = values[at]
@@ -86,6 +95,13 @@ def wide_path(sample: Sample, penalties: Penalties) -> Iterator[Point]:
                 break
             yield Point(free[at], b, shares @ residuals[at] ** 2, converged[at])
             done += 1
+
+
+def _null_fit(sample: Sample) -> tuple[Array, Array]:
+    """Return the coefficients and residuals of a fit with the free columns alone."""
+    target, weighted = sample.response.y - sample.offset, sample.free * sample.shares
+    null = pseudo_inverse(weighted @ sample.free.T) @ (weighted @ target)
+    return null, target - null @ sample.free
 
 
 def _ridge_path(hessian: Array, linear: Array, penalties: Penalties) -> Iterator[tuple[Array, Array, bool]]:

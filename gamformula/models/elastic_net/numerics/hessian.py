@@ -36,7 +36,31 @@ class FactoredHessian:
         return self.root[rows] @ self.root[columns].T
 
 
-Hessian = DenseHessian | FactoredHessian
+@dataclass(frozen=True)
+class ArrowHessian:
+    """Cross-products that are diagonal but for a few rows and columns, less ``on_free @ on_free.T``.
+
+    Attributes
+    ----------
+    diagonal : ndarray
+        It is zero at the `border`.
+    border : ndarray of int
+    on_border, on_free : ndarray
+        Each column's products with the border's columns, and with an orthonormal basis for the free ones.
+    """
+
+    diagonal: Array
+    border: Array
+    on_border: Array
+    on_free: Array
+
+    def times(self, vector: Array) -> Array:
+        products = self.diagonal * vector + self.on_border @ vector[self.border]
+        products[self.border] = vector @ self.on_border
+        return products - self.on_free @ (vector @ self.on_free)
+
+
+Hessian = DenseHessian | FactoredHessian | ArrowHessian
 
 
 class Profile(NamedTuple):

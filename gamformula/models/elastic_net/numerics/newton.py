@@ -7,7 +7,7 @@ import numpy as np
 from gamformula.families import Family
 from gamformula.linalg import Array
 from gamformula.models.elastic_net.numerics.active_set import ActiveSet, kkt_violations
-from gamformula.models.elastic_net.numerics.hessian import Profile, profile_rows, pseudo_inverse
+from gamformula.models.elastic_net.numerics.hessian import Profile, pseudo_inverse
 from gamformula.models.elastic_net.numerics.sample import Penalties, Point, Sample, screen
 
 _TOLERANCE = 1e-9  # on the gradient, relative to the response's size
@@ -49,7 +49,7 @@ class ProximalNewton:
 
     def path(self, penalties: Penalties) -> Iterator[Point]:
         """Solve at each step, widening the choice of columns until none outside it wants to enter."""
-        score = self.sample.penalised @ self.row_score
+        score = self.sample.penalised.dot(self.row_score)
         for step in range(len(penalties)):
             l1, l2 = penalties.at(step)
             overlooked = self._overlooked(score, l1)
@@ -59,7 +59,7 @@ class ProximalNewton:
                     self._choose(screen(score, penalties.factors, self.penalised, spare))
                 converged = self._solve(l1[self.chosen], l2[self.chosen])
                 if len(self.chosen) < len(score):
-                    score = self.sample.penalised @ self.row_score
+                    score = self.sample.penalised.dot(self.row_score)
                 overlooked = self._overlooked(score, l1)
                 if not (converged and overlooked):
                     break
@@ -74,7 +74,7 @@ class ProximalNewton:
     def _choose(self, chosen: Array) -> None:
         everything = self.sample.penalised
         self.chosen = chosen
-        self.columns = everything if len(chosen) == len(everything) else everything[chosen]
+        self.columns = everything if len(chosen) == len(everything) else everything.pick(chosen)
         self._quadratic: tuple[Profile, ActiveSet] | None = None
 
     def _evaluate(self, eta: Array) -> None:
@@ -89,7 +89,7 @@ class ProximalNewton:
         previous_violation = np.inf
         for _ in range(_MOST_STEPS):
             b = self.penalised[self.chosen]
-            score = self.columns @ self.row_score
+            score = self.columns.dot(self.row_score)
             free_score = self.sample.free @ self.row_score
             violation = np.append(kkt_violations(score - l2 * b, b, l1), np.abs(free_score)).max(initial=0)
             if violation <= tolerance or not np.isfinite(violation):
@@ -98,7 +98,7 @@ class ProximalNewton:
             fresh = self._quadratic is None or violation > _SLOW * previous_violation
             previous_violation = violation
             if fresh:
-                profile = profile_rows(self.sample.free, self.columns, self.row_information)
+                profile = self.columns.profile(self.sample.free, self.row_information)
                 self._quadratic = profile, ActiveSet(profile.hessian, b, score)
             assert self._quadratic
             profile, solver = self._quadratic
@@ -122,7 +122,7 @@ class ProximalNewton:
             return self.deviance / 2 + l1 @ np.abs(values) + l2 @ values**2 / 2
 
         eta, start = self.eta, objective(b)
-        move = free_step @ self.sample.free + step @ self.columns
+        move = free_step @ self.sample.free + self.columns.combine(step)
         for length in 0.5 ** np.arange(_MOST_HALVINGS):
             self._evaluate(eta + length * move)
             trial = b + length * step

@@ -10,7 +10,7 @@ import numpy as np
 
 from gamformula.families import Binomial, Family
 from gamformula.linalg import Array
-from gamformula.models.elastic_net.numerics.gaussian import cross_products, tall_path, wide_path
+from gamformula.models.elastic_net.numerics.gaussian import cross_products, sparse_path, tall_path, wide_path
 from gamformula.models.elastic_net.numerics.newton import ProximalNewton
 from gamformula.models.elastic_net.numerics.objective import Objective
 from gamformula.models.elastic_net.numerics.ridge import is_plain_ridge, narrow
@@ -53,12 +53,17 @@ class Net:
 
     @cached_property
     def _null_scores(self) -> Array:
-        return np.abs(self.sample.penalised @ self.null.row_score)
+        return np.abs(self.sample.penalised.dot(self.null.row_score))
 
     @property
     def from_products(self) -> bool:
         """Whether the cross-products are all that a fit needs of the rows."""
-        return self.family.linear and not self.sample.wide
+        return self.family.linear and not (self.sample.wide and self.sample.penalised.is_dense)
+
+    @property
+    def _shares_products(self) -> bool:
+        """Whether they cost so much that a fold's are best found by subtraction."""
+        return self.from_products and self.sample.penalised.is_dense
 
     @cached_property
     def _entry(self) -> float:
@@ -106,7 +111,7 @@ class Net:
         test = self.sample.take(np.flatnonzero(held))
         total = self.sample.total - test.total
         steps, penalties = self._schedule(lams, factors, self.objective.rates(~held))
-        if self.from_products:
+        if self._shares_products:
             points = tall_path((self._products - cross_products(test)) / total, penalties)
         else:
             points = _path(self.sample.take(np.flatnonzero(~held)), self.family, penalties)
@@ -114,7 +119,7 @@ class Net:
 
     def _trace(self, lams: Array) -> Iterator[Point]:
         steps, penalties = self._schedule(lams, self.factors, self.objective.rates())
-        if self.from_products:
+        if self._shares_products:
             points = tall_path(self._products / self.sample.total, penalties)
         else:
             points = _path(self.sample, self.family, penalties)
@@ -148,12 +153,15 @@ class Net:
 
 
 def _path(sample: Sample, family: Family, penalties: Penalties) -> Iterator[Point]:
-    if sample.wide and is_plain_ridge(penalties) and sample.penalised.any():
+    columns = sample.penalised
+    if sample.wide and columns.is_dense and is_plain_ridge(penalties) and columns.toarray().any():
         narrowed, back = narrow(sample, penalties.factors)
         points = _path(narrowed, family, Penalties(penalties.l1, penalties.l2, np.ones(len(back))))
         return (point._replace(penalised=point.penalised @ back) for point in points)
     if not family.linear:
         return ProximalNewton(sample, family).path(penalties)
+    if not columns.is_dense:
+        return sparse_path(sample, penalties)
     if sample.wide:
         return wide_path(sample, penalties)
     return tall_path(cross_products(sample) / sample.total, penalties)

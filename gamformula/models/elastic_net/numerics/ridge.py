@@ -7,6 +7,7 @@ import numpy as np
 from gamformula.linalg import Array
 from gamformula.models.elastic_net.numerics.hessian import positive_eigenpairs
 from gamformula.models.elastic_net.numerics.sample import Penalties, Sample
+from gamformula.models.elastic_net.numerics.storage import DenseColumns
 
 # A rotation mixes columns after dividing them by their factors. Beyond this ratio the small ones would drown.
 _WIDEST_RATIO = 1e3
@@ -37,8 +38,8 @@ def narrow(sample: Sample, factors: Array) -> tuple[Sample, Array]:
 
     Also return the matrix that carries the narrow sample's coefficients back.
     """
-    scaled = sample.penalised / factors[:, None]
+    scaled = sample.penalised.toarray() / factors[:, None]
     values, vectors = positive_eigenpairs(scaled.T @ scaled)
     roots = np.sqrt(values)
     rotated = np.ascontiguousarray((vectors * roots).T)
-    return replace(sample, penalised=rotated), (vectors / roots).T @ scaled.T / factors
+    return replace(sample, penalised=DenseColumns(rotated)), (vectors / roots).T @ scaled.T / factors

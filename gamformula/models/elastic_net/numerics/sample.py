@@ -8,21 +8,23 @@ import numpy as np
 
 from gamformula.families import Response
 from gamformula.linalg import Array
+from gamformula.models.elastic_net.numerics.storage import Columns
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Rows to fit. The model's columns are stored as rows, so that picking some of them is cheap.
+    """Rows to fit.
 
     Attributes
     ----------
-    free, penalised : ndarray, shapes (q, n) and (p, n)
+    free : ndarray, shape (q, n)
+    penalised : Columns
     response : Response
     offset : ndarray, shape (n,)
     """
 
     free: Array
-    penalised: Array
+    penalised: Columns
     response: Response
     offset: Array
 
@@ -40,12 +42,12 @@ class Sample:
         return len(self.penalised) > len(self.offset)
 
     def take(self, rows: Array) -> "Sample":
-        free, penalised = self.free.take(rows, axis=1), self.penalised.take(rows, axis=1)
+        free, penalised = self.free.take(rows, axis=1), self.penalised.take(rows)
         return Sample(free, penalised, self.response.take(rows), self.offset[rows])
 
     def predictors(self, free: Array, penalised: Array) -> Array:
         """Return the linear predictor for a vector of coefficients, or for each row of a matrix of them."""
-        return free @ self.free + penalised @ self.penalised + self.offset
+        return free @ self.free + self.penalised.combine(penalised) + self.offset
 
 
 @dataclass(frozen=True)
