@@ -1,6 +1,7 @@
 """gam_many gives each response what gam gives it, however the responses are held or shared out."""
 
 import pickle
+import threading
 
 import dask.array as da
 import numpy as np
@@ -15,6 +16,7 @@ import gamformula as gf
 from gamformula import progress
 from gamformula.design.layout import Layout
 from gamformula.models.additive.many import fitting, spreading
+from gamformula.models.additive.many.batch import Job
 
 ROWS, COUNT = 160, 6
 MODEL = "y ~ s(x, k=6) + g"
@@ -127,11 +129,89 @@ def test_a_response_that_is_also_a_covariate_is_named(covariates):
     assert "only rounding error" in str(fits["x"].summary())
 
 
-def test_rows_without_trials_are_left_out_of_their_own_response_only(covariates, counts):
+@pytest.mark.parametrize("without", [[0], [1], [0, 1], [0, 1, 2]])
+def test_rows_without_trials_are_left_out_of_their_own_response_only(covariates, counts, without):
     counts = counts.iloc[:, :3].copy()
-    counts.iloc[:4, 1], covariates["others"] = 0, np.where(covariates.t < 4, 0, 9)
+    counts.iloc[:4, without], covariates["others"] = 0, np.where(covariates.t < 4, 0, 9)
     fits = quietly(gf.gam_many, "cbind(y, others) ~ s(x)", covariates, counts, "binomial")
-    assert fits.statistics.nobs.tolist() == [160, 156, 160]
+    assert fits.statistics.nobs.tolist() == [156 if at in without else 160 for at in range(3)]
+
+
+def test_first_responses_that_do_not_suit_the_formula_stop_no_other(covariates, rng):
+    classes = rng.integers(0, [2, 2, 2, 2, 3], (ROWS, 5))
+    fits = quietly(gf.gam_many, ["y ~ x", "~ z"], covariates, classes, "multinom")
+    assert fits.converged.tolist() == [False] * 4 + [True]
+
+
+def test_a_faulty_formula_is_not_tried_on_every_response(covariates, counts, monkeypatch):
+    tried, table = [], Job.table
+    monkeypatch.setattr(Job, "table", lambda job, response: tried.append(1) or table(job, response))
+    monkeypatch.setattr(spreading, "_MOST_FAULTS", 3)
+    with pytest.raises(gf.FormulaError, match="no column named 'xx'"):
+        gf.gam_many("y ~ xx", covariates, counts)
+    assert len(tried) < COUNT
+
+
+def test_a_coordinate_is_not_mistaken_for_the_response(covariates, counts):
+    places = covariates.rename(columns={"z": "y"})
+    for data in (places, places.set_index("y")):
+        with pytest.raises(gf.FormulaError, match="y stands for each response in turn, and is also a column"):
+            gf.gam_many("y ~ s(x, y)", data, counts.to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("log(y / w) ~ x", "gaussian"), (["y ~ x", "w ~ x"], "mvn"), ("self ~ x", "gaussian")],
+)
+def test_the_left_side_can_have_any_name_and_use_another_response(covariates, formula, family):
+    fits = quietly(gf.gam_many, formula, covariates, ["z", "w"], family)
+    assert_as_gam(
+        fits,
+        "z",
+        quietly(gf.gam, formula, covariates.eval("y = z").join(covariates.z.rename("self")), family),
+    )
+
+
+def test_the_left_side_can_use_the_index(covariates, counts):
+    arguments = {"responses": counts.to_numpy()[:, :1], "family": "quasibinomial"}
+    fits, expected = (
+        quietly(gf.gam_many, "cbind(y, total - y) ~ x", data, **arguments)
+        for data in (covariates.set_index("total"), covariates)
+    )
+    close(fits.parametric, expected.parametric)
+
+
+def test_labels_that_would_pair_the_rows_otherwise_are_refused(covariates, counts):
+    numbered, backwards = covariates.reset_index(names="cell"), counts.iloc[::-1]
+    as_text = counts.set_axis(numbered.index.astype(str)).iloc[::-1]
+    for data, responses, advice in [
+        (numbered, backwards, r"responses\.loc\[data\['cell'\]\]"),
+        (pl.DataFrame(numbered[["cell", "x"]].to_dict("list")), backwards, "the data's column 'cell'"),
+        (numbered.assign(cell=1000 + numbered.t), counts.set_axis(1000 + covariates.t).iloc[::-1], "'cell'"),
+        (numbered, as_text, "label their rows differently"),
+        (covariates, dict(backwards.items()), "label their rows differently"),
+        (dict(covariates.items()), backwards, "label their rows differently"),
+    ]:
+        with pytest.raises(gf.DataError, match=advice):
+            gf.gam_many("y ~ x", data, responses)
+
+
+def test_a_table_without_labels_goes_by_position(covariates, counts):
+    expected = quietly(gf.gam_many, "y ~ x", covariates, counts)
+    backwards = np.arange(ROWS)[::-1]
+    for data, responses in [
+        (covariates.set_axis(backwards), pl.from_numpy(counts.to_numpy())),
+        ({"x": covariates.x.to_numpy()}, counts.set_axis(backwards)),
+        (dict(covariates.set_axis(backwards).items()), counts.set_axis(backwards)),
+        (covariates.reset_index(names="cell"), counts),
+        (covariates.set_axis(backwards), counts.set_axis(backwards.astype(str))),
+    ]:
+        close(quietly(gf.gam_many, "y ~ x", data, responses).parametric, expected.parametric)
+
+
+@pytest.mark.parametrize("held", [np.array, pd.Series, pd.Index, tuple])
+def test_names_can_be_in_any_sequence(covariates, held):
+    assert list(quietly(gf.gam_many, "y ~ x", covariates, held(["z", "w"]))) == ["z", "w"]
 
 
 def test_the_false_discovery_rate_is_benjamini_and_hochbergs_for_each_term(covariates, counts):
@@ -193,6 +273,19 @@ def test_processes_and_workers_give_the_same_fits(covariates, counts, monkeypatc
         assert list(fits.failures.values()) == [expected.failures["constant"]]
 
 
+def test_a_function_that_cannot_be_sent_to_a_process_is_used_here(covariates, counts, monkeypatch):
+    lock = threading.Lock()
+
+    def bend(x):
+        with lock:
+            return x**2
+
+    expected = quietly(gf.gam_many, "y ~ I(x^2)", covariates, counts)
+    monkeypatch.setattr(spreading, "_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(spreading, "pool_size", lambda: 2)
+    close(quietly(gf.gam_many, "y ~ bend(x)", covariates, counts, env={"bend": bend}).fitted, expected.fitted)
+
+
 def test_very_many_fitted_values_are_found_only_on_request(covariates, counts, monkeypatch):
     counts = counts.assign(constant=1)
     expected = quietly(gf.gam_many, MODEL, covariates, counts)
@@ -202,14 +295,21 @@ def test_very_many_fitted_values_are_found_only_on_request(covariates, counts, m
     pd.testing.assert_frame_equal(fits.fitted, expected.fitted)
 
 
-def test_a_response_that_has_changed_is_not_fitted_again_in_silence(covariates, counts):
-    values = counts.to_numpy(copy=True)
-    fits = quietly(gf.gam_many, MODEL, covariates, values)
-    values[:, 2] = values[::-1, 2]
+def test_a_response_that_has_changed_is_not_fitted_again_in_silence(covariates, counts, monkeypatch):
+    monkeypatch.setattr(fitting, "_MOST_FITTED", 0)
+    values, weights = counts.to_numpy(float, copy=True), np.ones(ROWS)
+    fits = quietly(gf.gam_many, MODEL, covariates, values, weights=weights)
+    values[:, 2] -= values[:, 2].mean()  # which leaves the deviance as it was
+    for request in (lambda: fits[2], lambda: fits.fitted):
+        with pytest.raises(gf.DataError, match="response 2 or its data has changed"):
+            quietly(request)
+    weights[:80] = 3
     with pytest.raises(gf.DataError, match="has changed"):
-        quietly(fits.__getitem__, 2)
+        quietly(fits.__getitem__, 0)
     with pytest.raises(KeyError, match="no response named 9"):
         fits[9]
+    with pytest.raises(TypeError, match="the name of one response"):
+        fits[[0, 1]]
 
 
 def test_progress_counts_the_responses(covariates, counts, monkeypatch, capsys):
@@ -227,6 +327,8 @@ def test_progress_counts_the_responses(covariates, counts, monkeypatch, capsys):
         (lambda own: own.gene0, "For one response, use gf.gam"),
         (lambda own: own.gene0.to_numpy(), "For one response, use gf.gam"),
         (lambda own: own.to_numpy().tolist(), "must hold names"),
+        (lambda own: "poisson", "`responses` must be a table, .* not str"),
+        (lambda own: set(own), "`responses` must be a table, .* not set"),
         (lambda own: own.iloc[:, :0], "no columns"),
         (lambda own: 0 * own, "no response could be fitted. For 'gene0': the response y is constant"),
     ],

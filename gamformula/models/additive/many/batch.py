@@ -1,5 +1,6 @@
 """Fit a batch of responses in turn, and keep a little of each fit."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import pandas as pd
 
 from gamformula.errors import DataError, FormulaError, collecting
 from gamformula.formula.columns import read_column
-from gamformula.formula.values import Column
+from gamformula.formula.values import Column, Factor, Numeric
 from gamformula.formula.zones import Zones
 from gamformula.inference.members import responses_of
 from gamformula.inference.statistics import EXACT_FIT
@@ -48,6 +49,8 @@ class Kept(NamedTuple):
         The names of the family's outputs.
     fitted : ndarray or None
         Those outputs for every row of the data; NaN where a row was not used.
+    checksum : int
+        That of the response.
     """
 
     tests: dict[str, Tests]
@@ -56,6 +59,7 @@ class Kept(NamedTuple):
     warnings: tuple[str, ...]
     outputs: tuple[str, ...]
     fitted: Array | None
+    checksum: int
 
 
 Outcome = Kept | Exception
@@ -72,8 +76,14 @@ class Job:
     def table(self, response: pd.Series) -> Any:
         """Return the data with one response."""
         if isinstance(self.data, pd.DataFrame):
-            return self.data.assign(**{self.name: response.set_axis(self.data.index)})
+            table = self.data.copy(deep=False)
+            table[self.name] = response.set_axis(table.index)
+            return table
         return {**self.data, self.name: response}
+
+    def read(self, response: pd.Series) -> Column:
+        """Return a response as numbers or as a factor."""
+        return read_column(response, self.name, Zones())
 
     def fit_batch(self, block: Any, keep_fitted: bool) -> list[Outcome]:
         """Fit each column of a block. One that fails gives its error."""
@@ -91,7 +101,7 @@ class Job:
 
     def _fit(self, response: pd.Series, set_ups: "_SetUps", keep_fitted: bool) -> Kept:
         with collecting() as notes:
-            column = read_column(response, self.name, Zones())
+            column = self.read(response)
             prepared = set_ups.prepare(response, column)
             state = self.call.fit_prepared(prepared, self.data)
             tests = _tests(state)
@@ -107,7 +117,23 @@ class Job:
             (*notes, *model.warnings),
             tuple(model.family.outputs),
             _fitted(state, prepared.used) if keep_fitted else None,
+            checksum(column),
         )
+
+
+class _SetUp(NamedTuple):
+    """A model as it was prepared for the first response that had some gaps."""
+
+    prepared: Prepared
+    response: pd.Series
+
+    def may_omit_trials_of(self, other: pd.Series) -> bool:
+        """Tell whether it left out rows for having no trials, in which another response may have some."""
+        prepared, outcome = self.prepared, self.prepared.outcome
+        if not (prepared.family.counts_trials and isinstance(outcome, Numeric) and outcome.width == 2):
+            return False
+        left_out = ~prepared.used
+        return left_out.sum() > prepared.missing and not self.response[left_out].equals(other[left_out])
 
 
 class _SetUps:
@@ -115,23 +141,30 @@ class _SetUps:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._by_gaps: dict[bytes, Prepared] = {}
+        self._by_gaps: dict[bytes, _SetUp] = {}
 
     def prepare(self, response: pd.Series, column: Column) -> Prepared:
         job, gaps = self._job, column.missing.tobytes()
-        if first := self._by_gaps.pop(gaps, None):
+        first = self._by_gaps.pop(gaps, None)
+        if first and not first.may_omit_trials_of(response):
             self._by_gaps[gaps] = first  # it is now the latest
-            if prepared := first.with_response(job.name, column):
-                return replace(prepared, builder=first.builder)
+            if prepared := first.prepared.with_response(job.name, column):
+                return replace(prepared, builder=first.prepared.builder)
 
         prepared = job.call.prepare(job.table(response))
         # Warnings about its own left side would pass from the first to the others.
-        if first or not prepared.with_response(job.name, column):
+        if gaps in self._by_gaps or not prepared.with_response(job.name, column):
             return prepared
         if len(self._by_gaps) == _PATTERNS_KEPT:
             del self._by_gaps[next(iter(self._by_gaps))]
-        self._by_gaps[gaps] = replace(prepared, builder=SharedBuilder(prepared, job.call.options))
-        return self._by_gaps[gaps]
+        prepared = replace(prepared, builder=SharedBuilder(prepared, job.call.options))
+        self._by_gaps[gaps] = _SetUp(prepared, response)
+        return prepared
+
+
+def checksum(column: Column) -> int:
+    """Return a number that changes if a response does."""
+    return zlib.crc32((column.codes if isinstance(column, Factor) else column.values).tobytes())
 
 
 def _tests(state: FitState) -> dict[str, Tests]:

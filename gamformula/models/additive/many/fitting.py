@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from gamformula.errors import DataError, warn
+from gamformula.errors import warn
 from gamformula.families import Family
 from gamformula.formula.frame import check_env
 from gamformula.formula.reading import names_in
@@ -15,9 +15,10 @@ from gamformula.formula.table import Table
 from gamformula.models.additive.call import ModelCall, read_gam_call
 from gamformula.models.additive.gam import gam
 from gamformula.models.additive.many.batch import Job
-from gamformula.models.additive.many.left_side import names_on_right, with_left_side
+from gamformula.models.additive.many.left_side import check_stands_alone, names_used, with_left_side
 from gamformula.models.additive.many.responses import Responses
 from gamformula.models.additive.many.result import ManyFits, troubles
+from gamformula.models.additive.many.row_labels import check_order
 from gamformula.models.additive.many.spreading import fit_all
 
 _MOST_FITTED = 2**24  # values that are kept without being asked for
@@ -74,17 +75,16 @@ def gam_many(
     given.apply_defaults()
     bar = given.arguments.pop("progress")
     table = Table(data)
-    taken = {*table.names, *check_env(given.arguments["env"])}
+    taken = {*table.names, *table.index.names, *check_env(given.arguments["env"])}
     given.arguments["formula"], name = with_left_side(formula, taken)
     call = read_gam_call(**given.arguments)
+    check_stands_alone(call.formula, name, table)
 
-    data = data if isinstance(data, Mapping) else table.to_pandas()
-    read = Responses.read(responses, data, table.index)
-    job = Job(call, _covariates(data, call, read), name)
+    columns = data if isinstance(data, Mapping) else table.to_pandas()
+    read = Responses.read(responses, columns, len(table))
+    check_order(responses, data, columns)
+    job = Job(call, _covariates(columns, call, read, name), name)
     outcomes = fit_all(job, read, len(table) * len(read.names) <= _MOST_FITTED, bar)
-    if all(isinstance(outcome, Exception) for outcome in outcomes):
-        raise DataError(f"no response could be fitted. For {read.names.tolist()[0]!r}: {outcomes[0]}")
-
     fits = ManyFits(job, read, table.index, outcomes, bar)
     if lines := troubles(fits):
         warn(f"of {len(fits):,} responses, {'; '.join(lines)}. The result's `warnings` has the reasons.")
@@ -97,12 +97,14 @@ _passed_on = [own for own in _OF_GAM.parameters.values() if own.kind is own.KEYW
 gam_many.__signature__ = inspect.Signature([*_own, *_passed_on], return_annotation=ManyFits)  # type: ignore[attr-defined]
 
 
-def _covariates(data: Any, call: ModelCall, responses: Responses) -> pd.DataFrame | dict[str, Any]:
+def _covariates(
+    data: Any, call: ModelCall, responses: Responses, placeholder: str
+) -> pd.DataFrame | dict[str, Any]:
     """Leave out the columns that are only responses. They would go to every process, and a dot would take them in."""
     nodes = [*(call.correlation.nodes if call.correlation else [])]
     nodes += [use.node for use in call.robust.clusters] if call.robust else []
     named = [*call.arguments.values(), call.ar_start, call.nei, call.robust and call.robust.sampling_weights]
-    used = names_on_right(call.formula) | {name.name for name in names_in(nodes)}
+    used = (names_used(call.formula) - {placeholder}) | {name.name for name in names_in(nodes)}
     used |= {own for own in named if isinstance(own, str)}
 
     def is_only_a_response(column: Any) -> bool:

@@ -6,9 +6,10 @@ from typing import Any
 from gamformula.formula.functions import NAMED_CONSTANTS
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.reading import names_in
+from gamformula.formula.syntax import Node
 
 
-def with_left_side(formula: Any, taken: Container[str]) -> tuple[str | Sequence[str], str]:
+def with_left_side(formula: Any, taken: Container[Any]) -> tuple[str | Sequence[str], str]:
     """Return the formula, with a left side if it had none, and the name. Columns and constants have `taken` theirs."""
     is_list = isinstance(formula, list | tuple) and len(formula)
     first, *others = formula if is_list else [formula]
@@ -31,7 +32,20 @@ def with_left_side(formula: Any, taken: Container[str]) -> tuple[str | Sequence[
     return formula, names.pop()
 
 
-def names_on_right(formula: str | Sequence[str]) -> set[str]:
-    """Return the names among the terms of some formulas."""
-    texts = [formula] if isinstance(formula, str) else formula
-    return {name.name for name in names_in(parse_formula(text)[1] for text in texts)}
+def check_stands_alone(formula: str | Sequence[str], name: str, columns: Container[str]) -> None:
+    """Refuse a name that stands for the responses, if among the terms it could also mean a column of the data."""
+    for own in names_in(right for _, right in _sides(formula)):
+        if own.name == name and name in columns:
+            raise own.error(
+                f"{name} stands for each response in turn, and is also a column of the data. "
+                "Write another name on the left side."
+            )
+
+
+def names_used(formula: str | Sequence[str]) -> set[str]:
+    """Return the names on either side of some formulas."""
+    return {name.name for name in names_in(side for both in _sides(formula) for side in both if side)}
+
+
+def _sides(formula: str | Sequence[str]) -> list[tuple[Node | None, Node]]:
+    return [parse_formula(text) for text in ([formula] if isinstance(formula, str) else formula)]

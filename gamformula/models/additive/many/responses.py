@@ -20,15 +20,15 @@ class Responses:
     names: pd.Index
 
     @classmethod
-    def read(cls, given: Any, data: Any, index: pd.Index) -> Self:
-        """Check the user's responses against the `data`, whose rows have that `index`."""
+    def read(cls, given: Any, data: Any, rows: int) -> Self:
+        """Check the user's responses against the `data`, which is a DataFrame or a dict of columns."""
         matrix = _as_matrix(given, data)
         if len(matrix.shape) != 2:
             raise DataError(
                 f"`responses` must have a column for each response, but has shape {matrix.shape}. "
                 "For one response, use gf.gam."
             )
-        _check_shape(matrix.shape, len(index))
+        _check_shape(matrix.shape, rows)
         if not isinstance(matrix, pd.DataFrame):
             return cls(matrix, pd.RangeIndex(matrix.shape[1]))
         names = matrix.columns.to_flat_index()
@@ -37,7 +37,6 @@ class Responses:
             raise DataError(
                 f"`responses` has several columns named {listing(repeated)}. Give each its own name."
             )
-        _check_order(matrix.index, index)
         return cls(matrix, names)
 
     @property
@@ -52,6 +51,8 @@ class Responses:
 
     def column(self, name: Hashable) -> pd.Series:
         """Return one response."""
+        if not pd.api.types.is_hashable(name):
+            raise TypeError(f"give the name of one response, not a {type(name).__name__}")
         if name not in self.names:
             raise KeyError(f"no response named {name!r}.{suggest(name, self.names)}")
         at = self.names.get_loc(name)
@@ -68,19 +69,27 @@ def as_frame(block: Any) -> pd.DataFrame:
 def _as_matrix(given: Any, data: Any) -> Any:
     if sparse.issparse(given):
         return sparse.csc_array(given) if given.ndim == 2 else given
-    if isinstance(given, pd.DataFrame | np.ndarray):
-        return given
-    if isinstance(given, str | pd.Series):
-        raise DataError(
-            "`responses` must be a table, a matrix or a list of names. For one response, use gf.gam."
-        )
-    if isinstance(given, list | tuple | pd.Index):
+    if isinstance(given, list | tuple | range | pd.Index) or _is_array_of_names(given, data):
         return _named_columns(list(given), data)
+    if isinstance(given, pd.DataFrame | pd.Series | np.ndarray):
+        return given
     if hasattr(given, "__dask_graph__"):
         if not hasattr(given, "chunks"):
             raise DataError("give `responses` as a Dask array: responses.to_dask_array(lengths=True)")
         return given
-    return Table(given).to_pandas()
+    try:
+        table = Table(given)
+    except DataError:
+        raise DataError(
+            "`responses` must be a table, a NumPy, sparse or Dask array, or a list of the data's columns, "
+            f"not {type(given).__name__}"
+        ) from None
+    return table.to_pandas()
+
+
+def _is_array_of_names(given: Any, data: Any) -> bool:
+    is_vector = isinstance(given, np.ndarray | pd.Series) and given.ndim == 1 and len(given) > 0
+    return is_vector and all(isinstance(name, str) and name in data for name in given)
 
 
 def _named_columns(names: list[Any], data: Any) -> pd.DataFrame:
@@ -105,15 +114,3 @@ def _check_shape(shape: tuple[Any, ...], rows: int) -> None:
         raise DataError(f"`responses` has {shape[0]:,} rows and the data has {rows:,}.{advice}")
     if not shape[1]:
         raise DataError("`responses` has no columns")
-
-
-def _check_order(own: pd.Index, of_data: pd.Index) -> None:
-    """Rows go by position, so refuse labels that would pair them otherwise."""
-    if own.equals(of_data) or not own.to_flat_index().isin(of_data.to_flat_index()).any():
-        return
-    if own.equals(pd.RangeIndex(len(own))) and not own.isin(of_data).all():
-        return  # only a count of the rows
-    raise DataError(
-        "`responses` and the data label their rows differently. To match them by label, pass "
-        "responses.loc[data.index]; to match them by position, responses.set_axis(data.index)."
-    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,24 @@ from gamformula.errors import DataError, listing
 from gamformula.inference.tables import Tests
 from gamformula.linalg import Array
 from gamformula.models.additive.fit import Fit
-from gamformula.models.additive.many.batch import STATISTICS, Job, Kept, Outcome
+from gamformula.models.additive.many.batch import STATISTICS, Job, Kept, Outcome, checksum
 from gamformula.models.additive.many.responses import Responses
 from gamformula.models.additive.many.spreading import fit_all
 
 _SAME_DEVIANCE = 1e-4  # relative; far more than rounding could change it
+
+
+class _Mark(NamedTuple):
+    """Shows a change in a response by its checksum, and one in the covariates or weights by the deviance."""
+
+    checksum: int | None = None
+    deviance: float = np.nan
+    null_deviance: float = np.nan
+
+    def matches(self, other: "_Mark") -> bool:
+        tolerance = _SAME_DEVIANCE * np.nansum(np.abs([self.deviance, self.null_deviance]))
+        is_close = np.isclose(self.deviance, other.deviance, rtol=0, atol=tolerance, equal_nan=True)
+        return self.checksum == other.checksum and bool(is_close)
 
 
 class ManyFits:
@@ -47,6 +61,7 @@ class ManyFits:
         named = dict(zip(self._names, outcomes, strict=True))
         kept = {name: own for name, own in named.items() if isinstance(own, Kept)}
         self._fitted_outputs = [_outputs(own) for own in outcomes]
+        self._marks = [_mark(own) for own in outcomes]
 
         self.smooths: pd.DataFrame = _stacked(self._names, outcomes, "smooths")
         self.parametric: pd.DataFrame = _stacked(self._names, outcomes, "parametric")
@@ -72,19 +87,18 @@ class ManyFits:
         if not any(found):
             outcomes = fit_all(self._job, self._responses, True, self._bar)
             for name, own in zip(self._names, outcomes, strict=True):
-                self._check_unchanged(name, own.statistics["deviance"] if isinstance(own, Kept) else np.nan)
+                self._check_unchanged(name, _mark(own))
             found = [_outputs(own) for own in outcomes]
         return _side_by_side(self._names, found, self._index)
 
     def __getitem__(self, name: Hashable) -> Fit:
-        fit = self._job.call.fit(self._job.table(self._responses.column(name)), self._bar)
-        self._check_unchanged(name, fit.deviance)
+        job, response = self._job, self._responses.column(name)
+        fit = job.call.fit(job.table(response), self._bar)
+        self._check_unchanged(name, _Mark(checksum(job.read(response)), fit.deviance, fit.null_deviance))
         return fit
 
-    def _check_unchanged(self, name: Hashable, deviance: float) -> None:
-        before = self.statistics.iloc[self._names.get_loc(name)]
-        tolerance = _SAME_DEVIANCE * np.nansum(np.abs(before[["deviance", "null_deviance"]]))
-        if not np.isclose(deviance, before["deviance"], rtol=0, atol=tolerance, equal_nan=True):
+    def _check_unchanged(self, name: Hashable, now: _Mark) -> None:
+        if not self._marks[self._names.get_loc(name)].matches(now):
             raise DataError(f"the response {name!r} or its data has changed since gam_many fitted it")
 
     def __iter__(self) -> Iterator[Hashable]:
@@ -138,6 +152,12 @@ def _false_discovery_rates(p_values: Array, terms: pd.Index) -> Array:
     for places in pd.Index(tested).groupby(terms[tested]).values():
         rates[places] = scipy.stats.false_discovery_control(p_values[places])
     return rates
+
+
+def _mark(outcome: Outcome) -> _Mark:
+    if not isinstance(outcome, Kept):
+        return _Mark()
+    return _Mark(outcome.checksum, outcome.statistics["deviance"], outcome.statistics["null_deviance"])
 
 
 def _outputs(outcome: Outcome) -> dict[str, Array]:

@@ -1,19 +1,23 @@
 """Share the batches of responses among the cores, or among Dask's workers."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from pickle import PicklingError
 from typing import Any
 
 from gamformula import progress
 from gamformula.data.distributed.tasks import each, in_order
-from gamformula.errors import FormulaError
-from gamformula.models.additive.many.batch import Job, Outcome
+from gamformula.errors import DataError, FormulaError
+from gamformula.models.additive.many.batch import Job, Kept, Outcome
 from gamformula.models.additive.many.responses import Responses
 from gamformula.threads import numerics, one_blas_thread, pool_size
 
 _BATCH_NUMBERS = 2**21
-_FIRST_BATCH = 4  # responses, which show whether the formula can be fitted and how long a fit takes
+_FIRST_BATCH = 4  # responses, which show how long a fit takes
+_MOST_FAULTS = 100  # If a formula has suited none of so many responses, the rest are not tried.
 _WORTH_PROCESSES = 0.5  # seconds
 _BATCH_SECONDS = 2.0  # keeps the progress bar moving, and lets Ctrl-C lose little
 _BATCHES_EACH = 3  # for each core, so that all finish together
@@ -24,17 +28,25 @@ FitBatch = Callable[[Any], list[Outcome]]
 
 
 def fit_all(job: Job, responses: Responses, keep_fitted: bool, bar: bool | None) -> list[Outcome]:
-    """Fit every response, and return the outcomes in order."""
+    """Fit every response, and return the outcomes in order. If none can be fitted, raise the reason."""
     fit_batch = partial(job.fit_batch, keep_fitted=keep_fitted)
     spread = _on_dask if responses.on_dask else _on_cores
     outcomes: list[Outcome] = []
+    faults: list[Outcome] = []
+    any_fitted = False
     with numerics(), progress.counted(len(responses.names), "responses", bar) as advance:
         for batch in spread(fit_batch, responses):
-            if not outcomes and all(isinstance(outcome, FormulaError) for outcome in batch):
-                raise FormulaError(str(batch[0]))
             outcomes += batch
             advance(len(batch))
-    return outcomes
+            faults += [own for own in batch if isinstance(own, FormulaError)]
+            any_fitted = any_fitted or any(isinstance(own, Kept) for own in batch)
+            if not any_fitted and len(faults) >= _MOST_FAULTS:
+                break
+    if any_fitted:
+        return outcomes
+    if faults:
+        raise FormulaError(str(faults[0]))
+    raise DataError(f"no response could be fitted. For {responses.names.tolist()[0]!r}: {outcomes[0]}")
 
 
 def _widest_batch(responses: Responses) -> int:
@@ -44,21 +56,31 @@ def _widest_batch(responses: Responses) -> int:
 def _on_cores(fit_batch: FitBatch, responses: Responses) -> Iterator[list[Outcome]]:
     """Use processes, if that repays starting them. A small fit is mostly Python, which threads cannot share."""
     rows, count = responses.matrix.shape
-    done = min(_FIRST_BATCH, count)
-    started = time.perf_counter()
-    yield fit_batch(responses.block(slice(done)))
-    seconds_each = (time.perf_counter() - started) / done
+    done, width = 0, min(_FIRST_BATCH, _widest_batch(responses))
+    while True:  # a failure is no guide to the time that a fit takes
+        started = time.perf_counter()
+        batch = fit_batch(responses.block(slice(done, done + width)))
+        seconds_each = (time.perf_counter() - started) / len(batch)
+        yield batch
+        done += len(batch)
+        if done == count or done >= _MOST_FAULTS or any(isinstance(own, Kept) for own in batch):
+            break
 
     left = count - done
     is_worth_it = left * seconds_each > _WORTH_PROCESSES and rows < _THREADED_ROWS
     processes = min(pool_size(), left) if is_worth_it else 1
     even_share = -(-left // (processes * _BATCHES_EACH))
     width = max(min(even_share, _widest_batch(responses), int(_BATCH_SECONDS / seconds_each)), 1)
-    blocks = (responses.block(slice(at, at + width)) for at in range(done, count, width))
-    if processes == 1:
-        yield from map(fit_batch, blocks)
-        return
+    runs = deque(slice(at, at + width) for at in range(done, count, width))
+    if processes > 1:
+        with suppress(PicklingError):  # a function in `env` may hold what cannot leave this process
+            for batch in _in_processes(fit_batch, map(responses.block, list(runs)), processes):
+                runs.popleft()
+                yield batch
+    yield from map(fit_batch, map(responses.block, runs))
 
+
+def _in_processes(fit_batch: FitBatch, blocks: Iterator[Any], processes: int) -> Iterator[list[Outcome]]:
     import joblib
 
     tasks = (joblib.delayed(_on_one_core)(fit_batch, block) for block in blocks)
