@@ -7,6 +7,7 @@ from gamformula.formula.functions import NAMED_CONSTANTS
 from gamformula.formula.parse import parse_formula
 from gamformula.formula.reading import names_in
 from gamformula.formula.syntax import Node
+from gamformula.formula.table import Table
 
 
 def with_left_side(formula: Any, taken: Container[Any]) -> tuple[str | Sequence[str], str]:
@@ -32,10 +33,10 @@ def with_left_side(formula: Any, taken: Container[Any]) -> tuple[str | Sequence[
     return formula, names.pop()
 
 
-def check_stands_alone(formula: str | Sequence[str], name: str, columns: Container[str]) -> None:
+def check_stands_alone(formula: str | Sequence[str], name: str, table: Table) -> None:
     """Refuse a name that stands for the responses, if among the terms it could also mean a column of the data."""
     for own in names_in(right for _, right in _sides(formula)):
-        if own.name == name and name in columns:
+        if own.name == name and name in table:
             raise own.error(
                 f"{name} stands for each response in turn, and is also a column of the data. "
                 "Write another name on the left side."

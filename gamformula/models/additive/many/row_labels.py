@@ -12,7 +12,7 @@ def check_order(responses: Any, data: Any, columns: Any) -> None:
     """Compare the labels of the user's two tables. `columns` is the data as a DataFrame or a dict."""
     of_data = _indexes(data)
     for own in _indexes(responses):
-        if any(own.equals(index) for index in of_data):
+        if any(own.equals(index) or _as_text(own).equals(_as_text(index)) for index in of_data):
             continue
         if any(_conflict(own, index) for index in of_data):
             raise DataError(
@@ -50,10 +50,9 @@ def _indexes(table: Any) -> list[pd.Index]:
 
 
 def _conflict(own: pd.Index, of_data: pd.Index) -> bool:
-    """Tell whether two indexes share labels, and are not the same. As in a file, 7 and "7" are one label."""
-    labels, others = _as_text(own), _as_text(of_data)
-    shared = labels.isin(others) | own.to_flat_index().isin(of_data.to_flat_index())
-    return not labels.equals(others) and bool(shared.all() if _is_count(own) else shared.any())
+    """Tell whether two different indexes share labels. A mere count of the rows must share them all."""
+    shared = own.to_flat_index().isin(of_data.to_flat_index()) | _as_text(own).isin(_as_text(of_data))
+    return bool(shared.all() if _is_count(own) else shared.any())
 
 
 def _is_count(index: pd.Index) -> bool:
@@ -61,4 +60,5 @@ def _is_count(index: pd.Index) -> bool:
 
 
 def _as_text(index: pd.Index) -> pd.Index:
+    """As in a file, 7 and "7" are one label."""
     return index.to_flat_index().map(str).astype(object)
