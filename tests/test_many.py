@@ -2,13 +2,14 @@
 
 import pickle
 import threading
+from contextlib import contextmanager, nullcontext
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, Event, LocalCluster
 from scipy import sparse
 from support import close, quietly
 
@@ -34,6 +35,14 @@ def counts(covariates, rng):
     curves = np.sin(np.outer(covariates.x, rng.uniform(2, 6, COUNT))) * rng.uniform(0, 0.6, COUNT)
     values = 1 + rng.poisson(np.exp(1.5 + curves) * rng.gamma(8, 1 / 8, curves.shape))
     return pd.DataFrame(values, covariates.index).add_prefix("gene")
+
+
+@contextmanager
+def two_workers():
+    settings = {"n_workers": 2, "threads_per_worker": 1, "processes": False}
+    settings |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(**settings, silence_logs="CRITICAL") as cluster, Client(cluster):
+        yield
 
 
 def assert_as_gam(fits, name, single):
@@ -263,14 +272,24 @@ def test_processes_and_workers_give_the_same_fits(covariates, counts, monkeypatc
     monkeypatch.setattr(spreading, "_WORTH_PROCESSES", 0)
     monkeypatch.setattr(spreading, "pool_size", lambda: 2)
     on_cores = quietly(gf.gam_many, responses=counts, **arguments)
-    settings = {"n_workers": 2, "threads_per_worker": 1, "processes": False}
-    settings |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(**settings, silence_logs="CRITICAL") as cluster, Client(cluster):
+    with two_workers():
         on_dask = quietly(gf.gam_many, responses=da.from_array(counts.to_numpy(), (80, 3)), **arguments)
     for fits in (on_cores, on_dask):
         close(fits.smooths, expected.smooths)
         close(fits.fitted, expected.fitted)
         assert list(fits.failures.values()) == [expected.failures["constant"]]
+
+
+def test_progress_on_dask_does_not_wait_for_the_first_batch(covariates, counts, monkeypatch):
+    def first_waits(block, block_id):
+        assert block_id[1] or Event("counted").wait(60)
+        return block
+
+    expected = quietly(gf.gam_many, MODEL, covariates, counts)
+    monkeypatch.setattr(progress, "counted", lambda *_: nullcontext(lambda count: Event("counted").set()))
+    held = da.from_array(counts.to_numpy(), (ROWS, 3)).map_blocks(first_waits, meta=np.zeros((0, 0), int))
+    with two_workers():
+        close(quietly(gf.gam_many, MODEL, covariates, held).smooths, expected.smooths)
 
 
 def test_a_function_that_cannot_be_sent_to_a_process_is_used_here(covariates, counts, monkeypatch):

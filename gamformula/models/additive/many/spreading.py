@@ -9,7 +9,7 @@ from pickle import PicklingError
 from typing import Any
 
 from gamformula import progress
-from gamformula.data.distributed.tasks import each, in_order
+from gamformula.data.distributed.tasks import each
 from gamformula.errors import DataError, FormulaError
 from gamformula.models.additive.many.batch import Job, Kept, Outcome
 from gamformula.models.additive.many.responses import Responses
@@ -30,18 +30,21 @@ FitBatch = Callable[[Any], list[Outcome]]
 def fit_all(job: Job, responses: Responses, keep_fitted: bool, bar: bool | None) -> list[Outcome]:
     """Fit every response, and return the outcomes in order. If none can be fitted, raise the reason."""
     fit_batch = partial(job.fit_batch, keep_fitted=keep_fitted)
-    spread = _on_dask if responses.on_dask else _on_cores
-    outcomes: list[Outcome] = []
+    batches: dict[int, list[Outcome]] = {}
     faults: list[Outcome] = []
     any_fitted = False
+    finished = (
+        _on_dask(fit_batch, responses) if responses.on_dask else enumerate(_on_cores(fit_batch, responses))
+    )
     with numerics(), progress.counted(len(responses.names), "responses", bar) as advance:
-        for batch in spread(fit_batch, responses):
-            outcomes += batch
+        for place, batch in finished:
+            batches[place] = batch
             advance(len(batch))
             faults += [own for own in batch if isinstance(own, FormulaError)]
             any_fitted = any_fitted or any(isinstance(own, Kept) for own in batch)
             if not any_fitted and len(faults) >= _MOST_FAULTS:
                 break
+    outcomes = [own for place in sorted(batches) for own in batches[place]]
     if any_fitted:
         return outcomes
     if faults:
@@ -92,8 +95,17 @@ def _on_one_core(fit_batch: FitBatch, block: Any) -> list[Outcome]:
         return fit_batch(block)
 
 
-def _on_dask(fit_batch: FitBatch, responses: Responses) -> Iterator[list[Outcome]]:
-    """Fit the responses where they are, in batches of whole columns."""
+def _on_dask(fit_batch: FitBatch, responses: Responses) -> Iterator[tuple[int, list[Outcome]]]:
+    """Fit the responses where they are, in batches of whole columns. Yield each with its place, once it is done."""
+    import dask
+    from distributed import as_completed, futures_of
+
     width = min(_DASK_BATCH, _widest_batch(responses), max(responses.matrix.chunks[1]))
     blocks = responses.matrix.rechunk({0: -1, 1: width}).to_delayed().ravel()
-    yield from in_order(each(partial(_on_one_core, fit_batch), list(blocks)))
+    started = dask.persist(*each(partial(_on_one_core, fit_batch), list(blocks)))
+    places = {future: place for place, task in enumerate(started) for future in futures_of(task)}
+    if not places:  # a scheduler in this process has already done them all
+        yield from enumerate(dask.compute(*started))
+        return
+    for future in as_completed(places, loop=next(iter(places)).client.loop):
+        yield places[future], future.result()
