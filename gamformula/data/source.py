@@ -102,12 +102,20 @@ class LearningRows:
         node, family, used = request.formula.response, request.family, self.frame.used
         if name in request.names_beside_response:
             return None
-        columns = {own.name: table.column(own.name) for own in node.names if own.name in table}
+        columns = {own.name: table.column(own.name) for own in node.names if own.name in table} | {
+            name: column
+        }
+
+        def evaluated_on(rows: Array) -> Column:
+            return evaluate_response(evaluator_on(table, columns, rows, request.env, {}), node)
+
         with collecting() as doubts:
-            evaluator = evaluator_on(table, columns | {name: column}, used, request.env, {})
-            outcome = evaluate_response(evaluator, node)
-        drops_rows = family.counts_trials and (with_trials(used, outcome) != used).any()
-        if doubts or drops_rows:
+            if family.counts_trials:
+                usable = self.frame.usable
+                if (with_trials(usable, evaluated_on(usable)) != used).any():
+                    return None
+            outcome = evaluated_on(used)
+        if doubts:
             return None
         frame = replace(self.frame, response=outcome)
         response, notes = checked_response(node, frame, family, request.rules)

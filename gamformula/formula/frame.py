@@ -46,8 +46,8 @@ class ModelFrame:
         Prior weights, all positive.
     index : pandas.Index
         The labels of the rows used.
-    used : ndarray of bool
-        Which rows of the data those are.
+    used, usable : ndarray of bool
+        Which rows of the data those are, and which they would be if every binomial row had trials.
     missing : int
         How many rows were dropped for missing values.
     recipe : Recipe
@@ -60,6 +60,7 @@ class ModelFrame:
     weights: Array
     index: pd.Index
     used: Array
+    usable: Array
     missing: int
     recipe: Recipe
     notes: list[str]
@@ -113,7 +114,7 @@ def build_frame(
     check_removed(formula, table, env)
     _refuse_response_at_lag_zero(formula.response, nodes)
     columns, complete, used, prior, extra = usable_rows(table, nodes, env, weights, offset)
-    used = used if keep is None else used & keep
+    used = usable = used if keep is None else used & keep
     if not used.any():
         raise DataError(why_no_rows(table, columns, complete))
 
@@ -163,7 +164,7 @@ def build_frame(
     prior = np.ones(len(rows)) if prior is None else prior[used]
     missing = len(table) - int(complete.sum())
     return ModelFrame(
-        rows, response, prior, evaluator.index, used, missing, recipe, list(dict.fromkeys(notes))
+        rows, response, prior, evaluator.index, used, usable, missing, recipe, list(dict.fromkeys(notes))
     )
 
 

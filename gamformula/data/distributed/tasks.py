@@ -59,13 +59,6 @@ def total(tasks: Sequence[Any], add: Callable[[Any, Any], Any] = combine) -> Any
     return _added(started, add, 1)[0].compute()
 
 
-def in_order(tasks: Sequence[Any]) -> Iterator[Any]:
-    """Start all the tasks, and fetch their results one by one."""
-    import dask
-
-    return (task.compute() for task in dask.persist(*tasks))
-
-
 def _added(tasks: Sequence[Any], add: Callable[[Any, Any], Any], most: int) -> Sequence[Any]:
     while len(tasks) > most:
         tasks = each(

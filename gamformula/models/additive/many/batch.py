@@ -10,7 +10,7 @@ import pandas as pd
 
 from gamformula.errors import DataError, FormulaError, collecting
 from gamformula.formula.columns import read_column
-from gamformula.formula.values import Column, Factor, Numeric
+from gamformula.formula.values import Column, Factor
 from gamformula.formula.zones import Zones
 from gamformula.inference.members import responses_of
 from gamformula.inference.statistics import EXACT_FIT
@@ -121,44 +121,28 @@ class Job:
         )
 
 
-class _SetUp(NamedTuple):
-    """A model as it was prepared for the first response that had some gaps."""
-
-    prepared: Prepared
-    response: pd.Series
-
-    def may_omit_trials_of(self, other: pd.Series) -> bool:
-        """Tell whether it left out rows for having no trials, in which another response may have some."""
-        prepared, outcome = self.prepared, self.prepared.outcome
-        if not (prepared.family.counts_trials and isinstance(outcome, Numeric) and outcome.width == 2):
-            return False
-        left_out = ~prepared.used
-        return left_out.sum() > prepared.missing and not self.response[left_out].equals(other[left_out])
-
-
 class _SetUps:
     """Responses with the same gaps use the same rows, and so the same bases. The latest few are kept."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._by_gaps: dict[bytes, _SetUp] = {}
+        self._by_gaps: dict[bytes, Prepared] = {}
 
     def prepare(self, response: pd.Series, column: Column) -> Prepared:
         job, gaps = self._job, column.missing.tobytes()
-        first = self._by_gaps.pop(gaps, None)
-        if first and not first.may_omit_trials_of(response):
+        if first := self._by_gaps.pop(gaps, None):
             self._by_gaps[gaps] = first  # it is now the latest
-            if prepared := first.prepared.with_response(job.name, column):
-                return replace(prepared, builder=first.prepared.builder)
+            if prepared := first.with_response(job.name, column):
+                return replace(prepared, builder=first.builder)
 
         prepared = job.call.prepare(job.table(response))
         # Warnings about its own left side would pass from the first to the others.
-        if gaps in self._by_gaps or not prepared.with_response(job.name, column):
+        if first or not prepared.with_response(job.name, column):
             return prepared
         if len(self._by_gaps) == _PATTERNS_KEPT:
             del self._by_gaps[next(iter(self._by_gaps))]
         prepared = replace(prepared, builder=SharedBuilder(prepared, job.call.options))
-        self._by_gaps[gaps] = _SetUp(prepared, response)
+        self._by_gaps[gaps] = prepared
         return prepared
 
 
