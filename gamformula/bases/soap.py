@@ -83,10 +83,7 @@ class SoapFilm(Basis):
         automatic = options.xt.get("n.knots", min(_MARGIN_SIZE if options.margin else _KNOTS, distinct // 2))
         count = automatic if options.knots is None else len(options.knots)
         sizes = _spline_sizes(boundary, options, distinct)
-        region = Region(boundary, tolerance_for(boundary))
-        flat = np.linalg.matrix_rank(covariates.points - covariates.points[0], rtol=1e-9) < 2
-        if flat and not region.outside(covariates.points).any():  # rows outside get an error of their own
-            raise UnsuitableData("the points lie on one line, so they cannot support a surface")
+        _check_spread(covariates.points, boundary)
         spacing = _spacing(boundary, options.xt.get("nmax"), count + sum(sizes))
         shores = _shores(boundary, spacing)
         known = [at for at in shores if not cls.has_shores or at in options.xt.get("known", ())]
@@ -102,20 +99,17 @@ class SoapFilm(Basis):
                 "the region is too narrow for its grid. Ask for more cells with xt=list(nmax=)."
             )
 
-        knots = (
-            _interior_knots(grid, covariates, options, spacing, count)
-            if cls.has_interior
-            else np.zeros((0, 2))
-        )
+        knots = np.zeros((0, 2))
+        if cls.has_interior:
+            knots = _interior_knots(grid, covariates, options, spacing, count)
         solve = grid.solver()
         loads = solve(_sources(grid, knots))[: len(grid.nodes)]
         kept, strengths, root = _cardinal_strengths(loads)
         interior = solve(loads[:, kept] @ strengths)
         heights = np.abs(interior).max(axis=0)
-        blocks = [
-            *(spline.roots[0] for spline in splines if spline),
-            *([root / heights] if kept.any() else []),
-        ]
+        blocks = [spline.roots[0] for spline in splines if spline]
+        if kept.any():
+            blocks.append(root / heights)
         if not blocks:
             raise UnsuitableData("all of `knots` are on the boundary. Leave them out to have them placed.")
         basis = cls(
@@ -261,6 +255,14 @@ class PinnedFilm(SoapFilm):
             vertices = (lengths.cumsum() - lengths) / lengths.sum()
             values[loops == at, 0] = np.interp(shares[loops == at], vertices, self.heights[shore], period=1)
         return values
+
+
+def _check_spread(points: Array, boundary: Sequence[Array]) -> None:
+    """Refuse points on one line. Those outside the region get an error of their own."""
+    region = Region(boundary, tolerance_for(boundary))
+    flat = np.linalg.matrix_rank(points - points[0], rtol=1e-9) < 2
+    if flat and not region.outside(points).any():
+        raise UnsuitableData("the points lie on one line, so they cannot support a surface")
 
 
 def _interior_knots(

@@ -70,14 +70,14 @@ class ParametricDraft:
                 parts.append(part)
         names = tuple(name for term in source.terms for name in term.names)
         term = Term(
-            f"parametric {self.at}",
-            self.at,
-            names,
-            aliased,
-            from_public,
-            to_columns,
-            to_public,
-            len(triangle),
+            label=f"parametric {self.at}",
+            source=self.at,
+            names=names,
+            aliased=aliased,
+            from_public=from_public,
+            to_columns=to_columns,
+            to_public=to_public,
+            free=len(triangle),
         )
         return _with_last_factor(term, self._whole, bool(parts)), parts
 

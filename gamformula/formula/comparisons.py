@@ -185,12 +185,16 @@ def _compare_times(symbol: str, times: Numeric, others: Any) -> Factor:
     return logical(SYMBOLS[symbol](gaps, 0), np.isnan(gaps))
 
 
+def _compared_as_levels(*pair: Column) -> bool:
+    """Tell whether equality goes by level: both are factors, or one was made a factor or is too long for floats."""
+    if all(isinstance(column, Factor) for column in pair):
+        return True
+    has_long_integers = any(isinstance(column, Numeric) and column.has_long_integers for column in pair)
+    return has_long_integers or any(map(_is_made, pair))
+
+
 def _compare_columns(symbol: str, left: Column, right: Column, state: State) -> Value:
-    pair = (left, right)
-    by_level = all(isinstance(column, Factor) for column in pair) or any(
-        column.has_long_integers if isinstance(column, Numeric) else _is_made(column) for column in pair
-    )
-    if symbol in _EQUALITIES and by_level:
+    if symbol in _EQUALITIES and _compared_as_levels(left, right):
         same = _same_level(as_factor(left), as_factor(right))
         return logical(same == (symbol == "=="), left.missing | right.missing)
     if isinstance(left, Factor) and isinstance(right, Factor) and left.kind == right.kind == "ordered":

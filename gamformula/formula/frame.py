@@ -11,6 +11,7 @@ import pandas as pd
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula import arguments
 from gamformula.formula.conventions import Conventions
+from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.lags import Lagged, Past
 from gamformula.formula.misreadings import numbers_as_levels, refuse_misreading
 from gamformula.formula.reading import (
@@ -127,16 +128,10 @@ def build_frame(
         response = evaluate_response(evaluator, formula.response)
     variables, notes = {}, list(formula.notes)
     for key, use in by_key.items():
-        node, role = use
-        column = evaluate_column(evaluator, node)
-        with node.blamed(evaluator.index):
-            variables[key] = column = cast(column, node, role)
-            refuse_misreading(use, column, evaluator.columns, represents or len(evaluator.index))
-            if role == "number" and any(node is own for term in formula.terms for own in term):
-                arguments.vector(column)  # only a smooth can sum over a matrix
+        variables[key] = column = _variable(use, formula, evaluator, represents or len(evaluator.index))
         if isinstance(column, Factor):
-            _check_levels(column, node)
-            notes += lookalike_levels(column, node) + numbers_as_levels(use, column, columns, complete)
+            _check_levels(column, use.node)
+            notes += lookalike_levels(column, use.node) + numbers_as_levels(use, column, columns, complete)
     notes += [
         f"{label} depends on the other rows, so predictions for new data will be wrong. Compute it as a column."
         for label, state in evaluator.states.items()
@@ -165,6 +160,19 @@ def build_frame(
     return ModelFrame(
         rows, response, prior, evaluator.index, used, missing, recipe, list(dict.fromkeys(notes))
     )
+
+
+def _variable(use: Use, formula: Formula, evaluator: Evaluator, count: int) -> Column:
+    """Evaluate a variable and cast it for its role, unless it looks misread in a table of `count` usable rows."""
+    node, role = use
+    column = evaluate_column(evaluator, node)
+    with node.blamed(evaluator.index):
+        column = cast(column, node, role)
+        refuse_misreading(use, column, evaluator.columns, count)
+        is_parametric = any(node is own for term in formula.terms for own in term)
+        if role == "number" and is_parametric:
+            arguments.vector(column)  # only a smooth can sum over a matrix
+    return column
 
 
 def _refuse_response_at_lag_zero(response: Node, nodes: Sequence[Node]) -> None:

@@ -109,7 +109,8 @@ def points(rows: Rows, keys: Collection[str], each: int = 1) -> Array:
 
     A row gives a point for each column of any matrices, or else `each` points. Vectors are repeated to match.
     """
-    values = [c.codes if isinstance(c := rows.variables[key], Factor) else c.values for key in keys]
+    columns = [rows.variables[key] for key in keys]
+    values = [column.codes if isinstance(column, Factor) else column.values for column in columns]
     if each > 1 or max([own.ndim for own in values]) > 1:
         each = max(each, *map(rows.width, keys))
         values = [np.broadcast_to(v if v.ndim > 1 else v[:, None], (len(v), each)).ravel() for v in values]

@@ -107,15 +107,15 @@ def expand_terms(right: Node, response: Node, dot: list[str], text: str) -> Form
     if lost := next(filter(_is_offset, removed), None):
         raise lost.error("an offset cannot be removed. To subtract it, write + offset(-x).")
     return Formula(
-        text,
-        response,
-        expansion.intercept,
-        tuple(terms),
-        tuple(smooths),
-        tuple(bars),
-        tuple(offsets),
-        removed,
-        tuple(expansion.notes),
+        text=text,
+        response=response,
+        intercept=expansion.intercept,
+        terms=tuple(terms),
+        smooths=tuple(smooths),
+        bars=tuple(bars),
+        offsets=tuple(offsets),
+        removed=removed,
+        notes=tuple(expansion.notes),
     )
 
 

@@ -91,9 +91,3 @@ def coded_means(layout: Layout, predictor: int, row: Array) -> dict[str, Array]:
 def parametric_sources(layout: Layout, predictor: int) -> dict[int, ParametricColumns]:
     """Return a predictor's own parametric columns and any that it shares, by their places among the sources."""
     return {at: source for at, source in layout.parametric.items() if predictor in layout.predictors_of(at)}
-
-
-def parametric_source(layout: Layout, predictor: int) -> tuple[int, ParametricColumns]:
-    """Return a predictor's parametric columns, and their place among the sources."""
-    at = layout.predictors.index(predictor)
-    return at, layout.parametric[at]

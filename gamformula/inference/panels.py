@@ -98,7 +98,16 @@ def _panels(estimator: Estimator, term: TermFunction, rows: Rows | None, too_far
     table = estimator.table(term, grid(shown))
     data = None if observed is None else as_table(term.covariates, _rug(term, _among(shown, observed)))
     return [
-        Panel(term.label, "curves", term, (term.covariates[drawn.numeric[0]],), factors, table, note, data)
+        Panel(
+            name=term.label,
+            kind="curves",
+            term=term,
+            axes=(term.covariates[drawn.numeric[0]],),
+            groups=factors,
+            table=table,
+            note=note,
+            data=data,
+        )
     ]
 
 
@@ -229,7 +238,16 @@ def _surfaces(
                 )
         where = ", ".join(f"{covariates[at].name} = {_spelled(covariates[at], v)}" for at, v in fixed.items())
         name = f"{term.label}, {where}" if where else term.label
-        yield Panel(name, "surface", term, axes, (), table, where + f" ({omitted})" * bool(omitted), data)
+        yield Panel(
+            name=name,
+            kind="surface",
+            term=term,
+            axes=axes,
+            groups=(),
+            table=table,
+            note=where + f" ({omitted})" * bool(omitted),
+            data=data,
+        )
 
 
 def _nearest_to(fixed: dict[int, float], places: dict[int, Array], term: TermFunction, x: Array) -> Array:

@@ -1,4 +1,4 @@
-"""What loess and the smoothing spline share: a table of the fitted curve, and its plot."""
+"""What loess and the smoothing spline share: fitted values, residuals, a table of the curve, and its plot."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -32,6 +32,17 @@ class Smoother(Result[ModelData, TrainingData], ABC):
     @abstractmethod
     def _interval_at(self, x: Array, level: float) -> dict[str, Array]:
         """Return `fit`, `se`, `lower` and `upper` at some predictors."""
+
+    @property
+    def fitted(self) -> pd.Series:
+        """The fitted values, on the index of the rows used."""
+        training: Any = self._training
+        return pd.Series(training.fitted, training.index, name="fitted", copy=True)
+
+    def residuals(self) -> pd.Series:
+        """Return the response less the fitted values, unweighted, on the index of the rows used."""
+        training: Any = self._training
+        return pd.Series(training.response - training.fitted, training.index, name="residual")
 
     def _covariates(self) -> list[Covariate]:
         recipe, x = self._predictors()

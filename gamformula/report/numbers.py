@@ -35,7 +35,9 @@ def p_value(p: float) -> str:
     """Format a p-value."""
     if np.isnan(p):
         return "NA"
-    return f"<{_SMALLEST_P}" if p < _SMALLEST_P else f"{p:.2e}" if p < 1e-4 else f"{p:#.3g}"
+    if p < _SMALLEST_P:
+        return f"<{_SMALLEST_P}"
+    return f"{p:.2e}" if p < 1e-4 else f"{p:#.3g}"
 
 
 def stars(p: float) -> str:

@@ -66,21 +66,21 @@ def check(state: FitState, level: float, seed: int) -> Check:
     fitted = fitted_rows(model, training, LocalData(Chunk(training.rows, training.response)), training.rows)
     series = _series(fitted, diagnosis)
     return Check(
-        family,
-        stats,
-        bool(model.correlation),
-        tuple(warning for warning in model.warnings if warning not in diagnosis.warnings),
-        diagnosis.warnings + diagnosis.hints,
-        bases,
-        _dispersion(model, training, fitted),
-        excess_zeros(family, training.response, training.eta, stats),
-        ordering_name(model.recipe, training.rows, series.ordering) if series else None,
-        checks.autocorrelation_table(series, level),
-        kind,
-        checks.qq_table(residuals, index, envelope_level, simulating),
-        pd.DataFrame({"linear_predictor": eta[shown, 0], "residual": residuals}, index),
-        checks.histogram_table(residuals),
-        pd.DataFrame(
+        family=family,
+        statistics=stats,
+        correlated=bool(model.correlation),
+        warnings=tuple(warning for warning in model.warnings if warning not in diagnosis.warnings),
+        findings=diagnosis.warnings + diagnosis.hints,
+        basis=bases,
+        dispersion=_dispersion(model, training, fitted),
+        zeros=excess_zeros(family, training.response, training.eta, stats),
+        along=ordering_name(model.recipe, training.rows, series.ordering) if series else None,
+        autocorrelation=checks.autocorrelation_table(series, level),
+        residual_type=kind,
+        qq=checks.qq_table(residuals, index, envelope_level, simulating),
+        residuals=pd.DataFrame({"linear_predictor": eta[shown, 0], "residual": residuals}, index),
+        histogram=checks.histogram_table(residuals),
+        response=pd.DataFrame(
             {"fitted": family.moments(response.take(shown), eta[shown])[0], "observed": observed}, index
         ),
     )

@@ -193,22 +193,22 @@ def make_estimator(
         links = list(family.outputs.values())
     takes_smoothness_as_known = unconditional is not None and not unconditional
     return Estimator(
-        design,
-        model.column_coefficients,
-        state.column_covariance(bool(unconditional)),
-        None
+        design=design,
+        coefficients=model.column_coefficients,
+        covariance=state.column_covariance(bool(unconditional)),
+        band_covariance=None
         if takes_smoothness_as_known
         else cache(lambda: design.to_columns.congruent(state.band_covariance)),
-        lambda: derived.gram,
-        model.posterior.information,
-        lambda: WithGuesses(derived.margins, design.layout, derived.ranges),
-        model.separated,
-        model.statistics.nobs,
-        level,
-        lambda label: dfs.get(label, df),
-        simultaneous,
-        with_mean,
-        links,
+        gram=lambda: derived.gram,
+        information=model.posterior.information,
+        margins=lambda: WithGuesses(derived.margins, design.layout, derived.ranges),
+        separated=model.separated,
+        rows=model.statistics.nobs,
+        level=level,
+        df=lambda label: dfs.get(label, df),
+        simultaneous=simultaneous,
+        with_mean=with_mean,
+        links=links,
         ratios=scale == "ratio",
     )
 

@@ -92,7 +92,9 @@ def _independent(rows: Array, values: Array, labels: list[str]) -> Array:
 
 def _read(restrictions: Sequence[Any], names: list[str]) -> tuple[list[str], Array, Array]:
     """Return each restriction's label, its row on the public coefficients, and its value."""
-    flat = [own for given in restrictions for own in (given if isinstance(given, list | tuple) else [given])]
+    flat: list[Any] = []
+    for given in restrictions:
+        flat += given if isinstance(given, list | tuple) else [given]
     if not flat:
         raise FormulaError(f"give a restriction, such as '{names[-1]} = 0'")
     found = []

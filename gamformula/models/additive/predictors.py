@@ -17,8 +17,9 @@ from gamformula.design.members import with_members
 from gamformula.design.neighbours import with_neighbours
 from gamformula.design.para_pen import ParaPen
 from gamformula.design.parametric import ParametricColumns, last_factor
+from gamformula.design.read_spec import read_smooth
 from gamformula.design.sparsity import with_sparsity
-from gamformula.design.spec import SmoothSpec, bar_spec, read_smooth
+from gamformula.design.spec import SmoothSpec, bar_spec
 from gamformula.errors import FormulaError
 from gamformula.families import Family
 from gamformula.formula.bars import read_bars

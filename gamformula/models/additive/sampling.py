@@ -1,6 +1,6 @@
 """`sample` for gam, lm and glm."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from gamformula.data.distributed import is_distributed
 from gamformula.design.terms import Design
 from gamformula.errors import DataError, FormulaError, choose, warn
+from gamformula.families import Family
 from gamformula.fit.correlations import Correlation
 from gamformula.fit.processes import Places
 from gamformula.formula.rows import NewRows, Rows
@@ -74,8 +75,7 @@ def sample(
         with_family=kind != "link",
         with_unexposed=True,
     )
-    responses = list(family.response_names) or ["y"]
-    labels = {"link": family.predictor_names, "mean": list(family.outputs), "prediction": responses}[kind]
+    labels = _labels(family, kind)
     width = family.predictors + 3 * len(labels)
     check_memory(float(width) * draws * len(data.index), f"{draws:,} draws for {len(data.index):,} rows")
 
@@ -84,9 +84,8 @@ def sample(
         prior_weights = new_weights(model, None, table, data, weights)
         data, forecast = read_forecast(model, table, data, terms, prior_weights, offset, weights)
         batches = list(batches)
-        past_etas = predictor_draws(design, forecast.past.rows, design.layout.labels, batches, draws)[
-            :, :, 0
-        ].T
+        past_draws = predictor_draws(design, forecast.past.rows, design.layout.labels, batches, draws)
+        past_etas = past_draws[:, :, 0].T
     elif of_response and model.process and len(data.rows) > 1:
         data, places = _placed(state, table, data)
 
@@ -105,13 +104,26 @@ def sample(
         values = np.array([responses_of(family, data.rows, eta) for eta in values])
     elif kind == "link":
         values[:, data.unexposed, 0] = -np.inf
+    return _draw_table(family, data, values, kind)
 
-    columns = _draw_numbers(draws)
+
+def _labels(family: Family, kind: str) -> Sequence[str]:
+    """Name the values that one draw has for each row."""
+    if kind == "link":
+        return family.predictor_names
+    if kind == "mean":
+        return list(family.outputs)
+    return list(family.response_names) or ["y"]
+
+
+def _draw_table(family: Family, data: NewRows, values: Array, kind: str) -> pd.DataFrame:
+    """Lay out values by draw, row and label, as a column for each label and draw."""
+    labels, columns = _labels(family, kind), _draw_numbers(len(values))
     if len(labels) > 1:
         columns = pd.MultiIndex.from_product([labels, columns])
     values = values.transpose(1, 2, 0).reshape(len(data.rows), len(columns))
     values = data.spread(data.with_zeros(values))
-    if of_response:
+    if kind == "prediction":
         values = family.labelled(values)
     return pd.DataFrame(values, data.index, columns, copy=False)
 

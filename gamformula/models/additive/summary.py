@@ -33,16 +33,16 @@ def summarise(state: FitState) -> Summary:
     model = state.model
     inputs = (model.posterior, model.design, model.statistics.test_df, state.derived.satterthwaite)
     return Summary(
-        model.kind,
-        model.formula,
-        model.family.title,
-        model.family.link_names,
-        tables.parametric_table(*inputs),
-        tables.term_tests(*inputs).frame(),
-        tables.smooth_tests(*inputs).frame(),
-        model.statistics,
-        model.remarks,
-        model.warnings,
+        kind=model.kind,
+        formula=model.formula,
+        family=model.family.title,
+        link=model.family.link_names,
+        parametric=tables.parametric_table(*inputs),
+        terms=tables.term_tests(*inputs).frame(),
+        smooths=tables.smooth_tests(*inputs).frame(),
+        statistics=model.statistics,
+        remarks=model.remarks,
+        warnings=model.warnings,
     )
 
 

@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gamformula.formula.curves import warn_if_outside
 from gamformula.formula.recipe import Recipe
@@ -57,16 +56,6 @@ class LoessFit(Smoother[LoessModel, LoessTraining]):
             f"<gamformula.{self._model.kind} {self.formula} | span = {self.span:.3g}, "
             f"degree = {self._model.settings.degree}, n = {self.nobs}, edf = {self.edf:.2f}>"
         )
-
-    @property
-    def fitted(self) -> pd.Series:
-        """The fitted values, on the index of the rows used."""
-        return pd.Series(self._training.fitted, self._training.index, name="fitted", copy=True)
-
-    def residuals(self) -> pd.Series:
-        """Return the response less the fitted values, on the index of the rows used."""
-        training = self._training
-        return pd.Series(training.response - training.fitted, training.index, name="residual")
 
     def summary(self) -> LoessSummary:
         """Summarise the fit.

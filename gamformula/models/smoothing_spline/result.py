@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gamformula.errors import FormulaError
 from gamformula.formula.curves import warn_if_outside
@@ -55,15 +54,6 @@ class SplineFit(Smoother[SplineModel, SplineTraining]):
     def __repr__(self) -> str:
         figures = f"lam = {self.lam:.3g}, n = {self.nobs}, edf = {self.edf:.2f}"
         return f"<gamformula.smooth_spline {self.formula} | {figures}>"
-
-    @property
-    def fitted(self) -> pd.Series:
-        """The curve at each row used, on those rows' index."""
-        return pd.Series(self._training.fitted, self._training.index, name="fitted", copy=True)
-
-    def residuals(self) -> pd.Series:
-        """Return what the curve leaves of the response, unweighted, on the index of the rows used."""
-        return (self._training.response - self.fitted).rename("residual")
 
     def summary(self) -> SplineSummary:
         """Summarise the fit.

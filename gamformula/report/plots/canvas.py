@@ -43,8 +43,8 @@ def plain(label: object) -> str:
     return " " + text if text.startswith("_") else text
 
 
-def sample_rows(count: int, most: int = MOST_POINTS) -> Any:
-    """Return an index for at most `most` of some rows, the same each time."""
-    return (
-        slice(None) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, replace=False))
-    )
+def sample_rows(count: int) -> Any:
+    """Return an index for at most `MOST_POINTS` of some rows, the same each time."""
+    if count <= MOST_POINTS:
+        return slice(None)
+    return np.sort(np.random.default_rng(0).choice(count, MOST_POINTS, replace=False))
