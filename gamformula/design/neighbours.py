@@ -126,7 +126,9 @@ def _lists(given: Any) -> dict[Any, list[Any]]:
 def _entries(others: Any) -> list[Any]:
     if isinstance(others, np.ndarray):
         return list(others.reshape(-1))
-    return list(others) if pd.api.types.is_list_like(others) else [] if others is None else [others]
+    if others is None:
+        return []
+    return list(others) if pd.api.types.is_list_like(others) else [others]
 
 
 def _regions(keys: Iterable[Any]) -> tuple[str, ...]:

@@ -102,7 +102,9 @@ def matrix(data: Value, nrow: Value = None, ncol: Value = None, byrow: Value = F
     """R's ``matrix``, except that the values must fill it exactly."""
     values = arguments.numbers(data, "data")
     rows = -1 if nrow is None else arguments.integer(nrow, "nrow")
-    columns = (1 if nrow is None else -1) if ncol is None else arguments.integer(ncol, "ncol")
+    columns = -1 if ncol is None else arguments.integer(ncol, "ncol")
+    if nrow is None and ncol is None:
+        columns = 1
     try:
         return values.reshape((rows, columns), order="C" if arguments.flag(byrow, "byrow") else "F")
     except ValueError:

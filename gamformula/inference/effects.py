@@ -1,37 +1,26 @@
 """Tables of a term's values, derivatives and differences between levels, with confidence bands."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import special
 
-from gamformula.design.terms import Design, Term, as_array
 from gamformula.errors import FormulaError, listing, suggest, warn
 from gamformula.families.links import Link
 from gamformula.formula.values import level_label, match_levels
-from gamformula.inference.averaging import Margins, terms_with
-from gamformula.inference.bands import Coded, Contrasts, stencil
+from gamformula.inference.bands import Contrasts, stencil
 from gamformula.inference.covariates import Covariate, as_table, names_of, read_points, set_by
 from gamformula.inference.functions import TermFunction
-from gamformula.inference.mean_rows import (
-    coded_means,
-    mean_row,
-    parametric_sources,
-    share_of,
-    weighted_mean_row,
-)
 from gamformula.inference.predict import prediction_notes, through_link
+from gamformula.inference.term_contrasts import TermContrasts
 from gamformula.linalg import Array
 from gamformula.matrix import Symmetric
 
 _MOST_PAIRED_LEVELS = 50
-_ESTIMABLE = 1e-6
-_UNDETERMINED = 100  # the variance of the plain mean, as a multiple of that of the weighted one
-_NEARLY_CENTRED = 0.2  # a function's mean, as a share of its root mean square
 BAND_COLUMNS = ["estimate", "se", "lower", "upper"]
 
 
@@ -48,20 +37,12 @@ class Estimator:
 
     Attributes
     ----------
-    design : Design
-    coefficients, covariance : ndarray, Symmetric
+    terms : TermContrasts
+        Turns their values into linear functions of the coefficients.
+    coefficients : ndarray
         In the layout's columns.
     band_covariance : callable or None
         Returns the covariance for the bands of smooths, if that is another. It takes some algebra, so it waits.
-    gram : callable
-        Returns XᵀX in those columns. That takes a pass over the rows, so it waits until it is needed.
-    information : Symmetric
-        XᵀWX in the internal coefficients.
-    margins : callable
-        Returns the `Margins` of the interactions, which also take a pass.
-    separated : bool
-        Whether some coefficients are infinite.
-    rows : int
     level : float
     df : callable
         Returns the degrees of freedom of a term's standard errors, given its label.
@@ -73,19 +54,11 @@ class Estimator:
         Whether each term is exponentiated alone, without the others' mean.
     reference : mapping
         Values of some covariates. A term that has any of them is shown less its value there.
-    apart : bool
-        Whether each term is shown without any part of another, so that they add up to the linear predictor.
     """
 
-    design: Design
+    terms: TermContrasts
     coefficients: Array
-    covariance: Symmetric
     band_covariance: Callable[[], Symmetric] | None
-    gram: Callable[[], Symmetric]
-    information: Symmetric
-    margins: Callable[[], Margins]
-    separated: bool
-    rows: int
     level: float
     df: Callable[[str], float]
     simultaneous: bool
@@ -93,7 +66,6 @@ class Estimator:
     links: Sequence[Link] | None
     ratios: bool = False
     reference: Mapping[str, Any] = field(default_factory=dict)
-    apart: bool = False
 
     def effect(self, term: TermFunction, at: Any, derivative: int, along: str | None) -> pd.DataFrame:
         """Tabulate a term or a derivative of it."""
@@ -109,7 +81,7 @@ class Estimator:
         if self.links or self.reference:
             raise FormulaError("derivatives are on the scale of the link. Leave out `scale` and `reference`.")
         usable = term.defined(x)
-        contrasts = self._contrasts(term, _differentiated(term, x[usable], derivative, along))
+        contrasts = self.terms.weighted_sum(term, _differentiated(term, x[usable], derivative, along))
         return self._joined(term, as_table(term.covariates, x, index), self._band(term, contrasts), usable)
 
     def table(self, term: TermFunction, x: Array, index: pd.Index | None = None) -> pd.DataFrame:
@@ -117,8 +89,9 @@ class Estimator:
         usable = term.defined(x)
         shown = self._shown(term, x[usable])
         is_absolute = self.links and not self.ratios
-        widened = self.with_mean and not (is_absolute or self.referenced(term)) and self._is_centred(term)
-        band = self._band(term, shown, self._with_mean(term, x[usable]) if widened else None)
+        has_own_level = is_absolute or self.referenced(term)
+        widened = self.with_mean and not has_own_level and self.terms.is_centred(term)
+        band = self._band(term, shown, self.terms.with_mean(term, x[usable]) if widened else None)
         if self.links:
             band = band._replace(columns=through_link(self.links[term.predictor], *band.columns))
         table = self._joined(term, as_table(term.covariates, x, index), band, usable)
@@ -160,8 +133,10 @@ class Estimator:
             if sets_a_factor and term.source.by and term.source.by.levels:
                 # The reference's curve may be another copy.
                 term = replace(term, labels=term.source.labels)
-            return self._contrasts(term, [(ones, x), (-ones, origins)], with_groups=sets_a_factor)
-        return self._predictor(term, x) if self.links and not self.ratios else self._own(term, x)
+            return self.terms.weighted_sum(term, [(ones, x), (-ones, origins)], with_groups=sets_a_factor)
+        if self.links and not self.ratios:
+            return self.terms.predictor(term, x)
+        return self.terms.own(term, x)
 
     def _at_reference(self, term: TermFunction, x: Array) -> Array:
         """Move some points to the reference. They keep their own values of any covariates that it leaves out."""
@@ -207,141 +182,25 @@ class Estimator:
             for sign, x in zip((1, -1), sides, strict=True)
             for weights, points in _differentiated(term, x[usable], derivative, along)
         ]
-        contrasts = self._contrasts(term, parts, with_groups=means)
+        contrasts = self.terms.weighted_sum(term, parts, with_groups=means)
         named = [*others, replace(factor, name="first"), replace(factor, name="second")]
         table = as_table(named, np.column_stack([repeated, *codes]), index if len(pairs) == 1 else None)
         return self._joined(term, table, self._band(term, contrasts), usable)
-
-    def _contrasts(
-        self, term: TermFunction, parts: Sequence[tuple[Array, Array]], with_groups: bool = False
-    ) -> Contrasts:
-        """Return a weighted sum of a term's values, with any parametric terms centred.
-
-        `with_groups` adds the terms that give each level of a smooth's factor its mean.
-        """
-        layout = self.design.layout
-        rows = [(weights, term.rows(x)) for weights, x in parts]
-        keys: Collection[str] = term.keys
-        wanted = set()
-        if not term.parametric:
-            keys = term.groups if with_groups and not self.apart else ()
-            wanted = {*term.labels, *self._random_intercepts(term.predictor, keys)}
-        coded = self._coded(term, keys)
-        return Contrasts(layout, term.predictor, wanted, rows, np.zeros(layout.size), coded)
-
-    def _own(self, term: TermFunction, x: Array, with_groups: bool = False) -> Contrasts:
-        return self._contrasts(term, [(np.ones(len(x)), x)], with_groups)
-
-    def _with_mean(self, term: TermFunction, x: Array) -> Contrasts:
-        """Add the overall mean, for the sake of its uncertainty (Marra and Wood 2012).
-
-        The curves of a `by` factor all get that one mean, and not each level's own.
-        """
-        own = self._own(term, x)
-        # Only the weighted mean is independent of a parametric term, and so cannot narrow its band.
-        if term.parametric:
-            return replace(own, shift=self._weighted_mean(term.predictor))
-        overall = self._overall(term.predictor)
-        return replace(own, shift=overall - share_of(own.layout, overall, () if term.groups else own.wanted))
-
-    def _predictor(self, term: TermFunction, x: Array) -> Contrasts:
-        """Return the linear predictor with the other terms at their means. Each level keeps its own mean."""
-        own = self._own(term, x, with_groups=True)
-        overall = self._overall(term.predictor)
-        known = sum(
-            mean
-            for at, mean in own.layout.partly_known.items()
-            if term.predictor in own.layout.predictors_of(at) and own.layout.sources[at] is not term.source
-        )
-        return replace(own, shift=overall - share_of(own.layout, overall, own.wanted), constant=known)
-
-    def _overall(self, predictor: int) -> Array:
-        """Return the mean row. If separated rows make that infinite, weight each row by its information."""
-        plain = mean_row(self.design.layout, predictor, self.gram())
-        if not self.separated:
-            return plain
-        weighted = self._weighted_mean(predictor)
-        variances = [row @ (self.covariance @ row) for row in (plain, weighted)]
-        return weighted if variances[0] > _UNDETERMINED * variances[1] else plain
-
-    def _weighted_mean(self, predictor: int) -> Array:
-        """Return the mean row weighted by information. If only some columns are shared, XᵀWX weights them unalike."""
-        layout = self.design.layout
-        sharers = {layout.predictors_of(at) for at, source in enumerate(layout.sources) if source.width}
-        if sum(predictor in own for own in sharers) > 1:
-            return mean_row(layout, predictor, self.gram())
-        return weighted_mean_row(self.design, predictor, self.information)
-
-    def _random_intercepts(self, predictor: int, keys: Collection[str]) -> list[str]:
-        """Return the smooths whose only variable is one of some factors."""
-        layout = self.design.layout
-        labels: list[str] = []
-        for at, source in layout.penalised.items():
-            needed = source.needs(source.labels)
-            if predictor in layout.predictors_of(at) and len(needed) == 1 and needed[0] in keys:
-                labels += source.labels
-        return labels
-
-    def _coded(self, function: TermFunction, keys: Collection[str]) -> Coded | None:
-        """Return the parametric terms that change with some variables, if there are any."""
-        layout, predictor = self.design.layout, function.predictor
-        terms, columns, maps = [], [], []
-        for at, source in parametric_sources(layout, predictor).items():
-            changing = [
-                own for own in terms_with(source.terms, keys) if own.label == function.label or not self.apart
-            ]
-            if not changing or (function.parametric and function.label not in source.labels):
-                continue
-            chosen = np.array([term in changing for term in source.terms for _ in term.names])
-            to_columns = source.to_public()[chosen]
-            used = np.flatnonzero(abs(to_columns).sum(axis=0))
-            terms += changing
-            columns.append(layout.starts[at] + used)
-            maps.append(to_columns[:, used])
-        if not terms:
-            return None
-        by_label = coded_means(layout, predictor, self._overall(predictor))
-        means = np.concatenate([by_label[term.label] for term in terms])
-        margins = self.margins() if any(len(term.parts) > 1 for term in terms) else {}
-        joined = maps[0] if len(maps) == 1 else linalg.block_diag(*map(as_array, maps))
-        return Coded(terms, margins, means, np.concatenate(columns), joined)
-
-    def _is_centred(self, term: TermFunction) -> bool:
-        """Whether a term is made to average zero over the data, the intercept taking up the rest."""
-        if term.parametric:  # it is shown less its mean
-            return True
-        copies = [own for own in self.design.smooths if own.label in term.source.labels]
-        if copies[0].centring == "approximate":
-            return self._is_nearly_centred(term, copies)
-        return copies[0].centring == "exact"
-
-    def _is_nearly_centred(self, term: TermFunction, copies: Sequence[Term]) -> bool:
-        """Whether approximate centring came near enough on this data, as it does not for correlated margins."""
-        if term.source.by and term.source.by.skipped:  # the first level's rows have no columns to measure by
-            return True
-        gram = self.gram()
-        overall = mean_row(self.design.layout, term.predictor, gram)
-        spans = [self.design.columns(own) for own in copies]
-        functions = as_array(copies[0].from_public)
-        means = sum(overall[span] for span in spans) @ functions
-        products = sum(gram.block(span) for span in spans)
-        sizes = np.sqrt(np.sum(functions * (products @ functions), axis=0) / self.rows)
-        return bool((np.abs(means) <= _NEARLY_CENTRED * sizes).all())
 
     def _band(self, term: TermFunction, shown: Contrasts, widened: Contrasts | None = None) -> _Band:
         """Return estimates, with their own band or that of the `widened` contrasts."""
         estimates = shown.values(self.coefficients)
         contrasts = shown if widened is None else widened
-        errors = contrasts.errors(self.covariance)
+        errors = contrasts.errors(self.terms.covariance)
         df = self.df(term.labels[-1])
         multiple = special.stdtrit(df, (1 + self.level) / 2)
-        arbitrary = self._arbitrary(shown)
+        arbitrary = self.terms.arbitrary(shown)
         if arbitrary.any():
             warn(
                 f"{arbitrary.sum():,} of the values need a combination of levels that never occurs in the data, "
                 "so they cannot be estimated and are NaN."
             )
-        covariance, spread = self.covariance, errors
+        covariance, spread = self.terms.covariance, errors
         is_smooth = not (term.parametric or (term.random and term.curve is None))
         if self.band_covariance and is_smooth:
             covariance = self.band_covariance()
@@ -353,23 +212,9 @@ class Estimator:
         columns = estimates, errors, estimates - margin, estimates + margin
         return _Band([np.where(arbitrary, np.nan, values) for values in columns], float(multiple))
 
-    def _arbitrary(self, contrasts: Contrasts) -> Array:
-        """Mark the values of an interaction that depend on which of its aliased coefficients was dropped."""
-        layout, coded = self.design.layout, contrasts.coded
-        if not (coded and coded.margins and self.design.aliases.size):
-            return np.zeros(len(contrasts), dtype=bool)
-        aliases = np.pad(self.design.aliases, ((0, layout.size - len(self.design.aliases)), (0, 0)))
-        labels = [term.label for term in coded.terms]
-        within = [
-            own for own in aliases.T if np.allclose(share_of(layout, own, labels), own, atol=_ESTIMABLE)
-        ]
-        # One generic combination of the aliases vanishes only where all of them do.
-        mixture = sum((np.sqrt(at + 2) * own for at, own in enumerate(within)), np.zeros(layout.size))
-        return np.abs(contrasts.times(mixture)) > _ESTIMABLE
-
     def _warn_of_extrapolation(self, term: TermFunction, x: Array) -> None:
         if not term.parametric:
-            for note in prediction_notes(self.design, term.rows(x[term.defined(x)]), term.labels):
+            for note in prediction_notes(self.terms.design, term.rows(x[term.defined(x)]), term.labels):
                 warn(note)
 
     def _joined(self, term: TermFunction, table: pd.DataFrame, band: _Band, usable: Array) -> pd.DataFrame:

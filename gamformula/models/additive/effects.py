@@ -16,6 +16,7 @@ from gamformula.inference.covariates import names_of
 from gamformula.inference.effects import BAND_COLUMNS, Estimator
 from gamformula.inference.functions import TermFunction, term_function
 from gamformula.inference.tables import denominators
+from gamformula.inference.term_contrasts import TermContrasts
 from gamformula.models.additive.coefficients import coef
 from gamformula.models.additive.cox_formula import strata_columns
 from gamformula.models.additive.model import Model
@@ -56,7 +57,9 @@ def effect(
     functions = all_functions(state, term_groups(state.model.design))
     if not functions:
         raise FormulaError("the model has no term but an intercept")
-    estimator = replace(for_terms(estimator, state.model, functions, reference), apart=reference is not None)
+    estimator = for_terms(estimator, state.model, functions, reference)
+    if reference is not None:
+        estimator = replace(estimator, terms=replace(estimator.terms, apart=True))
     return _long_table(estimator, functions, at)
 
 
@@ -191,19 +194,21 @@ def make_estimator(
                 'Use scale="link", or predict() on a grid.'
             )
         links = list(family.outputs.values())
-    takes_smoothness_as_known = unconditional is not None and not unconditional
-    return Estimator(
+    terms = TermContrasts(
         design=design,
-        coefficients=model.column_coefficients,
         covariance=state.column_covariance(bool(unconditional)),
-        band_covariance=None
-        if takes_smoothness_as_known
-        else cache(lambda: design.to_columns.congruent(state.band_covariance)),
         gram=lambda: derived.gram,
         information=model.posterior.information,
         margins=lambda: WithGuesses(derived.margins, design.layout, derived.ranges),
         separated=model.separated,
         rows=model.statistics.nobs,
+    )
+    takes_smoothness_as_known = unconditional is not None and not unconditional
+    band_covariance = cache(lambda: design.to_columns.congruent(state.band_covariance))
+    return Estimator(
+        terms=terms,
+        coefficients=model.column_coefficients,
+        band_covariance=None if takes_smoothness_as_known else band_covariance,
         level=level,
         df=lambda label: dfs.get(label, df),
         simultaneous=simultaneous,

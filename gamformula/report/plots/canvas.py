@@ -25,7 +25,7 @@ def panels(count: int, ax: Any = None) -> tuple[Figure, list[Axes]]:
         if len(axes) < count:
             raise FormulaError(f"this plot has {count} panels, but `ax` has {len(axes)}")
         return axes[0].get_figure(root=True), axes[:count]
-    columns = count if count <= 3 else 2 if count == 4 else min(math.ceil(math.sqrt(count)), 4)
+    columns = count if count <= 3 else min(math.ceil(math.sqrt(count)), 4)
     rows = math.ceil(count / columns)
     scale = 1.4 if count == 1 else 1
     figure = pyplot.figure(
