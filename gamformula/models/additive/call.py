@@ -167,7 +167,18 @@ def read_gam_call(
     check_ncv(nei, method, source)
     options = FitOptions("gam", method, known_scale, gamma, bool(select), sp, min_sp=min_sp)
     arguments = for_prepare | {"env": env, "para_pen": paraPen}
-    return ModelCall(formula, chosen, options, arguments, robust, structure, rho, ar_start, nei, scale != 0)
+    return ModelCall(
+        formula,
+        chosen,
+        options,
+        arguments,
+        robust,
+        correlation=structure,
+        rho=rho,
+        ar_start=ar_start,
+        nei=nei,
+        scale_given=scale != 0,
+    )
 
 
 def _optimise(prepared: Prepared, options: FitOptions) -> tuple[Prepared, Optimum]:
