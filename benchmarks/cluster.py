@@ -1,22 +1,23 @@
 """Fit the README's formula, binomial, from Parquet on two local workers of 2 GB each.
 
-python benchmarks/cluster.py [--rows 50000000]
+python benchmarks/cluster.py [--rows 50000000] [--partitions 50]
 """
 
 import argparse
-import pickle
 import resource
 import tempfile
 import time
+from pathlib import Path
 
 import dask.dataframe as dd
+import numpy as np
 from common import show
 from distributed import Client, LocalCluster
 from workloads import DAY, README, error, simulate
 
 import gamformula as gf
-from gamformula.data.distributed import DaskData
-from gamformula.design.shards import ModelShards
+from gamformula.data.distributed import DaskData, DaskSource
+from gamformula.models.additive import engine
 
 PARTITION_ROWS = 1_000_000
 CLUSTER = {
@@ -29,63 +30,70 @@ CLUSTER = {
 }
 
 
-def exchanged(client):
-    """The bytes that the workers have so far fetched from each other."""
-    return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+def usage(client):
+    """The time so far, the processor time of all processes, and the bytes that workers have sent to any process."""
+    processor = time.process_time() + sum(client.run(time.process_time).values())
+    exchanged = sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+    return np.array([time.perf_counter(), processor, exchanged / 1e6])
 
 
-def record_passes(client, passes):
-    """Note the time and the traffic of each of the engine's passes over all the rows."""
-    usual, whole = DaskData.sum, []
+def described(spent):
+    return dict(zip(("Seconds", "CPU seconds", "MB sent by workers"), spent, strict=True))
 
-    def recorded(self, function, *arguments):
-        whole.append(self)  # the first pass is not the pilot's
-        if self is not whole[0] or function.func.__module__ != ModelShards.__module__:
-            return usual(self, function, *arguments)
-        before, start = exchanged(client), time.perf_counter()
-        result = usual(self, function, *arguments)
-        seconds = time.perf_counter() - start
-        passes.append(
-            {
-                "Pass": len(passes) + 1,
-                "Seconds": seconds,
-                "kB to each worker": len(pickle.dumps((function, self.reader))) / 1e3,
-                "kB from each partition": len(pickle.dumps(result)) / 1e3,
-                "kB between workers": (exchanged(client) - before) / 1e3,
-            }
-        )
-        return result
 
-    DaskData.sum = recorded
+def record_stages(client, stages):
+    """Note the cost of each reading of the frame, and of the pilot fit, which needs none."""
+    within = []
+
+    def record(owner, method, name):
+        usual = getattr(owner, method)
+
+        def recorded(*arguments):
+            is_of_pilot = isinstance(arguments[0], DaskData) and type(arguments[0]) is not DaskData
+            if within or is_of_pilot:
+                return usual(*arguments)
+            within.append(usage(client))
+            result = usual(*arguments)
+            stages.append({"Stage": name, **described(usage(client) - within.pop())})
+            return result
+
+        setattr(owner, method, recorded)
+
+    record(DaskSource, "sample", "Sample of rows")
+    record(engine, "_fit_thinned", "Pilot fit")
+    record(DaskData, "_take_pass", "Pass over the frame")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=50_000_000)
-    partitions, passes = parser.parse_args().rows // PARTITION_ROWS, []
+    parser.add_argument("--partitions", type=int, help="by default, one for each million rows")
+    options, stages = parser.parse_args(), []
+    partitions = options.partitions or max(options.rows // PARTITION_ROWS, 1)
     with (
         tempfile.TemporaryDirectory() as folder,
         LocalCluster(**CLUSTER) as cluster,
         Client(cluster) as client,
     ):
         for seed in range(partitions):
-            part = simulate(README, "binomial", PARTITION_ROWS, seed=seed)
+            part = simulate(README, "binomial", options.rows // partitions, seed=seed)
             part.drop(columns="truth").to_parquet(f"{folder}/{seed:04}.parquet")
-        record_passes(client, passes)
-        start = time.perf_counter()
+        record_stages(client, stages)
+        before = usage(client)
         fit = gf.gam(README, dd.read_parquet(folder), "binomial", knots=DAY, progress=False)
-        seconds = time.perf_counter() - start
+        spent = usage(client) - before
+        for file in Path(folder).iterdir():
+            file.unlink()
+        fit.save(f"{folder}/model.gam")  # it needs all that is derived from the rows
         peaks = client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
         figures = {
             "Rows": f"{fit.nobs:,}",
-            "Seconds": seconds,
-            "Of which set-up and pilot": seconds - sum(one["Seconds"] for one in passes),
-            "MB between workers": exchanged(client) / 1e6,
+            **described(spent),
             "Largest worker, GB": max(peaks.values()) * 1024 / 1e9,
             "Error": error(fit.predict(part), part),
         }
     show([figures])
-    show(passes)
+    show(stages)
 
 
 if __name__ == "__main__":

@@ -21,8 +21,7 @@ import gamformula as gf
 from gamformula import progress
 from gamformula.bases import Covariates, base
 from gamformula.data import distributed
-from gamformula.data.distributed import data as remote_data
-from gamformula.data.distributed import summaries, tasks, witnessing
+from gamformula.data.distributed import reading, tasks, witnessing
 from gamformula.models.additive import engine
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
@@ -128,25 +127,118 @@ def test_any_partitioning_gives_the_in_memory_fit(formula, family, in_process):
     close(fit.concurvity(), local.concurvity(), atol=1e-4)
 
 
-def test_knots_and_the_pilot_fit_do_not_depend_on_partitions(in_process, monkeypatch, rng):
+@pytest.fixture
+def few_points(monkeypatch):
+    """Thin the summaries of a few thousand rows as those of millions are."""
     monkeypatch.setattr(base, "MOST_POINTS", 101)
-    monkeypatch.setattr(summaries, "_BUCKET_POINTS", 1500)
+    monkeypatch.setattr(base, "_SAMPLED", 800)
+    monkeypatch.setattr(base, "_MOST_EXACT", 2000)
+
+
+@pytest.mark.parametrize("most_exact", [2000, 10_000])
+def test_knots_and_the_pilot_fit_do_not_depend_on_partitions(
+    most_exact, few_points, in_process, monkeypatch, rng
+):
+    monkeypatch.setattr(base, "_MOST_EXACT", most_exact)
     monkeypatch.setattr(engine, "PILOT_FROM", 0)
     data = pd.DataFrame({"x": rng.normal(size=6000).round(3), "z": rng.uniform(size=6000)})
     data["y"] = rng.poisson(np.exp(np.sin(data.x) + data.z))
-    frame, formula = partitioned(data, 10, 2500), "y ~ s(x, bs='cr') + s(x, z, k=8)"
+    frame, formula = partitioned(data, 0, 1, 10, *range(2500, 6000, 150)), "y ~ s(x, bs='cr') + s(x, z, k=8)"
     fit, local = (gf.gam(formula, table, "poisson") for table in (frame, data))
     for keys in (("number:x",), ("number:x", "number:z")):
         ours = fit._state.resumable.data.summarise([keys])[keys]
         theirs = Covariates.of(data[[key[-1] for key in keys]].to_numpy()).thinned()
         assert np.array_equal(ours.points, theirs.points)
         assert np.array_equal(ours.counts, theirs.counts)
+        assert ours.distinct == theirs.distinct
     expected = local.predict(data, "link", se=True)
     close((fit.predict(data, "link") - expected["fit"]) / expected["se"], 0, atol=0.005)
 
 
+def visits(rows, seed):
+    """Return rows from a model that fits them well."""
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({name: rng.uniform(size=rows) for name in ("x", "z", "v", "phase")})
+    data["g"] = rng.integers(0, 3, rows)
+    eta = np.sin(4 * data.x) + data.z**2 + 0.3 * data.v
+    return data.assign(
+        y=rng.normal(eta), yes=rng.binomial(1, 1 / (1 + np.exp(1 - eta))), size=rng.gamma(9, np.exp(eta))
+    )
+
+
+def counting(data):
+    """Return a frame of two partitions, and a list that gains an entry whenever the first is read."""
+    reads = []
+
+    def read(first):
+        reads.extend([None] * (first == 0))
+        return data.iloc[first::2]
+
+    return dd.from_map(read, [0, 1], meta=data.iloc[:0]), reads
+
+
+@pytest.mark.parametrize(
+    ("response", "family", "expected"),
+    [
+        ("y", "gaussian", 4),  # the sample, the set-up, the model matrix and the totals
+        ("yes", "binomial", 6),  # also a second Newton step, and its length; none for the pilot
+    ],
+)
+def test_a_large_fit_reads_the_frame_a_few_times(response, family, expected, in_process):
+    frame, reads = counting(visits(100_000, 0))
+    gf.gam(f"{response} ~ s(x) + s(z, by=factor(g), k=5) + factor(g) * v + cc(phase, k=5)", frame, family)
+    assert len(reads) == expected
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("y ~ s(x) + v + (1 | g)", "gaussian"),
+        ("yes ~ s(x) + factor(g) * v", "binomial"),
+        ("size ~ s(x) + v", "Gamma"),
+        ("round(size) ~ s(x) + v", "nb"),
+        (["y ~ s(x) + v", "~ s(z)"], "gaulss"),
+    ],
+)
+def test_a_finished_fit_answers_without_the_frame(formula, family, in_process, tmp_path):
+    data = visits(600, 1)
+    frame, reads = counting(data)
+    fit, local = (quietly(gf.gam, formula, table, family) for table in (frame, data))
+    reads.clear()
+    fit.save(tmp_path / "model.gam")
+    for ask in (
+        lambda own: own.aic,
+        lambda own: own.effect("s(x)").select_dtypes("number"),
+        lambda own: own.effect("v").select_dtypes("number"),
+        lambda own: own.concurvity(),
+        lambda own: own.predict(data, type="link", se=True, unconditional=True),
+    ):
+        close(ask(fit), ask(local), 1e-3, 1e-4)
+    assert not reads
+
+
+def test_traffic_does_not_grow_with_the_rows(on_cluster, few_points, monkeypatch, tmp_path):
+    monkeypatch.setattr("gamformula.inference.misfit.sample.MOST_ROWS", 500)
+    monkeypatch.setattr("gamformula.inference.misfit.sample._WINDOW_ROWS", 500)
+
+    def sent():
+        return sum(on_cluster.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+
+    def traffic(rows):
+        for part in range(8):
+            visits(rows // 8, part).to_parquet(tmp_path / f"{rows}-{part}.parquet")
+        frame = dd.read_parquet(sorted(map(str, tmp_path.glob(f"{rows}-*"))))
+        before = sent()
+        assert gf.gam("yes ~ s(x, k=5) + s(z, v, k=8)", frame, "binomial").nobs == rows
+        return sent() - before
+
+    limit = traffic(64_000) + 128_000  # a byte for each further row would add 256 kB
+    # Once in a while an idle worker steals a task, and with it a partition's summaries.
+    assert any(traffic(320_000) < limit for _ in range(2))
+
+
 def test_large_partitions_and_many_of_them_change_nothing(in_process, monkeypatch):
-    monkeypatch.setattr(remote_data, "SHARD_ROWS", 3)
+    monkeypatch.setattr(reading, "SHARD_ROWS", 3)
     monkeypatch.setattr(witnessing, "_MANY_WITNESSES", 30)
     monkeypatch.setattr(tasks, "_PROGRESS_STEPS", 2)
     data, formula = awkward(), 'y ~ s(x) + g + s(site, bs="re")'
@@ -239,10 +331,10 @@ def test_a_frame_that_changes_or_vanishes_is_named(in_process, tmp_path):
     first, second = (gf.gam("yes ~ s(x)", dd.read_parquet(file), "binomial") for _ in range(2))
     data.assign(x=data.x.to_numpy()[::-1]).to_parquet(file)
     with pytest.raises(gf.DataError, match="different rows"):
-        first.save(tmp_path / "model.gam")
+        first.means({"x": [0.5]})
     file.unlink()
     with pytest.raises(FileNotFoundError, match="must still exist"):
-        second.save(tmp_path / "model.gam")
+        second.means({"x": [0.5]})
 
 
 def test_unusable_frames_get_the_cause(in_process):

@@ -7,11 +7,22 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from gamformula.bases import hashing, sampled_ranks
 from gamformula.bases.piecewise import Piecewise
 from gamformula.errors import Unsuitable, UnsuitableData
 from gamformula.linalg import EPSILON, Array, symmetric_root
 
 MOST_POINTS = 2**15 + 1
+# Those are chosen among all the distinct points up to about _MOST_EXACT, and beyond that among about _SAMPLED. So
+# Dask's workers can give the same summary by sending a bounded number of points.
+_MOST_EXACT, _SAMPLED = 1_300_000, 2**18
+_SURELY_EXACT = 0.8  # of _MOST_EXACT; a count below it is overestimated that far once in 10¹³
+
+
+def sampled_share(least: Array) -> float:
+    """Return the share of the distinct points to choose among, given the `smallest` of their hashes."""
+    distinct = hashing.estimated_count(least)
+    return _SAMPLED / distinct if distinct > _MOST_EXACT else 1.0
 
 
 def thinning_ranks(distinct: int, dimension: int, count: int | None = None) -> Array:
@@ -41,7 +52,7 @@ class Covariates:
     levels : tuple of str
         The names of the codes, for a factor.
     total_distinct : int, optional
-        How many distinct points there are, if `points` is only a sample of them.
+        How many distinct points there are, if `points` is only a sample of them. It may be an estimate.
     """
 
     points: Array
@@ -78,16 +89,39 @@ class Covariates:
             np.vstack([p.points for p in parts]), self.levels, np.concatenate([p.counts for p in parts])
         )
 
-    def thinned(self) -> Self:
+    def thinned(self) -> "Covariates":
         """Keep points at evenly spread ranks, each standing for the rows since the one before.
 
-        Quantiles of so many points match those of all to a few parts in a million.
+        Quantiles of so many points match those of all to a few parts in a million, unless they come from a `Choice`.
         """
         if len(self.points) <= MOST_POINTS:
             return type(self)(self.points, self.counts.astype(np.int64), self.levels, len(self.points))
+        if len(self.points) > _SURELY_EXACT * _MOST_EXACT:
+            share = sampled_share(hashing.smallest(hashing.hashes(self.points)))
+            if share < 1:
+                choice = Choice.of(self.sampled(share), self.ends(), share)
+                choice = choice.evened(self.rows_up_to(choice.points))
+                return choice.summary(self.rows_up_to(choice.points))
         ranks = thinning_ranks(len(self.points), self.points.shape[1])
         counts = np.diff(np.cumsum(self.counts, dtype=np.int64)[ranks], prepend=0)
         return type(self)(self.points[ranks], counts, self.levels, len(self.points))
+
+    def sampled(self, share: float) -> Self:
+        """Keep the points whose hashes are below some share. There may be none."""
+        if share == 1:
+            return self
+        kept = np.flatnonzero(hashing.hashes(self.points) < share)
+        return type(self)(self.points[kept], self.counts[kept], self.levels)
+
+    def ends(self) -> Self:
+        """Return the first and the last point, as if each had one row."""
+        return self.of(self.points[[0, -1]], self.levels)
+
+    def rows_up_to(self, points: Array) -> Array:
+        """Count the rows at each of some sorted points, or between it and the one before."""
+        places = np.searchsorted(_as_sortable(self.points), _as_sortable(points), side="right")
+        cumulative = np.append(0, np.cumsum(self.counts, dtype=np.int64))
+        return np.diff(cumulative[places], prepend=0)
 
     @property
     def distinct(self) -> int:
@@ -102,6 +136,47 @@ class Covariates:
         if self.points.shape[1] != 1:
             raise Unsuitable('this basis takes one covariate. For several, use te() or bs="tp".')
         return self.points[:, 0]
+
+
+def _as_sortable(points: Array) -> Array:
+    """View each point as one value that compares in lexicographic order."""
+    if points.shape[1] == 1:
+        return points[:, 0]
+    return np.ascontiguousarray(points).view([("", float)] * points.shape[1])[:, 0]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The points of a thinned summary, as `ranks` in a `sample` that holds some `share` of the distinct points.
+
+    Its methods take `rows`, which is what `Covariates.rows_up_to` gives for its `points` over all the data.
+    """
+
+    sample: Covariates
+    share: float
+    ranks: Array
+
+    @classmethod
+    def of(cls, sample: Covariates, ends: Covariates, share: float) -> Self:
+        """Choose evenly in the sample. On a line, the `ends` of all the points are added to it."""
+        if sample.points.shape[1] == 1:
+            sample = sample.merge(ends)
+        return cls(sample, share, thinning_ranks(*sample.points.shape))
+
+    @property
+    def points(self) -> Array:
+        return self.sample.points[self.ranks]
+
+    def evened(self, rows: Array) -> Self:
+        """Make a choice on a line more nearly even among all the points."""
+        if self.sample.points.shape[1] > 1:
+            return self
+        return replace(self, ranks=sampled_ranks.evened(self.sample.counts, self.share, self.ranks, rows[1:]))
+
+    def summary(self, rows: Array) -> Covariates:
+        """Return the thinned summary."""
+        distinct = round(len(self.sample.points) / self.share)
+        return Covariates(self.points, rows, self.sample.levels, distinct)
 
 
 @dataclass(frozen=True)

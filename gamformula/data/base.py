@@ -1,8 +1,9 @@
 """The Data interface: a model's evaluated rows, in memory or elsewhere."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -34,6 +35,32 @@ class Chunk(NamedTuple):
 Change = Callable[[Chunk], Chunk]
 
 
+@dataclass(frozen=True)
+class Question(Generic[Result]):
+    """A function of a chunk whose sum can be asked for ahead of its use. Those with equal keys have one answer.
+
+    If the function's temporaries are wide, `most` limits the rows of a chunk.
+    """
+
+    key: Hashable
+    function: Callable[[Chunk], Result] = field(compare=False)
+    most: int = field(default=8 * SHARD_ROWS, compare=False)
+
+    def __call__(self, chunk: Chunk) -> Result:
+        return self.function(chunk)
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """Smallest and largest values, which combine with others by keeping the more extreme."""
+
+    lows: Array
+    highs: Array
+
+    def __add__(self, other: "Extremes") -> "Extremes":
+        return Extremes(np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs))
+
+
 def thinning(rows: int, every: int) -> Array:
     """Choose one row in each run of `every`, at random lest the order of the rows be periodic."""
     starts = np.arange(0, rows - every + 1, every)
@@ -52,6 +79,12 @@ class Data(Protocol):
 
     def summarise(self, wanted: Sequence[Keys]) -> Mapping[Keys, Covariates]:
         """Return the thinned summary of each set of variables."""
+
+    def expect(self, questions: Sequence[Question] = (), summaries: Sequence[Keys] = ()) -> None:
+        """Say what `sum` and `summarise` will be asked. Rows that are dear to read answer it in their next pass."""
+
+    def keep(self, question: Question[Result], answer: Result) -> None:
+        """Offer an answer that was found along the way. Rows that are dear to read keep it for `sum`."""
 
     def thinned(self, every: int) -> "Data":
         """Return about one row in `every`, and perhaps more of those that have rare levels."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gamformula.bases import Covariates
-from gamformula.data.base import Change, Chunk, Data, Keys, Result, thinning, totals_of
-from gamformula.data.source import Census, LearningRows, Request
+from gamformula.data.base import Change, Chunk, Data, Keys, Question, Result, thinning, totals_of
+from gamformula.data.source import Census, Count, LearningRows, Request
 from gamformula.families import Family
 from gamformula.fit.correlations import Correlation
 from gamformula.fit.error_structure import ErrorStructure
@@ -47,7 +47,8 @@ class LocalSource:
 
     def census(self, request: Request, sample: LearningRows, family: Family) -> Census:
         data = LocalData(Chunk(sample.frame.rows, sample.response))
-        return Census(data, totals_of(data, family), sample.frame.missing, [])
+        count = Count(totals_of(data, family), sample.frame.missing, [])
+        return Census(data, lambda: count)
 
     def check_beyond_sample(self, data: Data, check: Callable[[Data], None]) -> None:
         pass
@@ -70,6 +71,12 @@ class LocalData:
         threaded = SHARD_ROWS < len(self.whole.rows) < 200 * SHARD_ROWS  # beyond that, memory matters more
         summaries = threaded_map(one, wanted) if threaded else map(one, wanted)
         return dict(zip(wanted, summaries, strict=True))
+
+    def expect(self, questions: Sequence[Question] = (), summaries: Sequence[Keys] = ()) -> None:
+        pass
+
+    def keep(self, question: Question[Result], answer: Result) -> None:
+        pass
 
     def thinned(self, every: int) -> "LocalData":
         chosen = thinning(len(self.whole.rows), every)

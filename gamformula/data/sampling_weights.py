@@ -20,7 +20,8 @@ def sampled_census(census: Census, family: Family) -> Census:
     """Do the same for all the rows."""
     mean = census.data.sum(_total) / census.totals.rows
     data = census.data.changed(partial(_sampled_chunk, mean))
-    return census._replace(data=data, totals=totals_of(data, family))
+    count = census.counted()._replace(totals=totals_of(data, family))
+    return Census(data, lambda: count)
 
 
 def _given(response: Response) -> Array:

@@ -65,12 +65,15 @@ class LearningRows:
         Those of the response, if it is read as a factor.
     notes : list of str
         Warnings.
+    represents : int
+        The number of usable rows that these stand for.
     """
 
     frame: ModelFrame
     response: Response
     levels: tuple[str, ...]
     notes: list[str]
+    represents: int
 
     @classmethod
     def of(cls, table: Table, request: Request, represents: int | None = None) -> "LearningRows":
@@ -90,7 +93,8 @@ class LearningRows:
         )
         if complete is not None:
             frame = replace(frame, missing=int((~complete).sum()))
-        return cls(frame, response, response_levels(formula.response, frame.response, family), notes)
+        levels = response_levels(formula.response, frame.response, family)
+        return cls(frame, response, levels, notes, represents or len(frame.rows))
 
     def with_response(
         self, table: Table, request: Request, name: str, column: Column
@@ -119,7 +123,7 @@ class LearningRows:
             return None
         frame = replace(self.frame, response=outcome)
         response, notes = checked_response(node, frame, family, request.rules)
-        return LearningRows(frame, response, response_levels(node, outcome, family), notes)
+        return LearningRows(frame, response, response_levels(node, outcome, family), notes, self.represents)
 
 
 def _complete_rows(table: Table, request: Request) -> Array:
@@ -133,13 +137,31 @@ def _complete_rows(table: Table, request: Request) -> Array:
     return complete
 
 
-class Census(NamedTuple):
-    """All the usable rows, once each has been checked."""
+class Count(NamedTuple):
+    """What is known once each row has been checked."""
 
-    data: Data
     totals: Totals
     missing: int  # rows that were dropped for missing values
     notes: list[str]  # warnings that the sample did not give
+
+
+class Census(NamedTuple):
+    """All the usable rows. They are `counted` in the first pass that anything takes, so ask for that late."""
+
+    data: Data
+    counted: Callable[[], Count]
+
+    @property
+    def totals(self) -> Totals:
+        return self.counted().totals
+
+    @property
+    def missing(self) -> int:
+        return self.counted().missing
+
+    @property
+    def notes(self) -> list[str]:
+        return self.counted().notes
 
 
 class Source(Protocol):

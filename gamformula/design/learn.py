@@ -14,7 +14,8 @@ from gamformula.bases.kernel import MAX_KNOTS, spread_sample
 from gamformula.bases.natural import curve_form, margin_form
 from gamformula.bases.soap import PinnedFilm
 from gamformula.bases.tensor import TensorProduct, as_margin
-from gamformula.data.base import Data, Keys
+from gamformula.data.base import Keys
+from gamformula.data.source import Census
 from gamformula.design.bar_checks import check_independent, check_overlaps, check_width
 from gamformula.design.bars import BarColumns
 from gamformula.design.by import By
@@ -30,7 +31,7 @@ from gamformula.design.columns import PenalisedColumns
 from gamformula.design.field import FieldColumns
 from gamformula.design.functional import FunctionalColumns, summed_columns
 from gamformula.design.grouped import GroupedColumns, check_deviations, without_factors
-from gamformula.design.level_ranges import level_ranges
+from gamformula.design.level_ranges import level_range_question, level_ranges
 from gamformula.design.parametric import ParametricColumns
 from gamformula.design.period import find_period, without_rounding_noise
 from gamformula.design.precision import precision_roots
@@ -99,14 +100,13 @@ class Learner:
         self,
         specs: Sequence[SmoothSpec],
         sample: Rows,
-        data: Data,
-        count: int,
+        census: Census,
         knots: Mapping[str, Array],
         summaries: dict[Keys, Covariates],
     ) -> None:
-        """`sample` shows every level among the `count` rows of `data`. Any missing `summaries` are added."""
-        self.data = data
-        self.specs, self.rows, self.count, self.knots = specs, sample, count, knots
+        """`sample` shows every level among the rows of the `census`. Any missing `summaries` are added."""
+        self.data, self._census = census.data, census
+        self.specs, self.rows, self.knots = specs, sample, knots
         for spec in specs:
             with spec.node.blamed():
                 summed_columns(spec, sample)
@@ -119,8 +119,13 @@ class Learner:
         if unused := [key.partition(":")[2] for key in knots if key not in used]:
             raise FormulaError(f"`knots` names {unused[0]!r}, which is a factor and has none")
         wanted = list(dict.fromkeys([*margins, *((key,) for keys in margins for key in keys)]))
-        if missing := [keys for keys in wanted if keys not in summaries]:
-            summaries.update(data.summarise(missing))
+        self._missing = [keys for keys in wanted if keys not in summaries]
+        by_level = [
+            level_range_question(tuple(use.key for use in spec.covariates), spec.by.key)
+            for spec in specs
+            if spec.by and spec.by.key in factors and not (spec.random or spec.grouping)
+        ]
+        self.data.expect(by_level, self._missing)
         self._summaries = summaries
         self.notes: list[str] = []
         self.remarks: list[str] = []
@@ -129,6 +134,11 @@ class Learner:
         for spec in (spec for spec in specs if spec.random and spec.id is not None):
             if any(other.id == spec.id for other in self._curves):
                 raise spec.node.error("a random effect can share an id only with other random effects")
+
+    @property
+    def count(self) -> int:
+        """The number of rows."""
+        return self._census.totals.rows
 
     def columns(self, spec: SmoothSpec, formula: Formula, prefix: str = "") -> PenalisedColumns:
         """Learn one smooth. `prefix` marks a linear predictor after the first, as in ``s.1(x)``."""
@@ -250,6 +260,9 @@ class Learner:
         return by, tuple(labels)
 
     def _summary(self, uses: Sequence[Use]) -> Covariates:
+        if self._missing:
+            self._summaries.update(self.data.summarise(self._missing))
+            self._missing = []
         return replace(self._summaries[tuple(use.key for use in uses)], levels=self._levels(uses[0]))
 
     def _basis(self, spec: SmoothSpec) -> Basis:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from gamformula.data.base import Chunk, Data, Keys
+from gamformula.data.base import Chunk, Data, Extremes, Keys, Question
 from gamformula.design.by import By
 from gamformula.design.curve import Curve
 from gamformula.formula.rows import Rows, points
@@ -17,11 +17,16 @@ _WELL_OUTSIDE = 0.2  # as a share of the range of all the levels, since a small 
 
 def level_ranges(data: Data, keys: Keys, by: str) -> Array:
     """Return the smallest and largest values, shape (2, covariates, levels)."""
-    lows, highs = np.array(data.sum(partial(_chunk_ranges, keys, by))).swapaxes(0, 1)
-    return np.array([lows.min(axis=0), highs.max(axis=0)])
+    found = data.sum(level_range_question(keys, by))
+    return np.array([found.lows, found.highs])
 
 
-def _chunk_ranges(keys: Keys, by: str, chunk: Chunk) -> list[Array]:
+def level_range_question(keys: Keys, by: str) -> Question[Extremes]:
+    """Return what `level_ranges` asks of the rows."""
+    return Question(("level ranges", keys, by), partial(_chunk_ranges, keys, by))
+
+
+def _chunk_ranges(keys: Keys, by: str, chunk: Chunk) -> Extremes:
     factor = chunk.rows.variables[by]
     assert isinstance(factor, Factor)
     x = points(chunk.rows, keys)
@@ -31,7 +36,7 @@ def _chunk_ranges(keys: Keys, by: str, chunk: Chunk) -> list[Array]:
     for low, high, values in zip(lows, highs, x.T, strict=True):
         np.minimum.at(low, codes, values)
         np.maximum.at(high, codes, values)
-    return [np.array([lows, highs])]
+    return Extremes(lows, highs)
 
 
 def outside_level_notes(

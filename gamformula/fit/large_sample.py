@@ -50,7 +50,22 @@ def is_short(problem: Problem, solution: Solution, decrement: float) -> bool:
 
 def is_quadratic(surrogate: Surrogate) -> bool:
     """Tell whether the surrogate's Hessian can stand for the criterion's."""
-    return not len(surrogate.parameters) and _variance(surrogate) < _QUADRATIC_VARIANCE
+    return _variance(surrogate) < _QUADRATIC_VARIANCE and _knows_parameters(surrogate)
+
+
+def _knows_parameters(surrogate: Surrogate) -> bool:
+    """Tell whether any parameters of the family are so well determined that their effect on the weights is moot.
+
+    The surrogate lacks the complexity's second derivatives in them. Those are of the order of the number of
+    coefficients, while the deviance's grow with the rows.
+    """
+    derivatives = surrogate.curvature and surrogate.curvature.parameter_derivatives
+    if derivatives is None:
+        return not len(surrogate.parameters)
+    if not np.isfinite(derivatives.hessian).all():
+        return False
+    precision = np.linalg.eigvalsh(derivatives.hessian)[0] / (2 * _scale(surrogate))
+    return bool(len(surrogate.model.score) < _QUADRATIC_VARIANCE * precision)
 
 
 def measure_at_once(problem: Problem, criterion: Criterion, before: Solution) -> Surrogate:

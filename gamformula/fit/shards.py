@@ -1,7 +1,7 @@
 """Runs of rows, and summing a function over them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import combinations_with_replacement
 from operator import add
@@ -20,13 +20,15 @@ Result = TypeVar("Result")
 class Shard:
     """Some rows: a model matrix per linear predictor, the response, and offsets of shape (n, K).
 
-    `start` is the position of the first among all rows, if that is known.
+    `start` is the position of the first among all rows, if that is known. `latest` holds the argument and the result
+    of the last call of `predictors`, if there was one.
     """
 
     matrices: tuple[Blocks, ...]
     response: Response
     offset: Array
     start: int | None = None
+    latest: list[Array] = field(default_factory=list, init=False, compare=False, repr=False)
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
@@ -36,7 +38,9 @@ class Shard:
     def predictors(self, coefficients: Array) -> Array:
         """Return ηₖ = Xₖβ + offsetₖ, shape (n, K)."""
         products = [matrix.matvec(coefficients) for matrix in self.matrices]
-        return self.offset + np.column_stack(products)
+        eta = self.offset + np.column_stack(products)
+        self.latest[:] = coefficients, eta
+        return eta
 
     def rmatvec(self, values: Array) -> Array:
         """Return Σₖ Xₖᵀvₖ, which turns a gradient v in the linear predictors into one in the coefficients."""

@@ -11,12 +11,13 @@ from itertools import combinations
 
 import numpy as np
 
-from gamformula.data.base import Chunk, Data
+from gamformula.data.base import Chunk, Data, Question
 from gamformula.design.layout import Layout
 from gamformula.errors import listing, warn
 from gamformula.formula.coding import CodedTerm, Part
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array, row_kronecker
+from gamformula.parallel import SHARD_ROWS
 
 Margins = Mapping[str, Array]
 
@@ -36,11 +37,15 @@ def averaged_columns(term: CodedTerm, rows: Rows, margins: Margins) -> Array:
 
 def measure_margins(layout: Layout, data: Data) -> dict[str, Array]:
     """Return every margin that the model's interactions can need. Without interactions, no rows are read."""
+    answers = map(data.sum, margin_questions(layout))
+    return {name: total / count for sums, count in answers for name, total in sums.items()}
+
+
+def margin_questions(layout: Layout) -> list[Question[tuple[dict[str, Array], int]]]:
+    """Return what `measure_margins` asks of the rows, if anything."""
     subsets = _subsets(layout)
-    if not subsets:
-        return {}
-    sums, count = data.sum(partial(_chunk_sums, subsets))
-    return {name: total / count for name, total in sums.items()}
+    key = ("margins", *map(_name, subsets))
+    return [Question(key, partial(_chunk_sums, subsets), SHARD_ROWS)] if subsets else []
 
 
 class WithGuesses(dict[str, Array]):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamformula.data.base import Chunk, Data
+from gamformula.data.base import Chunk, Data, Extremes, Question
 from gamformula.design.columns import COEFFICIENT, PenalisedColumns
 from gamformula.design.curve import Curve
 from gamformula.design.layout import Layout
@@ -292,13 +292,19 @@ def _spellings(recipe: Recipe, factor: str) -> list[str]:
 
 def parametric_ranges(layout: Layout, data: Data) -> dict[str, Array]:
     """Return the smallest and largest value of each parametric variable that is one numeric column."""
+    return {
+        key: np.array([ends.lows, ends.highs])
+        for question in range_questions(layout)
+        for key, ends in data.sum(question).items()
+    }
+
+
+def range_questions(layout: Layout) -> list[Question[dict[str, Extremes]]]:
+    """Return what `parametric_ranges` asks of the rows, if anything."""
     parts = [part for term in layout.coded_terms for part in term.parts]
     keys = sorted({part.key for part in parts if part.contrast == "numeric" and part.size == 1})
-    if not keys:
-        return {}
-    ends = np.array(data.sum(partial(_chunk_ranges, keys)))
-    return {key: np.array([ends[:, at].min(), ends[:, at].max()]) for at, key in enumerate(keys)}
+    return [Question(("ranges", *keys), partial(_chunk_ranges, keys))] if keys else []
 
 
-def _chunk_ranges(keys: Sequence[str], chunk: Chunk) -> list[Array]:
-    return [np.array([[chunk.rows.numbers(key).min(), chunk.rows.numbers(key).max()] for key in keys])]
+def _chunk_ranges(keys: Sequence[str], chunk: Chunk) -> dict[str, Extremes]:
+    return {key: Extremes(chunk.rows.numbers(key).min(), chunk.rows.numbers(key).max()) for key in keys}

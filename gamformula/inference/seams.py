@@ -21,7 +21,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gamformula.data.base import Chunk, Data
+from gamformula.data.base import Chunk, Data, Question
 from gamformula.design.cycles import GuessedCycle, guessed_cycles
 from gamformula.design.layout import Layout
 from gamformula.design.spec import SmoothSpec
@@ -78,7 +78,7 @@ def check_seams(
     if not seams:
         return
     columns = design.to_columns @ posterior.coefficients
-    totals = data.sum(partial(_bin_chunk, design.layout, family, columns, seams), design.layout.shard_rows)
+    totals = data.sum(_question(design.layout, family, columns, seams), design.layout.shard_rows)
     for seam, curves in zip(seams, totals, strict=True):
         for sums in curves:
             if jump := _clear_jump(sums, posterior.scale, inflation):
@@ -88,6 +88,17 @@ def check_seams(
                     "of the whole cycle as period=, such as period=24 for hours, or use a smooth that is not "
                     "cyclic."
                 )
+
+
+def seam_questions(layout: Layout, sample: Rows, family: Family, columns: Array) -> list[Question]:
+    """Return what `check_seams` asks of the rows at some coefficients of the columns, if anything."""
+    seams = _seams(layout, sample)
+    return [_question(layout, family, columns, seams)] if seams else []
+
+
+def _question(layout: Layout, family: Family, columns: Array, seams: list[_Seam]) -> Question:
+    key = ("seams", id(layout), id(family), columns.tobytes())
+    return Question(key, partial(_bin_chunk, layout, family, columns, seams), layout.shard_rows)
 
 
 def _seams(layout: Layout, sample: Rows) -> list[_Seam]:

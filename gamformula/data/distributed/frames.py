@@ -108,3 +108,12 @@ def expressions(request: Request) -> list[Node]:
     """List all that a model evaluates, the response first."""
     formula = request.formula
     return [formula.response, *formula.offsets, *(use.node for use in request.uses)]
+
+
+def stacked(pieces: list[pd.DataFrame]) -> pd.DataFrame:
+    """Join rows from several partitions."""
+    rows = pd.concat(pieces)
+    for name in rows.columns[[isinstance(dtype, pd.CategoricalDtype) for dtype in pieces[0].dtypes]]:
+        if not isinstance(rows[name].dtype, pd.CategoricalDtype):  # the partitions' categories differ
+            rows[name] = rows[name].astype("category")
+    return rows

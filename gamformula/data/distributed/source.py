@@ -13,6 +13,7 @@ from gamformula.data.distributed.witnessing import witnesses
 from gamformula.data.source import Census, LearningRows, Request
 from gamformula.errors import DataError
 from gamformula.families import Family
+from gamformula.fit.pilot import usual_spacing
 from gamformula.formula.frame import check_removed
 from gamformula.formula.table import Table
 
@@ -55,9 +56,10 @@ class DaskSource:
         recipe = sample.frame.recipe
         check_by_row(recipe)
         data = DaskData.of(self.frame, request.formula, recipe, family, sample.levels)
-        missing, totals, doubts = data.census()
-        already_warned = family.doubt(sample.response)
-        return Census(data, totals, missing, [] if already_warned else doubts)
+        if not family.linear:
+            data.expect_thinning(usual_spacing(sample.represents))
+        already_warned = bool(family.doubt(sample.response))
+        return Census(data, data.census(with_doubts=not already_warned))
 
     def check_beyond_sample(self, data: Data, check: Callable[[Data], None]) -> None:
         check(data)

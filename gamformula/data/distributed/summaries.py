@@ -1,71 +1,80 @@
-"""Merge the partitions' summaries of a covariate into the one that all the rows would give."""
+"""Merge the partitions' summaries of a covariate into the one that all the rows would give, with bounded traffic.
 
+The partitions' distinct points stay on the workers. They send those that `Covariates.thinned` would choose among,
+which is all of them unless there are very many. In that case they then count their rows up to the chosen points.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gamformula.bases import Covariates
-from gamformula.bases.base import thinning_ranks
-from gamformula.data.distributed.tasks import each, total
+from gamformula.bases import Covariates, hashing
+from gamformula.bases.base import Choice, sampled_share
+from gamformula.data.base import Keys
+from gamformula.data.distributed.tasks import total_in_place
 from gamformula.linalg import Array
 
-_BUCKET_POINTS = 2**21
-_MOST_BUCKETS = 100  # there is a task for each pair of a partition and a bucket
+Summaries = dict[Keys, Covariates]
 
 
-def merge_summaries(parts: list[Any]) -> Covariates:
-    """Find the points at given ranks among all distinct points, without gathering those.
+@dataclass(frozen=True)
+class Glance:
+    """The `smallest` hashes of some points, and the first and last of the points."""
 
-    The workers regroup the points into ranges of the first covariate, so that ranks add across ranges.
-    """
-    import dask
+    least: Array
+    ends: Covariates
 
-    probes, count = total(each(_probe, parts))
-    inner = np.quantile(probes, np.linspace(0, 1, 1 + min(1 + count // _BUCKET_POINTS, _MOST_BUCKETS))[1:-1])
-    edges = np.concatenate([[-np.inf], np.unique(inner), [np.inf]])
-    pieces = each(partial(_cut, edges), parts)
-    buckets = dask.persist(
-        *(dask.delayed(_merge)(*(piece[at] for piece in pieces)) for at in range(len(edges) - 1))
-    )
-    sizes, totals, dimensions = np.array(total(each(_measure, buckets))).T
-    ranks = thinning_ranks(int(sizes.sum()), int(dimensions.max()))
-    starts, before = np.cumsum(sizes) - sizes, np.cumsum(totals) - totals
-    picks = [
-        dask.delayed(_pick)(bucket, ranks[(ranks >= start) & (ranks < start + size)] - start, below)
-        for bucket, start, size, below in zip(buckets, starts, sizes, before, strict=True)
-        if size
-    ]
-    chosen, cumulative = map(np.concatenate, total(picks))
-    return Covariates(chosen, np.diff(cumulative, prepend=0), total_distinct=int(sizes.sum()))
+    @classmethod
+    def of(cls, summary: Covariates) -> "Glance":
+        return cls(hashing.smallest(hashing.hashes(summary.points)), summary.ends())
+
+    def __add__(self, other: "Glance") -> "Glance":
+        least = hashing.smallest(np.append(self.least, other.least))
+        return Glance(least, self.ends.merge(other.ends).ends())
 
 
-def _probe(summary: Covariates | None) -> tuple[list[float], int]:
-    if summary is None:
-        return [], 0
-    return summary.points[:: max(len(summary.points) // 50, 1), 0].tolist(), len(summary.points)
+@dataclass(frozen=True)
+class _Sample:
+    """Some distinct points, which add to others by merging."""
+
+    summary: Covariates
+
+    def __add__(self, other: "_Sample") -> "_Sample":
+        return _Sample(self.summary.merge(other.summary)) if len(other.summary.points) else self
+
+    def __sizeof__(self) -> int:
+        return self.summary.__sizeof__()
 
 
-def _cut(edges: Array, summary: Covariates | None) -> list[Covariates | None]:
-    if summary is None:
-        return [None] * (len(edges) - 1)
-    ends = np.searchsorted(summary.points[:, 0], edges)
-    runs = map(slice, ends[:-1], ends[1:])
-    return [
-        Covariates(summary.points[run], summary.counts[run]) if run.stop > run.start else None for run in runs
-    ]
+def merge_summaries(readings: list[Any], glances: Mapping[Keys, Glance]) -> Summaries:
+    """Return the thinned summaries of all the rows, given the partitions' `readings` on the workers."""
+    shares = {keys: sampled_share(glance.least) for keys, glance in glances.items()}
+    merged, choices = {}, {}
+    for keys, sample in _ask(readings, _sample, shares).items():
+        if shares[keys] == 1:
+            merged[keys] = sample.summary.thinned()
+        else:
+            choices[keys] = Choice.of(sample.summary, glances[keys].ends, shares[keys])
+
+    def count_rows() -> dict[Keys, Array]:
+        return _ask(readings, Covariates.rows_up_to, {keys: own.points for keys, own in choices.items()})
+
+    choices = {keys: choices[keys].evened(rows) for keys, rows in count_rows().items()}
+    return merged | {keys: choices[keys].summary(rows) for keys, rows in count_rows().items()}
 
 
-def _merge(*summaries: Covariates | None) -> Covariates | None:
-    present = [summary for summary in summaries if summary]
-    return present[0].merge(*present[1:]) if present else None
+def _ask(readings: list[Any], function: Callable[[Covariates, Any], Any], given: Mapping[Keys, Any]) -> Any:
+    """Add up a function of each partition's summaries, with an argument for each summary that is wanted."""
+    return total_in_place(partial(_answer, function, given), readings) if given else {}
 
 
-def _measure(summary: Covariates | None) -> list[tuple[int, int, int]]:
-    return [
-        (len(summary.points), int(summary.counts.sum()), summary.points.shape[1]) if summary else (0, 0, 0)
-    ]
+def _answer(function: Callable[[Covariates, Any], Any], given: Mapping[Keys, Any], reading: Any) -> Any:
+    own = reading.summaries
+    return {keys: function(own[keys], argument) for keys, argument in given.items()} if own else None
 
 
-def _pick(summary: Covariates, ranks: Array, below: int) -> tuple[list[Array], list[Array]]:
-    return [summary.points[ranks]], [below + np.cumsum(summary.counts, dtype=np.int64)[ranks]]
+def _sample(summary: Covariates, share: float) -> _Sample:
+    return _Sample(summary.sampled(share))

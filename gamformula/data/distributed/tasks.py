@@ -44,12 +44,18 @@ def _run_on(part: pd.DataFrame, job: "_Job") -> Any:
     return job.run(part)
 
 
+def kept(tasks: Sequence[Any]) -> list[Any]:
+    """Start some tasks, and have the workers hold their results."""
+    import dask
+
+    return list(dask.persist(*tasks))
+
+
 def total(tasks: Sequence[Any], add: Callable[[Any, Any], Any] = combine) -> Any:
     """Add the tasks' results in a tree on the workers, in a fixed order, and fetch the sum."""
-    import dask
     from distributed import as_completed, futures_of
 
-    started = dask.persist(*_added(tasks, add, _PROGRESS_STEPS))
+    started = kept(_added(tasks, add, _PROGRESS_STEPS))
     if futures := futures_of(started):
         for future in progress.tracked(as_completed(futures, loop=futures[0].client.loop), len(futures)):
             if future.status == "error":
@@ -57,6 +63,51 @@ def total(tasks: Sequence[Any], add: Callable[[Any, Any], Any] = combine) -> Any
     else:  # a scheduler in this process has already done the whole pass
         list(progress.tracked(started, len(started)))
     return _added(started, add, 1)[0].compute()
+
+
+def total_in_place(function: Callable[[Any], Any], held: Sequence[Any]) -> Any:
+    """Add up a function of some large results that are `kept`, in any order, and move none of those.
+
+    Each thread of a worker adds to a running sum of its own. So the traffic is one sum for each thread, and no
+    worker has a queue of tasks for others to steal.
+    """
+    import dask
+
+    shared = dask.delayed(_Job(partial(_accumulate, function)), traverse=False)
+    sums = []
+    for group in grouped_by_thread(held):
+        running = None
+        for at in range(0, len(group), _FAN_IN):
+            running = dask.delayed(_Job.run)(shared, [running, *group[at : at + _FAN_IN]])
+        sums.append(running)
+    return total(sums)
+
+
+def _accumulate(function: Callable[[Any], Any], items: list[Any]) -> Any:
+    running, *others = items
+    return reduce(combine, map(function, others), running)
+
+
+def grouped_by_thread(held: Sequence[Any]) -> list[list[Any]]:
+    """Deal some results that are `kept` among the threads of the workers that hold them."""
+    from dask.system import CPU_COUNT
+    from distributed import futures_of, wait
+
+    by_worker: dict[str | None, list[Any]] = {}
+    if futures := futures_of(held):
+        client = futures[0].client
+        with client.as_current():
+            wait(futures)
+        holders, threads = client.who_has(futures), client.nthreads()
+    else:  # they are in this process
+        holders, threads = {}, {None: CPU_COUNT}
+    for item in held:
+        by_worker.setdefault(min(holders.get(item.key, ()), default=None), []).append(item)
+    groups = []
+    for worker, items in by_worker.items():
+        count = min(threads.get(worker, 1), len(items))
+        groups += [items[first::count] for first in range(count)]
+    return groups
 
 
 def _added(tasks: Sequence[Any], add: Callable[[Any, Any], Any], most: int) -> Sequence[Any]:

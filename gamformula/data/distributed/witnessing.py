@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gamformula.data.distributed.frames import expressions
+from gamformula.data.distributed.frames import expressions, stacked
 from gamformula.data.distributed.tasks import each_partition, total
 from gamformula.data.source import Request
 from gamformula.errors import DataError, FormulaError, listing
@@ -62,7 +62,7 @@ def witnesses(frame: Any, request: Request) -> tuple[pd.DataFrame, int]:
             f"there are no values in {listing(empty)}" if empty else "each has a missing value or weight zero"
         )
         raise DataError(f"no usable rows: {cause if counts.any() else 'the data is empty'}")
-    return _stacked(found.pieces), found.rows
+    return stacked(found.pieces), found.rows
 
 
 def _inner_factors(root: Node) -> Iterator[Node]:
@@ -78,16 +78,8 @@ def _gathered(pick: Callable[[pd.DataFrame], _Found], first: _Found, second: _Fo
     """Join witnesses, and choose among them again before they grow with the number of partitions."""
     pieces = first.pieces + second.pieces
     if sum(map(len, pieces)) > _MANY_WITNESSES:
-        pieces = pick(_stacked(pieces)).pieces
+        pieces = pick(stacked(pieces)).pieces
     return _Found(pieces, first.rows + second.rows)
-
-
-def _stacked(found: list[pd.DataFrame]) -> pd.DataFrame:
-    rows = pd.concat(found)
-    for name in rows.columns[[isinstance(dtype, pd.CategoricalDtype) for dtype in found[0].dtypes]]:
-        if not isinstance(rows[name].dtype, pd.CategoricalDtype):  # the partitions' categories differ
-            rows[name] = rows[name].astype("category")
-    return rows
 
 
 def _witnesses(
@@ -103,7 +95,8 @@ def _witnesses(
     table = Table(part)
     columns, _, used, *_ = usable_rows(table, nodes, env, **arguments)
 
-    def on(rows: Array) -> PartialEvaluator:
+    def on(marked: Array) -> PartialEvaluator:
+        rows = slice(None) if marked.all() else marked  # a slice copies nothing
         kept = {name: column.take(rows) for name, column in columns.items()}
         return PartialEvaluator(kept, table.index[rows], env, {})
 
@@ -116,7 +109,8 @@ def _witnesses(
     chosen = [np.linspace(0, count - 1, sample).astype(int)]
     for use in uses:
         chosen += _rows_for(use, evaluator)
-    return _Found([part.iloc[np.flatnonzero(used)[np.unique(np.concatenate(chosen))]]], count)
+    places = np.unique(np.concatenate(chosen))
+    return _Found([part.iloc[places if count == len(part) else np.flatnonzero(used)[places]]], count)
 
 
 def _rows_for(use: Use, evaluator: PartialEvaluator) -> list[Array]:
@@ -151,12 +145,18 @@ def _exact(column: Numeric) -> Array:
     return column.values if column.originals is None else column.originals
 
 
+def _firsts(values: Array) -> Array:
+    """Find the first row of each value, in the values' order. Only the distinct ones are sorted."""
+    rows = np.flatnonzero(~pd.Series(values, copy=False).duplicated().to_numpy())
+    return rows[np.argsort(values[rows])]
+
+
 def _telling_rows(column: Column, role: str) -> Array:
     if isinstance(column, Factor):
-        return np.unique(column.codes, return_index=True)[1][: _FEW if role == "number" else None]
+        return _firsts(column.codes)[: _FEW if role == "number" else None]
     values = column.values.reshape(len(column.values), -1)
     ends = [*values.argmin(axis=0), *values.argmax(axis=0), *(values != np.round(values)).argmax(axis=0)]
     if role in ("by", "group", "region") and (is_whole(column) or column.unit):
-        firsts = np.unique(_exact(column), return_index=True)[1]
+        firsts = _firsts(_exact(column))
         return np.append(ends, firsts[: _FEW if role == "by" else None])
     return np.array(ends)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from gamformula.data.base import Chunk, Data
+from gamformula.data.base import Chunk, Data, Question
 from gamformula.design.layout import Layout
 from gamformula.families import Family
 from gamformula.fit.shards import combine
@@ -167,13 +167,25 @@ class FittedRows:
             windows[ordering] = _residuals(self.family, keys, whole, eta[inside], inside)
         return Samples(spread, windows)
 
-    def _distant_samples(self, keys: Sequence[str], orderings: Sequence[Ordering]) -> Samples:
-        """Gather them in one pass, with the windows placed by the `guide`."""
+    def expect_samples(self, keys: Sequence[str], orderings: Sequence[Ordering]) -> None:
+        """Have rows that are elsewhere give their `samples` in the next pass."""
+        self.data.expect([self._gathering(keys, self._distant_windows(keys, orderings))])
+
+    def _distant_windows(self, keys: Sequence[str], orderings: Sequence[Ordering]) -> dict[Ordering, Limits]:
         guide = {key: values_of(self.guide, key) for key in keys}
-        limits = _windows(guide, orderings, self.count) if self.count > MOST_ROWS else {}
+        return _windows(guide, orderings, self.count) if self.count > MOST_ROWS else {}
+
+    def _gathering(self, keys: Sequence[str], limits: Mapping[Ordering, Limits]) -> Question:
         predict = partial(_predictors, self.layout, self.coefficients)
         gather = partial(_gather, self.family, keys, predict, MOST_ROWS / self.count, list(limits.values()))
-        spread, *found = self.data.sum(gather)
+        fit = (id(self.layout), id(self.family), self.coefficients.tobytes())
+        windows = tuple(tuple(own.items()) for own in limits.values())
+        return Question(("samples", fit, tuple(keys), windows), gather)
+
+    def _distant_samples(self, keys: Sequence[str], orderings: Sequence[Ordering]) -> Samples:
+        """Gather them in one pass, with the windows placed by the `guide`."""
+        limits = self._distant_windows(keys, orderings)
+        spread, *found = self.data.sum(self._gathering(keys, limits))
         windows = {ordering: rows for ordering, rows in zip(limits, found, strict=True) if rows is not None}
         assert spread is not None
         return Samples(spread, windows)
@@ -199,9 +211,11 @@ def _gather(
 ) -> tuple[Residuals | None, ...]:
     """Return a chunk's part of the spread rows, and of each window."""
     choices = [scattered(len(chunk.rows), share), *(_within(chunk.rows, limits) for limits in windows)]
+    eta = predict(chunk.rows.take(np.concatenate(choices)))  # so few rows cost little more than the call
+    parts = np.split(eta, np.cumsum([len(chosen) for chosen in choices[:-1]], dtype=int))
     return tuple(
-        _residuals(family, keys, chunk, predict(chunk.rows.take(chosen)), chosen) if len(chosen) else None
-        for chosen in choices
+        _residuals(family, keys, chunk, own, chosen) if len(chosen) else None
+        for own, chosen in zip(parts, choices, strict=True)
     )
 
 
