@@ -19,6 +19,7 @@ from gamformula.models.additive.correlation import with_correlation
 from gamformula.models.additive.count_weights import fractional_weight_notes, whole_weight_notes
 from gamformula.models.additive.dependence import check_correlated
 from gamformula.models.additive.fit import Fit
+from gamformula.models.additive.foresight import finish_with_rows
 from gamformula.models.additive.given_sp import random_curve_notes
 from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.model import Diagnosis
@@ -79,7 +80,9 @@ class ModelCall:
     def fit_prepared(self, prepared: Prepared, data: Any) -> FitState:
         """Do the rest. `data` gives whatever places the rows among correlated errors or neighbourhoods."""
         doubts = fractional_weight_notes(prepared) if self._takes_weights_as_counts else []
-        return fit_with_sizes(partial(self._fit_once, data, doubts), prepared, self.options)
+        state = fit_with_sizes(partial(self._fit_once, data, doubts), prepared, self.options)
+        finish_with_rows(state)
+        return state
 
     @property
     def _takes_weights_as_counts(self) -> bool:

@@ -21,6 +21,7 @@ from gamformula.inference.separation import separation_notes
 from gamformula.inference.statistics import EXACT_FIT, RowSums, Statistics, residuals
 from gamformula.linalg import Array
 from gamformula.models.additive.derived import OnDemand
+from gamformula.models.additive.foresight import load_last_pass
 from gamformula.models.additive.hooks import hooks_for
 from gamformula.models.additive.model import Diagnosis, Model, Resumable, Training
 from gamformula.models.additive.neighbourhoods import with_neighbourhood_covariance
@@ -33,6 +34,7 @@ from gamformula.models.additive.state import FitState
 def conclude(prepared: Prepared, optimum: Optimum, options: FitOptions) -> tuple[FitState, Diagnosis]:
     """Take a last pass over the rows, and gather all that a result reports."""
     design, family, errors = optimum.design, optimum.problem.family, optimum.problem.errors
+    load_last_pass(prepared, optimum, options)
     coefficients, sums = _last_pass(prepared, optimum)
     posterior = _posterior(optimum, options, coefficients, sums)
     notes, separated = _warnings(prepared, optimum, posterior, sums)

@@ -1,6 +1,5 @@
 """Fit a prepared model: complete its design, then search for its smoothing parameters."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -19,7 +18,7 @@ from gamformula.fit.criteria import Criterion, Laplace, PredictionError
 from gamformula.fit.descent import Descent
 from gamformula.fit.factory import first_pass, make_problem
 from gamformula.fit.ncv import NeighbourhoodError, cross_validate
-from gamformula.fit.pilot import Pilot
+from gamformula.fit.pilot import PILOT_SHARE, Pilot, usual_spacing
 from gamformula.fit.problem import Problem
 from gamformula.fit.profile import descent_for
 from gamformula.fit.quadratic import Quadratic
@@ -30,10 +29,7 @@ from gamformula.models.additive.stages import FirstPass, FitOptions, Optimum, Pr
 from gamformula.models.additive.working import fit_working_model
 
 PILOT_FROM = 60_000  # rows; from here on, a fit to some of them supplies the start
-# The pilot takes one row in 16 at most. One Newton step from a fit to m of n rows leaves a decrement in
-# proportion to n / m², so a multiple of the root of n is enough.
-_PILOT_SHARE, _PILOT_ROOTS = 16, 50
-# It needs this many rows for each coefficient, and one for each level of a large random effect.
+# The pilot needs this many rows for each coefficient, and one for each level of a large random effect.
 _PILOT_ROWS_EACH = 30
 
 
@@ -119,12 +115,11 @@ def _pilot_spacing(prepared: Prepared) -> int | None:
     rows = prepared.totals.rows
     if rows < PILOT_FROM:
         return None
-    wanted = max(_PILOT_SHARE, math.isqrt(rows) // _PILOT_ROOTS)
     layout = prepared.layout
     random_levels = sum(layout.sources[at].width for at in layout.eliminated if at in layout.penalised)
     rows_needed = _PILOT_ROWS_EACH * (layout.size - random_levels) + random_levels
-    every = min(wanted, rows // max(rows_needed, 1))
-    return every if every >= _PILOT_SHARE // 2 else None
+    every = min(usual_spacing(rows), rows // max(rows_needed, 1))
+    return every if every >= PILOT_SHARE // 2 else None
 
 
 def _fit_thinned(prepared: Prepared, options: FitOptions, every: int) -> Optimum | None:

@@ -152,7 +152,7 @@ def _learn(
     """Learn each term's columns, after any `change` to the smooths."""
     read, family, sample, census, _ = checked
     frame, penalties, smooths = sample.frame, ParaPen(read.para_pen), [change(spec) for spec in read.written]
-    learner = Learner(smooths, frame.rows, census.data, census.totals.rows, read.knots, summaries)
+    learner = Learner(smooths, frame.rows, census, read.knots, summaries)
     absorbed = read.hooks.absorbed_terms(frame.recipe)
     placed = place_formulas(read.formulas, family)
     layout, specs = lay_out(placed, smooths, absorbed, learner, penalties, frame, read.source, census.data)

@@ -25,14 +25,14 @@ _GLANCE = 500  # rows, from which to tell whether a covariate's values recur
 _FEWEST_VALUES, _MANY_LEVELS = 4, 10
 
 
-def list_suspects(prepared: Prepared, model: Model, options: FitOptions) -> Suspects:
-    """Gather what the formulas hold, and any clusters that the fit allows for."""
+def list_suspects(prepared: Prepared, model: Model | None, options: FitOptions) -> Suspects:
+    """Gather what the formulas hold, and any clusters that the fit allows for. Leverages need the `model`."""
     rows = prepared.sample
     covariates = _covariates(prepared)
     times = {key for key in covariates if getattr(rows.variables[key], "unit", None)}
     covariates.sort(key=lambda key: key not in times)
-    smooths = _smooths(model.design.layout, rows)
-    orderings = _orderings(prepared, covariates, times, _leverages(model, smooths))
+    smooths = _smooths(model.design.layout if model else prepared.layout, rows)
+    orderings = _orderings(prepared, covariates, times, _leverages(model, smooths) if model else {})
     margins = options.robust.margins if options.robust else []
     return Suspects(smooths, orderings, times, tuple(margin.keys[0] for margin in margins))
 
