@@ -11,12 +11,14 @@ from support import assert_same_fit, close, quietly
 
 import gamformula as gf
 from gamformula import progress
-from gamformula.bases import base
+from gamformula.bases import Covariates, base
 from gamformula.data import local
 from gamformula.design import shards as model_data
 from gamformula.design import smooth
+from gamformula.design.layout import Layout
 from gamformula.fit import large_sample, starts
 from gamformula.fit.problem import Problem
+from gamformula.formula.distinct import distinct_codes
 from gamformula.matrix import Cellwise
 from gamformula.models.additive import engine
 
@@ -179,6 +181,74 @@ def test_a_pilot_fit_may_miss_the_level_of_a_shape_constraint(rng, monkeypatch):
     monkeypatch.setattr(engine, "PILOT_FROM", 0)
     monkeypatch.setattr(local, "_ROWS_PER_LEVEL", 0)
     close(gf.gam(formula, data, "poisson").fitted, plain.fitted, 1e-3)
+
+
+def ranks_of_thinned(x):
+    distinct, thinned = np.unique(x), Covariates.of(x[:, None]).thinned()
+    assert thinned.counts.sum() == len(x)
+    close(thinned.distinct, len(distinct), 0.01)
+    return np.searchsorted(distinct, thinned.line()) / (len(distinct) - 1)
+
+
+@pytest.mark.parametrize(
+    ("values", "tolerance"),
+    [
+        (lambda x: x, 1e-4),
+        (lambda x: np.maximum(x, -1), 1e-4),  # one value that many rows have
+        (lambda x: x.round(6), 1e-3),
+        (lambda x: np.where((x > 0) & (np.arange(len(x)) % 3 == 0), x.round(4), x), 5e-3),
+    ],
+)
+def test_a_sample_of_very_many_values_gives_their_order_statistics(values, tolerance, rng, monkeypatch):
+    monkeypatch.setattr(base, "_MOST_EXACT", 300_000)
+    ranks = ranks_of_thinned(values(rng.normal(size=600_000)))
+    assert (ranks[0], ranks[-1]) == (0, 1)
+    assert (np.diff(ranks) > 0).all()
+    close(ranks, np.linspace(0, 1, base.MOST_POINTS), 0, tolerance)
+
+
+def test_the_last_step_s_products_serve_the_last_pass(large, monkeypatch):
+    formula, calls, usual = "poisson ~ s(x) + cc(hour) + offset(z / 9)", [], Layout.products
+    kept = quietly(gf.gam, formula, large, "poisson")
+    monkeypatch.setattr(Layout, "products", lambda *given: calls.append(len(given[1])) or usual(*given))
+    monkeypatch.setattr(model_data, "_KEPT_NUMBERS", 0)
+    counts = []
+    for rows in (0, ROWS):
+        monkeypatch.setattr(model_data, "_KEPT_PREDICTORS", rows)
+        calls.clear()
+        close(quietly(gf.gam, formula, large, "poisson").fitted, kept.fitted, 1e-10)
+        counts.append(sum(calls))
+    assert counts[0] - counts[1] == ROWS
+
+
+def test_a_well_determined_family_parameter_needs_no_passes_for_the_hessian(rng, monkeypatch):
+    data = pd.DataFrame({name: rng.uniform(size=40_000) for name in "xz"})
+    data["y"] = rng.negative_binomial(3, 3 / (3 + np.exp(1 + np.sin(4 * data.x) + 0.1 * data.z**2)))
+    quick, full = (gf.gam("y ~ s(x) + s(z)", data, "nb") for _ in range(2))
+    with monkeypatch.context() as without_rows:
+        without_rows.delattr(local.LocalData, "sum")
+        aic, errors = quick.aic, quick.predict(data[:200], se=True, unconditional=True)["se"]
+    monkeypatch.setattr(large_sample, "_QUADRATIC_VARIANCE", 0)
+    close(aic, full.aic, 0, 0.01)
+    close(errors, full.predict(data[:200], se=True, unconditional=True)["se"], 1e-3)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        lambda k: k,
+        lambda k: 7 * k - 50,
+        lambda k: np.where(np.arange(len(k)) == 9, 0.5, k),
+        lambda k: np.where(np.arange(len(k)) == 9, np.inf, k),
+        lambda k: 1e300 + 0 * k,
+        lambda k: 1e6 * k,
+    ],
+)
+def test_many_values_are_coded_as_few_are(values, rng):
+    x = values(rng.integers(0, 30, 5000).astype(float))
+    codes, distinct = distinct_codes(x, sort=True)
+    assert np.array_equal(distinct, np.unique(x))
+    assert np.array_equal(distinct[codes], x)
 
 
 class Terminal(io.StringIO):

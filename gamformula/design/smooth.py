@@ -18,6 +18,7 @@ from gamformula.design.coordinates import split_null_space
 from gamformula.design.curve import Curve
 from gamformula.design.level_ranges import outside_level_notes
 from gamformula.design.spec import SmoothSpec
+from gamformula.formula.distinct import distinct_codes
 from gamformula.formula.rows import Rows, points
 from gamformula.formula.values import Factor
 from gamformula.linalg import Array, orthogonal_complement
@@ -304,9 +305,11 @@ def _point_constraint(basis: Basis, spec: SmoothSpec) -> Array | None:
 
 def _distinct(x: Array) -> tuple[Array, Array]:
     """Return the distinct rows of `x`, and each row's place among them."""
-    index, values = pd.factorize(x[:, 0])
+    index, values = distinct_codes(x[:, 0], sort=False)
+    if x.shape[1] == 1:
+        return values[:, None], index
     for column in x.T[1:]:
-        codes, others = pd.factorize(column)
+        codes, others = distinct_codes(column, sort=False)
         index, values = pd.factorize(index * len(others) + codes)
     representative = np.empty(len(values), dtype=np.intp)
     representative[index] = np.arange(len(x))

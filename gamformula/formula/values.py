@@ -12,6 +12,7 @@ import pandas as pd
 from gamformula.errors import Unsuitable, UnsuitableData, listing
 from gamformula.formula import date_text
 from gamformula.formula.contrasts import Contrasts
+from gamformula.formula.distinct import distinct_codes
 from gamformula.formula.levels import (
     LOGICAL_LEVELS,
     TRUTH,
@@ -252,8 +253,10 @@ def _coded(values: Array, missing: Array) -> tuple[Array, Array]:
     """Return each value's place among the sorted distinct ones, and those. A single one needs no hash table."""
     if len(values) == 1 and not missing[0]:
         return np.zeros(1, dtype=np.intp), values
+    if not missing.any():
+        return distinct_codes(values, sort=True)
     codes = np.full(len(values), -1)
-    codes[~missing], distinct = pd.factorize(values[~missing], sort=True)
+    codes[~missing], distinct = distinct_codes(values[~missing], sort=True)
     return codes, distinct
 
 
