@@ -12,20 +12,24 @@ Objective = Callable[[Array], Taylor]
 _MAX_STEPS = 200
 _MAX_SHORTENINGS = 12
 _MAX_STRAYS = 20  # trials where the function has no value; so many mean that it falls all the way to an edge
-_LONGEST_STEP = 5.0
+_SHORT_STEP, _LONGEST_STEP = 0.3, 5.0
 _STEP_TOWARDS_ZERO = 2.0  # shorter, as a smoothing parameter that is too small can make the fit singular
 _FLAT = 1e-7  # a gradient this small leaves a term within about 1e-6 edf of its limit
 _SURE_GAIN = 1e-9  # a step that promises less is taken on trust, and is the last
 _ROUNDING = 4e-16
 
 
-def minimise(function: Objective, x: Array, lower: Array, upper: Array) -> tuple[Array, float]:
-    """Return a local minimum and the value there."""
+def minimise(
+    function: Objective, x: Array, lower: Array, upper: Array, share: float = 0.0
+) -> tuple[Array, float]:
+    """Return a local minimum and the value there. A short step that adds under a `share` to the fall is the last."""
     point, strays = function(x), 0
+    first_value = point.value
     for _ in range(_MAX_STEPS):
         step = _direction(point, x <= lower, x >= upper)
         gain = -float(point.gradient @ step) / 2
-        if gain < _SURE_GAIN:
+        is_slight = gain < share * (first_value - point.value) and np.abs(step).max() < _SHORT_STEP
+        if gain < _SURE_GAIN or is_slight:
             return (x + step).clip(lower, upper), point.value - gain
         for _ in range(_MAX_SHORTENINGS):
             moved = (x + step).clip(lower, upper)

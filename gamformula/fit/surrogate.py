@@ -133,10 +133,10 @@ class Surrogate:
             return complexity
         if len(self.parameters):  # they move the weights too
             gradient, change = self.curvature.parameters, x[-len(self.parameters) :] - self.parameters
+            hessian, count = np.zeros((len(x), len(x))), len(complexity.gradient)
+            hessian[:count, :count] = complexity.hessian
             complexity = Taylor(
-                complexity.value + gradient @ change,
-                np.append(complexity.gradient, gradient),
-                np.pad(complexity.hessian, (0, len(gradient))),
+                complexity.value + gradient @ change, np.concatenate([complexity.gradient, gradient]), hessian
             )
         return complexity.plus(solution.expand_linear(self.curvature.coefficients))
 

@@ -46,7 +46,7 @@ class Dense(Matrix):
         return total
 
     def row_quadratic(self, middle: Array, other: Matrix) -> Array:
-        if other is not self or len(self.values) < len(middle):
+        if other is not self or len(self.values) < len(middle) or self.values.size < CACHE_FLOATS // 4:
             return other.row_dot(self.values @ middle)
         # By symmetry, only the blocks of `middle` on and above its diagonal need be multiplied out.
         edges = np.linspace(0, len(middle), 2 + min(len(middle) // 50, 5)).astype(int)
