@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from gamformula.errors import UnsuitableData
 from gamformula.families.links import LINKS, Link
 from gamformula.linalg import Array
+
+_LARGEST_TABULATED = 1000
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,15 @@ class Response:
         """`extra`, for a family that always sets it."""
         assert self.extra is not None
         return self.extra
+
+    @cached_property
+    def counts(self) -> tuple[Array, int] | None:
+        """`y` as indices and the largest of them, if it is whole and small enough to look its functions up."""
+        largest = self.y.max(initial=0)
+        if not (self.y.min(initial=0) >= 0 and largest <= _LARGEST_TABULATED):
+            return None
+        indices = self.y.astype(np.int16)
+        return (indices, int(largest)) if (indices == self.y).all() else None
 
     def take(self, rows: Array | slice) -> "Response":
         optional = (None if part is None else part[rows] for part in (self.trials, self.extra, self.sampling))

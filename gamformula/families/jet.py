@@ -44,7 +44,8 @@ class Jet(np.lib.mixins.NDArrayOperatorsMixin):
     def apply(self, derivatives: Sequence[Any]) -> "Jet":
         """Return f(self), given f and its first three derivatives at `value`."""
         change = {key: term for key, term in self.terms.items() if key}
-        terms, power = {(): derivatives[0]}, change
+        terms: dict[Monomial, Any] = {(): derivatives[0]}
+        power = change
         for degree in range(1, self.order + 1):
             if degree > 1:
                 power = _product(power, change, self.order)

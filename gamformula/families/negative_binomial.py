@@ -1,6 +1,5 @@
 """Overdispersed counts."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
@@ -16,8 +15,6 @@ from gamformula.linalg import Array
 
 _LEAST_EXCESS = 1e-4  # theta stops where even the largest count has only this share of extra variance
 _SLIGHT_EXCESS = 0.1
-
-_OfCounts = Callable[[Array, float], Array]
 
 
 class NegativeBinomial(NonNegativeFamily):
@@ -72,13 +69,22 @@ class NegativeBinomial(NonNegativeFamily):
     def log_density(self, response: Response, *eta: Any) -> Any:
         y, theta, log_mean = response.y, self.theta, self._log_mean_of(eta[0])
         mean = np.exp(value_of(log_mean)) + 1e-300
-        value = _of_counts(_peak, y, theta) - half_deviance(y, mean, theta)
+        value = _peak(response, theta) - half_deviance(y, mean, theta)
         if not isinstance(log_mean, Jet):
             return value
         share, rest = theta / (mean + theta), mean / (mean + theta)
         second = -(y + theta) * share * rest
-        third = second * (share - rest) if log_mean.order > 2 else None
-        return log_mean.apply([value, share * (y - mean), second, third])
+        return log_mean.apply([value, share * (y - mean), second, second * (share - rest)])
+
+    def derivatives(self, response: Response, eta: Array, expected: bool = False) -> Derivatives:
+        if not self._has_closed_forms:
+            return super().derivatives(response, eta, expected)
+        y, weights, theta, mean = response.y, response.weights, self.theta, np.exp(eta[:, 0]) + 1e-300
+        spread = mean + theta
+        gain = weights * (theta / spread)
+        information = gain * mean if expected else gain * (mean / spread) * (y + theta)
+        loss = 2 * weights * (half_deviance(y, mean, theta) - _peak(response, theta))
+        return Derivatives(loss, (gain * (y - mean))[:, None], information[:, None, None])
 
     def information_gradient(self, response: Response, eta: Array, expected: bool = False) -> Array:
         if not self._has_closed_forms:
@@ -98,7 +104,7 @@ class NegativeBinomial(NonNegativeFamily):
         y, weights, theta, mean = response.y, response.weights, self.theta, self.mean(eta)
         total, spread, error = y + theta, mean + theta, y - mean
         excess = error / spread
-        peak_first, peak_second = _of_counts(_peak_slopes, y, theta)
+        peak_first, peak_second = _peak_slopes(response, theta)
         first = theta * (peak_first + log_ratio(total, spread, error) - excess)
         second = first + theta**2 * (peak_second + excess * excess / total)
         product, tilt = weights * (theta / spread) * (mean / spread), (mean - theta) / spread
@@ -109,7 +115,7 @@ class NegativeBinomial(NonNegativeFamily):
 
     @property
     def _has_closed_forms(self) -> bool:
-        """They are those of the log link. A subclass may have another density."""
+        """Whether the link is the log, and the density is not a subclass's own."""
         return self.link.name == "log" and type(self) is NegativeBinomial
 
     def null_deviance(self, response: Response, eta: Array, offset: Array, mean: float) -> Array | None:
@@ -118,7 +124,7 @@ class NegativeBinomial(NonNegativeFamily):
         return self.deviance(response, offset + self.flat_start(mean))
 
     def peak_log_density(self, response: Response, eta: Array) -> Array:
-        return _of_counts(_peak, response.y, self.theta)
+        return _peak(response, self.theta)
 
     def response_variance(self, eta: Array, weights: Array) -> Array:
         mean = self.mean(eta)
@@ -139,28 +145,41 @@ def half_deviance(y: Array, mean: Array, theta: float) -> Array:
     return y * own + theta * log_ratio(spread, total, -error)
 
 
-def _of_counts(function: _OfCounts, y: Array, theta: float) -> Array:
-    """Evaluate a function of the response and θ: from a table, if the counts are whole and small."""
-    if (largest := y.max(initial=0)) < len(y) / 2 and ((codes := y.astype(np.intp)) == y).all():
-        return _table(function, int(largest), theta).take(codes, axis=-1)
-    return function(y, theta)
+def _peak(response: Response, theta: float) -> Array:
+    """Return the log probability of each count when that is the mean."""
+    if response.counts:
+        indices, largest = response.counts
+        return _peak_table(largest, theta)[0].take(indices)
+    y = response.y
+    count = np.where(y > 0, y, 1)
+    remainder = stirling_remainder(count + theta) - stirling_remainder(theta) - stirling_remainder(count)
+    return np.where(y > 0, remainder - (LOG_TWO_PI + np.log(count) + np.log1p(count / theta)) / 2, 0)
 
 
-@lru_cache(maxsize=8)
-def _table(function: _OfCounts, largest: int, theta: float) -> Array:
-    return function(np.arange(largest + 1.0), theta)
-
-
-def _peak_slopes(y: Array, theta: float) -> Array:
+def _peak_slopes(response: Response, theta: float) -> Array:
     """Return the first two derivatives of `_peak` in θ, as rows."""
+    if response.counts:
+        indices, largest = response.counts
+        return _peak_table(largest, theta)[1:].take(indices, axis=1)
+    y = response.y
     first, second = stirling_derivatives(np.append(y, 0) + theta, 2)
     of_root = y / (y + theta) / (2 * theta)  # from −½ log(1 + y / θ)
     bend_of_root = -of_root * (1 / theta + 1 / (y + theta))
     return np.array([first[:-1] - first[-1] + of_root, second[:-1] - second[-1] + bend_of_root])
 
 
-def _peak(y: Array, theta: float) -> Array:
-    """Return the log probability of each count when that is the mean."""
-    count = np.where(y > 0, y, 1)
-    remainder = stirling_remainder(count + theta) - stirling_remainder(theta) - stirling_remainder(count)
-    return np.where(y > 0, remainder - (LOG_TWO_PI + np.log(count) + np.log1p(count / theta)) / 2, 0)
+@lru_cache(maxsize=8)
+def _peak_table(largest: int, theta: float) -> Array:
+    """Return `_peak` and `_peak_slopes` as rows, for each count up to the largest.
+
+    With t = k + θ, from a count of k to the next the peak changes by k·log(1 + 1 / k) − (t + 1)·log(1 + 1 / t).
+    """
+    counts = np.arange(float(largest))
+    shifted = counts + theta
+    inverse = 1 / shifted
+    logarithm = np.log1p(inverse)
+    changes = np.zeros((3, largest + 1))
+    changes[0, 1:] = counts * np.log1p(1 / np.maximum(counts, 1)) - (shifted + 1) * logarithm
+    changes[1, 1:] = inverse - logarithm
+    changes[2, 1:] = inverse * inverse / (-1 - shifted)
+    return changes.cumsum(axis=1)

@@ -5,88 +5,45 @@ at that point, and keeps the move only if the true criterion fell. The fixed poi
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gamformula.fit import large_sample, newton, pirls
-from gamformula.fit.criteria import Criterion, Laplace
+from gamformula.fit.correction import corrected, estimated_correction
+from gamformula.fit.criteria import Criterion
 from gamformula.fit.hessian import hessian_correction
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.surrogate import Surrogate
-from gamformula.fit.taylor import Taylor
+from gamformula.fit.trust_region import TOLERANCE, UNMEASURABLE, Move, TrustRegion
 from gamformula.linalg import Array, NotPositiveDefinite
 from gamformula.matrix import Symmetric
 
-TOLERANCE = 1e-8  # in log-likelihood: about 0.0002 standard errors in any fitted value
 _ROUGH_TOLERANCE = 0.5
 _NO_MOVE = 1e-8
-_UNMEASURABLE = 1e-5  # a gain below this may be lost in the criterion's rounding error
+_SLIGHT_SHARE = 0.01
 _JUDGING_MARGIN = 20  # a gain can be judged from values whose errors are this many times smaller
 _LOOSENESS = 30  # how far `large_sample.safe_decrement` usually falls short of what is safe
 _SMALL, _TIGHT = 100_000, 1e-4  # entries of the model matrix, and the most that PIRLS may then leave undone
 _MAX_ROUNDS, _MAX_WIDENINGS = 80, 4
-_RADIUS = 30.0
-_PARAMETER_RADIUS = 1.5  # the loss is only locally quadratic in a problem's parameters
 _STUCK_RADIUS = 0.1
-_STALE_MOVE = 0.5  # after a longer one, a correction to the Hessian is found afresh
-_CLIFF_REFUSALS, _CLIFF_RADIUS = 10, 0.01
 
 
 class _Proposal(NamedTuple):
-    """The surrogate's minimum within the region, its value there, and the `gain` that this promises."""
+    """The surrogate's minimum within the region, its value there, and the `gain` that this promises.
+
+    The `move` leads there from the current iterate, where the criterion has this `gradient`.
+    """
 
     x: Array
     value: float
     gain: float
-
-
-@dataclass
-class TrustRegion:
-    """A box about the current iterate, within which the surrogate is believed.
-
-    The surrogate leaves out how the weights bend, which a `correction` to its Hessian supplies. After the first move
-    that is estimated without the rows. If the descent is slow all the same, it `needs_true_hessian`, which then
-    serves until it is slow again.
-    """
-
-    radius: float = _RADIUS
-    needs_true_hessian: bool = False
-    needs_estimate: bool = False
-    correction: Array | None = None
-    is_true: bool = False
-    has_moved: bool = False  # since the correction was found
-    last_gain: float = np.inf
-    refusals: int = 0
-
-    def correct(self, correction: Array | None, is_true: bool) -> None:
-        """Record a correction that was found at the current iterate."""
-        self.correction, self.is_true = correction, is_true
-        self.needs_true_hessian = self.needs_estimate = self.has_moved = False
-
-    def accept(self, length: float, gain: float, should_be_quadratic: bool) -> None:
-        """Record a move that was kept. Near an optimum, each gain should be far below the one before."""
-        is_slow = should_be_quadratic and gain > max(self.last_gain / 10, _UNMEASURABLE)
-        is_stale = length > _STALE_MOVE
-        self.needs_true_hessian = is_slow or (self.is_true and is_stale)
-        self.needs_estimate = not self.is_true and (is_stale or self.correction is None)
-        self.last_gain, self.has_moved = gain, True
-        self.radius = min(max(self.radius, 2 * length), _RADIUS)
-
-    def refuse(self, length: float, gain: float) -> None:
-        """Record a move that raised the criterion."""
-        self.needs_true_hessian = self.has_moved if self.is_true else gain < 1
-        self.refusals += 1
-        self.radius = length / 3
-
-    @property
-    def has_collapsed(self) -> bool:
-        """Whether many moves have been refused, down to very short ones."""
-        return self.refusals >= _CLIFF_REFUSALS and self.radius < _CLIFF_RADIUS
+    move: Move
+    gradient: Array
 
 
 class Descent:
@@ -104,6 +61,8 @@ class Descent:
         self.count = self.penalty.count
         # With few rows a step of PIRLS costs far less than the extra round that a loose fit leads to.
         self._loosest = _TIGHT if problem.totals.rows * criterion.penalty.size <= _SMALL else 1.0
+        # Whether the covariance is found at the final coefficients, and so needs no working model from close by.
+        self._is_remeasured = problem.family.fisher and not problem.family.canonical
         self._ranges: tuple[Symmetric, Ranges] | None = None
 
     def ranges_at(self, model: Quadratic) -> Ranges:
@@ -138,12 +97,12 @@ class Descent:
                 return current
 
             proposal = self._propose(current, ranges, region)
-            if self._is_last(current, proposal):
-                if np.abs(proposal.x - current.x).max() < _NO_MOVE:  # staying spares a factorisation
+            if self._is_last(current, proposal, region):
+                if proposal.move.length < _NO_MOVE:  # staying spares a factorisation
                     return replace(current, rounds=rounds)
                 return replace(current, x=proposal.x, value=proposal.value, rounds=rounds)
 
-            gain, change = proposal.gain, np.abs(proposal.x - current.x)
+            gain, move = proposal.gain, proposal.move
             # The next gain is usually far smaller than this one, and the trial must be able to judge it.
             accuracy = max(min(gain / _JUDGING_MARGIN, gain * gain, self._loosest), self._tolerance(current))
             trial = self.move(current, proposal.x, accuracy)
@@ -151,16 +110,15 @@ class Descent:
             if _is_no_worse(trial, current):
                 if gain < TOLERANCE and trial.error <= TOLERANCE:  # a parameter is running along a plateau
                     return replace(trial, rounds=rounds)
-                is_near = change[self.count :].max(initial=0) <= 0.5
-                region.accept(change.max(), gain, should_be_quadratic=rounds > 2 and is_near)
+                region.accept(move, gain, is_late=rounds > 2)
                 current = trial
             elif current.error > max(gain / _JUDGING_MARGIN, TOLERANCE):  # the fault may lie with `current`
                 current = self._polish(current, gain / _JUDGING_MARGIN)
-            elif gain < _UNMEASURABLE:
+            elif gain < UNMEASURABLE:
                 stuck = trial.failure and region.radius < _STUCK_RADIUS
                 return replace(current, rounds=rounds, failure=trial.failure if stuck else current.failure)
             else:
-                region.refuse(change.max(), gain)
+                region.refuse(move, gain)
                 # Where a likelihood's mode is about to vanish, the criterion falls without limit towards a cliff.
                 if region.has_collapsed and not self.criterion.family.canonical:
                     break
@@ -170,21 +128,24 @@ class Descent:
         """Minimise the surrogate within the region and the bounds."""
         origin, ranges = current.x, ranges.including(current.log_sp)
         radii = np.full(len(origin), region.radius)
-        radii[self.count :] = min(region.radius, _PARAMETER_RADIUS)
+        radii[self.count :] = min(region.radius, region.parameter_radius)
         least, most = self.problem.parameter_bounds()
         lower = np.maximum(np.append(ranges.lower, least), origin - radii)
         upper = np.minimum(np.append(ranges.upper, most), origin + radii)
 
-        x, value = newton.minimise(self.objective(current, region), origin, lower, upper)
-        return _Proposal(x, value, current.value - value)
+        gradient = current.surrogate(origin).gradient
+        # If the weights move, the surrogate's own error outweighs what its last steps would gain.
+        share = 0.0 if self.problem.linear else _SLIGHT_SHARE
+        x, value = newton.minimise(self.objective(current, region), origin, lower, upper, share)
+        return _Proposal(x, value, current.value - value, Move(np.abs(x - origin), self.count), gradient)
 
     def objective(self, current: Iterate, region: TrustRegion) -> newton.Objective:
         """Return the stand-in for the criterion that a proposal minimises."""
         if region.needs_true_hessian:
             region.correct(hessian_correction(self.problem, current.surrogate, current.x), is_true=True)
         elif region.needs_estimate and len(current.parameters):
-            region.correct(_estimated_correction(current), is_true=False)
-        return current.surrogate if region.correction is None else _corrected(current, region.correction)
+            region.correct(estimated_correction(current), is_true=False)
+        return current.surrogate if region.correction is None else corrected(current, region.correction)
 
     def _tolerance(self, iterate: Iterate) -> float:
         """Return how much gain may be left to the last, unchecked, step."""
@@ -194,14 +155,16 @@ class Descent:
             return max(large_sample.safe_decrement(iterate.surrogate), TOLERANCE)
         return TOLERANCE
 
-    def _is_last(self, current: Iterate, proposal: _Proposal) -> bool:
+    def _is_last(self, current: Iterate, proposal: _Proposal, region: TrustRegion) -> bool:
         """Tell whether a step can be the last. Unless nothing is left to gain, it must move no row far."""
-        if np.abs(proposal.x - current.x)[self.count :].max(initial=0) >= large_sample.LAST_MOVE:
+        if proposal.move.in_parameters >= large_sample.LAST_MOVE:
             return False
         decrement = max(proposal.gain, current.error)
         if self.rough:
             return decrement <= _ROUGH_TOLERANCE
         if decrement <= TOLERANCE:
+            return True
+        if self._is_remeasured and region.leaves_nothing(proposal.move, decrement, proposal.gradient):
             return True
         tolerance = self._tolerance(current)
         worth_a_pass = tolerance > TOLERANCE and decrement <= min(_LOOSENESS * tolerance, 1)
@@ -245,7 +208,7 @@ class Descent:
         if converged or iterate.failure:
             return iterate
         # PIRLS can do no more, so the search must not ask it to.
-        return replace(iterate, error=0.0, failure=None if iterate.error < _UNMEASURABLE else "coefficients")
+        return replace(iterate, error=0.0, failure=None if iterate.error < UNMEASURABLE else "coefficients")
 
     def evaluate(self, x: Array, surrogate: Surrogate) -> Iterate:
         """Evaluate a surrogate where it was measured."""
@@ -266,41 +229,6 @@ class Descent:
 def _is_no_worse(trial: Iterate, current: Iterate) -> bool:
     newly_failed = trial.failure and not current.failure
     return trial.value <= current.value + current.error and not newly_failed
-
-
-def _estimated_correction(iterate: Iterate) -> Array | None:
-    """Estimate what the surrogate's Hessian lacks in the problem's parameters θ, if the criterion is a likelihood.
-
-    θ mostly scales the information I, at the rate a = tr(M·∂I/∂θ) / tr(M·I). To the complexity, that is the same as
-    lowering every log smoothing parameter at that rate. What it leaves is the bend of the scale's logarithm.
-    """
-    surrogate, count = iterate.surrogate, len(iterate.log_sp)
-    criterion, curvature = surrogate.criterion, surrogate.curvature
-    if not (curvature and isinstance(criterion, Laplace)):
-        return None
-    solution = surrogate.solve(iterate.x)
-    trace = criterion.sensitivity(solution).product_trace(solution.model.information)
-    if not trace > 0:
-        return None
-    rates, logarithmic = curvature.parameters / trace, criterion.penalty.logarithmic
-    with_smoothing = criterion.complexity(solution).hessian @ logarithmic
-    correction = np.zeros((len(iterate.x), len(iterate.x)))
-    correction[:count, count:] = -with_smoothing[:, None] * rates
-    correction[count:, :count] = correction[:count, count:].T
-    bends = curvature.parameter_bends - trace * rates**2
-    correction[count:, count:] = np.diag(bends) + (logarithmic @ with_smoothing) * rates[:, None] * rates
-    return correction / 2
-
-
-def _corrected(iterate: Iterate, correction: Array) -> newton.Objective:
-    """Add to the surrogate a quadratic with this Hessian, which is level at the iterate."""
-
-    def corrected(x: Array) -> Taylor:
-        step = x - iterate.x
-        gradient = correction @ step
-        return iterate.surrogate(x).plus(Taylor(gradient @ step / 2, gradient, correction))
-
-    return corrected
 
 
 def _solvable(iterate: Iterate, ranges: Ranges) -> Iterate:

@@ -16,12 +16,13 @@ from gamformula.errors import DataError
 from gamformula.families import Derivatives, Response
 from gamformula.fit import pirls
 from gamformula.fit.criteria import PredictionError
-from gamformula.fit.descent import TOLERANCE, Descent
+from gamformula.fit.descent import Descent
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.solution import Solution
+from gamformula.fit.trust_region import TOLERANCE
 from gamformula.linalg import Array, NotPositiveDefinite
 from gamformula.matrix import Full
 from gamformula.memory import check_memory

@@ -37,7 +37,10 @@ def converge(
             if remaining_error(problem, solution, complexity_gradient) <= tolerance:
                 return model, True
         except NotPositiveDefinite:  # take a step of Fisher scoring
-            solution = damped(problem.quadratic(model.coefficients, expected=True), total_penalty)
+            expected = problem.quadratic(model.coefficients, expected=True)
+            if not expected.information.diagonal().any():  # every row is far out in a straight tail
+                return model, False
+            solution = damped(expected, total_penalty)
         better = _halve_until_better(problem, model, solution)
         if better is None:
             return model, False

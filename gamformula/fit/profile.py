@@ -12,13 +12,14 @@ from gamformula.errors import DataError
 from gamformula.fit import newton, pirls
 from gamformula.fit.basins import other_basins
 from gamformula.fit.criteria import Criterion
-from gamformula.fit.descent import Descent, TrustRegion
+from gamformula.fit.descent import Descent
 from gamformula.fit.hessian import hessian_correction
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.surrogate import Surrogate
 from gamformula.fit.taylor import Taylor
+from gamformula.fit.trust_region import TrustRegion
 from gamformula.linalg import Array
 
 _CLOSE_BEHIND = 3.0  # in log-likelihood

@@ -5,17 +5,20 @@ import numpy as np
 from gamformula.fit import large_sample, newton, pirls
 from gamformula.fit.descent import Descent
 from gamformula.fit.iterate import Iterate
+from gamformula.fit.penalty import TotalPenalty
 from gamformula.fit.pilot import Pilot
 from gamformula.fit.problem import Problem
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.ranges import Ranges
 from gamformula.fit.surrogate import Surrogate
+from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array, eigh
 
 _SMOOTHER = (0, 3, 6, 12, 24)  # shifts of the log smoothing parameters to try in turn
 _FIRST_ORDER_STEPS, _LONGEST_FIRST_ORDER_STEP = 3, 3.0
-_PARAMETER_STEPS, _LONGEST_PARAMETER_STEP, _SHORT_PARAMETER_STEP = 6, 0.7, 0.2
+_PARAMETER_STEPS, _LONGEST_PARAMETER_STEP = 6, 0.7
 _CLEAR_FALL = 1.0  # in the loss
+_ROWS_EACH = 4  # for each coefficient; with fewer, a first fit understates the spread
 
 
 def from_scratch(descent: Descent, start: Quadratic) -> Iterate:
@@ -27,40 +30,51 @@ def from_scratch(descent: Descent, start: Quadratic) -> Iterate:
         for _ in range(_FIRST_ORDER_STEPS):
             log_sp = _fellner_schall(descent, model, log_sp)
     parameters = descent.problem.parameters
-    if len(parameters) and not descent.problem.linear:
-        parameters, model = _suited_parameters(descent.problem, model)
+    has_rows_to_spare = descent.problem.totals.rows >= _ROWS_EACH * descent.penalty.size
+    if len(parameters) and has_rows_to_spare and not descent.problem.linear:
+        parameters, model = _with_suited_parameters(descent.problem, model, descent.penalty.at(log_sp))
     return _smooth_enough(descent, ranges, log_sp, parameters, model)
 
 
-def _suited_parameters(problem: Problem, model: Quadratic) -> tuple[Array, Quadratic]:
-    """Move the family's parameters towards the best for a first fit, and return its working model there.
+def _with_suited_parameters(
+    problem: Problem, model: Quadratic, total_penalty: TotalPenalty
+) -> tuple[Array, Quadratic]:
+    """Take a step of PIRLS if it helps, and suit the family's parameters to that fit. Return the working model too."""
+    coefficients = pirls.damped(model, total_penalty).coefficients
+    loss = problem.loss_in_parameters(coefficients)
+    if not loss.value + total_penalty.roughness(coefficients) < pirls.penalised_deviance(
+        model, total_penalty
+    ):
+        return problem.parameters, model
+    suited = _suited(problem, coefficients, loss)
+    moved = suited.quadratic(coefficients)
+    return (suited.parameters, moved) if np.isfinite(moved.deviance) else (problem.parameters, model)
+
+
+def _suited(problem: Problem, coefficients: Array, loss: Taylor) -> Problem:
+    """Move the family's parameters towards the best for some coefficients, at which the `loss` was expanded.
 
     Their own starts know nothing of the covariates, and these Newton steps cost far less than rounds of the search.
     Only clear gains are taken, so that a first fit that is too close cannot drive a parameter to a plateau.
     """
     least, most = problem.parameter_bounds()
-    best, loss = problem, problem.loss_in_parameters(model.coefficients)
     for _ in range(_PARAMETER_STEPS):
         if not np.isfinite(loss.hessian).all():
             break
         values, vectors = eigh(loss.hessian)
         step = -vectors @ (loss.gradient @ vectors / np.maximum(np.abs(values), 1e-6))
-        step = (best.parameters + step / max(np.abs(step).max() / _LONGEST_PARAMETER_STEP, 1)).clip(
-            least, most
-        ) - best.parameters
-        fall = -(loss.gradient @ step) / 2
-        if not fall > _CLEAR_FALL:
+        length = np.abs(step).max()
+        target = (problem.parameters + step / max(length / _LONGEST_PARAMETER_STEP, 1)).clip(least, most)
+        if not loss.gradient @ (problem.parameters - target) / 2 > _CLEAR_FALL:
             break
-        trial = best.with_parameters(best.parameters + step)
-        if np.abs(step).max() < _SHORT_PARAMETER_STEP:
-            best = trial
-            break
-        found = trial.loss_in_parameters(model.coefficients)
+        trial = problem.with_parameters(target)
+        if length <= _LONGEST_PARAMETER_STEP:
+            return trial
+        found = trial.loss_in_parameters(coefficients)
         if not found.value < loss.value:
             break
-        best, loss = trial, found
-    moved = model if best is problem else best.quadratic(model.coefficients)
-    return (best.parameters, moved) if np.isfinite(moved.deviance) else (problem.parameters, model)
+        problem, loss = trial, found
+    return problem
 
 
 def _fellner_schall(descent: Descent, model: Quadratic, log_sp: Array) -> Array:

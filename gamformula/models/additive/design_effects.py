@@ -12,9 +12,10 @@ import numpy as np
 from gamformula.data.base import Data
 from gamformula.design.terms import Design
 from gamformula.fit import newton, pirls
-from gamformula.fit.descent import TOLERANCE, Descent
+from gamformula.fit.descent import Descent
 from gamformula.fit.iterate import Iterate
 from gamformula.fit.problem import Problem
+from gamformula.fit.trust_region import TOLERANCE
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.robust.estimator import Estimator
 from gamformula.inference.robust.measure import measure

@@ -1,0 +1,108 @@
+"""The shortcuts by which a family's own parameters are estimated, each against the plain computation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import close
+
+import gamformula as gf
+from gamformula.families import LikelihoodFamily, NegativeBinomial, Response
+from gamformula.fit import correction, curvature, descent, hessian, starts
+from gamformula.fit.problem import Problem
+from gamformula.fit.trust_region import TrustRegion
+
+
+def counts(rng, mean, theta):
+    """Return an `nb` family that seeks its theta, a weighted response, and linear predictors."""
+    eta = np.log(mean) + rng.normal(0, 0.3, (200, 1))
+    response = Response(rng.poisson(np.exp(eta[:, 0])).astype(float), rng.uniform(0.5, 2, 200))
+    return NegativeBinomial().with_parameters(np.log([theta])), response, eta
+
+
+def simulate(seed, rows=500):
+    rng = np.random.default_rng(seed)
+    x, z = rng.uniform(size=(2, rows))
+    eta = np.sin(6 * x) + z**2
+    columns = {
+        "nb": rng.poisson(np.exp(eta) * rng.gamma(4, 0.25, rows)),
+        "scat": eta + rng.standard_t(4, rows) / 2,
+        "ziP": rng.poisson(np.exp(eta)) * (rng.random(rows) < 0.7),
+        "cnorm": rng.normal(eta),
+    }
+    return pd.DataFrame({"x": x, "z": z, **columns})
+
+
+def assert_same_in_parameters(family, response, eta):
+    found = family.in_parameters(response, eta)
+    for own, plain in zip(found, curvature.by_differences(family, response, eta), strict=True):
+        for slopes, expected in zip(own.slopes, plain.slopes, strict=True):
+            close(slopes, expected, 1e-5, 1e-7)
+        close(own.hessian, plain.hessian, 1e-4, 1e-3)
+        close(own.information_bend, plain.information_bend, 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("mean", [0.5, 100, 5000])  # the last is beyond the table
+@pytest.mark.parametrize("theta", [0.01, 3, 2000])
+def test_nb_closed_forms(mean, theta, rng):
+    family, response, eta = counts(rng, mean, theta)
+    assert (response.counts is None) == (mean == 5000)
+    log_density = stats.nbinom.logpmf(response.y, theta, theta / (theta + np.exp(eta[:, 0])))
+    close(family.log_density(response, eta[:, 0]), log_density, 1e-9)
+    for expected in (False, True):
+        plain = LikelihoodFamily.derivatives(family, response, eta, expected)
+        for own, theirs in zip(family.derivatives(response, eta, expected), plain, strict=True):
+            close(own, theirs, 1e-12)
+    plain = LikelihoodFamily.information_gradient(family, response, eta)
+    close(family.information_gradient(response, eta), plain, 1e-12)
+    assert_same_in_parameters(family, response, eta)
+
+
+@pytest.mark.parametrize("family", ["nb", "scat", "ziP", "cnorm"])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_shortcuts_save_passes_and_keep_the_optimum(family, seed, monkeypatch):
+    data, passes, measure = simulate(seed), [], Problem.curvature
+    monkeypatch.setattr(Problem, "curvature", lambda *arguments: passes.append(1) or measure(*arguments))
+    fit, quick = gf.gam(f"{family} ~ s(x) + s(z)", data, family), len(passes)
+
+    monkeypatch.setattr(
+        starts, "_with_suited_parameters", lambda problem, model, _: (problem.parameters, model)
+    )
+    monkeypatch.setattr(descent, "estimated_correction", lambda iterate: None)
+    monkeypatch.setattr(descent, "_SLIGHT_SHARE", 0.0)
+    monkeypatch.setattr(TrustRegion, "leaves_nothing", lambda *_: False)
+    plain = gf.gam(f"{family} ~ s(x) + s(z)", data, family)
+    assert quick < len(passes) - quick
+    close(fit.score, plain.score, 0, 2e-8)
+    close(fit.predict(data, "link", se=True), plain.predict(data, "link", se=True), 1e-4, 1e-4)
+
+
+@pytest.fixture
+def optimum(monkeypatch):
+    """The problem and the last iterate of an `nb` fit."""
+    found, descend = [], descent.Descent.local_optimum
+
+    def watched(own, first):
+        found.append((own.problem, descend(own, first)))
+        return found[-1][1]
+
+    monkeypatch.setattr(descent.Descent, "local_optimum", watched)
+    gf.gam("nb ~ s(x) + s(z)", simulate(0), "nb")
+    return found[0]
+
+
+def test_the_estimated_correction_is_most_of_the_true_one(optimum):
+    problem, best = optimum
+    true = hessian.hessian_correction(problem, best.surrogate, best.x)[-1]
+    assert np.linalg.norm(correction.estimated_correction(best)[-1] - true) < np.linalg.norm(true) / 2
+
+
+def test_a_corrected_surrogate_has_its_own_derivatives(optimum, rng):
+    best, root = optimum[1], rng.normal(size=(3, 3))
+    function = correction.corrected(best, root + root.T)
+    close(function(best.x).hessian - best.surrogate(best.x).hessian, root + root.T, 1e-9)
+    x = best.x + np.array([1.0, -0.7, 0.2])
+    for j, step in enumerate(1e-5 * np.eye(3)):
+        up, down = function(x + step), function(x - step)
+        close(function(x).gradient[j], (up.value - down.value) / 2e-5, 1e-5, 1e-6)
+        close(function(x).hessian[j], (up.gradient - down.gradient) / 2e-5, 1e-5, 1e-6)
