@@ -3,14 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
-from support import close
+from scipy import optimize, special, stats
+from support import close, quietly
 
 import gamformula as gf
-from gamformula.families import LikelihoodFamily, NegativeBinomial, Response
+from gamformula.families import LikelihoodFamily, NegativeBinomial, Response, resolve_family
+from gamformula.families.stirling import hurwitz
 from gamformula.fit import correction, curvature, descent, hessian, starts
 from gamformula.fit.problem import Problem
 from gamformula.fit.trust_region import TrustRegion
+from gamformula.models.additive.hooks import box_cox
 
 
 def counts(rng, mean, theta):
@@ -56,6 +58,57 @@ def test_nb_closed_forms(mean, theta, rng):
     plain = LikelihoodFamily.information_gradient(family, response, eta)
     close(family.information_gradient(response, eta), plain, 1e-12)
     assert_same_in_parameters(family, response, eta)
+
+
+@pytest.mark.parametrize("family", ["ziP", "ziP(b=0.4)", "mvn"])
+def test_closed_forms_in_the_parameters(family, rng):
+    family, weights = resolve_family(family), rng.uniform(0.5, 2, 200)
+    y = rng.poisson(2, (200, 3) if family.name == "mvn" else 200).astype(float)
+    response = family.check(y, weights, ())
+    family = family.adapted(response, ())
+    family = family.with_parameters(family.parameters + rng.normal(0, 0.3, len(family.parameters)))
+    assert_same_in_parameters(family, response, rng.normal(size=(200, family.predictors)))
+
+
+@pytest.mark.parametrize("theta", [(0, 0), (-3, 3.9), (25, -9), (-20, 2), (4, 3)])
+def test_zip_finds_each_counts_peak(theta):
+    family, y = gf.families.ZeroInflatedPoisson(theta), np.array([1.0, 2, 7, 5000])
+    peaks = family.peak_log_density(Response(y, np.ones(4)), np.zeros((4, 1)))
+    for count, peak in zip(y[:, None], peaks, strict=True):
+        one = Response(count, np.ones(1))
+        best = optimize.minimize_scalar(
+            lambda eta, one=one: -family.log_density(one, np.array([eta]))[0],
+            bounds=(-40, 15),
+            options={"xatol": 1e-10},
+        )
+        close(peak, -best.fun, 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize("power", [2, 3])
+def test_hurwitz_agrees_with_scipy(power):
+    x = np.geomspace(1e-12, 1e12, 1000)
+    close(hurwitz(power, x), special.zeta(power, x), 1e-14, 0)
+
+
+@pytest.mark.parametrize(
+    ("terms", "method", "in_one"),
+    [
+        ("s(x) + s(z)", "REML", True),
+        ("s(x) + z", "ML", True),
+        ("s(x, sp=3) + z", "REML", False),
+        ("s(x) + offset(z)", "REML", False),
+    ],
+)
+def test_box_cox_takes_one_search_only_where_units_do_not_matter(terms, method, in_one, monkeypatch):
+    data, searches, by_fits = simulate(0, 200), [], box_cox._fit_by_fit
+    data["y"] = 40 * (6 + data.cnorm) ** 2
+    monkeypatch.setattr(box_cox, "_fit_by_fit", lambda *arguments: searches.append(1) or by_fits(*arguments))
+    fit = quietly(gf.gam, f"y ~ {terms}", data, "bcg", method=method)
+    assert (not searches) == in_one
+    monkeypatch.setattr(box_cox, "_in_one_search", lambda *_: None)
+    plain = quietly(gf.gam, f"y ~ {terms}", data, "bcg", method=method)
+    close(fit.family.theta, plain.family.theta, 1e-3)
+    close(fit.loglik, plain.loglik, 0, 1e-3)
 
 
 @pytest.mark.parametrize("family", ["nb", "scat", "ziP", "cnorm"])

@@ -80,6 +80,14 @@ class InParameter(NamedTuple):
     hessian: Array  # the total loss's second derivatives in this parameter and each one up to it
     information_bend: Array  # (n, K, K): the information's second derivative in this parameter
 
+    @classmethod
+    def of(
+        cls, loss: Array, score: Array, information: Array, hessian: list[float], bend: Array
+    ) -> "InParameter":
+        """Gather the derivatives of a family with one linear predictor."""
+        slopes = Derivatives(loss, score[:, None], information[:, None, None])
+        return cls(slopes, np.array(hessian), bend[:, None, None])
+
 
 class Edge(NamedTuple):
     """Responses from `low` to `high`, which lie at a limit of the mean, and words that say so of some rows."""

@@ -9,7 +9,7 @@ from gamformula.errors import FormulaError
 from gamformula.families.base import Edge, Response, require
 from gamformula.families.extended import ExtendedFamily, read_numbers, rounded
 from gamformula.families.jet import Jet, value_of
-from gamformula.families.stirling import LOG_TWO_PI, stirling_remainder
+from gamformula.families.stirling import LOG_TWO_PI, hurwitz, stirling_remainder
 from gamformula.linalg import Array
 
 
@@ -85,7 +85,7 @@ class Beta(ExtendedFamily):
             return value
         a, b = phi * np.exp(log_mean), phi * np.exp(log_rest)
         first = phi * (special.logit(y) - special.digamma(a) + special.digamma(b))
-        third = 2 * phi**3 * (special.zeta(3, a) - special.zeta(3, b)) if eta[0].order > 2 else None
+        third = 2 * phi**3 * (hurwitz(3, a) - hurwitz(3, b)) if eta[0].order > 2 else None
         return self._mean_of(eta[0]).apply([value, first, -(phi**2) * _trigammas(a, b), third])
 
     def peak_log_density(self, response: Response, eta: Array) -> Array:
@@ -122,7 +122,7 @@ class Beta(ExtendedFamily):
 
 
 def _trigammas(a: Array, b: Array) -> Array:
-    return special.zeta(2, a) + special.zeta(2, b)
+    return hurwitz(2, np.array([a, b])).sum(axis=0)
 
 
 def _log_density(y: Array, log_mean: Array, log_rest: Array, phi: float) -> Array:

@@ -129,3 +129,31 @@ class CensoredBoxCox(CensoredNormal):
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         return self._restored(super().draw(rng, eta, weights, scale))
+
+
+class RelativeBoxCox(CensoredNormal):
+    """The same model for the response over its geometric mean g. Its `parameters` are λ and log σ.
+
+    The transformed response is then (z − z(g)) / g^λ, whose units hardly change with λ.
+    """
+
+    def __init__(self, original: CensoredBoxCox, log_centre: float) -> None:
+        super().__init__()
+        self.log_centre, self.unit_deviation = log_centre, original.unit_deviation
+        shift, (least, most) = original.exponent * log_centre, original.exponent_limits
+        self.parameters = np.append(original.exponent, original.parameters - shift)
+        self.lower, self.upper = (
+            np.append(least, original.lower - shift),
+            np.append(most, original.upper - shift),
+        )
+
+    def _transformed(self, y: Any) -> Any:
+        return np.where(np.isinf(y), y, special.boxcox(y * np.exp(-self.log_centre), self.parameters[0]))
+
+    def flat_start(self, mean: float) -> Array:
+        return super().flat_start(self._transformed(mean))
+
+    def log_density(self, response: Response, *eta: Any) -> Any:
+        exact, log_y = response.columns[:, 0] == response.columns[:, 1], np.log(response.y)
+        log_jacobian = exact * (self.parameters[0] * (log_y - self.log_centre) - log_y)
+        return super().log_density(response, *eta) + log_jacobian / prior_weights(response)

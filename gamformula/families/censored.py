@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from gamformula.families.censoring import CensoredLocation
+from gamformula.families.jet import FUNCTIONS
 from gamformula.families.stirling import LOG_TWO_PI
 from gamformula.linalg import Array
 
@@ -31,6 +32,9 @@ class CensoredNormal(CensoredLocation):
     def _interval(self, low: Array, high: Array) -> list[Array]:
         sign = np.where(low > -high, -1.0, 1.0)  # work in the lower tail, where Φ keeps its digits
         a, b = np.minimum(sign * low, sign * high), np.maximum(sign * low, sign * high)
+        if np.isinf(a).all():  # as a rule, rows are censored on one side only
+            value, first, second, third = FUNCTIONS[special.log_ndtr](b)
+            return [value, -sign * first, second, -sign * third]
         log_a, log_b = special.log_ndtr(a), special.log_ndtr(b)
         share = -np.expm1(log_a - log_b)
         a = np.where(np.isfinite(a), a, 0)

@@ -24,12 +24,13 @@ class CensoredLogistic(CensoredLocation):
     name, spread_name, unit_variance = "clog", "scale", np.pi**2 / 3
 
     def _point(self, z: Array) -> list[Array]:
-        return _tails(z, z)
+        size, first = np.abs(z), np.tanh(z / 2)
+        tail = np.exp(-size)
+        second = -2 * tail / (1 + tail) ** 2
+        return [-size - 2 * np.log1p(tail), first, second, second * first]
 
     def _interval(self, low: Array, high: Array) -> list[Array]:
-        # F(high) − F(low) = F(high) (1 − F(low)) (1 − exp(low − high))
-        value, *derivatives = _tails(low, high)
-        return [value + np.log(-np.expm1(low - high)), *derivatives]
+        return logistic_interval(low, high, high - low)
 
     def _standard_cdf(self, z: Array) -> Array:
         return special.expit(z)
@@ -42,9 +43,16 @@ class CensoredLogistic(CensoredLocation):
         return rng.logistic(self.mean(eta), self.spread / np.sqrt(weights))
 
 
-def _tails(low: Array, high: Array) -> list[Array]:
-    """Return log F(high − t) + log(1 − F(low − t)) and its three derivatives at t = 0."""
-    below, above = special.expit(low), special.expit(-high)
-    at_low, at_high = below * special.expit(-low), above * special.expit(high)  # the densities
-    value = special.log_expit(high) + special.log_expit(-low)
-    return [value, below - above, -at_low - at_high, at_low * (1 - 2 * below) - at_high * (1 - 2 * above)]
+def logistic_interval(low: Array, high: Array, width: Array) -> list[Array]:
+    """Return log(F(high − t) − F(low − t)) for the logistic F, and its three derivatives at t = 0.
+
+    F(high) − F(low) = F(high)·F(−low)·(1 − exp(−width)), which holds its digits in the tails.
+    """
+    ends = np.array([-low, high])
+    tails = np.exp(-np.abs(ends))
+    logs = np.minimum(ends, 0) - np.log1p(tails)
+    beyond = np.where(ends > 0, tails, 1) / (1 + tails)  # 1 − F
+    densities = tails / (1 + tails) ** 2
+    bends = densities * (1 - 2 * beyond)
+    value = logs[0] + logs[1] + np.log(-np.expm1(-width))
+    return [value, beyond[0] - beyond[1], -densities[0] - densities[1], bends[0] - bends[1]]

@@ -167,8 +167,13 @@ class CensoredLocation(Censored, LocationFamily):
         width = np.where(wide, 0, width)
         parts = np.array(self._point((np.where(wide, mean, low) - mean + width / 2) * precision))
         parts[0] += np.log(precision * np.where(width > 0, width, 1))
-        parts[:, wide] = self._interval(((low - mean) * precision)[wide], ((high - mean) * precision)[wide])
-        return parts * precision ** np.arange(4)[:, None]
+        if len(rows := np.flatnonzero(wide)):
+            parts[:, rows] = self._interval(
+                ((low - mean) * precision)[rows], ((high - mean) * precision)[rows]
+            )
+        for order in (1, 2, 3):
+            parts[order:] *= precision
+        return parts
 
     def peak_log_density(self, response: Response, eta: Array) -> Array:
         bounded = np.isfinite(self._limits(response)).all(axis=1)

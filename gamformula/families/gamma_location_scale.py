@@ -16,6 +16,7 @@ from gamformula.families.several import (
     diagonal,
     scale_estimates,
 )
+from gamformula.families.stirling import hurwitz
 from gamformula.linalg import Array
 
 _STIRLING_FROM = 50.0  # the shape
@@ -116,7 +117,7 @@ def _normaliser(log_scale: Array) -> list[Array]:
     """
     k = np.exp(-log_scale)
     first = k * (special.digamma(k) + log_scale)
-    second, third = k - k * k * special.zeta(2, k), k - 2 * k**3 * special.zeta(3, k)
+    second, third = k - k * k * hurwitz(2, k), k - 2 * k**3 * hurwitz(3, k)
     results = [
         -k * (log_scale + 1) - special.gammaln(k),
         first,

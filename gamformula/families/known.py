@@ -16,6 +16,7 @@ from gamformula.families.links import Link
 from gamformula.families.negative_binomial import NegativeBinomial, half_deviance
 from gamformula.families.tweedie import Tweedie
 from gamformula.families.tweedie_distribution import TweedieDistribution
+from gamformula.families.tweedie_series import log_series
 from gamformula.linalg import Array
 
 _STEP = 1e-3  # in the log scale, for differences of the Tweedie series
@@ -144,12 +145,11 @@ class KnownTweedie(_KnownShape):
         return response.y[positive], response.weights[positive]
 
     def saturated(self, weights: Array, counts: Array, log_scale: float) -> tuple[float, float, float]:
-        below, here, above = (
-            TweedieDistribution(self.theta, np.exp(log_scale + step)).peak(weights) + np.log(weights)
-            for step in (-_STEP, 0, _STEP)
-        )
+        distribution = TweedieDistribution(self.theta, 1.0)
+        log_rates = distribution.log_rate(np.log(weights)) - log_scale + np.array([[_STEP], [0], [-_STEP]])
+        below, here, above = log_series(log_rates.ravel(), distribution.shape).reshape(3, -1) @ counts
         first, second = (above - below) / (2 * _STEP), (above + below - 2 * here) / _STEP**2
-        return float(counts @ here), float(counts @ first), float(counts @ second)
+        return float(here), float(first), float(second)
 
     def saturated_constant(self, response: Response) -> float:
         y, weights = self.saturation_terms(response)

@@ -111,7 +111,8 @@ class Logit(ProbabilityLink):
         return -np.tanh(eta / 2), -2 * self.slope(eta)
 
     def log_probabilities(self, eta: Array) -> tuple[Array, Array, Array]:
-        success, failure = special.log_expit(eta), special.log_expit(-eta)
+        shared = np.log1p(np.exp(-np.abs(eta)))
+        success, failure = np.minimum(eta, 0) - shared, np.minimum(-eta, 0) - shared
         return success, failure, success + failure
 
 

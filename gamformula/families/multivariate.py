@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from gamformula.errors import FormulaError, UnsuitableData
-from gamformula.families.base import Derivatives, Family, Margin, Response, require
+from gamformula.families.base import Derivatives, Family, InParameter, Margin, Response, require
 from gamformula.families.exponential import Gaussian
 from gamformula.families.extended import read_count
 from gamformula.families.links import Link
@@ -70,10 +70,13 @@ class MultivariateNormal(Family):
         return dict.fromkeys(self.response_names, self.link)
 
     @property
+    def _inverse_base(self) -> Array:
+        return np.linalg.inv(self.base / self.spreads[:, None]) / self.spreads
+
+    @property
     def _whitener(self) -> Array:
         """D⁻¹TB⁻¹. Without `parameters`, the base is the root of the covariance."""
-        count = self.predictors
-        of_base = np.linalg.inv(self.base / self.spreads[:, None]) / self.spreads
+        count, of_base = self.predictors, self._inverse_base
         if not len(self.parameters):
             return of_base
         triangle = np.eye(count)
@@ -177,6 +180,30 @@ class MultivariateNormal(Family):
         precision = whitener.T @ whitener
         score = weights[:, None] * (response.columns - eta) @ precision
         return Derivatives(self.loss(response, eta), score, weights[:, None, None] * precision)
+
+    def in_parameters(self, response: Response, eta: Array) -> list[InParameter]:
+        """Differentiate the precision P = AᵀA, for the whitener A. Each parameter changes one row of A."""
+        count, whitener, weights = self.predictors, self._whitener, response.weights[:, None, None]
+        errors = response.columns - eta
+        weighted = weights[:, 0] * errors
+        products = errors.T @ weighted
+        below, columns = _below_diagonal(count)
+        rows = np.append(np.arange(count), below)
+        of_triangle = np.exp(-self.parameters[below, None]) * self._inverse_base[columns]
+        changes = np.vstack([-whitener, of_triangle])  # of that row, with each parameter
+
+        found = []
+        for a, (row, change) in enumerate(zip(rows, changes, strict=True)):
+            is_spread = a < count
+            half = np.outer(change, whitener[row])
+            slope, bend = half + half.T, 2 * (1 + is_spread) * np.outer(change, change)
+            score = weighted @ slope
+            loss = np.einsum("nk,nk->n", score, errors) + 2 * is_spread
+            # A log spread scales its row, which doubles the second derivatives that involve it.
+            factors = (rows[: a + 1] == row) * np.where(np.arange(a + 1) < count, 4, 2)
+            hessian = factors * (changes[: a + 1] @ products @ change)
+            found.append(InParameter(Derivatives(loss, score, weights * slope), hessian, weights * bend))
+        return found
 
     def information_gradient(self, response: Response, eta: Array, expected: bool = False) -> Array:
         return np.broadcast_to(0.0, (len(eta), *[self.predictors] * 3))

@@ -110,8 +110,8 @@ class NegativeBinomial(NonNegativeFamily):
         product, tilt = weights * (theta / spread) * (mean / spread), (mean - theta) / spread
         information = product * (theta + total * tilt)
         bend = product * (theta * (1 + 2 * tilt) + total * (3 * tilt * tilt - 1) / 2)
-        slopes = Derivatives(-2 * weights * first, (product * error)[:, None], information[:, None, None])
-        return [InParameter(slopes, np.array([-2 * (weights @ second)]), bend[:, None, None])]
+        hessian = [-2 * weights @ second]
+        return [InParameter.of(-2 * weights * first, product * error, information, hessian, bend)]
 
     @property
     def _has_closed_forms(self) -> bool:

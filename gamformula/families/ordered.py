@@ -9,7 +9,9 @@ from scipy import special
 
 from gamformula.errors import FormulaError, UnsuitableData, listing
 from gamformula.families.base import Response
+from gamformula.families.censored_logistic import logistic_interval
 from gamformula.families.extended import ExtendedFamily, read_numbers, rounded
+from gamformula.families.jet import Jet, value_of
 from gamformula.families.links import LINKS, Link
 from gamformula.linalg import Array
 
@@ -134,7 +136,9 @@ class OrderedCategorical(ExtendedFamily):
 
     def log_density(self, response: Response, *eta: Any) -> Any:
         edges, codes = self._edges(), response.y.astype(np.intp) - 1
-        return _log_probability(edges[codes], edges[codes + 1], eta[0])
+        latent = value_of(eta[0])
+        parts = logistic_interval(edges[codes] - latent, edges[codes + 1] - latent, np.diff(edges)[codes])
+        return eta[0].apply(parts) if isinstance(eta[0], Jet) else parts[0]
 
     def peak_log_density(self, response: Response, eta: Array) -> float:
         """Return zero: mgcv's deviance for this family is minus twice the log-likelihood."""
@@ -142,7 +146,7 @@ class OrderedCategorical(ExtendedFamily):
 
     def responses(self, eta: Array) -> Array:
         edges = self._edges()
-        return np.exp(_log_probability(edges[:-1], edges[1:], eta))
+        return special.expit(edges[1:] - eta) * special.expit(eta - edges[:-1]) * -np.expm1(-np.diff(edges))
 
     def mean(self, eta: Array) -> Array:
         """Return the expected number of the category."""
@@ -158,8 +162,3 @@ class OrderedCategorical(ExtendedFamily):
 
     def draw(self, rng: np.random.Generator, eta: Array, weights: Array, scale: float) -> Array:
         return 1.0 + np.searchsorted(self.theta, rng.logistic(eta[:, 0]))
-
-
-def _log_probability(low: Array, high: Array, eta: Any) -> Any:
-    """Return log(expit(high − eta) − expit(low − eta)), in a form that holds its digits in the tails."""
-    return special.log_expit(high - eta) + special.log_expit(eta - low) + np.log(-np.expm1(low - high))

@@ -8,6 +8,7 @@ from scipy import special
 from gamformula.errors import FormulaError
 from gamformula.families.base import Edge, Response, location_limits
 from gamformula.families.extended import LocationFamily, read_numbers, robust_spread, rounded
+from gamformula.families.jet import Jet, value_of
 from gamformula.families.stirling import LOG_TWO_PI, stirling_remainder
 from gamformula.linalg import Array
 
@@ -82,8 +83,16 @@ class ScaledT(LocationFamily):
 
     def log_density(self, response: Response, *eta: Any) -> Any:
         nu, sigma = self.theta
-        error = (response.y - self._mean_of(eta[0])) / (sigma * np.sqrt(nu))
-        return self._peak() - (nu + 1) / 2 * np.log1p(error * error)
+        mean, precision = self._mean_of(eta[0]), 1 / (sigma * np.sqrt(nu))
+        error = (response.y - value_of(mean)) * precision
+        value = self._peak() - (nu + 1) / 2 * np.log1p(error * error)
+        if not isinstance(mean, Jet):
+            return value
+        share = 1 / (1 + error * error)
+        gain = (nu + 1) * precision * share
+        first = gain * error
+        second = gain * precision * (1 - 2 * share)
+        return mean.apply([value, first, second, 2 * precision**2 * first * share * (1 - 4 * share)])
 
     def _peak(self) -> float:
         nu, sigma = self.theta

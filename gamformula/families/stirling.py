@@ -12,6 +12,7 @@ from gamformula.linalg import Array
 LOG_TWO_PI = float(np.log(2 * np.pi))
 _SERIES_FROM = 20  # beyond this, the first term left out of the series is under 1e-17
 _SERIES = {9: 1 / 1188, 7: -1 / 1680, 5: 1 / 1260, 3: -1 / 360, 1: 1 / 12}  # by the power of 1 / x
+_FEW, _ADDED_TERMS = 200, 12
 
 
 def stirling_remainder(x: Array | float) -> Array:
@@ -32,8 +33,8 @@ def _remainder(x: Array) -> Array:
 
 _DERIVATIVES = (
     lambda x: special.digamma(x) - np.log(x) + 0.5 / x,
-    lambda x: special.zeta(2, x) - 1 / x - 0.5 / x**2,
-    lambda x: -2 * special.zeta(3, x) + 1 / x**2 + 1 / x**3,
+    lambda x: hurwitz(2, x) - 1 / x - 0.5 / x**2,
+    lambda x: -2 * hurwitz(3, x) + 1 / x**2 + 1 / x**3,
 )
 
 
@@ -58,6 +59,24 @@ def _series(inverse: Array, order: int) -> Array:
 def _coefficients(order: int) -> list[float]:
     """Return the coefficients of a derivative of the series."""
     return [own * math.prod(-power - k for k in range(order)) for power, own in _SERIES.items()]
+
+
+def hurwitz(power: int, x: Array) -> Array:
+    """Return ζ(power, x) = Σₖ (x + k)^−power, for the power 2 or 3: ψ′(x), or −ψ″(x) / 2.
+
+    On many values this is several times as fast as SciPy's. The first terms are added, and Stirling's series gives
+    the rest.
+    """
+    if np.size(x) < _FEW:
+        return special.zeta(power, x)
+    total = 0.0
+    for k in range(_ADDED_TERMS):
+        inverse = 1 / (x + k)
+        total = total + (inverse * inverse if power == 2 else inverse * inverse * inverse)
+    inverse = 1 / (x + _ADDED_TERMS)
+    if power == 2:
+        return total + inverse * (1 + inverse / 2) + _series(inverse, 2)
+    return total + (inverse * inverse * (1 + inverse) - _series(inverse, 3)) / 2
 
 
 def log_ratio(top: Array, bottom: Array, difference: Array) -> Array:

@@ -29,10 +29,14 @@ class TweedieDistribution(NamedTuple):
 
     def peak(self, y: Array) -> Array:
         """Return the log density of each response when that is the mean."""
-        p, peak, positive = self.power, np.zeros(len(y)), np.flatnonzero(y)
+        peak, positive = np.zeros(len(y)), np.flatnonzero(y)
         log_y = np.log(y[positive])
-        peak[positive] = log_series((2 - p) * log_y - np.log(self.dispersion * (2 - p)), self.shape) - log_y
+        peak[positive] = log_series(self.log_rate(log_y), self.shape) - log_y
         return peak
+
+    def log_rate(self, log_mean: Array) -> Array:
+        """Return the log of the expected number of claims."""
+        return (2 - self.power) * log_mean - np.log(self.dispersion * (2 - self.power))
 
     def _claims(self, mean: Array) -> tuple[Array, Array]:
         """Return the expected number of claims, and the scale of each one's gamma distribution."""

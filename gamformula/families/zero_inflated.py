@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from gamformula.errors import FormulaError, UnsuitableData
-from gamformula.families.base import Response, require
+from gamformula.families.base import InParameter, Response, require
 from gamformula.families.exponential import is_integral
 from gamformula.families.extended import ExtendedFamily, read_numbers, rounded
 from gamformula.families.jet import Jet, value_of
@@ -15,6 +15,8 @@ from gamformula.linalg import Array
 
 _CERTAIN = 30.0  # a log hazard at which no zero is possible
 _LOG_SLOPE = (-10.0, 4.0)
+_LOG_RATES = (-300.0, 6.0)  # beyond these, the chance of a positive count is the rate, or one, to 130 digits
+_MAX_PEAK_STEPS, _PEAK_GAIN = 100, 1e-14
 
 
 class ZeroInflatedPoisson(ExtendedFamily):
@@ -120,22 +122,57 @@ class ZeroInflatedPoisson(ExtendedFamily):
         return intercept + slope * eta
 
     def log_density(self, response: Response, *eta: Any) -> Any:
-        y, log_rate, log_hazard = response.y, eta[0], self._log_hazard(eta[0])
-        count = y * log_rate - np.exp(log_rate) - special.gammaln(y + 1) - _log_chance(log_rate)
-        return np.where(y > 0, count + _log_chance(log_hazard), -np.exp(log_hazard))
+        parts = self._expand(response.y, value_of(eta[0]))
+        return eta[0].apply(list(parts)) if isinstance(eta[0], Jet) else parts[0]
+
+    def _expand(self, y: Array, log_rate: Array) -> Array:
+        """Return each row's log probability and its three derivatives in η, as rows."""
+        count = -np.exp(log_rate) - _log_chance(log_rate)[:4]
+        count[0] += y * log_rate - special.gammaln(y + 1)
+        count[1] += y
+        presence = _presence(y, self._log_hazard(log_rate))[:4]
+        return np.where(y > 0, count, 0) + presence * self.theta[1] ** np.arange(4)[:, None]
+
+    def in_parameters(self, response: Response, eta: Array) -> list[InParameter] | None:
+        """Differentiate in the level and in t = log(slope − b), which act only through the log hazard h.
+
+        With f for the log probability of presence or absence, its part of the score is slope·f′(h), and of the
+        information −slope²·f″(h). The level moves h one for one. t moves the slope by u = eᵗ, and h by
+        v = u·(η − centre); and each of those is its own derivative in t.
+        """
+        if type(self) is not ZeroInflatedPoisson:  # a subclass may have another density
+            return None
+        slope, u = self.theta[1], np.exp(self.parameters[1])
+        v = u * (eta[:, 0] - self.centre)
+        _, first, second, third, fourth = response.weights * _presence(
+            response.y, self._log_hazard(eta[:, 0])
+        )
+        in_level = InParameter.of(
+            -2 * first, slope * second, -(slope**2) * third, [-2 * second.sum()], -(slope**2) * fourth
+        )
+        in_slope = InParameter.of(
+            -2 * first * v,
+            u * first + slope * second * v,
+            -slope * (2 * u * second + slope * third * v),
+            [-2 * second @ v, -2 * (second * v + first) @ v],
+            -2 * u * (u + slope) * second - slope * v * ((4 * u + slope) * third + slope * fourth * v),
+        )
+        return [in_level, in_slope]
 
     def peak_log_density(self, response: Response, eta: Array) -> Array:
-        from scipy.optimize.elementwise import find_root  # slow to import
-
-        def score(log_rate: Array, y: Array) -> Array:  # it falls throughout
-            return y - _truncated_mean(log_rate) + self.theta[1] * _odds(self._log_hazard(log_rate))
-
+        """Climb to each count's best η by Newton's method, and bisect where that leaves the bracket."""
         counts, rows = np.unique(response.y, return_inverse=True)
-        lowest, highest = np.full(len(counts), -40.0), np.log(counts + 100)
-        root = find_root(score, (lowest, highest), args=(counts,), tolerances={"xatol": 1e-10})
-        at_an_end = np.where(score(lowest, counts) > 0, highest, lowest)
-        peak = np.where(root.success, root.x, at_an_end)
-        return np.where(counts > 0, self.log_density(Response(counts, counts), peak), 0)[rows]
+        positive = np.maximum(counts, 1)
+        low, best, high = np.full(len(counts), -40.0), np.log(positive), np.log(counts + 100)
+        for _ in range(_MAX_PEAK_STEPS):
+            peak, score, second, _ = self._expand(positive, best)
+            low, high = np.where(score > 0, best, low), np.where(score < 0, best, high)
+            target = best - score / np.minimum(second, -1e-300)
+            target = np.where((low <= target) & (target <= high), target, (low + high) / 2)
+            if (score * (target - best) <= _PEAK_GAIN).all():
+                break
+            best = target
+        return np.where(counts > 0, peak, 0)[rows]
 
     def expected_information(self, response: Response, eta: Array) -> Array:
         log_hazard, mean = self._log_hazard(eta[:, 0]), _truncated_mean(eta[:, 0])
@@ -144,7 +181,7 @@ class ZeroInflatedPoisson(ExtendedFamily):
 
     def _chance(self, eta: Array) -> Array:
         """Return the probability of a positive count."""
-        return np.exp(_log_chance(self._log_hazard(eta[:, 0])))
+        return -np.expm1(-np.exp(np.minimum(self._log_hazard(eta[:, 0]), _LOG_RATES[1])))
 
     def mean(self, eta: Array) -> Array:
         return self._chance(eta) * _truncated_mean(eta[:, 0])
@@ -167,20 +204,25 @@ class ZeroInflatedPoisson(ExtendedFamily):
 
 def _odds(log_rate: Array) -> Array:
     """Return the rate times the odds of a Poisson zero, which is the derivative of `_log_chance`."""
-    return 1 / special.exprel(np.exp(np.minimum(log_rate, 6)))
+    rate = np.exp(log_rate.clip(*_LOG_RATES))
+    return rate / np.expm1(rate)
 
 
 def _truncated_mean(log_rate: Array) -> Array:
     return np.exp(log_rate) + _odds(log_rate)
 
 
-def _log_chance(log_rate: Any) -> Any:
-    """Return the log of the probability that a Poisson count is positive."""
-    x = np.minimum(value_of(log_rate), 6)  # from here on it is zero, to 170 digits
-    rate = np.exp(x)
-    value = np.where(x < 0, x + np.log(special.exprel(-rate)), np.log1p(-np.exp(-np.maximum(rate, 1))))
-    if not isinstance(log_rate, Jet):
-        return value
-    first = _odds(x)
+def _presence(y: Array, log_hazard: Array) -> Array:
+    """Return the log probability that each count is positive, or zero, as it is; and four derivatives, as rows."""
+    return np.where(y > 0, _log_chance(log_hazard), -np.exp(log_hazard))
+
+
+def _log_chance(log_rate: Array) -> Array:
+    """Return the log of the probability that a Poisson count is positive, and four derivatives, as rows."""
+    rate = np.exp(log_rate.clip(*_LOG_RATES))
+    value = np.log(-np.expm1(-rate)) + np.minimum(log_rate - _LOG_RATES[0], 0)
+    first = rate / np.expm1(rate)
     second = first * (1 - rate - first)
-    return log_rate.apply([value, first, second, second * (1 - rate - 2 * first) - first * rate])
+    factor, carried = 1 - rate - 2 * first, first * rate
+    third = second * factor - carried
+    return np.array([value, first, second, third, third * factor - 2 * second * (rate + second) - carried])

@@ -39,12 +39,11 @@ def from_scratch(descent: Descent, start: Quadratic) -> Iterate:
 def _with_suited_parameters(
     problem: Problem, model: Quadratic, total_penalty: TotalPenalty
 ) -> tuple[Array, Quadratic]:
-    """Take a step of PIRLS if it helps, and suit the family's parameters to that fit. Return the working model too."""
+    """Take a step of PIRLS, and suit the family's parameters to that fit. Return them with the working model there."""
     coefficients = pirls.damped(model, total_penalty).coefficients
     loss = problem.loss_in_parameters(coefficients)
-    if not loss.value + total_penalty.roughness(coefficients) < pirls.penalised_deviance(
-        model, total_penalty
-    ):
+    rise = loss.value + total_penalty.roughness(coefficients) - pirls.penalised_deviance(model, total_penalty)
+    if not rise < _CLEAR_FALL:
         return problem.parameters, model
     suited = _suited(problem, coefficients, loss)
     moved = suited.quadratic(coefficients)

@@ -1,5 +1,7 @@
 """The model against which the deviance explained is measured."""
 
+from functools import partial
+
 import numpy as np
 
 from gamformula.data.base import Data
@@ -9,9 +11,9 @@ from gamformula.design.shards import ModelShards
 from gamformula.families import Family
 from gamformula.fit import pirls
 from gamformula.fit.factory import make_problem
+from gamformula.fit.shards import Predicted
 from gamformula.fit.totals import Totals
 from gamformula.formula.coding import INTERCEPT, CodedTerm
-from gamformula.inference.statistics import RowSums
 from gamformula.matrix import Transform
 
 
@@ -23,4 +25,8 @@ def null_deviance(data: Data, layout: Layout, totals: Totals, family: Family, in
     shards = ModelShards(data, Layout.of(sources, range(count), layout.offsets))
     problem = make_problem(shards, family, Transform(()), totals)
     intercepts = pirls.unpenalised_fit(problem, count) if intercept else np.zeros(count)
-    return RowSums.of(problem, intercepts, keep=False).deviance
+    return float(shards.sum_predicted(intercepts, partial(_deviance, family)))
+
+
+def _deviance(family: Family, rows: Predicted) -> float:
+    return family.deviance(rows.response, rows.eta).sum()
