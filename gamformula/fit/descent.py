@@ -164,7 +164,13 @@ class Descent:
             return decrement <= _ROUGH_TOLERANCE
         if decrement <= TOLERANCE:
             return True
-        if self._is_remeasured and region.leaves_nothing(proposal.move, decrement, proposal.gradient):
+        # Only REML's complexity shows an unpenalised coefficient that is still running off.
+        has_settled = self.criterion.name == "REML" or current.error <= TOLERANCE
+        if (
+            self._is_remeasured
+            and has_settled
+            and region.leaves_nothing(proposal.move, decrement, proposal.gradient)
+        ):
             return True
         tolerance = self._tolerance(current)
         worth_a_pass = tolerance > TOLERANCE and decrement <= min(_LOOSENESS * tolerance, 1)
