@@ -273,7 +273,7 @@ def test_a_class_that_a_level_never_has_is_named():
 
 
 def test_a_likelihood_whose_mode_vanishes_is_given_up_early():
-    rng = np.random.default_rng(2)
+    rng = np.random.default_rng(13)
     x = rng.uniform(size=25)
     fit = quietly(
         gf.gam, ["y ~ s(x)", "~ s(x, k=5)", "~ 1"], {"x": x, "y": rng.gumbel(np.sin(6 * x))}, "gevlss"
