@@ -20,7 +20,9 @@ def estimated_correction(iterate: Iterate) -> Array | None:
     if not (curvature and isinstance(criterion, Laplace)):
         return None
     solution = surrogate.solve(iterate.x)
-    trace = criterion.sensitivity(solution).product_trace(solution.model.information)
+    # M inverts I + S among the coefficients that are integrated over, so tr(M·I) is their number less tr(M·S).
+    integrated = criterion.penalty.size if criterion.restricted else criterion.penalty.penalised.sum()
+    trace = integrated - solution.total_penalty.trace(criterion.sensitivity(solution))
     if not trace > 0:
         return None
     rates, logarithmic = curvature.parameters / trace, criterion.penalty.logarithmic
