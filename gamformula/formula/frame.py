@@ -11,6 +11,7 @@ import pandas as pd
 from gamformula.errors import DataError, FormulaError
 from gamformula.formula import arguments
 from gamformula.formula.conventions import Conventions
+from gamformula.formula.evaluate import Evaluator
 from gamformula.formula.lags import Lagged, Past
 from gamformula.formula.misreadings import numbers_as_levels, refuse_misreading
 from gamformula.formula.reading import (
@@ -46,8 +47,8 @@ class ModelFrame:
         Prior weights, all positive.
     index : pandas.Index
         The labels of the rows used.
-    used : ndarray of bool
-        Which rows of the data those are.
+    used, usable : ndarray of bool
+        Which rows of the data those are, and which they would be if every binomial row had trials.
     missing : int
         How many rows were dropped for missing values.
     recipe : Recipe
@@ -60,6 +61,7 @@ class ModelFrame:
     weights: Array
     index: pd.Index
     used: Array
+    usable: Array
     missing: int
     recipe: Recipe
     notes: list[str]
@@ -113,7 +115,7 @@ def build_frame(
     check_removed(formula, table, env)
     _refuse_response_at_lag_zero(formula.response, nodes)
     columns, complete, used, prior, extra = usable_rows(table, nodes, env, weights, offset)
-    used = used if keep is None else used & keep
+    used = usable = used if keep is None else used & keep
     if not used.any():
         raise DataError(why_no_rows(table, columns, complete))
 
@@ -127,16 +129,10 @@ def build_frame(
         response = evaluate_response(evaluator, formula.response)
     variables, notes = {}, list(formula.notes)
     for key, use in by_key.items():
-        node, role = use
-        column = evaluate_column(evaluator, node)
-        with node.blamed(evaluator.index):
-            variables[key] = column = cast(column, node, role)
-            refuse_misreading(use, column, evaluator.columns, represents or len(evaluator.index))
-            if role == "number" and any(node is own for term in formula.terms for own in term):
-                arguments.vector(column)  # only a smooth can sum over a matrix
+        variables[key] = column = _variable(use, formula, evaluator, represents or len(evaluator.index))
         if isinstance(column, Factor):
-            _check_levels(column, node)
-            notes += lookalike_levels(column, node) + numbers_as_levels(use, column, columns, complete)
+            _check_levels(column, use.node)
+            notes += lookalike_levels(column, use.node) + numbers_as_levels(use, column, columns, complete)
     notes += [
         f"{label} depends on the other rows, so predictions for new data will be wrong. Compute it as a column."
         for label, state in evaluator.states.items()
@@ -163,8 +159,21 @@ def build_frame(
     prior = np.ones(len(rows)) if prior is None else prior[used]
     missing = len(table) - int(complete.sum())
     return ModelFrame(
-        rows, response, prior, evaluator.index, used, missing, recipe, list(dict.fromkeys(notes))
+        rows, response, prior, evaluator.index, used, usable, missing, recipe, list(dict.fromkeys(notes))
     )
+
+
+def _variable(use: Use, formula: Formula, evaluator: Evaluator, count: int) -> Column:
+    """Evaluate a variable and cast it for its role, unless it looks misread in a table of `count` usable rows."""
+    node, role = use
+    column = evaluate_column(evaluator, node)
+    with node.blamed(evaluator.index):
+        column = cast(column, node, role)
+        refuse_misreading(use, column, evaluator.columns, count)
+        is_parametric = any(node is own for term in formula.terms for own in term)
+        if role == "number" and is_parametric:
+            arguments.vector(column)  # only a smooth can sum over a matrix
+    return column
 
 
 def _refuse_response_at_lag_zero(response: Node, nodes: Sequence[Node]) -> None:

@@ -25,7 +25,7 @@ def panels(count: int, ax: Any = None) -> tuple[Figure, list[Axes]]:
         if len(axes) < count:
             raise FormulaError(f"this plot has {count} panels, but `ax` has {len(axes)}")
         return axes[0].get_figure(root=True), axes[:count]
-    columns = count if count <= 3 else 2 if count == 4 else min(math.ceil(math.sqrt(count)), 4)
+    columns = count if count <= 3 else min(math.ceil(math.sqrt(count)), 4)
     rows = math.ceil(count / columns)
     scale = 1.4 if count == 1 else 1
     figure = pyplot.figure(
@@ -43,8 +43,8 @@ def plain(label: object) -> str:
     return " " + text if text.startswith("_") else text
 
 
-def sample_rows(count: int, most: int = MOST_POINTS) -> Any:
-    """Return an index for at most `most` of some rows, the same each time."""
-    return (
-        slice(None) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, replace=False))
-    )
+def sample_rows(count: int) -> Any:
+    """Return an index for at most `MOST_POINTS` of some rows, the same each time."""
+    if count <= MOST_POINTS:
+        return slice(None)
+    return np.sort(np.random.default_rng(0).choice(count, MOST_POINTS, replace=False))

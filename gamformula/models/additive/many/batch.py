@@ -1,5 +1,6 @@
 """Fit a batch of responses in turn, and keep a little of each fit."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import pandas as pd
 
 from gamformula.errors import DataError, FormulaError, collecting
 from gamformula.formula.columns import read_column
-from gamformula.formula.values import Column
+from gamformula.formula.values import Column, Factor
 from gamformula.formula.zones import Zones
 from gamformula.inference.members import responses_of
 from gamformula.inference.statistics import EXACT_FIT
@@ -48,6 +49,8 @@ class Kept(NamedTuple):
         The names of the family's outputs.
     fitted : ndarray or None
         Those outputs for every row of the data; NaN where a row was not used.
+    checksum : int
+        That of the response.
     """
 
     tests: dict[str, Tests]
@@ -56,6 +59,7 @@ class Kept(NamedTuple):
     warnings: tuple[str, ...]
     outputs: tuple[str, ...]
     fitted: Array | None
+    checksum: int
 
 
 Outcome = Kept | Exception
@@ -72,8 +76,14 @@ class Job:
     def table(self, response: pd.Series) -> Any:
         """Return the data with one response."""
         if isinstance(self.data, pd.DataFrame):
-            return self.data.assign(**{self.name: response.set_axis(self.data.index)})
+            table = self.data.copy(deep=False)
+            table[self.name] = response.set_axis(table.index)
+            return table
         return {**self.data, self.name: response}
+
+    def read(self, response: pd.Series) -> Column:
+        """Return a response as numbers or as a factor."""
+        return read_column(response, self.name, Zones())
 
     def fit_batch(self, block: Any, keep_fitted: bool) -> list[Outcome]:
         """Fit each column of a block. One that fails gives its error."""
@@ -91,7 +101,7 @@ class Job:
 
     def _fit(self, response: pd.Series, set_ups: "_SetUps", keep_fitted: bool) -> Kept:
         with collecting() as notes:
-            column = read_column(response, self.name, Zones())
+            column = self.read(response)
             prepared = set_ups.prepare(response, column)
             state = self.call.fit_prepared(prepared, self.data)
             tests = _tests(state)
@@ -107,6 +117,7 @@ class Job:
             (*notes, *model.warnings),
             tuple(model.family.outputs),
             _fitted(state, prepared.used) if keep_fitted else None,
+            checksum(column),
         )
 
 
@@ -130,8 +141,14 @@ class _SetUps:
             return prepared
         if len(self._by_gaps) == _PATTERNS_KEPT:
             del self._by_gaps[next(iter(self._by_gaps))]
-        self._by_gaps[gaps] = replace(prepared, builder=SharedBuilder(prepared, job.call.options))
-        return self._by_gaps[gaps]
+        prepared = replace(prepared, builder=SharedBuilder(prepared, job.call.options))
+        self._by_gaps[gaps] = prepared
+        return prepared
+
+
+def checksum(column: Column) -> int:
+    """Return a number that changes if a response does."""
+    return zlib.crc32((column.codes if isinstance(column, Factor) else column.values).tobytes())
 
 
 def _tests(state: FitState) -> dict[str, Tests]:
