@@ -2,20 +2,19 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TypeVar
 
 import numpy as np
 
 from gamformula import progress
 from gamformula.linalg import Array
-from gamformula.threads import one_blas_thread, pool_size
+from gamformula.threads import one_blas_thread, pool, pool_size
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SHARD_ROWS = 2**14
-_WORKER = "gamformula"
 _WORTH_THREADS = 2 * 10**7  # multiplications
 
 
@@ -41,13 +40,12 @@ def untracked_map(function: Callable[[Item], Result], items: Sequence[Item]) -> 
         return
     # Only a few items are ever in flight, which bounds the memory and lets Ctrl-C stop the work at once.
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads, _WORKER) as pool:
-        for item in items:
-            pending.append(pool.submit(in_worker, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
+    for item in items:
+        pending.append(pool().submit(in_worker, item))
+        if len(pending) > 2 * threads:
             yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
 
 
 def product(left: Array, right: Array) -> Array:

@@ -10,6 +10,7 @@ only the thread that lowered it raise again. So every thread undoes just what it
 import os
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
@@ -22,6 +23,7 @@ _SERIAL_BUILDS = ("disabled", "sequential")  # their one thread is nobody's wish
 
 class _ThisThread(threading.local):
     pool_size: int | None = None  # None outside `one_blas_thread`
+    pool: ThreadPoolExecutor | None = None
 
 
 _this_thread = _ThisThread()
@@ -30,6 +32,13 @@ _this_thread = _ThisThread()
 def pool_size() -> int:
     """Return how many threads may share the work in hand. Where BLAS is not held it has them, and we have one."""
     return _this_thread.pool_size or 1
+
+
+def pool() -> ThreadPoolExecutor:
+    """Return those threads. They last as long as BLAS is held, since starting them costs as much as a short pass."""
+    if _this_thread.pool is None:
+        _this_thread.pool = ThreadPoolExecutor(pool_size(), "gamformula")
+    return _this_thread.pool
 
 
 @contextmanager
@@ -43,7 +52,9 @@ def one_blas_thread(may_start_threads: bool = True) -> Iterator[None]:
         try:
             yield
         finally:
-            _this_thread.pool_size = None
+            started, _this_thread.pool, _this_thread.pool_size = _this_thread.pool, None, None
+            if started:
+                started.shutdown(cancel_futures=True)
 
 
 class _Hold:

@@ -51,7 +51,7 @@ def pools(monkeypatch):
         return ThreadPoolExecutor(size, name)
 
     monkeypatch.setattr(threads, "_cores", lambda: 8)
-    monkeypatch.setattr(parallel, "ThreadPoolExecutor", counted)
+    monkeypatch.setattr(threads, "ThreadPoolExecutor", counted)
     return sizes
 
 

@@ -63,11 +63,11 @@ class _Kept:
 class ModelShards:
     """The `Shards` of a layout on some data. Unless `keep` is off, as much as is cheap is kept between passes.
 
-    `long` shards have twice the layout's usual number of rows.
+    A shard has at most `shard_rows`, or by default the layout's usual number.
     """
 
-    def __init__(self, data: Data, layout: Layout, keep: bool = True, long: bool = False) -> None:
-        self._shard_rows = 2 * layout.shard_rows if long else layout.shard_rows
+    def __init__(self, data: Data, layout: Layout, keep: bool = True, shard_rows: int | None = None) -> None:
+        self._shard_rows = shard_rows or layout.shard_rows
         self.data = data
         self.layout = layout
         self._kept = _Kept() if keep and data.whole is not None else None

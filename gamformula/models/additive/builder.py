@@ -10,6 +10,7 @@ from gamformula.design.assemble import assemble
 from gamformula.design.bar_checks import check_beside_residuals
 from gamformula.design.draft import draft_smooths
 from gamformula.design.held import marked_as_held, with_held
+from gamformula.design.layout import Layout
 from gamformula.design.shapes import with_shapes
 from gamformula.design.shards import ModelShards
 from gamformula.design.sp_arguments import apply_sp_argument, with_min_sp
@@ -21,6 +22,17 @@ from gamformula.models.additive.stages import FirstPass, FitOptions, Prepared
 _WORTH_KEEPING = 2**24  # numbers in the model matrix of a Gaussian fit, which reads it only twice
 # Each shard of a wide model has a fixed cost. Longer shards save that, if enough remain to share among threads.
 _WIDE, _MANY_SHARDS = 150, 32
+_WORTH_HALVING = 10**7  # multiplications in XᵀWX, from which two threads beat one
+
+
+def shard_rows(layout: Layout, rows: int) -> int:
+    """Return the length of a fit's shards. It does not depend on the cores, and so nor does the rounding."""
+    width, usual = layout.pattern.dense_size, layout.shard_rows
+    if width >= _WIDE and rows >= _MANY_SHARDS * usual:
+        return 2 * usual
+    if 8 * layout.size <= rows <= usual and rows * width**2 >= _WORTH_HALVING:
+        return (rows + 1) // 2
+    return usual
 
 
 class FreshBuilder:
@@ -32,9 +44,10 @@ class FreshBuilder:
         seldom_read = (
             prepared.family.linear and not options.errors.estimated and rows * width > _WORTH_KEEPING
         )
-        long = width >= _WIDE and rows >= _MANY_SHARDS * prepared.layout.shard_rows
         data = arranged_for(options.errors, prepared.data)
-        return ModelShards(data, prepared.layout, keep=not seldom_read, long=long)
+        return ModelShards(
+            data, prepared.layout, keep=not seldom_read, shard_rows=shard_rows(prepared.layout, rows)
+        )
 
     def design(
         self, prepared: Prepared, options: FitOptions, first: FirstPass, held: Mapping[str, HeldPenalty]

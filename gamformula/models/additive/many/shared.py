@@ -11,7 +11,7 @@ from gamformula.design.shards import ModelShards
 from gamformula.design.terms import Design
 from gamformula.fit.shards import Predicted, Shard, Shards, combine
 from gamformula.linalg import Array
-from gamformula.models.additive.builder import FreshBuilder
+from gamformula.models.additive.builder import FreshBuilder, shard_rows
 from gamformula.models.additive.stages import FirstPass, FitOptions, Prepared
 from gamformula.parallel import threaded_map
 
@@ -34,7 +34,8 @@ class SharedBuilder(FreshBuilder):
 
     @cached_property
     def _built(self) -> tuple[list[Shard], dict[int, Moments]]:
-        shards = ModelShards(self._first.data, self._first.layout, keep=False)
+        data, layout, rows = self._first.data, self._first.layout, self._first.totals.rows
+        shards = ModelShards(data, layout, keep=False, shard_rows=shard_rows(layout, rows))
         return shards.sum_with_moments(lambda shard: [shard])
 
     def shards(self, prepared: Prepared, options: FitOptions) -> Shards:
