@@ -9,7 +9,7 @@ from gamformula.design.terms import Design, Term
 from gamformula.inference.chi_squares import Test, chi_squared_test, upper_tail, whole_df
 from gamformula.inference.posterior import Posterior
 from gamformula.inference.probing import probed_p_value
-from gamformula.linalg import EPSILON, Array, Cholesky, balanced_root, unit_vectors
+from gamformula.linalg import EPSILON, Array, Cholesky, NotPositiveDefinite, balanced_root, unit_vectors
 from gamformula.matrix import PenaltyMatrix, Symmetric
 from gamformula.parallel import product
 
@@ -56,7 +56,10 @@ def _spectral_test(posterior: Posterior, own: slice, is_random: Array, residual_
     if posterior.sandwich:
         sampling += posterior.sandwich.excess_of(columns)
 
-    root = balanced_root(precision)
+    try:
+        root = Cholesky(precision).lower.T
+    except NotPositiveDefinite:  # some levels have no information
+        root = balanced_root(precision)
     weights = np.linalg.eigvalsh(root @ sampling @ root.T)
     weights = weights[weights > EPSILON**0.8 * weights.max(initial=0)]
     statistic = float(np.sum((root @ posterior.coefficients[own]) ** 2)) / posterior.scale
