@@ -100,10 +100,7 @@ def orthogonal_complement(columns: Array) -> Array:
 
 def triangle(matrix: Array) -> Array:
     """Return the R of a QR factorisation."""
-    if not matrix.size:
-        return matrix[: min(matrix.shape)]
-    reflectors = lapack.dgeqrf(matrix, lwork=64 * matrix.shape[1])[0][: matrix.shape[1]]
-    return np.where(np.arange(len(reflectors))[:, None] > np.arange(matrix.shape[1]), 0, reflectors)
+    return np.linalg.qr(matrix, mode="r")
 
 
 def independent_columns(gram: Array, tolerance: float, squares: Array | None = None) -> Array:
