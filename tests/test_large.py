@@ -272,7 +272,9 @@ def test_a_bar_shows_only_for_a_slow_fit_in_a_terminal(stream, wanted, patience,
     assert ("Fitting" in sys.stderr.getvalue()) == shown
 
 
-def test_an_interrupt_stops_a_pass_early(large, monkeypatch):
+def test_an_interrupt_stops_a_pass_early(large, monkeypatch, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     calls, usual = [], model_data.Layout.matrices
 
     def interrupting(*arguments, **options):

@@ -39,6 +39,6 @@ def test_pirls_returns_from_where_the_weights_have_vanished(intercept):
     problem, best = fit._state.resumable.problem(fit._model), fit._model.posterior.coefficients
     start = problem.quadratic(best * intercept / np.log(4))
     with np.errstate(over="ignore", invalid="ignore"):
-        model, converged = pirls.converge(problem, start, SmoothingPenalty.none(1).at(np.zeros(0)), 1e-12)
-    assert converged
+        model, solution = pirls.converge(problem, start, SmoothingPenalty.none(1).at(np.zeros(0)), 1e-12)
+    assert solution.model is model
     close(model.coefficients, best)

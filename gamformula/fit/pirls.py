@@ -29,23 +29,23 @@ def converge(
     total_penalty: TotalPenalty,
     tolerance: float,
     complexity_gradient: Array | None = None,
-) -> tuple[Quadratic, bool]:
-    """Iterate until `remaining_error` is within the tolerance. Return the last model, and whether it is."""
+) -> tuple[Quadratic, Solution | None]:
+    """Iterate until `remaining_error` is within the tolerance. Return the last model, and its solution if it is."""
     for _ in range(MAX_STEPS):
         try:
             solution = Solution(model, total_penalty)
             if remaining_error(problem, solution, complexity_gradient) <= tolerance:
-                return model, True
+                return model, solution
         except NotPositiveDefinite:  # take a step of Fisher scoring
             expected = problem.quadratic(model.coefficients, expected=True)
             if not expected.information.diagonal().any():  # every row is far out in a straight tail
-                return model, False
+                return model, None
             solution = damped(expected, total_penalty)
         better = _halve_until_better(problem, model, solution)
         if better is None:
-            return model, False
+            return model, None
         model = better
-    return model, False
+    return model, None
 
 
 def remaining_error(problem: Problem, solution: Solution, complexity_gradient: Array | None) -> float:

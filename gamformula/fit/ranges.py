@@ -29,10 +29,10 @@ class Ranges(NamedTuple):
         ranges = np.zeros((3, len(penalties)))
         for j, weights in enumerate(penalties):
             own = weights > 0
-            seen = precision[own]
+            seen, weights = precision[own], weights[own]
             seen = np.maximum(seen, _LEAST_INFORMATION * seen.max() or 1)
-            balance = np.log(seen / weights[own])  # the log λ at which each direction is shrunk by half
-            middle = np.mean(np.log(_pooled(seen, weights[own]) / weights[own]))
+            balance = np.log(seen / weights)  # the log λ at which each direction is shrunk by half
+            middle = np.log(_pooled(seen, weights) / weights).sum() / len(weights)
             ranges[:, j] = balance.min() - _BELOW, middle, balance.max() + _ABOVE
         return cls(*ranges)
 
@@ -56,8 +56,11 @@ def _pooled(precision: Array, weights: Array) -> Array:
 
     How those are rotated among themselves comes down to rounding, and so to the order of the rows.
     """
-    order = np.argsort(weights)
+    order = weights.argsort()
     ascending = weights[order]
+    is_apart = ascending[1:] > (1 + _ALIKE) * ascending[:-1]
+    if is_apart.all():
+        return precision
     ties = np.zeros(len(weights), dtype=np.intp)
-    ties[order[1:]] = np.cumsum(ascending[1:] > (1 + _ALIKE) * ascending[:-1])
+    ties[order[1:]] = is_apart.cumsum()
     return (np.bincount(ties, precision) / np.bincount(ties))[ties]

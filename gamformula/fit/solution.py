@@ -9,7 +9,9 @@ At the minimum β̂ of the penalised deviance, the score equals Sβ̂. Different
 score's derivative in θ in the place of Sⱼβ̂.
 """
 
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -59,6 +61,12 @@ class Solution:
             self.coefficients = self.face.project(self.coefficients)
             self.step = self.coefficients - model.coefficients
             self.decrement = float(self.step @ (2 * penalised_score - self.hessian @ self.step))
+
+    def with_parameters(self, in_parameters: ParameterDerivatives) -> Self:
+        """Extend the derivatives to the problem's own parameters. None must have been asked for yet."""
+        extended = copy(self)
+        extended.in_parameters = in_parameters
+        return extended
 
     def _solve_on_face(self, vectors: Array) -> Array:
         """Return H⁻¹ times some vectors, among the coefficients that keep any constraints binding."""

@@ -60,10 +60,12 @@ class Surrogate:
         model: Quadratic,
         total_penalty: TotalPenalty,
         rough: bool = False,
+        solution: Solution | None = None,
     ) -> Self:
         """Take the passes over the rows that make the surrogate accurate near `total_penalty`.
 
-        A `rough` one ignores how the weights move, unless the problem has parameters to estimate.
+        A `rough` one ignores how the weights move, unless the problem has parameters to estimate. If the model's
+        `solution` is known, that spares a factorisation.
         """
         parameters = problem.parameters
         expected = problem.quadratic(model.coefficients, expected=True) if criterion.expected else None
@@ -73,7 +75,9 @@ class Surrogate:
         weights_matter = len(parameters) or (total_penalty.count and not rough)
         if problem.linear or not weights_matter:
             return surrogate
-        sensitivity = criterion.sensitivity(Solution(expected or model, total_penalty))
+        if expected or not solution:
+            solution = Solution(expected or model, total_penalty)
+        sensitivity = criterion.sensitivity(solution)
         curvature = problem.curvature(model.coefficients, sensitivity, criterion.expected)
         return replace(surrogate, curvature=curvature)
 
@@ -81,6 +85,13 @@ class Surrogate:
     def complexity_gradient(self) -> Array | None:
         """The vector c, if the weights move."""
         return self.curvature.coefficients if self.curvature else None
+
+    def adopt(self, solution: Solution, log_sp: Array) -> None:
+        """Remember a solution of the working model at some smoothing parameters, which spares finding it again."""
+        derivatives = self.curvature.parameter_derivatives if self.curvature else None
+        key = log_sp.tobytes() + self.parameters.tobytes()
+        extended = solution.with_parameters(derivatives) if derivatives else solution
+        self._latest[self._solve.__name__] = key, extended
 
     def solve(self, x: Array) -> Solution:
         """Minimise the working model's penalised deviance."""

@@ -9,6 +9,8 @@ from scipy import sparse
 
 from gamformula.linalg import Array
 
+_WIDEST_MERGED = 64
+
 
 @dataclass(frozen=True)
 class NearlySparse:
@@ -78,7 +80,18 @@ class Transform:
     def transposed(self) -> "Transform":
         return Transform(tuple(block if isinstance(block, int) else block.T for block in self.blocks))
 
+    @cached_property
+    def _merged(self) -> "Transform":
+        """The same matrix as one block if it is small, since one product then costs less than several."""
+        height, width = (span.stop for span in self.spans[-1])
+        if max(height, width) > _WIDEST_MERGED:
+            return self
+        return Transform((self._product(np.eye(width)),))
+
     def __matmul__(self, vectors: Array) -> Array:
+        return (self._merged if len(self.blocks) > 1 else self)._product(vectors)
+
+    def _product(self, vectors: Array) -> Array:
         parts = [
             vectors[columns] if isinstance(block, int) else block @ vectors[columns]
             for block, (_, columns) in zip(self.blocks, self.spans, strict=True)

@@ -34,17 +34,21 @@ class _Attempt(NamedTuple):
         return Fitted.of(self.state.model.design, self.state.model.posterior)
 
 
-def fit_with_sizes(fit: Fitter, prepared: Prepared, options: FitOptions) -> FitState:
-    """Fit a model, and grow any of its bases whose size is automatic."""
+def check_automatic(prepared: Prepared, options: FitOptions) -> None:
+    """Refuse options that cannot go with a basis whose size is automatic."""
+    if options.sp is not None and any(spec.automatic for spec in prepared.specs.values()):
+        raise FormulaError('`sp` holds smoothness fixed for one size of basis, so it cannot go with k="auto"')
+
+
+def with_automatic_sizes(
+    first: tuple[FitState, Diagnosis], fit: Fitter, prepared: Prepared, options: FitOptions
+) -> FitState:
+    """Go on from a model's `first` fit, and grow any of its bases whose size is automatic."""
     places: dict[Hashable, list[int]] = {}
     for at, spec in prepared.specs.items():
         if spec.automatic:
             places.setdefault(_basis_key(spec), []).append(at)
-    if not places:
-        return fit(prepared, options)[0]
-    if options.sp is not None:
-        raise FormulaError('`sp` holds smoothness fixed for one size of basis, so it cannot go with k="auto"')
-    return _Grower(fit, prepared, options, places).grow()
+    return _Grower(fit, prepared, options, places).grow(*first) if places else first[0]
 
 
 def _basis_key(spec: SmoothSpec) -> Hashable:
@@ -70,9 +74,9 @@ class _Grower:
     def _accepted_sizes(self) -> Sizes:
         return {key: growth.sizes for key, growth in self.growths.items()}
 
-    def grow(self) -> FitState:
+    def grow(self, first: FitState, diagnosis: Diagnosis) -> FitState:
         """Return the fit at the smallest sizes that doubling does not improve on."""
-        current = _Attempt(*self.fit(self.prepared, self.options), self._accepted_sizes)
+        current = _Attempt(first, diagnosis, self._accepted_sizes)
         while proposals := self._proposals(current):
             trial = self._attempt({**self._accepted_sizes, **proposals}, current)
             improved = self._improved(list(proposals), current, trial)

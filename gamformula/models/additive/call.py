@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from gamformula.errors import FormulaError, choose, warn
 from gamformula.families import ExponentialFamily, Family, as_exponential, resolve_family
 from gamformula.formula.correlation import CorrelationSpec, read_correlation
 from gamformula.formula.frame import check_env
-from gamformula.models.additive.auto_size import fit_with_sizes
+from gamformula.models.additive.auto_size import check_automatic, with_automatic_sizes
 from gamformula.models.additive.autocorrelation import check_rho, with_autocorrelation
 from gamformula.models.additive.conclude import conclude
 from gamformula.models.additive.correlation import with_correlation
@@ -32,6 +31,8 @@ from gamformula.progress import shown as progress_bar
 from gamformula.threads import numerics
 
 _METHODS = {"REML": "REML", "fREML": "REML", "ML": "ML", "GCV": "GCV", "GCV.Cp": "GCV", "NCV": "NCV"}
+
+Searched = tuple[Prepared, Optimum, FitOptions]  # with the model and the options as the search had them
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class ModelCall:
     def fit(self, data: Any, progress: bool | None = None) -> Fit:
         """Fit the model to a table, and issue its warnings."""
         with numerics(), progress_bar(progress):
-            state = self.fit_prepared(self.prepare(data), data)
+            prepared = self.prepare(data)
+            state = self.finish(prepared, data, self.search(prepared, data))
         fit = Fit(state.model, state.derived, state.training, state.resumable)
         for message in fit.warnings:
             warn(message)
@@ -77,10 +79,18 @@ class ModelCall:
             arguments |= {"clusters": self.robust.clusters, "sampling_weights": self.robust.sampling_weights}
         return prepare(self.formula, data, self.family, smooths=self.options.kind == "gam", **arguments)
 
-    def fit_prepared(self, prepared: Prepared, data: Any) -> FitState:
-        """Do the rest. `data` gives whatever places the rows among correlated errors or neighbourhoods."""
-        doubts = fractional_weight_notes(prepared) if self._takes_weights_as_counts else []
-        state = fit_with_sizes(partial(self._fit_once, data, doubts), prepared, self.options)
+    def search(self, prepared: Prepared, data: Any) -> Searched:
+        """Find the optimum. `data` gives whatever places the rows among correlated errors or neighbourhoods."""
+        check_automatic(prepared, self.options)
+        return self._search(data, prepared, self.options)
+
+    def finish(self, prepared: Prepared, data: Any, searched: Searched) -> FitState:
+        """Make the model from what `search` found, and grow any bases whose size is automatic."""
+
+        def refit(resized: Prepared, options: FitOptions) -> tuple[FitState, Diagnosis]:
+            return conclude(*self._search(data, resized, options))
+
+        state = with_automatic_sizes(conclude(*searched), refit, prepared, self.options)
         finish_with_rows(state)
         return state
 
@@ -90,14 +100,13 @@ class ModelCall:
         as_counts = self.family.counts_trials and self.options.scale and not (self.robust or self.scale_given)
         return bool(as_counts) and self.arguments["weights"] is not None
 
-    def _fit_once(
-        self, data: Any, doubts: list[str], prepared: Prepared, options: FitOptions
-    ) -> tuple[FitState, Diagnosis]:
+    def _search(self, data: Any, prepared: Prepared, options: FitOptions) -> Searched:
+        doubts = fractional_weight_notes(prepared) if self._takes_weights_as_counts else []
         prepared, options = self._with_dependence(prepared, options, data)
         prepared, optimum = _optimise(prepared, options)
         if self._takes_weights_as_counts and options.errors.independent:
             doubts = doubts or whole_weight_notes(prepared, optimum)
-        return conclude(prepared, replace(optimum, notes=optimum.notes + doubts), options)
+        return prepared, replace(optimum, notes=optimum.notes + doubts), options
 
     def _with_dependence(
         self, prepared: Prepared, options: FitOptions, data: Any

@@ -1,7 +1,7 @@
-"""Fit a batch of responses in turn, and keep a little of each fit."""
+"""Fit a batch of responses, and keep a little of each fit."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from gamformula.inference.statistics import EXACT_FIT
 from gamformula.inference.tables import Tests, coefficient_tests, smooth_tests, term_tests
 from gamformula.linalg import Array
 from gamformula.models.additive.call import ModelCall
+from gamformula.models.additive.many.lockstep import in_lockstep
 from gamformula.models.additive.many.responses import as_frame
 from gamformula.models.additive.many.shared import SharedBuilder
 from gamformula.models.additive.stages import Prepared
@@ -88,22 +89,29 @@ class Job:
     def fit_batch(self, block: Any, keep_fitted: bool) -> list[Outcome]:
         """Fit each column of a block. One that fails gives its error."""
         set_ups = _SetUps(self)
-        outcomes: list[Outcome] = []
-        with numerics():
-            for _, response in as_frame(block).items():
-                try:
-                    outcomes.append(self._fit(response, set_ups, keep_fitted))
-                except MemoryError:
-                    raise
-                except Exception as error:
-                    outcomes.append(_portable(error, response))
-        return outcomes
 
-    def _fit(self, response: pd.Series, set_ups: "_SetUps", keep_fitted: bool) -> Kept:
+        def attempt(response: pd.Series) -> Generator[None, None, Outcome]:
+            try:
+                return (yield from self._stages(response, set_ups, keep_fitted))
+            except MemoryError:
+                raise
+            except Exception as error:
+                return _portable(error, response)
+
+        with numerics():
+            return in_lockstep(attempt(response) for _, response in as_frame(block).items())
+
+    def _stages(
+        self, response: pd.Series, set_ups: "_SetUps", keep_fitted: bool
+    ) -> Generator[None, None, Kept]:
         with collecting() as notes:
             column = self.read(response)
             prepared = set_ups.prepare(response, column)
-            state = self.call.fit_prepared(prepared, self.data)
+            yield
+            searched = self.call.search(prepared, self.data)
+            yield
+            state = self.call.finish(prepared, self.data, searched)
+            yield
             tests = _tests(state)
         model = state.model
         if gaps := np.count_nonzero(column.missing):
