@@ -3,7 +3,7 @@
     pip install gamrs
     python benchmarks/many.py
 
-Each gives the fitted values and a test of each smooth. All have cubic bases of ten functions, which is gamrs's kind.
+All give fitted values, from cubic bases of ten functions, which is gamrs's kind. All but gamrs also test each smooth.
 """
 
 import warnings

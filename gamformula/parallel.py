@@ -9,7 +9,7 @@ import numpy as np
 
 from gamformula import progress
 from gamformula.linalg import Array
-from gamformula.threads import one_blas_thread, pool, pool_size
+from gamformula.threads import one_blas_thread, pool, pool_size, unshared
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,6 +37,12 @@ def untracked_map(function: Callable[[Item], Result], items: Sequence[Item]) -> 
     threads = pool_size()
     if min(threads, len(items)) < 2:
         yield from map(quietly, items)
+        return
+    if len(items) <= threads:  # waking a thread takes as long as a short share, so this one does not sleep
+        others = [pool().submit(in_worker, item) for item in items[1:]]
+        with unshared():
+            first = quietly(items[0])
+        yield from [first, *(other.result() for other in others)]
         return
     # Only a few items are ever in flight, which bounds the memory and lets Ctrl-C stop the work at once.
     pending: deque[Future[Result]] = deque()

@@ -57,6 +57,16 @@ def one_blas_thread(may_start_threads: bool = True) -> Iterator[None]:
                 started.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def unshared() -> Iterator[None]:
+    """Keep work on this thread, as the pool's are busy."""
+    size, _this_thread.pool_size = _this_thread.pool_size, 1
+    try:
+        yield
+    finally:
+        _this_thread.pool_size = size
+
+
 class _Hold:
     """Keeps BLAS at one thread until the last of some overlapping callers leaves."""
 
