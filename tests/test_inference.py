@@ -20,6 +20,15 @@ def test_tail_probability_of_equal_weights(df, residual_df):
         close(upper_tail(2 * statistic, np.full(df, 2.0), 1.0, residual_df), law.sf(statistic), 1e-5)
 
 
+@pytest.mark.parametrize("residual_df", [1, 12, 500, np.inf])
+@pytest.mark.parametrize("times", [1.001, 2, 5.8])
+def test_one_contour_gives_the_mean_of_two_tails(residual_df, times):
+    law = stats.chi2(5) if np.isinf(residual_df) else stats.f(5, residual_df, scale=5)
+    for statistic in law.isf([0.99, 0.5, 0.05, 1e-6, 1e-14]):
+        found = upper_tail(3 * statistic, np.full(5, 3.0), 1.0, residual_df, gap=3 * (times - 1) * statistic)
+        close(found, law.sf([statistic, times * statistic]).mean(), 1e-5)
+
+
 @pytest.mark.parametrize("statistic", [0.01, 3, 40, 900])
 def test_tail_probability_of_unequal_weights(statistic):
     a, b = 3.0, 0.2  # two exponential variables

@@ -57,7 +57,7 @@ def whole_df(residual_df: float) -> float:
 
 
 def upper_tail(
-    statistic: float, weights: Array, df: Array | float = 1.0, residual_df: float = np.inf
+    statistic: float, weights: Array, df: Array | float = 1.0, residual_df: float = np.inf, gap: float = 0.0
 ) -> float:
     """Return P(Σ weights · χ²(df) > statistic · χ²(residual_df) / residual_df), for positive weights.
 
@@ -68,13 +68,16 @@ def upper_tail(
 
     The contour goes through the saddle point, where the trapezoid rule converges geometrically and keeps
     its relative accuracy far into the tail.
+
+    With a `gap` of up to some times the statistic, it is the mean of that and of the same for a statistic that is
+    so much larger. One contour serves both.
     """
     if not len(weights):
         return 1.0
     largest = weights.max()
     if not statistic > 1e-280 * largest:
         return 1.0 if statistic >= 0 else np.nan
-    statistic, weights = statistic / largest, weights / largest
+    statistic, gap, weights = statistic / largest, gap / largest, weights / largest
     if math.isinf(statistic):
         return 0.0
     df = df + np.zeros(len(weights))
@@ -101,11 +104,20 @@ def upper_tail(
         moduli = np.log1p(real * (real - 2) + imaginary**2)
         angles = np.arctan2(imaginary, 1 - real)
         exponent = df.dot(angles) * 0.5j - df.dot(moduli) / 4 - shift * path
-        return np.exp(exponent) * (lean * sinh + 1j * cosh) / (saddle + path)
+        s = saddle + path
+        values = np.exp(exponent) * (lean * sinh + 1j * cosh) / s
+        return values * (1 + _ratio(s, statistic, gap, residual_df)) / 2 if gap else values
 
     with np.errstate(all="ignore"):
         peak = np.exp(-df @ np.log1p(-2 * weights * saddle) / 2 - shift * saddle)
         return float(min(max(peak * _integrate(integrand) / np.pi, 0), 1))
+
+
+def _ratio(s: Array, statistic: float, gap: float, residual_df: float) -> Array:
+    """Return what a larger statistic does to the integrand, in which x is a factor exp(−sx) or (1 + 2sx/ν)^(−ν/2)."""
+    if math.isinf(residual_df):
+        return np.exp(-gap * s)
+    return np.exp(-residual_df / 2 * special.log1p(gap * s / (residual_df / 2 + statistic * s)))
 
 
 def _saddle_point(weights: Array, df: Array, shift: float) -> float:

@@ -77,10 +77,8 @@ def _fractional_rank_test(posterior: Posterior, term: Term, own: slice, residual
     # Under the null hypothesis it is a weighted sum of χ² variables.
     larger = (1 + part + np.sqrt(1 - part**2)) / 2
     weights, counts = np.array([larger, 1 + part - larger, 1]), np.array([1, 1, whole - 1])
-    p_values = [
-        upper_tail(squares + sign * cross, weights, counts, whole_df(residual_df)) for sign in (1, -1)
-    ]
-    return Test(float(squares + cross), rank, sum(p_values) / 2)
+    p_value = upper_tail(squares - abs(cross), weights, counts, whole_df(residual_df), gap=2 * abs(cross))
+    return Test(float(squares + cross), rank, p_value)
 
 
 def _principal_scores(posterior: Posterior, term: Term, own: slice) -> Array:
