@@ -20,7 +20,7 @@ _FIRST_BATCH = 4  # responses, which show how long a fit takes
 _MOST_FAULTS = 100  # If a formula has suited none of so many responses, the rest are not tried.
 _WORTH_PROCESSES = 0.5  # seconds
 _BATCH_SECONDS = 2.0  # keeps the progress bar moving, and lets Ctrl-C lose little
-_BATCHES_EACH = 3  # for each core, so that all finish together
+_BATCHES_EACH = 2  # for each core, so that all finish together
 _DASK_BATCH = 200  # responses
 _THREADED_ROWS = 100_000  # from here on, one fit keeps the cores busy
 
