@@ -9,7 +9,7 @@ import numpy as np
 
 from gamformula import progress
 from gamformula.linalg import Array
-from gamformula.threads import one_blas_thread, pool, pool_size, unshared
+from gamformula.threads import on_this_thread, one_blas_thread, pool, pool_size
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,7 +40,7 @@ def untracked_map(function: Callable[[Item], Result], items: Sequence[Item]) -> 
         return
     if len(items) <= threads:  # waking a thread takes as long as a short share, so this one does not sleep
         others = [pool().submit(in_worker, item) for item in items[1:]]
-        with unshared():
+        with on_this_thread():
             first = quietly(items[0])
         yield from [first, *(other.result() for other in others)]
         return

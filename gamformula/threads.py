@@ -58,7 +58,7 @@ def one_blas_thread(may_start_threads: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def unshared() -> Iterator[None]:
+def on_this_thread() -> Iterator[None]:
     """Keep work on this thread, as the pool's are busy."""
     size, _this_thread.pool_size = _this_thread.pool_size, 1
     try:

@@ -21,11 +21,12 @@ def test_tail_probability_of_equal_weights(df, residual_df):
 
 
 @pytest.mark.parametrize("residual_df", [1, 12, 500, np.inf])
-@pytest.mark.parametrize("times", [1.001, 2, 5.8])
-def test_one_contour_gives_the_mean_of_two_tails(residual_df, times):
-    law = stats.chi2(5) if np.isinf(residual_df) else stats.f(5, residual_df, scale=5)
+@pytest.mark.parametrize("times", [1.001, 3.2, 5.8])
+@pytest.mark.parametrize("df", [5, 100, 2000])
+def test_the_mean_of_two_tails(df, residual_df, times):
+    law = stats.chi2(df) if np.isinf(residual_df) else stats.f(df, residual_df, scale=df)
     for statistic in law.isf([0.99, 0.5, 0.05, 1e-6, 1e-14]):
-        found = upper_tail(3 * statistic, np.full(5, 3.0), 1.0, residual_df, gap=3 * (times - 1) * statistic)
+        found = upper_tail(3 * statistic, np.array([3.0]), df, residual_df, gap=3 * (times - 1) * statistic)
         close(found, law.sf([statistic, times * statistic]).mean(), 1e-5)
 
 

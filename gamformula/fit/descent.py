@@ -205,15 +205,17 @@ class Descent:
         log_sp, parameters = x[: self.count], x[self.count :]
         problem, total_penalty = self.problem.with_parameters(parameters), self.penalty.at(log_sp)
         tolerance = max(tolerance, TOLERANCE) if len(x) else TOLERANCE / 100
-        model, solution = pirls.converge(problem, model, total_penalty, tolerance, complexity_gradient)
+        model, converged = pirls.converge(problem, model, total_penalty, tolerance, complexity_gradient)
         try:
-            surrogate = Surrogate.measure(problem, self.criterion, model, total_penalty, self.rough, solution)
+            surrogate = Surrogate.measure(
+                problem, self.criterion, model, total_penalty, self.rough, converged
+            )
         except NotPositiveDefinite:
             return Iterate.impossible(x, Surrogate(self.criterion, model, parameters))
-        if solution:
-            surrogate.adopt(solution, log_sp)
+        if converged:
+            surrogate.adopt(converged, log_sp)
         iterate = self.evaluate(x, surrogate)
-        if solution or iterate.failure:
+        if converged or iterate.failure:
             return iterate
         # PIRLS can do no more, so the search must not ask it to.
         return replace(iterate, error=0.0, failure=None if iterate.error < UNMEASURABLE else "coefficients")

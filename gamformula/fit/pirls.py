@@ -30,7 +30,7 @@ def converge(
     tolerance: float,
     complexity_gradient: Array | None = None,
 ) -> tuple[Quadratic, Solution | None]:
-    """Iterate until `remaining_error` is within the tolerance. Return the last model, and its solution if it is."""
+    """Iterate until `remaining_error` is within the tolerance. Return the last model, and on success its solution."""
     for _ in range(MAX_STEPS):
         try:
             solution = Solution(model, total_penalty)

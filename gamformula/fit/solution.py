@@ -62,11 +62,11 @@ class Solution:
             self.step = self.coefficients - model.coefficients
             self.decrement = float(self.step @ (2 * penalised_score - self.hessian @ self.step))
 
-    def with_parameters(self, in_parameters: ParameterDerivatives) -> Self:
-        """Extend the derivatives to the problem's own parameters. None must have been asked for yet."""
-        extended = copy(self)
-        extended.in_parameters = in_parameters
-        return extended
+    def extended(self, in_parameters: ParameterDerivatives) -> Self:
+        """Return a copy whose derivatives are in the problem's own parameters too. Call it before taking any."""
+        solution = copy(self)
+        solution.in_parameters = in_parameters
+        return solution
 
     def _solve_on_face(self, vectors: Array) -> Array:
         """Return H⁻¹ times some vectors, among the coefficients that keep any constraints binding."""

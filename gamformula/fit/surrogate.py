@@ -90,7 +90,7 @@ class Surrogate:
         """Remember a solution of the working model at some smoothing parameters, which spares finding it again."""
         derivatives = self.curvature.parameter_derivatives if self.curvature else None
         key = log_sp.tobytes() + self.parameters.tobytes()
-        extended = solution.with_parameters(derivatives) if derivatives else solution
+        extended = solution.extended(derivatives) if derivatives else solution
         self._latest[self._solve.__name__] = key, extended
 
     def solve(self, x: Array) -> Solution:

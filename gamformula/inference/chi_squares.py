@@ -12,6 +12,7 @@ from gamformula.linalg import Array
 _LAST_SADDLE = 0.5 - 1e-15  # just short of the first branch point
 _AT_SADDLE, _MOST_STEPS = 1e-6, 200  # the former in widths of the integrand
 _NEGLIGIBLE = 1e-12
+_NARROW_LAW = 100  # degrees of freedom; with more, two statistics have saddle points too far apart
 _AGREEMENT = 1e-4  # between one step and half of it; the finer sum is then good to about its square
 
 
@@ -69,9 +70,11 @@ def upper_tail(
     The contour goes through the saddle point, where the trapezoid rule converges geometrically and keeps
     its relative accuracy far into the tail.
 
-    With a `gap` of up to some times the statistic, it is the mean of that and of the same for a statistic that is
-    so much larger. One contour serves both.
+    With a `gap`, return the mean of the tails at `statistic` and at ``statistic + gap``. The gap must lie between
+    zero and five times the statistic. As a rule one contour then serves both.
     """
+    if gap and np.max(df) > _NARROW_LAW:
+        return sum(upper_tail(own, weights, df, residual_df) for own in (statistic, statistic + gap)) / 2
     if not len(weights):
         return 1.0
     largest = weights.max()
@@ -106,18 +109,18 @@ def upper_tail(
         exponent = df.dot(angles) * 0.5j - df.dot(moduli) / 4 - shift * path
         s = saddle + path
         values = np.exp(exponent) * (lean * sinh + 1j * cosh) / s
-        return values * (1 + _ratio(s, statistic, gap, residual_df)) / 2 if gap else values
+        return values * (1 + _change_over_gap(s, statistic, gap, residual_df)) / 2 if gap else values
 
     with np.errstate(all="ignore"):
         peak = np.exp(-df @ np.log1p(-2 * weights * saddle) / 2 - shift * saddle)
         return float(min(max(peak * _integrate(integrand) / np.pi, 0), 1))
 
 
-def _ratio(s: Array, statistic: float, gap: float, residual_df: float) -> Array:
-    """Return what a larger statistic does to the integrand, in which x is a factor exp(−sx) or (1 + 2sx/ν)^(−ν/2)."""
+def _change_over_gap(s: Array, statistic: float, gap: float, residual_df: float) -> Array:
+    """Return the integrand at x + gap over that at x. Its factor in x is exp(−sx), or (1 + 2sx/ν)^(−ν/2)."""
     if math.isinf(residual_df):
         return np.exp(-gap * s)
-    return np.exp(-residual_df / 2 * special.log1p(gap * s / (residual_df / 2 + statistic * s)))
+    return np.exp(-residual_df / 2 * special.log1p(gap / statistic * s / (residual_df / 2 / statistic + s)))
 
 
 def _saddle_point(weights: Array, df: Array, shift: float) -> float:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gamformula.linalg import Array
 
-_WIDEST_MERGED = 64
+_LARGEST_MERGED = 64  # rows or columns
 
 
 @dataclass(frozen=True)
@@ -81,15 +81,15 @@ class Transform:
         return Transform(tuple(block if isinstance(block, int) else block.T for block in self.blocks))
 
     @cached_property
-    def _merged(self) -> "Transform":
-        """The same matrix as one block if it is small, since one product then costs less than several."""
+    def _merged(self) -> "Transform | None":
+        """The same matrix as one block, if it is so small that one product costs less than several."""
+        if len(self.blocks) < 2:
+            return None
         height, width = (span.stop for span in self.spans[-1])
-        if max(height, width) > _WIDEST_MERGED:
-            return self
-        return Transform((self._product(np.eye(width)),))
+        return Transform((self._product(np.eye(width)),)) if max(height, width) <= _LARGEST_MERGED else None
 
     def __matmul__(self, vectors: Array) -> Array:
-        return (self._merged if len(self.blocks) > 1 else self)._product(vectors)
+        return (self._merged or self)._product(vectors)
 
     def _product(self, vectors: Array) -> Array:
         parts = [

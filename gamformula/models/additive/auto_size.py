@@ -34,8 +34,8 @@ class _Attempt(NamedTuple):
         return Fitted.of(self.state.model.design, self.state.model.posterior)
 
 
-def check_automatic(prepared: Prepared, options: FitOptions) -> None:
-    """Refuse options that cannot go with a basis whose size is automatic."""
+def refuse_given_sp(prepared: Prepared, options: FitOptions) -> None:
+    """Refuse the argument `sp` beside a basis whose size is automatic."""
     if options.sp is not None and any(spec.automatic for spec in prepared.specs.values()):
         raise FormulaError('`sp` holds smoothness fixed for one size of basis, so it cannot go with k="auto"')
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from gamformula.errors import FormulaError, choose, warn
 from gamformula.families import ExponentialFamily, Family, as_exponential, resolve_family
 from gamformula.formula.correlation import CorrelationSpec, read_correlation
 from gamformula.formula.frame import check_env
-from gamformula.models.additive.auto_size import check_automatic, with_automatic_sizes
+from gamformula.models.additive.auto_size import refuse_given_sp, with_automatic_sizes
 from gamformula.models.additive.autocorrelation import check_rho, with_autocorrelation
 from gamformula.models.additive.conclude import conclude
 from gamformula.models.additive.correlation import with_correlation
@@ -32,7 +32,13 @@ from gamformula.threads import numerics
 
 _METHODS = {"REML": "REML", "fREML": "REML", "ML": "ML", "GCV": "GCV", "GCV.Cp": "GCV", "NCV": "NCV"}
 
-Searched = tuple[Prepared, Optimum, FitOptions]  # with the model and the options as the search had them
+
+class Searched(NamedTuple):
+    """An optimum, with the model and the options as they were set up for its search."""
+
+    prepared: Prepared
+    optimum: Optimum
+    options: FitOptions
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class ModelCall:
 
     def search(self, prepared: Prepared, data: Any) -> Searched:
         """Find the optimum. `data` gives whatever places the rows among correlated errors or neighbourhoods."""
-        check_automatic(prepared, self.options)
+        refuse_given_sp(prepared, self.options)
         return self._search(data, prepared, self.options)
 
     def finish(self, prepared: Prepared, data: Any, searched: Searched) -> FitState:
@@ -106,7 +112,7 @@ class ModelCall:
         prepared, optimum = _optimise(prepared, options)
         if self._takes_weights_as_counts and options.errors.independent:
             doubts = doubts or whole_weight_notes(prepared, optimum)
-        return prepared, replace(optimum, notes=optimum.notes + doubts), options
+        return Searched(prepared, replace(optimum, notes=optimum.notes + doubts), options)
 
     def _with_dependence(
         self, prepared: Prepared, options: FitOptions, data: Any

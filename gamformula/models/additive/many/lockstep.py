@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 Result = TypeVar("Result")
 
-_STAGE_SECONDS = 0.1  # then the tasks move on, so that they hold no more memory than this time can fill
+_STAGE_SECONDS = 0.1  # then the tasks so far move on, which limits the memory that unfinished ones hold
 
 
 class _Run(Generic[Result]):
