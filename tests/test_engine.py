@@ -7,7 +7,7 @@ from support import assert_same_fit, central_difference, close, quietly
 import gamformula as gf
 from gamformula.design import coordinates, layout
 from gamformula.design import shards as model_data
-from gamformula.fit import pirls
+from gamformula.fit import descent, pirls
 from gamformula.fit.hessian import hessian_correction
 from gamformula.fit.surrogate import Surrogate
 
@@ -112,6 +112,15 @@ def test_failure_to_converge_is_reported(data, monkeypatch):
         fit = gf.glm("count ~ x + z", data, "poisson")
     assert not fit.converged
     assert "did not converge" in str(fit.summary())
+
+
+@pytest.mark.parametrize(("family", "blamed"), [("poisson", True), ("scat", False), ("cnorm", False)])
+def test_the_identity_link_is_blamed_only_if_the_mean_has_a_limit(data, monkeypatch, family, blamed):
+    monkeypatch.setattr(pirls, "MAX_STEPS", 0)
+    monkeypatch.setattr(descent, "UNMEASURABLE", 0)
+    fit = quietly(gf.gam, "y ~ x", data.assign(y=data["count"] + 1), family, link="identity")
+    assert not fit.converged
+    assert any("identity link" in note for note in fit.warnings) == blamed
 
 
 def test_a_mean_at_the_edge_of_its_range_ends_cleanly(data):

@@ -51,7 +51,7 @@ def backfitted(problem: Problem, best: Iterate, nonlinear: Array, smoother: Arra
         if moved is None:
             break
         model = moved
-    return replace(best, failure="coefficients")
+    return replace(best, failure="backfitting of lo()")
 
 
 def _shifted(model: Quadratic, shift: Array, total_penalty: TotalPenalty) -> Solution:

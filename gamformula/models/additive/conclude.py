@@ -193,15 +193,18 @@ def _convergence_notes(best: Iterate, family: Family, errors: ErrorStructure) ->
     cause = "The model is probably too flexible for the data; lower k or remove terms."
     if errors.estimated:
         cause += " Or simplify the errors' correlation, or give a spatial one a nugget."
-    if (
-        best.failure == "coefficients"
-        and family.link.name in ("identity", "sqrt", "inverse", "1/mu^2")
-        and family.fisher
-    ):
+    if best.failure == "coefficients" and family.fisher and _can_leave_range(family):
         cause = (
             f"The {family.link.name} link probably lets the mean reach the edge of its range; try another."
         )
     return [f"the {best.failure} did not converge, so the results are unreliable. {cause}"]
+
+
+def _can_leave_range(family: Family) -> bool:
+    """Tell whether some values of the linear predictor give no possible mean."""
+    if family.link.name == "identity":
+        return not family.allows(np.array([-1.0])).all()
+    return family.link.name in ("sqrt", "inverse", "1/mu^2")
 
 
 def _statistics(
