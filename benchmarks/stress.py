@@ -129,10 +129,11 @@ def is_comparable(case):
         "ns(",
         "|",
     )
+    not_in_mgcv = ("lo(", "df=", "s(x0, 4)", "s(z, 2", '"auto"', '"mpi"', '"mdcx"', "C(")
     kernels = len(case.data) > 2000
     plain = set(options) <= {"weights", "link", "method", "select"} and options["method"] != "NCV"
     named = case.family in LINKS and case.family in FAMILIES
-    return named and plain and not kernels and not any(mark in formula for mark in own)
+    return named and plain and not kernels and not any(mark in formula for mark in own + not_in_mgcv)
 
 
 def comparable_fits(seeds, count):
