@@ -378,6 +378,12 @@ class Family(ABC):
         """Mark the means that are possible."""
         return ~np.isnan(mean)
 
+    @property
+    def mean_range(self) -> tuple[float, float]:
+        """The ends of the means that it `allows`. The lower is 0 or infinite, and the upper 1 or infinite."""
+        allows_negative, allows_large = self.allows(np.array([-1.0, 2.0]))
+        return -np.inf if allows_negative else 0, np.inf if allows_large else 1
+
     def boundary(self, response: Response) -> Array | None:
         """Mark rows that are best fitted by an infinite first predictor: -1 or 1 for its sign, else 0."""
         return None

@@ -75,9 +75,7 @@ class Outcome(NamedTuple):
         """Take the response itself. A censored one counts as its mean plus its response residual."""
         means, variances = family.mean(eta), scale * family.response_variance(eta, response.weights)
         observed = means + family.response_residuals(response, eta)
-        allows_negative, allows_large = family.allows(np.array([-1.0, 2.0]))
-        limits = (-np.inf if allows_negative else 0, np.inf if allows_large else 1)
-        return cls(name, means, means, observed, response.weights, variances, limits)
+        return cls(name, means, means, observed, response.weights, variances, family.mean_range)
 
 
 def calibration_table(outcome: Outcome, bins: int, level: float) -> pd.DataFrame:

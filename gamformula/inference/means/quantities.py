@@ -146,10 +146,10 @@ class Outputs(Quantity):
     @property
     def links(self) -> list[Link]:
         first, *others = self.family.outputs.values()
-        allows_negative, allows_large = self.family.allows(np.array([-1.0, 2.0]))
-        if not allows_large and not isinstance(first, ProbabilityLink):
+        low, high = self.family.mean_range
+        if high == 1 and not isinstance(first, ProbabilityLink):
             first = LINKS["logit"]
-        elif not allows_negative and first.name == "identity":
+        elif low == 0 and first.name == "identity":
             first = LINKS["log"]
         return [first, *others]
 

@@ -408,7 +408,7 @@ def _is_shift_free(prediction: Prediction) -> bool:
     if isinstance(quantity, Outputs):
         family = quantity.family
         is_identity = family.outputs_are_linked and next(iter(family.outputs.values())).name == "identity"
-        return is_identity and bool(family.allows(np.array([-1.0])).all())
+        return is_identity and family.mean_range[0] < 0
     return isinstance(quantity, Predictors)
 
 

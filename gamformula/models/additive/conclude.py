@@ -203,7 +203,7 @@ def _convergence_notes(best: Iterate, family: Family, errors: ErrorStructure) ->
 def _can_leave_range(family: Family) -> bool:
     """Tell whether some values of the linear predictor give no possible mean."""
     if family.link.name == "identity":
-        return not family.allows(np.array([-1.0])).all()
+        return family.mean_range[0] == 0
     return family.link.name in ("sqrt", "inverse", "1/mu^2")
 
 
