@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from random_models import random_case
 from support import answers, assert_same_fit, close, quietly, simulated
 
 import gamformula as gf
@@ -171,3 +172,9 @@ def test_refusals(term, error, message):
 def test_knots_are_refused():
     with pytest.raises(gf.FormulaError, match="place their own"):
         gf.gam("y ~ s(x, 4)", simulated(), knots={"x": [0, 0.5, 1]})
+
+
+def test_weights_that_drift_one_way_are_followed_at_full_speed():
+    case = random_case(1928)
+    assert "lo(x0" in case.formulas[0]
+    assert quietly(case.fit).converged

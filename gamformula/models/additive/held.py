@@ -13,7 +13,7 @@ from gamformula.matrix import Symmetric
 from gamformula.models.additive.stages import Optimum
 
 _MAX_ROUNDS = 30
-_LEAST_SHARE = 1 / 4
+_LEAST_SHARE, _RECOVERY = 1 / 4, 1.25  # of a move, and its growth in a round that does not swing back
 _TOLERANCE = 1e-3  # the relative change in a term's information; its df changes by about a quarter of that
 
 
@@ -32,7 +32,8 @@ def fit_held(
     for term in terms:
         term.check(information)
     has_fixed_weights = raw.family.linear and not len(raw.parameters)
-    share, last_change = 1.0, np.inf
+    columns = np.r_[tuple(term.columns for term in terms)]
+    share, last_change, last_move = 1.0, np.inf, np.zeros(information.size)
     for _ in range(_MAX_ROUNDS):
         penalties = {term.label: term.penalty(information) for term in terms}
         optimum = _with_own_smoothers(fit(penalties), penalties)
@@ -42,9 +43,10 @@ def fit_held(
         change = max(_change(information, measured, term.columns) for term in terms)
         if change <= _TOLERANCE:
             return optimum
-        if change >= last_change:  # the rounds may be swinging about the solution
-            share = max(share / 2, _LEAST_SHARE)
-        information, last_change = information * (1 - share) + measured * share, change
+        move = measured.diagonal() - information.diagonal()
+        is_swinging = change >= last_change and move[columns] @ last_move[columns] < 0
+        share = max(share / 2, _LEAST_SHARE) if is_swinging else min(_RECOVERY * share, 1.0)
+        information, last_change, last_move = information * (1 - share) + measured * share, change, move
     return replace(optimum, best=replace(optimum.best, failure="weights of the held smooths"))
 
 
