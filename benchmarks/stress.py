@@ -41,6 +41,7 @@ lapply(seq_len(nrow(cases)), function(i) tryCatch(suppressWarnings({
   fit <- function(sp = NULL) gam(as.formula(case$formula), do.call(case$family, list(link = case$link)), one,
     weights = w, method = case$method, select = as.logical(case$select), sp = sp)
   own <- fit()
+  stopifnot(is.null(own$outer.info) || own$outer.info$conv == "full convergence")
   p <- predict(own, se.fit = TRUE)
   list(own = unname(own$gcv.ubre), distance = max(abs(p$fit - one$ours) / p$se.fit),
        at_ours = tryCatch(unname(fit(fromJSON(case$sp))$gcv.ubre), error = function(e) NA))

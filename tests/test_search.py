@@ -77,6 +77,22 @@ def test_rows_that_the_fit_gives_up_are_reported(rng):
     close(fit.coef, gf.glm("y ~ x", data[:-1], "inverse.gaussian", link="log").coef)
 
 
+def test_a_gaussian_fit_that_sends_a_tail_to_zero_says_so():
+    rng = np.random.default_rng(4)
+    x = np.exp(2 * rng.normal(size=5000))
+    data = {"x": x, "y": np.exp(1 + np.sin(2 * np.log(x))) + rng.normal(size=5000)}
+    with pytest.warns(gf.ModelWarning, match="gives up on .* all but zero, and their responses are not"):
+        fit = gf.gam("y ~ s(x)", data, link="log")
+    assert data["y"][fit.fitted < 1e-6].mean() > 1
+
+
+def test_a_mean_that_truly_dies_away_is_not_given_up(rng):
+    x = rng.uniform(0, 40, 2000)
+    fit = gf.glm("y ~ x", {"x": x, "y": rng.normal(10 * np.exp(-x), 0.5)}, link="log")
+    assert (fit.fitted < 1e-8).sum() > 500
+    assert not fit.warnings
+
+
 def overlapping(seed, **options):
     """Fit two tensor products that span nearly the same functions of a skewed covariate."""
     rng, data = skewed(seed, 20_000, 1.3)

@@ -417,9 +417,16 @@ class Family(ABC):
         """Return Σ (y - μ) V'(μ) / V(μ), by which Fletcher (2012) corrects the estimate of the scale."""
         return 0.0
 
-    def abandoned(self, response: Response, eta: Array) -> int:
-        """Count the rows whose means are absurdly large, which only a loss that levels off allows."""
-        return 0
+    def abandoned(self, response: Response, eta: Array) -> Array:
+        """Mark the rows whose means are absurdly far from their responses, as a loss that levels off allows."""
+        return np.zeros(len(eta), dtype=bool)
+
+    def abandonment(self, excess: float) -> str | None:
+        """Say what is wrong with the `abandoned` rows' means, if anything, and what to do.
+
+        On average their responses exceed those means by `excess` standard errors, at unit variance function.
+        """
+        return None
 
     def saturation_terms(self, response: Response) -> tuple[Array, Array]:
         """Return the positive number by which each row enters `saturated`, and how many times it counts."""

@@ -177,8 +177,11 @@ class QuasiLikelihood(Quasi):
             return []  # its zeros are at a `boundary`
         return self.like.mean_limits()
 
-    def abandoned(self, response: Response, eta: Array) -> int:
+    def abandoned(self, response: Response, eta: Array) -> Array:
         return self.like.abandoned(response, eta)
+
+    def abandonment(self, excess: float) -> str | None:
+        return self.like.abandonment(excess)
 
     def cdf(self, y: Array, eta: Array, weights: Array, scale: float) -> Array:
         return self.like.cdf(y, eta, weights, scale)

@@ -126,8 +126,8 @@ class RowSums:
         The centred sums of squares of the weighted residuals, from the fit and from the mean.
     perfect : int
         Rows at the edge of the response's range that are fitted almost exactly.
-    abandoned : int
-        As the family counts them.
+    abandoned, abandoned_residual : int, float
+        How many rows the family marks as that, and the sum of their weighted residuals.
     eta : ndarray or None
         The linear predictors, if they were kept.
     log_determinant : float
@@ -143,6 +143,7 @@ class RowSums:
     total: float
     perfect: int
     abandoned: int
+    abandoned_residual: float
     eta: Array | None
     log_determinant: float = 0.0
 
@@ -153,8 +154,8 @@ class RowSums:
         sums, eta = problem.shards.sum_predicted(
             columns, partial(_row_sums, problem.family, problem.totals.mean, keep)
         )
-        loss, deviance, null, pearson, skew, perfect, abandoned = sums[:7].tolist()
-        moments = sums[7:]
+        loss, deviance, null, pearson, skew, perfect, abandoned, abandoned_residual = sums[:8].tolist()
+        moments = sums[8:]
         unexplained, total = (float(moments[at + 1] - moments[at] ** 2 / rows) for at in (0, 2))
         return cls(
             loss,
@@ -166,6 +167,7 @@ class RowSums:
             total,
             int(perfect),
             int(abandoned),
+            abandoned_residual,
             np.vstack(eta) if keep else None,
         )
 
@@ -190,6 +192,7 @@ def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple
     perfect = 0 if sides is None else np.count_nonzero((deviance < nearly_perfect) & (sides != 0))
     from_fit = roots * raw
     from_mean = roots * (response.y - mean)
+    of_abandoned = from_fit[family.abandoned(response, eta)]
     sums = [
         loss.sum(),
         deviance.sum(),
@@ -197,7 +200,8 @@ def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple
         pearson.sum(),
         family.skewness_sum(fitted, raw),
         perfect,
-        family.abandoned(response, eta),
+        len(of_abandoned),
+        of_abandoned.sum(),
         *(from_fit.sum(), from_fit @ from_fit, from_mean.sum(), from_mean @ from_mean),
     ]
     return np.array(sums), [eta] if keep else []

@@ -165,13 +165,8 @@ def _warnings(
         *problem.errors.notes(),
         *convergence,
         *separation,
+        *_abandonment_notes(family, sums, posterior.scale),
     ]
-    if sums.abandoned:
-        notes.append(
-            f"the fit gives up on {sums.abandoned:,} of the rows: their fitted means are over a million times their "
-            f"responses, which costs little in the {family.name} family. The usual cause is a covariate with a "
-            'long tail. Take its logarithm, or use bs="cr" or family="Gamma".'
-        )
     if (
         problem.errors.estimated
         and problem.totals.rows - posterior.edf.sum() < problem.errors.estimated + 0.5
@@ -185,6 +180,15 @@ def _warnings(
             "the model has a coefficient for every row, so no standard errors or tests can be computed."
         )
     return notes, bool(separation) or optimum.separated or family.separated
+
+
+def _abandonment_notes(family: Family, sums: RowSums, scale: float) -> list[str]:
+    if not sums.abandoned:
+        return []
+    fault = family.abandonment(sums.abandoned_residual / np.sqrt(sums.abandoned * scale))
+    return (
+        [f"the fit gives up on {sums.abandoned:,} of the rows: their fitted means {fault}."] if fault else []
+    )
 
 
 def _convergence_notes(best: Iterate, family: Family, errors: ErrorStructure) -> list[str]:
