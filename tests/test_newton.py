@@ -32,6 +32,18 @@ def test_a_saddle_is_left_downhill_and_bounds_hold():
     close(value, -9)
 
 
+@pytest.mark.parametrize("room", [0, 1e-9, 1e-6, 0.1])
+def test_a_parameter_just_short_of_its_bound_does_not_stop_the_others(room):
+    """Newton's step follows a valley that leaves the box, and so moves the second parameter uphill."""
+    hessian, slopes = np.array([[1, 0.99], [0.99, 1]]), np.array([-1.0, -0.5])
+
+    def valley(x):
+        return Taylor(x @ (slopes + hessian @ x / 2), slopes + hessian @ x, hessian)
+
+    found, _ = newton.minimise(valley, np.array([-room, 0]), np.full(2, -50.0), np.array([0, 50.0]))
+    close(found, [0, 0.5], atol=1e-6)
+
+
 @pytest.mark.parametrize("intercept", [-45.0, -80.0])
 def test_pirls_returns_from_where_the_weights_have_vanished(intercept):
     """Newton's step is then about exp(-intercept), which is too long for halving alone."""

@@ -25,7 +25,7 @@ from gamformula.matrix import Symmetric
 
 _ROUGH_TOLERANCE = 0.5
 _NO_MOVE = 1e-8
-_SLIGHT_SHARE = 0.01
+_SLIGHT_SHARE = 3e-4
 _JUDGING_MARGIN = 20  # a gain can be judged from values whose errors are this many times smaller
 _LOOSENESS = 30  # how far `large_sample.safe_decrement` usually falls short of what is safe
 _SMALL, _TIGHT = 100_000, 1e-4  # entries of the model matrix, and the most that PIRLS may then leave undone
@@ -63,6 +63,7 @@ class Descent:
         self._loosest = _TIGHT if problem.totals.rows * criterion.penalty.size <= _SMALL else 1.0
         # Whether the covariance is found at the final coefficients, and so needs no working model from close by.
         self._is_remeasured = problem.family.fisher and not problem.family.canonical
+        self._parameter_bounds = problem.parameter_bounds()
         self._ranges: tuple[Symmetric, Ranges] | None = None
 
     def ranges_at(self, model: Quadratic) -> Ranges:
@@ -127,11 +128,12 @@ class Descent:
     def _propose(self, current: Iterate, ranges: Ranges, region: TrustRegion) -> _Proposal:
         """Minimise the surrogate within the region and the bounds."""
         origin, ranges = current.x, ranges.including(current.log_sp)
-        radii = np.full(len(origin), region.radius)
-        radii[self.count :] = min(region.radius, region.parameter_radius)
-        least, most = self.problem.parameter_bounds()
-        lower = np.maximum(np.append(ranges.lower, least), origin - radii)
-        upper = np.minimum(np.append(ranges.upper, most), origin + radii)
+        radii = [region.radius] * self.count + [min(region.radius, region.parameter_radius)] * len(
+            current.parameters
+        )
+        least, most = self._parameter_bounds
+        lower = np.maximum(np.concatenate((ranges.lower, least)), origin - radii)
+        upper = np.minimum(np.concatenate((ranges.upper, most)), origin + radii)
 
         gradient = current.surrogate(origin).gradient
         # If the weights move, the surrogate's own error outweighs what its last steps would gain.
@@ -246,7 +248,7 @@ def _solvable(iterate: Iterate, ranges: Ranges) -> Iterate:
 
     All values beyond the upper bound give one fit, but from far beyond it a scan could resolve nothing.
     """
-    within = np.append(np.minimum(iterate.log_sp, ranges.upper), iterate.parameters)
+    within = np.concatenate((np.minimum(iterate.log_sp, ranges.upper), iterate.parameters))
     candidates = [iterate.x] if iterate.failure else [within, iterate.x]
     for x in candidates:
         with suppress(NotPositiveDefinite):  # under separation, the least change can make it singular

@@ -1,6 +1,8 @@
 """Newton's method in a box, for a function of log smoothing parameters."""
 
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,20 +18,33 @@ _SHORT_STEP, _LONGEST_STEP = 0.3, 5.0
 _STEP_TOWARDS_ZERO = 2.0  # shorter, as a smoothing parameter that is too small can make the fit singular
 _FLAT = 1e-7  # a gradient this small leaves a term within about 1e-6 edf of its limit
 _SURE_GAIN = 1e-9  # a step that promises less is taken on trust, and is the last
+_NOTHING_LEFT = 1e-11
+# A parameter so near to the bound that it presses on goes there alone. If the others' steps counted on its moving
+# further, no part of them need lead downhill (Bertsekas 1982).
+_AT_BOUND = 1e-3
 _ROUNDING = 4e-16
+
+
+class _Step(NamedTuple):
+    """A move, the `gain` that it promises, and about how much should be `left` after it."""
+
+    move: Array
+    gain: float
+    left: float
 
 
 def minimise(
     function: Objective, x: Array, lower: Array, upper: Array, share: float = 0.0
 ) -> tuple[Array, float]:
-    """Return a local minimum and the value there. A short step that adds under a `share` to the fall is the last."""
+    """Return a local minimum and the value there.
+
+    The last step goes unchecked. It is the first that should leave next to nothing, or under a `share` of the fall.
+    """
     point, strays = function(x), 0
-    first_value = point.value
+    first_value, bounds = point.value, list(zip(lower.tolist(), upper.tolist(), strict=True))
     for _ in range(_MAX_STEPS):
-        step = _direction(point, x <= lower, x >= upper)
-        gain = -float(point.gradient @ step) / 2
-        is_slight = gain < share * (first_value - point.value) and np.abs(step).max() < _SHORT_STEP
-        if gain < _SURE_GAIN or is_slight:
+        step, gain, left = _direction(point, x.tolist(), bounds)
+        if gain < _SURE_GAIN or left < share * (first_value - point.value + gain) + _NOTHING_LEFT:
             return (x + step).clip(lower, upper), point.value - gain
         for _ in range(_MAX_SHORTENINGS):
             moved = (x + step).clip(lower, upper)
@@ -46,25 +61,31 @@ def minimise(
     return x, point.value
 
 
-def _direction(point: Taylor, at_lower: Array, at_upper: Array) -> Array:
+def _direction(point: Taylor, x: list[float], bounds: list[tuple[float, float]]) -> _Step:
     """Return a step in the parameters that are free to move. They are few, so lists beat arrays."""
     firsts, seconds = point.gradient.tolist(), point.hessian.diagonal().tolist()
-    free = []
-    for j, (first, second) in enumerate(zip(firsts, seconds, strict=True)):
-        blocked = (first > 0 and at_lower[j]) or (first < 0 and at_upper[j])
-        if not blocked and max(abs(first), abs(second) / 10) > _FLAT:
+    moves, free, scales = [0.0] * len(firsts), [], []
+    for j, (first, second, (least, most)) in enumerate(zip(firsts, seconds, bounds, strict=True)):
+        room = x[j] - least if first > 0 else most - x[j]
+        if first and room < _AT_BOUND:
+            moves[j] = math.copysign(max(room, 0), -first)
+        elif max(abs(first), abs(second) / 10) > _FLAT:
             free.append(j)
+            # The scaling stops a parameter that is levelling off from being lost among the others' rounding errors.
+            scales.append(max(abs(second), abs(first) / _LONGEST_STEP) ** -0.5)
 
-    step = np.zeros(len(firsts))
-    if not free:
-        return step
-    # The scaling stops a parameter that is levelling off from being lost among the others' rounding errors.
-    scales = np.array([max(abs(seconds[j]), abs(firsts[j]) / _LONGEST_STEP) ** -0.5 for j in free])
-    for j, move in zip(free, _newton_step(point, free, scales), strict=True):
+    longest = 0.0
+    for j, move in zip(free, _newton_step(point, free, np.array(scales)) if free else (), strict=True):
         if _is_levelling_off(firsts[j], seconds[j], move):
             move = _LONGEST_STEP if firsts[j] < 0 else -_STEP_TOWARDS_ZERO
-        step[j] = move
-    return step
+        moves[j] = move
+        is_inside = bounds[j][0] <= x[j] + move <= bounds[j][1]
+        longest = max(longest, abs(move) if is_inside else np.inf)
+    step = np.array(moves)
+    gain = -float(point.gradient.dot(step)) / 2
+    # In a logarithm, third derivatives are about as large as second ones. So a short step's error is about its square.
+    left = gain * longest**2 if longest < _SHORT_STEP else np.inf
+    return _Step(step, gain, left)
 
 
 def _newton_step(point: Taylor, free: list[int], scales: Array) -> list[float]:
