@@ -5,9 +5,9 @@ leads back even if a better optimum lies within. Two penalties are *coupled* if 
 the same functions, since one can then do the other's work. The scan proposes restarts that undo both situations.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -64,18 +64,20 @@ def other_basins(surrogate: Surrogate, x: Array, ranges: Ranges, exact: bool) ->
     """
     count, solution = len(ranges.lower), surrogate.solve(x)
     log_sp, parameters = x[:count], x[count:]
-    lower, upper = np.append(ranges.lower, parameters), np.append(ranges.upper, parameters)
+    lower, upper = np.concatenate((ranges.lower, parameters)), np.concatenate((ranges.upper, parameters))
     penalty = surrogate.criterion.penalty
     seen, blind_tries = [_shrinkage(penalty, solution)], _BLIND_TRIES
     slack = -1e-4 if exact else _PROMISING / 3
-    value_here = cache(lambda: surrogate(x).value)
+    value_here = None
     for restart in _restarts(surrogate, solution, log_sp, ranges):
         start = np.append(restart.log_sp, parameters).clip(lower, upper)
         if restart.probe:
             if not exact:
                 yield start
             continue
-        bar = value_here() + slack - restart.margin
+        if value_here is None:  # most scans find nothing, and so never need it
+            value_here = surrogate(x).value
+        bar = value_here + slack - restart.margin
         watched = _Watched(surrogate)
         found, value = newton.minimise(watched, start, lower, upper)
         if watched.met_cliff:
@@ -136,10 +138,13 @@ def _restarts(surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: R
     yield from map(_Restart, penalty.restarts(log_sp))
     yield from _each_alone(surrogate, solution, log_sp, ranges)
     stranded = penalty.logarithmic & (np.abs(log_sp - ranges.middle) > _STRANDED)
-    if penalty.logarithmic.sum() < 2 or (penalty.size > _WIDEST_SCAN and not stranded.any()):
+    if np.count_nonzero(penalty.logarithmic) < 2 or (penalty.size > _WIDEST_SCAN and not stranded.any()):
         return
     faint = np.where(penalty.logarithmic, ranges.middle - _FAINT, log_sp)
     coupling = _coupling(surrogate, faint)
+    # Each penalty is in its own term, and like itself. Most models have no other such pairs.
+    if np.count_nonzero(penalty.same_term | (coupling > _COUPLED)) == len(log_sp):
+        return
     rivals = _rivals_within_terms(penalty, faint, coupling)
     yield from map(_Restart, islice(_favour_each(log_sp, ranges, rivals), _MOST_OF_A_KIND))
     # With few rows, overlapping terms have several optima of much the same support, and the far ones are
@@ -200,20 +205,26 @@ def _each_alone(
     surrogate: Surrogate, solution: Solution, log_sp: Array, ranges: Ranges
 ) -> Iterator[_Restart]:
     """Vary each parameter over its range with the others held, and yield the other dips."""
-    for j in np.flatnonzero(surrogate.criterion.penalty.logarithmic).tolist():
-        here, own = log_sp[j], np.arange(len(log_sp)) == j
+    for j in surrogate.criterion.penalty.logarithmic.nonzero()[0].tolist():
+        here = log_sp[j]
         part = solution.total_penalty.multiple(j, _WIDEST_SCAN)
-        if part is None or (part.places >= solution.hessian.dense_size).any():  # no cheap scan exists
+        if part is None or np.count_nonzero(
+            part.places >= solution.hessian.dense_size
+        ):  # no cheap scan exists
             if here > ranges.middle[j] + _STRANDED:
-                yield _Restart(np.where(own, ranges.middle, log_sp))
+                yield _Restart(_with_entry(log_sp, j, ranges.middle[j]))
             continue
-        steps = np.arange(-np.floor(here - ranges.lower[j]), max(ranges.upper[j] - here, 1), 1.0)
+        home = math.floor(here - ranges.lower[j])
+        steps = np.arange(-home, max(ranges.upper[j] - here, 1), 1.0)
         values = surrogate.along(Line(solution, part, np.exp(steps)))
-        home = int(np.abs(steps).argmin())
         if (fall := _nearest_fall(values, home)) is not None:
-            yield _Restart(log_sp + own * steps[fall], probe=True)
+            yield _Restart(_with_entry(log_sp, j, here + steps[fall]), probe=True)
         for dip in _other_dips(values, home):
-            yield _Restart(log_sp + own * steps[dip])
+            yield _Restart(_with_entry(log_sp, j, here + steps[dip]))
+
+
+def _with_entry(log_sp: Array, j: int, value: float) -> Array:
+    return np.where(np.arange(len(log_sp)) == j, value, log_sp)
 
 
 def _shift_together(surrogate: Surrogate, log_sp: Array, ranges: Ranges, group: Array) -> Iterator[Array]:
@@ -260,8 +271,8 @@ def _exchange_pairs(log_sp: Array, ranges: Ranges, overlapping: Array) -> Iterat
 
 def _restore_alone(log_sp: Array, ranges: Ranges, which: Array) -> Iterator[Array]:
     """Bring back each of some penalties from infinity. A scan of it misses a dip that needs the others to adapt."""
-    for j in np.flatnonzero(which & (log_sp > ranges.middle + _STRANDED)):
-        yield np.where(np.arange(len(log_sp)) == j, ranges.middle - _STRANDED, log_sp)
+    for j in np.flatnonzero(which & (log_sp > ranges.middle + _STRANDED)).tolist():
+        yield _with_entry(log_sp, j, ranges.middle[j] - _STRANDED)
 
 
 def _shrink_one_side(log_sp: Array, ranges: Ranges, overlapping: Array, same_term: Array) -> Iterator[Array]:
@@ -277,8 +288,8 @@ def _coupling(surrogate: Surrogate, log_sp: Array) -> Array:
     total_penalty = surrogate.criterion.penalty.at(log_sp)
     inverse = pirls.damped(surrogate.model, total_penalty).inverse
     overlaps = total_penalty.pair_traces(inverse, inverse)
-    sizes = np.sqrt(np.outer(overlaps.diagonal(), overlaps.diagonal()))
-    return np.divide(overlaps, sizes, out=np.zeros_like(overlaps), where=sizes > 0)
+    sizes = np.sqrt(overlaps.diagonal() * overlaps.diagonal()[:, None])
+    return np.divide(overlaps, sizes, out=np.zeros(overlaps.shape), where=sizes > 0)
 
 
 def _nearest_fall(values: Array, home: int) -> int | None:
@@ -286,20 +297,20 @@ def _nearest_fall(values: Array, home: int) -> int | None:
 
     The weights move with the fit, so the bottom of such a fall is a mirage. Its first slope is often real.
     """
-    fallen = np.flatnonzero(values < values[home] - _STEEP_FALL)
+    fallen = (values < values[home] - _STEEP_FALL).nonzero()[0]
     return int(fallen[np.abs(fallen - home).argmin()]) if len(fallen) else None
 
 
 def _other_dips(values: Array, home: int) -> list[int]:
     """Return the local minima that a ridge separates from `home`, other than at the first point."""
-    values = np.concatenate([np.fmin(values, np.inf), [np.inf]])
-    dips = 1 + ((values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:])).nonzero()[0]
+    heights = [*np.fmin(values, np.inf).tolist(), np.inf]
+    dips = [at for at in range(1, len(values)) if heights[at - 1] > heights[at] <= heights[at + 1]]
     found = []
-    for side in (dips[dips < home][::-1], dips[dips > home]):
+    for side in ([dip for dip in reversed(dips) if dip < home], [dip for dip in dips if dip > home]):
         last = home
         for dip in side:
-            ridge = values[min(dip, last) : max(dip, last) + 1].max()
-            apart = ridge > max(values[dip], values[last]) + 1e-4 or values[dip] < values[last] - 1e-4
-            if apart and values[dip] < values[home] + _PROMISING:
-                found.append(last := int(dip))
-    return sorted(found, key=values.__getitem__)
+            ridge = max(heights[min(dip, last) : max(dip, last) + 1])
+            apart = ridge > max(heights[dip], heights[last]) + 1e-4 or heights[dip] < heights[last] - 1e-4
+            if apart and heights[dip] < heights[home] + _PROMISING:
+                found.append(last := dip)
+    return sorted(found, key=heights.__getitem__)

@@ -13,6 +13,7 @@ Here W is held fixed. `Surrogate` adds the way that it moves with β̂.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,25 @@ from gamformula.fit.totals import Totals
 from gamformula.linalg import Array
 from gamformula.matrix import Symmetric
 
-_MAX_SCALE_STEPS, _LONGEST_SCALE_STEP = 50, 2.0
+_MAX_SCALE_STEPS, _LONGEST_SCALE_STEP, _SCALE_TOLERANCE = 50, 2.0, 1e-10  # steps are in log φ
+
+
+class TradeOff(NamedTuple):
+    """A criterion's value, and its first and second derivatives in the misfit and in the complexity. None is mixed."""
+
+    value: float
+    slopes: tuple[float, float]
+    bends: tuple[float, float] = (0.0, 0.0)
+
+    def chained(self, misfit: Taylor, complexity: Taylor) -> Taylor:
+        """Expand V(misfit(x), complexity(x)), by the chain rule."""
+        by_misfit, by_complexity = self.slopes
+        gradient = by_misfit * misfit.gradient + by_complexity * complexity.gradient
+        hessian = by_misfit * misfit.hessian + by_complexity * complexity.hessian
+        for bend, inner in zip(self.bends, (misfit.gradient, complexity.gradient), strict=True):
+            if bend:
+                hessian += bend * inner * inner[:, None]
+        return Taylor(self.value, gradient, hessian)
 
 
 @dataclass(frozen=True)
@@ -61,11 +80,11 @@ class Criterion(ABC):
         """Return the derivative of the complexity in the information XᵀWX."""
 
     @abstractmethod
-    def trade_off(self, misfit: float, complexity: float) -> Taylor:
+    def trade_off(self, misfit: float, complexity: float) -> TradeOff:
         """Expand the criterion in its two arguments."""
 
     @abstractmethod
-    def along(self, line: Line, deviance: Array, through_weights: Array) -> Array:
+    def along(self, line: Line, through_weights: Array) -> Array:
         """Approximate the criterion along a line, up to a constant. `through_weights` adds to the complexity."""
 
     @abstractmethod
@@ -112,7 +131,7 @@ class Laplace(Criterion):
         log_determinant, inverse = self._integrated(solution)
         first, second = total_penalty.derivative_traces(inverse)
         of_hessian = Taylor(log_determinant, first, second - total_penalty.pair_traces(inverse, inverse))
-        return of_hessian.plus(total_penalty.log_determinant(), -1)
+        return of_hessian.minus(total_penalty.log_determinant())
 
     def sensitivity(self, solution: Solution) -> Symmetric:
         inverse = self._integrated(solution)[1]
@@ -122,40 +141,49 @@ class Laplace(Criterion):
         """Return lₛ and its first two derivatives in log φ."""
         return self.family.saturated(self.totals.weights, self.totals.counts, log_scale)
 
+    @cached_property
+    def _saturated_at_known_scale(self) -> float:
+        assert self.scale is not None
+        return self.saturated(np.log(self.scale))[0]
+
     def best_scale(self, misfit: float) -> float:
-        """Return the φ that is best for a penalised deviance: the root of misfit / 2φ + lₛ′ + γMₚ / 2."""
+        """Return the φ that is best for a penalised deviance."""
+        return self._profile(misfit)[0]
+
+    def _profile(self, misfit: float) -> tuple[float, float, float]:
+        """Return φ, with lₛ and lₛ″ there. Unless it is known, it is the root of misfit / 2φ + lₛ′ + γMₚ / 2."""
         if self.scale is not None:
-            return self.scale
+            return self.scale, self._saturated_at_known_scale, np.nan
         used_up = self._null_space_dimension * self.gamma
         residual_df = self.totals.rows - used_up
         log_scale = np.log(misfit / max(residual_df, 1e-3))  # exact but for the Gamma family
+        saturated, first, second = self.saturated(log_scale)
         for _ in range(_MAX_SCALE_STEPS if residual_df > 0 else 0):
-            _, first, second = self.saturated(log_scale)
             scaled_misfit = misfit * np.exp(-log_scale) / 2
             newton_step = (scaled_misfit + first + used_up / 2) / (scaled_misfit - second)
-            log_scale += min(max(newton_step, -_LONGEST_SCALE_STEP), _LONGEST_SCALE_STEP)
-            if abs(newton_step) < 1e-9:
+            if not abs(newton_step) > _SCALE_TOLERANCE:
                 break
-        return float(np.exp(log_scale))
+            log_scale += min(max(newton_step, -_LONGEST_SCALE_STEP), _LONGEST_SCALE_STEP)
+            saturated, first, second = self.saturated(log_scale)
+        return np.exp(log_scale), saturated, second
 
-    def trade_off(self, misfit: float, complexity: float) -> Taylor:
-        scale, gamma = self.best_scale(misfit), self.gamma
-        saturated, _, second = self.saturated(np.log(scale))
+    def trade_off(self, misfit: float, complexity: float) -> TradeOff:
+        (scale, saturated, second), gamma = self._profile(misfit), self.gamma
         scaled_misfit = misfit / (2 * scale)
         flat_prior = self._null_space_dimension * np.log(2 * np.pi * scale / gamma) / 2
         value = (scaled_misfit - saturated) / gamma + complexity / 2 - flat_prior
-        gradient = np.array([1 / (2 * scale * gamma), 0.5])
-        hessian = np.zeros((2, 2))
-        if self.scale is None:  # φ follows the misfit, which makes V concave in it
-            hessian[0, 0] = -0.25 / (scale * scale * gamma * (scaled_misfit - second))
-        return Taylor(value, gradient, hessian)
+        slopes = 1 / (2 * scale * gamma), 0.5
+        if self.scale is not None:
+            return TradeOff(value, slopes)
+        # φ follows the misfit, which makes V concave in it.
+        return TradeOff(value, slopes, (-0.25 / (scale * scale * gamma * (scaled_misfit - second)), 0.0))
 
-    def along(self, line: Line, deviance: Array, through_weights: Array) -> Array:
+    def along(self, line: Line, through_weights: Array) -> Array:
         complexity = line.log_determinant_change(self.sensitivity(line.solution)) + through_weights
-        misfit, here = deviance + line.roughness, line.solution.penalised_deviance
+        misfit, here = line.penalised_deviance, line.solution.penalised_deviance
         if self.scale is None:  # with φ profiled out, V is nearly linear in the log of the misfit
             misfit = here * np.log(misfit)
-        return self.trade_off(here, 0).gradient[0] * misfit + complexity / 2
+        return misfit / (2 * self.best_scale(here) * self.gamma) + complexity / 2
 
     def score(self, value: float) -> float:
         return value - self.totals.saturated_constant / self.gamma
@@ -206,16 +234,18 @@ class PredictionError(Criterion):
         rows = self.totals.rows
         return rows * (np.log(deviance / rows) / 2 - np.log1p(-self.gamma * edf / rows))
 
-    def trade_off(self, misfit: float, complexity: float) -> Taylor:
+    def trade_off(self, misfit: float, complexity: float) -> TradeOff:
         value, rows = float(self._value(misfit, complexity)), self.totals.rows
         if self.scale is not None:
-            return Taylor(value, np.array([1 / (2 * self.scale), self.gamma]), np.zeros((2, 2)))
-        rates = np.array([1 / misfit, self.gamma / np.float64(rows - self.gamma * complexity)])
-        return Taylor(value, rows * rates * [0.5, 1], np.diag(rows * rates**2 * [-0.5, 1]))
+            return TradeOff(value, (1 / (2 * self.scale), self.gamma))
+        of_misfit = 1 / np.float64(misfit)
+        of_complexity = self.gamma / np.float64(rows - self.gamma * complexity)
+        slopes = rows * of_misfit / 2, rows * of_complexity
+        return TradeOff(value, slopes, (-slopes[0] * of_misfit, slopes[1] * of_complexity))
 
-    def along(self, line: Line, deviance: Array, through_weights: Array) -> Array:
+    def along(self, line: Line, through_weights: Array) -> Array:
         edf = self._edf(line.solution) + line.edf_change
-        return self._value(deviance, edf + through_weights)
+        return self._value(line.deviance, edf + through_weights)
 
     def score(self, value: float) -> float:
         rows = self.totals.rows

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from gamformula.errors import Unsuitable
 from gamformula.fit.penalty_sum import TermPenalty, TermTotal
-from gamformula.fit.ranges import Ranges
+from gamformula.fit.ranges import RangeFinder, Ranges
 from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array, symmetric_root
 from gamformula.matrix import PenaltyMatrix, Symmetric
@@ -74,7 +74,7 @@ class FieldPenalty(TermPenalty):
         """Take the middle for the roughest patterns. The smoothest are penalised up to `width` times less."""
         diagonals = np.array([part.diagonal() for part in self.parts])
         diagonals[:, self.start + self.free] = 0  # the coefficient that stands for no function
-        lower, middle, upper = Ranges.of(diagonals, np.abs(information.diagonal()))
+        lower, middle, upper = RangeFinder(diagonals)(np.abs(information.diagonal()))
         return Ranges(lower, middle, upper + np.log(self.width))
 
     def parameters_for(self, sp: Array) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 
 from gamformula.fit.penalty import Multiple
 from gamformula.fit.solution import Solution
-from gamformula.linalg import Array, eigh
+from gamformula.linalg import EPSILON, Array, eigh
 from gamformula.matrix import Symmetric
 
 
@@ -32,28 +32,44 @@ class Line:
 
     Attributes
     ----------
-    coefficients : ndarray
-        β̂(f), with a column for each f.
-    penalised_deviance, roughness : ndarray
-        D(β̂) + β̂ᵀSβ̂ and β̂ᵀSβ̂ at each f.
+    spectrum : Spectrum
+        The part, diagonalised against the solution's H⁻¹.
+    penalised_deviance : ndarray
+        D(β̂) + β̂ᵀSβ̂ at each f.
     """
 
     def __init__(self, solution: Solution, part: Multiple, factors: Array) -> None:
         self.solution, self.part, self.factors = solution, part, factors
-        vectors, _, stretches = self.spectrum
-        components = solution.coefficients[part.places] @ vectors
-        shrinkage = components[:, None] * (factors - 1) / stretches
-        self._moves = solution.inverse.columns_times(part.places, vectors)
-        self.coefficients = solution.coefficients[:, None] - self._moves @ shrinkage
+        self.spectrum = self._diagonalise(solution.inverse)
+        components = solution.coefficients[part.places].dot(self.spectrum.vectors)
+        self._shrinkage = components[:, None] * (factors - 1) / self.spectrum.stretches
+        self.penalised_deviance = self._resolved(
+            solution.penalised_deviance + components.dot(self._shrinkage)
+        )
 
-        own_roughness = np.sum((part.root @ self.coefficients[part.places]) ** 2, axis=0)
-        self.roughness = solution.total_penalty.roughness(self.coefficients) + (factors - 1) * own_roughness
-        self.penalised_deviance = solution.penalised_deviance + components @ shrinkage
+    def _resolved(self, deviance: Array) -> Array:
+        """Keep a deviance above what rounding leaves uncertain."""
+        model = self.solution.model
+        if model.loss_is_loglik:
+            return deviance
+        return np.maximum(deviance, 16 * EPSILON * self.solution.penalised_deviance + model.resolution)
 
     @cached_property
-    def spectrum(self) -> Spectrum:
-        """The part, diagonalised against the solution's H⁻¹."""
-        return self._diagonalise(self.solution.inverse)
+    def _moves(self) -> Array:
+        """H⁻¹V."""
+        return self.solution.inverse.columns_times(self.part.places, self.spectrum.vectors)
+
+    def moves_along(self, direction: Array) -> Array:
+        """Return cᵀ(β̂(f) − β̂) at each f, for a vector c."""
+        return -direction.dot(self._moves).dot(self._shrinkage)
+
+    @property
+    def deviance(self) -> Array:
+        """D(β̂) at each f."""
+        coefficients = self.solution.coefficients[:, None] - self._moves @ self._shrinkage
+        of_part = np.sum((self.part.root @ coefficients[self.part.places]) ** 2, axis=0)
+        roughness = self.solution.total_penalty.roughness(coefficients) + (self.factors - 1) * of_part
+        return self._resolved(self.penalised_deviance - roughness)
 
     @property
     def edf_change(self) -> Array:
@@ -74,24 +90,26 @@ class Line:
     def log_determinant_change(self, inverse: Symmetric) -> Array:
         """Return the change in log|H| − log|S|₊, given the inverse of H or of its block that a criterion uses."""
         spectrum = self.spectrum if inverse is self.solution.inverse else self._diagonalise(inverse)
-        of_hessian = np.log(spectrum.stretches).sum(axis=0)
-        of_penalty = np.log(self._stretches(self.part.shares)).sum(axis=0)
-        return of_hessian - of_penalty
+        of_hessian, shares = np.log(spectrum.stretches).sum(axis=0), self.part.shares
+        if not np.count_nonzero(1 - shares):  # no other part penalises the same directions
+            return of_hessian - len(shares) * np.log(self.factors)
+        return of_hessian - np.log(self._stretches(shares)).sum(axis=0)
 
     def _diagonalise(self, inverse: Symmetric) -> Spectrum:
         values, vectors = eigh(self._part_against(inverse))
         values = values.clip(0, 1 - 1e-14)
-        return Spectrum(self.part.root.T @ vectors, values, self._stretches(values))
+        return Spectrum(self.part.root.T.dot(vectors), values, self._stretches(values))
 
     def _part_against(self, inverse: Symmetric) -> Array:
         """Return RH⁻¹Rᵀ. If the part is huge, all depends on how little that falls short of the identity."""
         places, root = self.part.places, self.part.root
         if self.solution.total_penalty.matrix.dense is None:
-            return root @ inverse.block(places) @ root.T
+            return root.dot(inverse.block(places)).dot(root.T)
         # A coupled R magnifies the rounding errors of M = H⁻¹Rᵀ. In RM + MᵀRᵀ − MᵀHM only their squares are left.
         images = inverse.columns_times(places, root.T)
         plain = root @ images[places]
         return plain + plain.T - images.T @ (self.solution.hessian @ images)
 
     def _stretches(self, shares: Array) -> Array:
-        return 1 - shares[:, None] + shares[:, None] * self.factors
+        column = shares[:, None]
+        return 1 - column + column * self.factors

@@ -11,6 +11,7 @@ kind: S(ρ) can be any smooth function whose null space stays fixed, such as the
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +80,7 @@ class Penalty(ABC):
 
     # The rest serves the scan for other optima.
 
-    @property
+    @cached_property
     def logarithmic(self) -> Array:
         """Whether each parameter is the log of a multiplier of some part of S. The scan moves only those."""
         return np.ones(self.count, dtype=bool)

@@ -19,6 +19,7 @@ from gamformula.matrix import PenaltyMatrix
 
 MAX_STEPS = 100
 _MAX_HALVINGS = 40
+_DAMPINGS = [10.0**power for power in range(-14, 5, 2)]
 _LONGEST_RETRY = 100  # as a multiple of the coefficients
 _OVERSHOOT = 0.1  # deviance for each row
 
@@ -57,7 +58,7 @@ def remaining_error(problem: Problem, solution: Solution, complexity_gradient: A
     error = max(solution.decrement - solution.model.resolution, 0) / _scale(problem, solution)
     if complexity_gradient is None:
         return error
-    return error + float(np.square(complexity_gradient @ solution.step))
+    return error + float(complexity_gradient.dot(solution.step) ** 2)
 
 
 def first_model(problem: Problem, start: Quadratic, total_penalty: TotalPenalty) -> Quadratic:
@@ -97,7 +98,7 @@ def overshot(problem: Problem, expected: Solution, model: Quadratic) -> bool:
 def damped(model: Quadratic, total_penalty: TotalPenalty) -> Solution:
     """Solve, inflating the information's diagonal as little as makes that possible (Levenberg and Marquardt)."""
     trial = model
-    for damping in 10.0 ** np.arange(-14, 5, 2):
+    for damping in _DAMPINGS:
         try:
             return Solution(trial, total_penalty)
         except NotPositiveDefinite:

@@ -7,6 +7,7 @@ So Tβ goes out to the shards, and a score g and an information I come back as T
 Problems are made in `factory`.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
@@ -188,7 +189,7 @@ class Problem:
         else:
             assert gram is not None
             information = from_columns.congruent(gram)
-        if not (np.isfinite(deviance) and np.isfinite(score.sum()) and information.is_finite()):
+        if not (math.isfinite(deviance + score.sum()) and information.is_finite()):
             deviance = np.inf
         score = from_columns @ score
         model = Quadratic(coefficients, float(deviance), score, information, self.family.signed)
@@ -204,12 +205,12 @@ def recentred(exact: Quadratic, coefficients: Array) -> Quadratic | None:
     """
     step = coefficients - exact.coefficients
     score_change = exact.information @ step
-    deviance = exact.deviance - step @ (2 * exact.score - score_change)
+    deviance = exact.deviance - step.dot(2 * exact.score - score_change)
     # Cancellation costs too many digits if the fit is close, or if huge coefficients offset each other.
-    least = max(1e-4 * exact.deviance, 1e-7 * exact.information.diagonal() @ step**2)
+    least = max(1e-4 * exact.deviance, 1e-7 * exact.information.diagonal().dot(step * step))
     if deviance > least:
         score = exact.score - score_change
-        return replace(exact, coefficients=coefficients, deviance=float(deviance), score=score)
+        return exact.moved(coefficients, float(deviance), score)
     return None
 
 

@@ -36,8 +36,14 @@ class Quadratic:
     loss_is_loglik: bool = False
     log_determinant: float = 0.0
 
+    def moved(self, coefficients: Array, deviance: float, score: Array) -> "Quadratic":
+        """Return a model that has the same information."""
+        return Quadratic(
+            coefficients, deviance, score, self.information, self.loss_is_loglik, self.log_determinant
+        )
+
     @cached_property
     def resolution(self) -> float:
         """The deviance that rounding the linear predictor would cause. Less than this means nothing."""
-        squared_size = np.abs(self.information.diagonal()) @ self.coefficients**2
+        squared_size = np.abs(self.information.diagonal()).dot(self.coefficients * self.coefficients)
         return float((16 * EPSILON) ** 2 * squared_size + 1e-300)

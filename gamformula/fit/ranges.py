@@ -1,6 +1,6 @@
 """The range over which each smoothing parameter makes a difference."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,19 +23,6 @@ class Ranges(NamedTuple):
     middle: Array
     upper: Array
 
-    @classmethod
-    def of(cls, penalties: Array, precision: Array) -> Self:
-        """Measure the ranges from each penalty's weights on some directions, and the information along those."""
-        ranges = np.zeros((3, len(penalties)))
-        for j, weights in enumerate(penalties):
-            own = weights > 0
-            seen, weights = precision[own], weights[own]
-            seen = np.maximum(seen, _LEAST_INFORMATION * seen.max() or 1)
-            balance = np.log(seen / weights)  # the log λ at which each direction is shrunk by half
-            middle = np.log(_pooled(seen, weights) / weights).sum() / len(weights)
-            ranges[:, j] = balance.min() - _BELOW, middle, balance.max() + _ABOVE
-        return cls(*ranges)
-
     @property
     def stiff(self) -> Array:
         """Where each penalty shrinks even its smoothest direction by half."""
@@ -48,19 +35,38 @@ class Ranges(NamedTuple):
         """Tell whether a parameter has stopped at a bound that `fresh` ranges put well further out."""
         below = (log_sp < self.lower + 1) & (fresh.lower < self.lower - _MOVED)
         above = (log_sp > self.upper - 1) & (fresh.upper > self.upper + _MOVED)
-        return bool((below | above).any())
+        return bool(np.count_nonzero(below | above))
 
 
-def _pooled(precision: Array, weights: Array) -> Array:
-    """Average the precision over directions that are penalised alike.
+class RangeFinder:
+    """Measures the `Ranges` of some penalties, which are given as rows of weights on some directions.
 
-    How those are rotated among themselves comes down to rounding, and so to the order of the rows.
+    It lists each penalty's directions in turn, by rising weight. Those that are penalised alike share a *tie*. How
+    they are rotated among themselves comes down to rounding, and so to the order of the rows.
     """
-    order = weights.argsort()
-    ascending = weights[order]
-    is_apart = ascending[1:] > (1 + _ALIKE) * ascending[:-1]
-    if is_apart.all():
-        return precision
-    ties = np.zeros(len(weights), dtype=np.intp)
-    ties[order[1:]] = is_apart.cumsum()
-    return (np.bincount(ties, precision) / np.bincount(ties))[ties]
+
+    def __init__(self, penalties: Array) -> None:
+        owners, directions = (penalties > 0).nonzero()
+        weights = penalties[owners, directions]
+        order = np.lexsort((weights, owners))
+        self._owners, self._directions, self._weights = owners, directions[order], weights[order]
+        self._starts = owners.searchsorted(np.arange(len(penalties)))
+        self._counts = np.bincount(owners)
+
+        starts_tie = np.ones(len(owners), dtype=bool)
+        starts_tie[1:] = self._weights[1:] > (1 + _ALIKE) * self._weights[:-1]
+        starts_tie[self._starts] = True
+        self._ties = starts_tie.cumsum() - 1
+        self._tie_sizes = np.bincount(self._ties)
+
+    def __call__(self, precision: Array) -> Ranges:
+        """Measure the ranges, given the information along each direction."""
+        starts, seen = self._starts, precision[self._directions]
+        least = _LEAST_INFORMATION * np.maximum.reduceat(seen, starts)
+        least[least == 0] = 1
+        seen = np.maximum(seen, least[self._owners])
+        balance = np.log(seen / self._weights)  # the log λ at which each direction is shrunk by half
+        pooled = (np.bincount(self._ties, seen) / self._tie_sizes)[self._ties]
+        middle = np.add.reduceat(np.log(pooled / self._weights), starts) / self._counts
+        lower = np.minimum.reduceat(balance, starts) - _BELOW
+        return Ranges(lower, middle, np.maximum.reduceat(balance, starts) + _ABOVE)

@@ -15,9 +15,9 @@ import numpy as np
 
 from gamformula.fit.coupling import Coupling, Projection, weighted_square
 from gamformula.fit.penalty import Components, Multiple, Penalty, Squares, TotalPenalty
-from gamformula.fit.ranges import Ranges
+from gamformula.fit.ranges import RangeFinder, Ranges
 from gamformula.fit.taylor import Taylor
-from gamformula.linalg import Array
+from gamformula.linalg import Array, diagonal_matrix
 from gamformula.matrix import PenaltyMatrix, Symmetric
 
 
@@ -55,11 +55,11 @@ class SmoothingPenalty(Penalty):
         """Return the penalty of a model that has none."""
         return cls(np.zeros((0, size)), np.zeros(size), np.zeros((0, 0)))
 
-    @property
+    @cached_property
     def count(self) -> int:
         return len(self.weights)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.fixed) - len(self.extra)
 
@@ -77,12 +77,21 @@ class SmoothingPenalty(Penalty):
         return mask
 
     @cached_property
+    def log_determinant_at_zero(self) -> Taylor | None:
+        """log|S|₊ at ρ = 0, if it is linear in ρ. It is when no direction has two penalties, as in most models."""
+        every = np.vstack([self.weights, self.fixed])
+        if self.coupled or np.count_nonzero(every) > len(self.diagonal_part):
+            return None
+        ranks = np.count_nonzero(self.weights, axis=1).astype(float)
+        return Taylor(np.log(every[every != 0]).sum(), ranks, np.zeros((self.count, self.count)))
+
+    @cached_property
     def couplings(self) -> list[Coupling]:
         """Each coupled term's own directions."""
         return [Coupling(rows, columns, self.extra[rows, columns].copy()) for rows, columns in self.coupled]
 
     def at(self, log_sp: Array) -> "WeightedSum":
-        return WeightedSum(self, np.exp(log_sp)[:, None] * self.weights)
+        return WeightedSum(self, log_sp)
 
     def above(self, floors: Array) -> Self:
         """Return the penalty whose smoothing parameters cannot fall below some values."""
@@ -98,9 +107,14 @@ class SmoothingPenalty(Penalty):
         return Components(-np.diag(shares), np.ones(self.count, dtype=bool))
 
     def ranges(self, information: Symmetric) -> Ranges:
-        squared_lengths = np.append(np.ones(self.size), np.sum(self.extra**2, axis=1))
-        precision = np.abs(self.diagonal_of(information)) / squared_lengths**2
-        return Ranges.of(self.weights, precision)
+        precision = np.abs(self.diagonal_of(information))
+        if self.coupled:
+            precision[self.size :] /= np.sum(self.extra**2, axis=1) ** 2
+        return self._range_finder(precision)
+
+    @cached_property
+    def _range_finder(self) -> RangeFinder:
+        return RangeFinder(self.weights)
 
     @cached_property
     def same_term(self) -> Array:
@@ -163,10 +177,12 @@ class WeightedSum(TotalPenalty):
     Products go by way of the directions, as the entries of a coupled S lose its weak parts to rounding.
     """
 
-    def __init__(self, penalty: SmoothingPenalty, parts: Array) -> None:
-        self._penalty, self._parts = penalty, parts
-        self._total = parts.sum(axis=0) + penalty.fixed
-        self.count, self.cone = len(parts), penalty.cone
+    def __init__(self, penalty: SmoothingPenalty, log_sp: Array) -> None:
+        multipliers = np.exp(log_sp)
+        self._penalty, self._log_sp = penalty, log_sp
+        self._parts = multipliers[:, None] * penalty.weights
+        self._total = multipliers.dot(penalty.weights) + penalty.fixed
+        self.count, self.cone = penalty.count, penalty.cone
         size = penalty.size
         dense = penalty.dense_part(self._total[size:]) if penalty.coupled else None
         self.matrix = PenaltyMatrix(self._total[:size], dense)
@@ -175,10 +191,11 @@ class WeightedSum(TotalPenalty):
         return self._penalty.combine(self._total * self._penalty.along(coefficients))
 
     def roughness(self, coefficients: Array) -> Array:
-        return self._total @ self._penalty.along(coefficients) ** 2
+        components = self._penalty.along(coefficients)
+        return self._total.dot(components * components)
 
     def trace(self, matrix: Symmetric) -> float:
-        return self._total @ self._penalty.diagonal_of(matrix)
+        return self._total.dot(self._penalty.diagonal_of(matrix))
 
     def root(self, term: slice) -> Array:
         penalty = self._penalty
@@ -205,11 +222,16 @@ class WeightedSum(TotalPenalty):
         return self._penalty.combine((self._parts * self._penalty.along(coefficients)).T)
 
     def second_derivative_forms(self, left: Array, right: Array) -> Array:
-        return np.diag(self._parts @ (self._penalty.along(left) * self._penalty.along(right)))
+        return diagonal_matrix(self._parts.dot(self._penalty.along(left) * self._penalty.along(right)))
 
     def derivative_traces(self, matrix: Symmetric) -> tuple[Array, Array]:
-        traces = self._parts @ self._penalty.diagonal_of(matrix)
-        return traces, np.diag(traces)
+        traces = self._parts.dot(self._penalty.diagonal_of(matrix))
+        return traces, diagonal_matrix(traces)
+
+    def pair_traces(self, first: Symmetric, second: Symmetric) -> Array:
+        if self._penalty.coupled:
+            return super().pair_traces(first, second)
+        return first.diagonal_pair_traces(second, self._parts)
 
     @cached_property
     def derivatives(self) -> list[PenaltyMatrix]:
@@ -236,17 +258,19 @@ class WeightedSum(TotalPenalty):
 
     def log_determinant(self) -> Taylor:
         """Expand log|S|₊, whose derivatives are tr(S⁻Sⱼ) and tr(S⁻Sⱼₖ) − tr(S⁻SⱼS⁻Sₖ)."""
+        if linear := self._penalty.log_determinant_at_zero:
+            return Taylor(linear.value + linear.gradient.dot(self._log_sp), linear.gradient, linear.hessian)
         diagonal = self._penalty.diagonal_part
         totals = self._total.take(diagonal)
         shares = self._parts.take(diagonal, 1) / totals
-        value, traces, pair_traces = np.log(totals).sum(), shares.sum(axis=1), shares @ shares.T
+        value, traces, pair_traces = np.log(totals).sum(), shares.sum(axis=1), shares.dot(shares.T)
         for projection, on_term in self._projections if self._penalty.coupled else ():
             own = np.flatnonzero(on_term.any(axis=1))
             first, second = projection.traces(on_term[own])
             value += projection.log_determinant
             traces[own] += first
             pair_traces[np.ix_(own, own)] += second
-        return Taylor(value, traces, np.diag(traces) - pair_traces)
+        return Taylor(value, traces, diagonal_matrix(traces) - pair_traces)
 
     @cached_property
     def _projections(self) -> list[tuple[Projection, Array]]:
@@ -261,17 +285,17 @@ class WeightedSum(TotalPenalty):
         penalty, part = self._penalty, self._parts[j]
         if np.count_nonzero(part) > largest_rank:
             return None
-        own = np.flatnonzero(part[: penalty.size])
-        shares = part[own] / self._total[own]
-        on_extra = part[penalty.size :]
-        if not on_extra.any():
-            return Multiple(own, np.diag(np.sqrt(part[own])), shares)
+        own = part[: penalty.size].nonzero()[0]
+        weights, on_extra = part[own], part[penalty.size :]
+        shares = weights / self._total[own]
+        if not np.count_nonzero(on_extra):
+            return Multiple(own, diagonal_matrix(np.sqrt(weights)), shares)
 
         directions = np.sqrt(on_extra[on_extra > 0])[:, None] * penalty.extra[on_extra > 0]
         touched = np.flatnonzero(directions.any(axis=0))
         places = np.union1d(own, touched)
         root = np.zeros((len(own) + len(directions), len(places)))
-        root[np.arange(len(own)), places.searchsorted(own)] = np.sqrt(part[own])
+        root[np.arange(len(own)), places.searchsorted(own)] = np.sqrt(weights)
         root[len(own) :, places.searchsorted(touched)] = directions[:, touched]
         coupled_shares = [projection.eigenvalues(on_term[j]) for projection, on_term in self._projections]
         return Multiple(places, root, np.concatenate([shares, *coupled_shares]))

@@ -53,7 +53,7 @@ class Solution:
         penalised_score = model.score - total_penalty @ model.coefficients
         self.step = self.factor.solve(penalised_score)
         self.coefficients = model.coefficients + self.step
-        self.decrement = float(penalised_score @ self.step)
+        self.decrement = float(penalised_score.dot(self.step))
 
         cone = total_penalty.cone
         self.face = None if cone is None else Face.nearest(cone, self.factor, self.coefficients)
@@ -77,7 +77,8 @@ class Solution:
     def deviance(self) -> float:
         """The working model's deviance at β̂, kept above what rounding leaves uncertain."""
         model = self.model
-        value = model.deviance - self.step @ (2 * model.score - model.information @ self.step)
+        fall = 2 * self.step.dot(model.score) - self.step.dot(model.information @ self.step)
+        value = model.deviance - fall
         if model.loss_is_loglik:
             return float(value)
         return float(max(value, 16 * EPSILON * model.deviance, 0) + model.resolution)
@@ -98,7 +99,7 @@ class Solution:
         products = self.total_penalty.derivative_products(self.coefficients)
         if self.in_parameters is None:
             return products
-        return np.hstack([products, -self.in_parameters.cross])
+        return np.concatenate((products, -self.in_parameters.cross), axis=1)
 
     @cached_property
     def dbeta_drho(self) -> Array:
@@ -112,11 +113,12 @@ class Solution:
         """
         total_penalty, count = self.total_penalty, self.total_penalty.count
         adjoint = self._solve_on_face(direction)
-        gradient = direction @ self.dbeta_drho
+        gradient = direction.dot(self.dbeta_drho)
         half = np.zeros((len(gradient), len(gradient)))
-        half[:count] = -total_penalty.derivative_products(adjoint).T @ self.dbeta_drho
-        half[:count, :count] -= total_penalty.second_derivative_forms(adjoint, self.coefficients) / 2
-        return Taylor(float(direction @ self.step), gradient, half + half.T)
+        half[:count] = total_penalty.derivative_products(adjoint).T.dot(self.dbeta_drho)
+        hessian = half + half.T
+        hessian[:count, :count] += total_penalty.second_derivative_forms(adjoint, self.coefficients)
+        return Taylor(float(direction.dot(self.step)), gradient, -hessian)
 
     def expand_deviance(self) -> Taylor:
         """Expand D(β̂), whose gradient in β is −2Sβ̂ and whose Hessian in β is 2XᵀWX."""
@@ -127,10 +129,10 @@ class Solution:
     def expand_penalised_deviance(self) -> Taylor:
         """Expand D(β̂) + β̂ᵀSβ̂. As β̂ minimises it, its derivatives are β̂ᵀSⱼβ̂ and β̂ᵀSⱼₖβ̂ + 2β̂ᵀSⱼ dβ̂/dρₖ."""
         beta, count = self.coefficients, self.total_penalty.count
-        gradient = beta @ self._cross_derivatives[:, :count]
-        hessian = 2 * self._cross_derivatives.T @ self.dbeta_drho
+        cross = self._cross_derivatives
+        gradient, hessian = beta.dot(cross), 2 * cross.T.dot(self.dbeta_drho)
         hessian[:count, :count] += self.total_penalty.second_derivative_forms(beta, beta)
         if own := self.in_parameters:
-            gradient = np.append(gradient, own.gradient - 2 * self.step @ own.cross)
+            gradient[count:] = own.gradient - 2 * self.step.dot(own.cross)
             hessian[count:, count:] += own.hessian
         return Taylor(self.penalised_deviance, gradient, hessian)

@@ -130,7 +130,7 @@ def _smooth_enough(
     """Run PIRLS at some smoothing parameters, or at larger ones if the criterion has no value there."""
     for shift in _SMOOTHER if descent.count else (0,):
         smoother = log_sp + shift * descent.penalty.logarithmic
-        x = np.append(np.minimum(smoother, ranges.upper), parameters)
+        x = np.concatenate((np.minimum(smoother, ranges.upper), parameters))
         iterate = descent.run_pirls(x, model, 1.0)
         if np.isfinite(iterate.value) and not iterate.failure:
             break

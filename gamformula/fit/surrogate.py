@@ -10,14 +10,15 @@ Where β is optimal it has the true value and the true gradient. For a linear pr
 smoothing parameters. Its argument x is their logs ρ, followed by any parameters θ of the problem's own.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from gamformula.fit.criteria import Criterion, Laplace
-from gamformula.fit.curvature import Curvature, differenced, stencil
+from gamformula.fit.curvature import Curvature, ParameterDerivatives, differenced, stencil
 from gamformula.fit.line import Line
 from gamformula.fit.penalty import TotalPenalty
 from gamformula.fit.problem import Problem
@@ -69,17 +70,17 @@ class Surrogate:
         """
         parameters = problem.parameters
         expected = problem.quadratic(model.coefficients, expected=True) if criterion.expected else None
-        surrogate = cls(criterion, model, parameters, expected)
         if problem.linear and len(parameters):
-            return replace(surrogate, curvature=_linear_curvature(problem, criterion, model, total_penalty))
+            curvature = _linear_curvature(problem, criterion, model, total_penalty)
+            return cls(criterion, model, parameters, expected, curvature)
         weights_matter = len(parameters) or (total_penalty.count and not rough)
         if problem.linear or not weights_matter:
-            return surrogate
+            return cls(criterion, model, parameters, expected)
         if expected or not solution:
             solution = Solution(expected or model, total_penalty)
         sensitivity = criterion.sensitivity(solution)
         curvature = problem.curvature(model.coefficients, sensitivity, criterion.expected)
-        return replace(surrogate, curvature=curvature)
+        return cls(criterion, model, parameters, expected, curvature)
 
     @property
     def complexity_gradient(self) -> Array | None:
@@ -115,12 +116,13 @@ class Surrogate:
             return Solution(model, total_penalty)
         # Carry the working model to other values of the problem's parameters, by Taylor's expansion.
         change = x[penalty.count :] - self.parameters
-        gradient_change = derivatives.hessian @ change
-        deviance = model.deviance + (derivatives.gradient + gradient_change / 2) @ change
-        moved = replace(model, deviance=deviance, score=model.score + derivatives.cross @ change)
-        return Solution(
-            moved, total_penalty, derivatives._replace(gradient=derivatives.gradient + gradient_change)
+        gradient_change = derivatives.hessian.dot(change)
+        deviance = model.deviance + (derivatives.gradient + gradient_change / 2).dot(change)
+        moved = model.moved(model.coefficients, deviance, model.score + derivatives.cross.dot(change))
+        there = ParameterDerivatives(
+            derivatives.gradient + gradient_change, derivatives.hessian, derivatives.cross
         )
+        return Solution(moved, total_penalty, there)
 
     def _expand(self, x: Array) -> Taylor:
         try:
@@ -129,13 +131,10 @@ class Surrogate:
         except NotPositiveDefinite:
             return Taylor(np.inf, np.zeros_like(x), np.eye(len(x)))
         misfit = self.criterion.misfit(solution)
-        # The chain rule, for V(misfit(x), complexity(x)).
-        value, first, second = self.criterion.trade_off(misfit.value, complexity.value)
-        jacobian = np.array([misfit.gradient, complexity.gradient])
-        hessian = first[0] * misfit.hessian + first[1] * complexity.hessian + jacobian.T @ second @ jacobian
-        if not np.isfinite(value + hessian.sum()):
-            value = np.inf
-        return Taylor(value, first @ jacobian, hessian)
+        expansion = self.criterion.trade_off(misfit.value, complexity.value).chained(misfit, complexity)
+        entries = expansion.hessian.ravel()
+        is_finite = math.isfinite(expansion.value + entries.dot(entries))
+        return expansion if is_finite else expansion._replace(value=np.inf)
 
     def _complexity(self, solution: Solution, x: Array) -> Taylor:
         measured = Solution(self.expected, solution.total_penalty) if self.expected else solution
@@ -147,20 +146,16 @@ class Surrogate:
             hessian, count = np.zeros((len(x), len(x))), len(complexity.gradient)
             hessian[:count, :count] = complexity.hessian
             complexity = Taylor(
-                complexity.value + gradient @ change, np.concatenate([complexity.gradient, gradient]), hessian
+                complexity.value + gradient.dot(change),
+                np.concatenate((complexity.gradient, gradient)),
+                hessian,
             )
         return complexity.plus(solution.expand_linear(self.curvature.coefficients))
 
     def along(self, line: Line) -> Array:
         """Approximate the surrogate along a line through one of its solutions, up to a constant."""
-        deviance = line.penalised_deviance - line.roughness
-        if not self.model.loss_is_loglik:
-            deviance = np.maximum(deviance, self.model.resolution)
-        through_weights = 0
-        if self.complexity_gradient is not None:
-            moves = line.coefficients - line.solution.coefficients[:, None]
-            through_weights = self.complexity_gradient @ moves
-        return self.criterion.along(line, deviance, through_weights)
+        gradient = self.complexity_gradient
+        return self.criterion.along(line, 0 if gradient is None else line.moves_along(gradient))
 
 
 def _complexity_of(criterion: Criterion, solution: Solution) -> Taylor:

@@ -12,10 +12,8 @@ class Taylor(NamedTuple):
     gradient: Array
     hessian: Array
 
-    def plus(self, other: "Taylor", factor: float = 1.0) -> "Taylor":
-        """Return the expansion of ``self + factor * other``."""
-        return Taylor(
-            self.value + factor * other.value,
-            self.gradient + factor * other.gradient,
-            self.hessian + factor * other.hessian,
-        )
+    def plus(self, other: "Taylor") -> "Taylor":
+        return Taylor(self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian)
+
+    def minus(self, other: "Taylor") -> "Taylor":
+        return Taylor(self.value - other.value, self.gradient - other.gradient, self.hessian - other.hessian)

@@ -23,12 +23,12 @@ class Move(NamedTuple):
 
     @property
     def length(self) -> float:
-        return self.sizes.max()
+        return max(self.sizes.tolist())
 
     @property
     def in_parameters(self) -> float:
         """The largest change in any of the problem's own parameters."""
-        return self.sizes[self.smoothing :].max(initial=0)
+        return max(self.sizes[self.smoothing :].tolist(), default=0.0)
 
 
 @dataclass

@@ -17,7 +17,7 @@ from gamformula.matrix.transform import Transform
 from gamformula.parallel import product
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Full(Symmetric):
     """A symmetric matrix as an array."""
 
@@ -58,10 +58,10 @@ class Full(Symmetric):
         return Full(self.entries * factor)
 
     def __matmul__(self, vectors: Array) -> Array:
-        return self.entries @ vectors
+        return self.entries.dot(vectors)
 
     def columns_times(self, places: slice | Array, vectors: Array) -> Array:
-        return self.entries[places].T @ vectors
+        return self.entries[places].T.dot(vectors)
 
     def plus(self, penalty: PenaltyMatrix) -> "Full":
         total = self.entries.copy()
@@ -70,7 +70,7 @@ class Full(Symmetric):
             total[:width, :width] += penalty.dense
         if penalty.sparse is not None:
             total += penalty.sparse.toarray()
-        total.flat[:: len(total) + 1] += penalty.diagonal
+        total.ravel()[:: len(total) + 1] += penalty.diagonal  # a view, as the copy is contiguous
         return Full(total)
 
     def plus_squares(self, roots: Sequence[Root]) -> "Full":
@@ -98,12 +98,16 @@ class Full(Symmetric):
 
     def pair_traces(self, other: "Full", penalties: Sequence[PenaltyMatrix]) -> Array:
         count = len(penalties)
-        if all(penalty.is_diagonal for penalty in penalties):  # tr(A Sⱼ B Sₖ) = sⱼᵀ(A ∘ B)sₖ
-            diagonals = np.array([penalty.diagonal for penalty in penalties]).reshape(count, self.size)
-            return diagonals @ (self.entries * other.entries) @ diagonals.T
+        if all(penalty.is_diagonal for penalty in penalties):
+            diagonals = np.array([penalty.diagonal for penalty in penalties])
+            return self.diagonal_pair_traces(other, diagonals.reshape(count, self.size))
         left = np.reshape([penalty.postmultiply(self.entries) for penalty in penalties], (count, -1))
         right = np.reshape([penalty.postmultiply(other.entries).T for penalty in penalties], (count, -1))
         return left @ right.T
+
+    def diagonal_pair_traces(self, other: "Full", diagonals: Array) -> Array:
+        """Use that tr(A Sⱼ B Sₖ) = sⱼᵀ(A ∘ B)sₖ."""
+        return diagonals.dot(self.entries * other.entries).dot(diagonals.T)
 
     def factorise(self) -> "FullFactorisation":
         return FullFactorisation(self.entries)

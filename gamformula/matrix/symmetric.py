@@ -152,6 +152,10 @@ class Symmetric(ABC):
     def pair_traces(self, other: Self, penalties: Sequence[PenaltyMatrix]) -> Array:
         """Return the matrix of tr(A Sⱼ B Sₖ)."""
 
+    def diagonal_pair_traces(self, other: Self, diagonals: Array) -> Array:
+        """Return the `pair_traces` of diagonal penalties, which are given as rows."""
+        return self.pair_traces(other, [PenaltyMatrix(diagonal) for diagonal in diagonals])
+
     # Decompositions
 
     @abstractmethod

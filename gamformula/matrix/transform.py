@@ -81,15 +81,18 @@ class Transform:
         return Transform(tuple(block if isinstance(block, int) else block.T for block in self.blocks))
 
     @cached_property
-    def _merged(self) -> "Transform | None":
-        """The same matrix as one block, if it is so small that one product costs less than several."""
-        if len(self.blocks) < 2:
+    def _array(self) -> Array | None:
+        """The blocks as one array, if that is so small that one product costs less than several."""
+        if not self.blocks:
             return None
         height, width = (span.stop for span in self.spans[-1])
-        return Transform((self._product(np.eye(width)),)) if max(height, width) <= _LARGEST_MERGED else None
+        return self._product(np.eye(width)) if max(height, width) <= _LARGEST_MERGED else None
 
     def __matmul__(self, vectors: Array) -> Array:
-        return (self._merged or self)._product(vectors)
+        whole = self._array
+        if whole is not None and whole.shape[1] == vectors.shape[0]:
+            return whole.dot(vectors)
+        return self._product(vectors)
 
     def _product(self, vectors: Array) -> Array:
         parts = [
