@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,10 @@ from scipy import special
 from gamformula.linalg import Array
 
 _LAST_SADDLE = 0.5 - 1e-15  # just short of the first branch point
-_AT_SADDLE, _MOST_STEPS = 1e-6, 200  # the former in widths of the integrand
+_AT_SADDLE, _MOST_STEPS = (
+    0.03,
+    200,
+)  # the former in widths of the integrand; any contour gives the same integral
 _NEGLIGIBLE = 1e-12
 _NARROW_LAW = 100  # degrees of freedom; with more, two statistics have saddle points too far apart
 _AGREEMENT = 1e-4  # between one step and half of it; the finer sum is then good to about its square
@@ -73,63 +77,78 @@ def upper_tail(
     With a `gap`, return the mean of the tails at `statistic` and at ``statistic + gap``. The gap must lie between
     zero and five times the statistic. As a rule one contour then serves both.
     """
-    if gap and np.max(df) > _NARROW_LAW:
-        return sum(upper_tail(own, weights, df, residual_df) for own in (statistic, statistic + gap)) / 2
-    if not len(weights):
+    sizes, counts = weights.tolist(), (df + np.zeros(len(weights))).tolist()
+    if not sizes:
         return 1.0
-    largest = weights.max()
+    if gap and max(counts) > _NARROW_LAW:
+        return sum(upper_tail(own, weights, df, residual_df) for own in (statistic, statistic + gap)) / 2
+    largest = max(sizes)
     if not statistic > 1e-280 * largest:
         return 1.0 if statistic >= 0 else np.nan
-    statistic, gap, weights = statistic / largest, gap / largest, weights / largest
-    if math.isinf(statistic):
+    sizes = [size / largest for size in sizes]
+    statistics = [float(own / largest) for own in ([statistic, statistic + gap] if gap else [statistic])]
+    if math.isinf(statistics[0]):
         return 0.0
-    df = df + np.zeros(len(weights))
-    shift = statistic
-    if math.isfinite(residual_df):
-        weights = np.concatenate([weights, [-statistic / residual_df]])
-        df = np.concatenate([df, [residual_df]])
-        shift = 0.0
-    if shift > 1e4 * (df.sum() + 1):
-        return 0.0
-
-    saddle = _saddle_point(weights, df, float(shift))
-    rates = 2 * weights / (1 - 2 * weights * saddle)
-    width = (df @ rates**2 / 2 + saddle**-2) ** -0.5
-
-    def integrand(nodes: Array, lean: float) -> Array:
-        """Evaluate on a hyperbola that bends right by `lean` for each unit that it climbs."""
-        cosh = width * np.cosh(nodes)
-        sinh = width * np.sinh(nodes)
-        path = lean * (cosh - width) + 1j * sinh
-        real = rates[:, None] * path.real
-        imaginary = rates[:, None] * sinh
-        # The complex logarithm of 1 - rates * path, in real arithmetic, which is several times as fast.
-        moduli = np.log1p(real * (real - 2) + imaginary**2)
-        angles = np.arctan2(imaginary, 1 - real)
-        exponent = df.dot(angles) * 0.5j - df.dot(moduli) / 4 - shift * path
-        s = saddle + path
-        values = np.exp(exponent) * (lean * sinh + 1j * cosh) / s
-        return values * (1 + _change_over_gap(s, statistic, gap, residual_df)) / 2 if gap else values
-
-    with np.errstate(all="ignore"):
-        peak = np.exp(-df @ np.log1p(-2 * weights * saddle) / 2 - shift * saddle)
-        return float(min(max(peak * _integrate(integrand) / np.pi, 0), 1))
-
-
-def _change_over_gap(s: Array, statistic: float, gap: float, residual_df: float) -> Array:
-    """Return the integrand at x + gap over that at x. Its factor in x is exp(−sx), or (1 + 2sx/ν)^(−ν/2)."""
     if math.isinf(residual_df):
-        return np.exp(-gap * s)
-    return np.exp(-residual_df / 2 * special.log1p(gap / statistic * s / (residual_df / 2 / statistic + s)))
+        if statistics[0] > 1e4 * (sum(counts) + 1):
+            return 0.0
+        return _mean_tail(sizes, [counts] * len(statistics), statistics)
+    # Each statistic is the weight of a denominator of its own.
+    denominators = [[residual_df, 0], [0, residual_df]] if gap else [[residual_df]]
+    sizes += [-own / residual_df for own in statistics]
+    return _mean_tail(sizes, [counts + own for own in denominators], [0.0] * len(statistics))
 
 
-def _saddle_point(weights: Array, df: Array, shift: float) -> float:
+def _mean_tail(weights: list[float], counts: list[list[float]], limits: list[float]) -> float:
+    """Return the mean of P(Σⱼ wⱼ χ²(dⱼ) > x) over some rows of d and their x, on the contour of the first."""
+    saddle = _saddle_point(weights, counts[0], limits[0])
+    rates = [2 * weight / (1 - 2 * weight * saddle) for weight in weights]
+    bend = sum(count * rate * rate for count, rate in zip(counts[0], rates, strict=True)) / 2
+    width = (bend + saddle**-2) ** -0.5
+    halves, shifts, scaled_rates = np.array(counts) / -2, np.array(limits), width * np.array(rates)[:, None]
+    log_peaks = halves.dot([math.log1p(-2 * weight * saddle) for weight in weights]) - saddle * shifts
+    shares = np.exp(log_peaks - log_peaks[0]) / len(limits)
+
+    def integrand(path: _Path) -> Array:
+        # The complex logarithm of 1 − rate·z, in real arithmetic, which is several times as fast.
+        real, imaginary = scaled_rates * path.real, scaled_rates * path.imaginary
+        log_moduli = np.log1p(real * (real - 2) + imaginary * imaginary)
+        angles = np.arctan2(imaginary, 1 - real)
+        exponent = halves.dot(log_moduli) / 2 - 1j * halves.dot(angles)
+        if limits[0]:
+            exponent -= width * shifts[:, None] * path.points
+        return shares.dot(np.exp(exponent)) * path.slopes / (saddle / width + path.points)
+
+    return min(max(math.exp(log_peaks[0]) * _integrate(integrand) / math.pi, 0.0), 1.0)
+
+
+class _Path(NamedTuple):
+    """Points z of a contour, in widths from the saddle point, with their parts and the contour's slopes."""
+
+    points: Array
+    real: Array
+    imaginary: Array
+    slopes: Array
+
+
+def _hyperbola(lean: float, first: float, end: float, step: float) -> _Path:
+    """Return a stretch of the contour that bends right by `lean` for each unit that it climbs."""
+    nodes = np.arange(first, end, step)
+    cosh, sinh = np.cosh(nodes), np.sinh(nodes)
+    real = lean * (cosh - 1)
+    return _Path(real + 1j * sinh, real, sinh, lean * sinh + 1j * cosh)
+
+
+_stretch = cache(_hyperbola)
+
+
+def _saddle_point(weights: list[float], df: list[float], shift: float) -> float:
     """Solve K'(s) - x - 1/s = 0 between the pole at zero and the first branch point, at one half.
 
     The left side rises, so Newton's method can keep a bracket. SciPy's solvers take as long to import as
     thirty small fits, and the terms are few enough for lists to beat arrays.
     """
-    terms = list(zip(df.tolist(), weights.tolist(), strict=True))
+    terms = list(zip(df, weights, strict=True))
     low, high, s = 0.0, _LAST_SADDLE, 0.25
     for _ in range(_MOST_STEPS):
         value, slope = -shift - 1 / s, s**-2
@@ -146,27 +165,26 @@ def _saddle_point(weights: Array, df: Array, shift: float) -> float:
     return s
 
 
-def _integrate(integrand: Callable[[Array, float], Array]) -> float:
+def _integrate(integrand: Callable[[_Path], Array]) -> float:
     """Integrate the imaginary part over the positive line.
 
     Leaning damps the oscillation, but too much of it brushes past a high-order branch point.
     """
     for lean in (0.4, 0.1, 0.025, 0.0):
         step, values = 0.125, np.zeros(0)
-        for end in (8, 24, 64):  # the integrand usually dies out within the first stretch
-            values = np.concatenate([values, integrand(np.arange(len(values) * step, end, step), lean)])
+        for end in (6, 24, 64):  # the integrand usually dies out within the first stretch
+            values = np.concatenate((values, integrand(_stretch(lean, len(values) * step, end, step))))
             sizes = np.abs(values)
-            faint = sizes < _NEGLIGIBLE * sizes[0]
-            if faint.any():
-                values = values[: faint.argmax()]
+            if faint := int((sizes < _NEGLIGIBLE * sizes[0]).argmax()):
+                values = values[:faint]
                 break
         if sizes[: len(values)].max() < 2 * sizes[0]:
             break
-    reach = len(values) * step
-    coarse = 2 * step * (values[::2].sum() - values[0] / 2).imag
-    fine = step * (values.sum() - values[0] / 2).imag
+    heights, reach = values.imag.tolist(), len(values) * step
+    coarse = 2 * step * (sum(heights[::2]) - heights[0] / 2)
+    fine = step * (sum(heights) - heights[0] / 2)
     while abs(fine - coarse) > _AGREEMENT * abs(fine) and step > 1e-3:
         coarse = fine
-        fine = (fine + step * integrand(np.arange(step / 2, reach, step), lean).imag.sum()) / 2
+        fine = (fine + step * integrand(_hyperbola(lean, step / 2, reach, step)).imag.sum()) / 2
         step /= 2
     return float(fine)

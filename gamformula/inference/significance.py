@@ -84,10 +84,11 @@ def _fractional_rank_test(posterior: Posterior, term: Term, own: slice, residual
 def _principal_scores(posterior: Posterior, term: Term, own: slice) -> Array:
     """Return z, with the component of the largest variance first."""
     root = symmetric_root(posterior.information.block(own), EPSILON)
-    values, vectors = eigh(root @ posterior.covariance.block(own) @ root.T)
-    usable = values > EPSILON**0.9 * values.max(initial=0)
-    values, vectors = values[usable][::-1], vectors[:, usable][:, ::-1]
+    values, vectors = eigh(root.dot(posterior.covariance.block(own)).dot(root.T))
+    values, vectors = values[::-1], vectors[:, ::-1]
+    usable = np.count_nonzero(values > EPSILON**0.9 * values[:1].clip(0))
+    values, vectors = values[:usable], vectors[:, :usable]
     # R signs each eigenvector by its inner product with the term's first basis function.
-    first = root @ term.first_function
-    signs = np.where(first @ vectors < -1e-7 * np.linalg.norm(first), -1, 1)
-    return signs * (root @ posterior.coefficients[own] @ vectors) / np.sqrt(values)
+    first = root.dot(term.first_function)
+    scores = root.dot(posterior.coefficients[own]).dot(vectors) / np.sqrt(values)
+    return np.where(first.dot(vectors) < -1e-7 * first.dot(first) ** 0.5, -scores, scores)
