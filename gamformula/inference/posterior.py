@@ -22,6 +22,7 @@ _PRIOR_PRECISION, _GENERAL_PRIOR_PRECISION = 0.1, 0.02  # the second is for what
 _STEP = 1e-3
 _PINNED = 1e-9  # what rounding leaves of a coefficient's freedom when constraints take all of it
 _LARGEST_DENSE_ROOT = 1000
+_FREE_OF_SCALE = ("total_penalty", "inverse", "edf")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,12 @@ class Posterior:
     binding: Array | None = None
     sandwich: Sandwich | None = None
     shift: Array | None = None
+
+    def with_scale(self, scale: float) -> "Posterior":
+        """Return a copy with another scale. It keeps whatever has been found that does not depend on that."""
+        scaled = replace(self, scale=scale)
+        vars(scaled).update({name: value for name, value in vars(self).items() if name in _FREE_OF_SCALE})
+        return scaled
 
     @cached_property
     def total_penalty(self) -> TotalPenalty:
@@ -99,6 +106,8 @@ class Posterior:
     def edf(self) -> Array:
         """The diagonal of F = (XᵀWX + S)⁻¹XᵀWX, which is I less the inverse times S."""
         whole = 1 - self.inverse.penalty_diagonal(self.total_penalty.matrix)
+        if self.binding is None:
+            return whole
         lost = self.constrained_df
         return np.where((lost != 0) & (np.abs(whole - lost) < _PINNED), 0, whole - lost)
 

@@ -80,44 +80,35 @@ def patterns(rows: Residuals, smooths: Sequence[Smooth], level: float) -> list[P
     for depth, batch in batches.items():
         if depth < _FEWEST_HALVINGS:
             continue
-        statistics, p_values = _test(np.hstack([_cell_sums(rows, smooth, depth) for smooth in batch]), depth)
-        best = p_values.argmin(axis=1)
-        least = p_values.min(axis=1) * tests
+        finest = np.concatenate([_cell_sums(rows, smooth, depth) for smooth in batch], axis=1)
+        statistics, p_values = _test(finest, depth)
         copies = [(smooth, copy) for smooth in batch for copy in range(smooth.copies)]
-        found += [
-            Pattern(*copies[at], statistics[at, best[at]], least[at]) for at in np.flatnonzero(least < level)
-        ]
+        for at, best in enumerate(p_values.argmin(axis=1).tolist()):
+            if (least := p_values[at, best] * tests) < level:
+                found.append(Pattern(*copies[at], statistics[at, best], least))
     return found
 
 
 def _cell_sums(rows: Residuals, smooth: Smooth, halvings: int) -> Array:
-    """Return each finest cell's count and its sums of scores, weights and squares: shape (4, copies, cells)."""
+    """Return each finest cell's count and its sums of scores, weights and squares: shape (4, copies, cells + 1).
+
+    The last cell is empty.
+    """
     count = 2**halvings
     scores, weights = rows.scores[smooth.predictor], rows.weights[smooth.predictor]
     if len(smooth.keys) == 1:
-        cells = _bins(rows, smooth.keys[0], count)
+        cells = rows.bins(smooth.keys[0], count)
     else:
         tables = _interleaving(halvings, len(smooth.keys))
-        cells = sum(table[_bins(rows, key, count)] for table, key in zip(tables, smooth.keys, strict=True))
-    first = 0
+        cells = sum(table[rows.bins(key, count)] for table, key in zip(tables, smooth.keys, strict=True))
+    first, width = 0, count + 1
     if smooth.by:
         copies, multiplier = smooth.placed(rows)
         scores, weights = multiplier * scores, multiplier**2 * weights
-        cells, first = cells + count * (copies + 1), count
-    length = first + count * smooth.copies
+        cells, first = cells + width * (copies + 1), width
+    length = first + width * smooth.copies
     sums = [np.bincount(cells, values, length)[first:] for values in (None, scores, weights, scores * scores)]
-    return np.array(sums).reshape(4, -1, count)
-
-
-def _bins(rows: Residuals, key: str, count: int) -> Array:
-    """Cut a covariate at its quantiles, keeping equal values together."""
-    order = rows.order(key)
-    values = rows.columns[key][order]
-    starts = values.searchsorted(values[np.arange(count) * len(values) // count])
-    sizes = np.concatenate((starts[1:], [len(values)])) - starts
-    bins = np.empty(len(values), dtype=np.intp)
-    bins[order] = np.arange(count).repeat(sizes)
-    return bins
+    return np.array(sums).reshape(4, -1, width)
 
 
 @cache
@@ -133,19 +124,19 @@ def _interleaving(halvings: int, dimension: int) -> Array:
 
 @cache
 def _coarsening(halvings: int) -> tuple[Array, Array, Array]:
-    """List the cells of every size: each one's first finest cell, its size's number, and each size's first cell."""
-    counts = 2 ** np.arange(_FEWEST_HALVINGS, halvings + 1)
-    starts = np.concatenate([np.arange(count) * 2**halvings // count for count in counts])
+    """List the cells of every size: each one's first finest cell, its size's number, and each size's first cell.
+
+    Each size ends with the empty cell, which tells `reduceat` where the one before stops.
+    """
+    counts = 2 ** np.arange(_FEWEST_HALVINGS, halvings + 1) + 1
+    starts = np.concatenate([np.arange(count) * 2**halvings // (count - 1) for count in counts])
     return starts, np.arange(len(counts)).repeat(counts), counts.cumsum() - counts
 
 
 def _test(finest: Array, halvings: int) -> tuple[Array, Array]:
     """Return F and its p-value for each curve and each size of cell."""
     starts, size, firsts = _coarsening(halvings)
-    # The last cell of each size runs to the end, which `reduceat` does only for the last of all.
-    ends = np.append(firsts[1:], len(starts))
-    sums = [np.add.reduceat(finest, starts[a:b], axis=2) for a, b in zip(firsts, ends, strict=True)]
-    counts, scores, weights, squares = np.concatenate(sums, axis=2)
+    counts, scores, weights, squares = np.add.reduceat(finest, starts, axis=2)
 
     between, filled, has_spread = scores * scores, weights > 0, counts >= _ROWS_IN_CELL
     within = np.where(has_spread, (counts * squares - between) / (counts - 1), squares)

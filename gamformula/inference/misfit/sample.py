@@ -26,6 +26,7 @@ Limits = dict[str, tuple[float, float]]
 
 MOST_ROWS = 5000
 _WINDOW_ROWS = 2000
+_TINY = np.finfo(float).tiny
 _GOLDEN = (5**0.5 - 1) / 2
 _WIDEST_WINDOW = 5  # times the rows that were wanted; ties can make it wider
 
@@ -49,6 +50,31 @@ def values_of(rows: Rows, key: str) -> Array:
     return column.covariates[0] if column.covariates else column.values
 
 
+class Sortings:
+    """The orders and quantiles of some rows' variables, each found once."""
+
+    def __init__(self) -> None:
+        self._orders: dict[str, Array] = {}
+        self._bins: dict[tuple[str, int], Array] = {}
+
+    def order(self, key: str, values: Array) -> Array:
+        """Return the positions that sort the rows by a variable."""
+        if key not in self._orders:
+            self._orders[key] = values.argsort()
+        return self._orders[key]
+
+    def bins(self, key: str, values: Array, count: int) -> Array:
+        """Cut a variable at its quantiles, keeping equal values together."""
+        if (key, count) not in self._bins:
+            order = self.order(key, values)
+            ascending = values[order]
+            starts = ascending.searchsorted(ascending[np.arange(count) * len(values) // count])
+            sizes = np.concatenate((starts[1:], [len(values)])) - starts
+            bins = self._bins[key, count] = np.empty(len(values), dtype=np.intp)
+            bins[order] = np.arange(count).repeat(sizes)
+        return self._bins[key, count]
+
+
 @dataclass(frozen=True)
 class Residuals:
     """Some rows, as the working model sees them.
@@ -64,7 +90,7 @@ class Residuals:
     columns: Mapping[str, Array]
     scores: Array
     weights: Array
-    _orders: dict[str, Array] = field(default_factory=dict)
+    sortings: Sortings = field(default_factory=Sortings)
 
     def __len__(self) -> int:
         return self.scores.shape[1]
@@ -76,9 +102,11 @@ class Residuals:
 
     def order(self, key: str) -> Array:
         """Return the positions that sort the rows by a variable."""
-        if key not in self._orders:
-            self._orders[key] = self.columns[key].argsort()
-        return self._orders[key]
+        return self.sortings.order(key, self.columns[key])
+
+    def bins(self, key: str, count: int) -> Array:
+        """Return which of so many quantiles of a variable each row is in."""
+        return self.sortings.bins(key, self.columns[key], count)
 
     @cached_property
     def standardised(self) -> Array:
@@ -121,6 +149,8 @@ class FittedRows:
         Those of the layout's columns.
     eta : ndarray or None
         The linear predictors, if the rows are in this process.
+    sortings : Sortings
+        Those of all the rows. Fits to the same covariates can share them.
     """
 
     data: Data
@@ -130,6 +160,7 @@ class FittedRows:
     layout: Layout
     coefficients: Array
     eta: Array | None
+    sortings: Sortings = field(default_factory=Sortings)
 
     def sum(self, function: Callable[[Chunk, Array], Result]) -> Result:
         """Add up a function of some rows and their linear predictors, over all the rows."""
@@ -155,7 +186,7 @@ class FittedRows:
         if whole is None or eta is None:
             return self._distant_samples(keys, orderings)
         if self.count <= MOST_ROWS:
-            return Samples(_residuals(self.family, keys, whole, eta, slice(None)), {})
+            return Samples(_residuals(self.family, keys, whole, eta, slice(None), self.sortings), {})
         if by_content:
             chosen = Shuffle(whole.rows, whole.response, 0).pick(MOST_ROWS)
         else:
@@ -230,7 +261,12 @@ def scattered(count: int, share: float) -> Array:
 
 
 def _residuals(
-    family: Family, keys: Sequence[str], chunk: Chunk, eta: Array, chosen: Array | slice
+    family: Family,
+    keys: Sequence[str],
+    chunk: Chunk,
+    eta: Array,
+    chosen: Array | slice,
+    sortings: Sortings | None = None,
 ) -> Residuals:
     """Evaluate some of a chunk's rows, whose linear predictors are `eta`."""
     response = chunk.response.take(chosen)
@@ -239,7 +275,7 @@ def _residuals(
     if not (family.fisher or family.canonical):  # a row's observed information is noisy, and can be negative
         weights = weights.sum(axis=1, keepdims=True) * response.weights / response.weights.sum()
     columns = {key: values_of(chunk.rows, key)[chosen] for key in keys}
-    return Residuals(columns, scores.T, np.maximum(weights, np.finfo(float).tiny))
+    return Residuals(columns, scores.T, np.maximum(weights, _TINY), sortings or Sortings())
 
 
 def _windows(guide: Mapping[str, Array], orderings: Sequence[Ordering], count: int) -> dict[Ordering, Limits]:

@@ -1,6 +1,6 @@
 """Build the model matrix and the design that the engine searches over."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from gamformula.design.sp_arguments import apply_sp_argument, with_min_sp
 from gamformula.design.terms import Design
 from gamformula.fit.shards import Shards
 from gamformula.formula.values import Numeric
-from gamformula.models.additive.stages import FirstPass, FitOptions, Prepared
+from gamformula.models.additive.stages import FirstPass, FitOptions, Found, Prepared
 
 _WORTH_KEEPING = 2**24  # numbers in the model matrix of a Gaussian fit, which reads it only twice
 # Each shard of a wide model has a fixed cost. Longer shards save that, if enough remain to share among threads.
@@ -68,3 +68,6 @@ class FreshBuilder:
         if prepared.family.linear and options.scale is None:
             notes += check_beside_residuals(layout, prepared.specs, prepared.totals.rows)
         return with_shapes(design, prepared.specs), notes
+
+    def once(self, prepared: Prepared, find: Callable[[Prepared], Found]) -> Found:
+        return find(prepared)

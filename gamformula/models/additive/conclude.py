@@ -136,9 +136,11 @@ def _posterior(optimum: Optimum, options: FitOptions, coefficients: Array, sums:
         model = problem.quadratic(coefficients, expected=not measured)
     solution = pirls.damped(model, penalty.at(best.log_sp))
     binding = solution.face.binding if solution.face else None
-    unit = Posterior(coefficients, solution.model.information, penalty, best.log_sp, 1.0, binding)
+    unit = Posterior(
+        coefficients, solution.model.information, penalty, best.log_sp, 1.0, binding, shift=best.shift
+    )
     scale = options.scale or sums.scale(problem.totals.rows, unit.edf.sum(), fletcher=options.kind == "gam")
-    return replace(unit, scale=scale, shift=best.shift)
+    return unit.with_scale(scale)
 
 
 def _training(prepared: Prepared, sums: RowSums, errors: ErrorStructure) -> Training | None:

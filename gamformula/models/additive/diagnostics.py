@@ -15,7 +15,7 @@ from gamformula.inference.misfit.dispersion import (
     excess_zeros,
     is_binary,
 )
-from gamformula.inference.misfit.sample import FittedRows
+from gamformula.inference.misfit.sample import FittedRows, Sortings
 from gamformula.inference.misfit.serial import Series
 from gamformula.inference.shuffle import Shuffle, generators
 from gamformula.linalg import Array
@@ -63,7 +63,9 @@ def check(state: FitState, level: float, seed: int) -> Check:
     observed = training.response.y[picked[shown]]
     envelope_level = level if kind == "quantile" else None
     diagnosis, stats = training.diagnosis, model.statistics
-    fitted = fitted_rows(model, training, LocalData(Chunk(training.rows, training.response)), training.rows)
+    fitted = fitted_rows(
+        model, training, LocalData(Chunk(training.rows, training.response)), training.rows, Sortings()
+    )
     series = _series(fitted, diagnosis)
     return Check(
         family=family,

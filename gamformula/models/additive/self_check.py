@@ -13,7 +13,7 @@ from gamformula.formula.rows import Rows
 from gamformula.inference.misfit.curves import MissedCurve, functions_for
 from gamformula.inference.misfit.dispersion import Dispersion, can_be_overdispersed, dispersion, is_binary
 from gamformula.inference.misfit.patterns import Findings, Suspects, find_patterns
-from gamformula.inference.misfit.sample import FittedRows, values_of
+from gamformula.inference.misfit.sample import FittedRows, Sortings, values_of
 from gamformula.inference.misfit.serial import Series
 from gamformula.models.additive.mends import Mends
 from gamformula.models.additive.model import Diagnosis, Model, Training
@@ -44,12 +44,17 @@ def diagnose(
     suspects = list_suspects(prepared, model, options)
     if stats.is_exact or model.separated or not stats.converged or stats.residual_df < 1:
         return Diagnosis(suspects=suspects)
-    rows = fitted_rows(model, training, prepared.data, prepared.sample)
+    sortings = prepared.builder.once(prepared, _no_sortings_yet)
+    rows = fitted_rows(model, training, prepared.data, prepared.sample, sortings)
     findings = find_patterns(rows, suspects)
     excess = None if options.robust else _overdispersion(model, training, rows, pearson)
     if not (findings.curves or findings.serial or excess) or _has_no_noise(model, pearson):
         return Diagnosis(suspects=suspects)
     return _judged(Mends(prepared, options, model), suspects, findings, excess)
+
+
+def _no_sortings_yet(prepared: Prepared) -> Sortings:
+    return Sortings()
 
 
 def _judged(mends: Mends, suspects: Suspects, findings: Findings, excess: Dispersion | None) -> Diagnosis:
@@ -95,13 +100,17 @@ def _has_no_noise(model: Model, pearson: float) -> bool:
     return pearson / model.statistics.nobs < _EXACT * bends
 
 
-def fitted_rows(model: Model, training: Training | None, data: Data, guide: Rows) -> FittedRows:
+def fitted_rows(
+    model: Model, training: Training | None, data: Data, guide: Rows, sortings: Sortings
+) -> FittedRows:
     """Return the rows to check, from which any correlation that the model allows for has been removed."""
     if training and not training.errors.independent:
         data = LocalData(Chunk(training.rows, training.independent_response(model.family)))
     design, eta = model.design, training.eta if training else None
     coefficients = design.to_columns @ model.posterior.coefficients
-    return FittedRows(data, model.statistics.nobs, guide, model.family, design.layout, coefficients, eta)
+    return FittedRows(
+        data, model.statistics.nobs, guide, model.family, design.layout, coefficients, eta, sortings
+    )
 
 
 def _overdispersion(

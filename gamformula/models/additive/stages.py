@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import pandas as pd
 
@@ -29,6 +29,8 @@ from gamformula.formula.terms import Formula
 from gamformula.formula.values import Column
 from gamformula.inference.robust.estimator import Estimator, has_design_effect
 from gamformula.linalg import Array
+
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,9 @@ class Builder(Protocol):
         self, prepared: "Prepared", options: FitOptions, first: FirstPass, held: Mapping[str, HeldPenalty]
     ) -> tuple[Design, list[str]]:
         """Constrain the terms, scale their penalties and drop what is aliased. Also return any warnings."""
+
+    def once(self, prepared: "Prepared", find: Callable[["Prepared"], Found]) -> Found:
+        """Return what a function finds from the covariates alone."""
 
 
 @dataclass(frozen=True)

@@ -27,12 +27,10 @@ _FEWEST_VALUES, _MANY_LEVELS = 4, 10
 
 def list_suspects(prepared: Prepared, model: Model | None, options: FitOptions) -> Suspects:
     """Gather what the formulas hold, and any clusters that the fit allows for. Leverages need the `model`."""
-    rows = prepared.sample
-    covariates = _covariates(prepared)
-    times = {key for key in covariates if getattr(rows.variables[key], "unit", None)}
-    covariates.sort(key=lambda key: key not in times)
-    smooths = _smooths(model.design.layout if model else prepared.layout, rows)
-    orderings = _orderings(prepared, covariates, times, _leverages(model, smooths) if model else {})
+    smooths = _smooths(model.design.layout if model else prepared.layout, prepared.sample)
+    orderings, times = prepared.builder.once(prepared, _orderings_and_times)
+    leverages = _leverages(model, smooths) if model else {}
+    orderings = [Ordering(key, groups, leverages.get(key, 0.0)) for key, groups, _ in orderings]
     margins = options.robust.margins if options.robust else []
     return Suspects(smooths, orderings, times, tuple(margin.keys[0] for margin in margins))
 
@@ -50,9 +48,14 @@ def _leverages(model: Model, smooths: list[Smooth]) -> dict[str, float]:
     }
 
 
-def _orderings(
-    prepared: Prepared, covariates: list[str], times: set[str], leverages: dict[str, float]
-) -> list[Ordering]:
+def _orderings_and_times(prepared: Prepared) -> tuple[list[Ordering], set[str]]:
+    covariates = _covariates(prepared)
+    times = {key for key in covariates if getattr(prepared.sample.variables[key], "unit", None)}
+    covariates.sort(key=lambda key: key not in times)
+    return _orderings(prepared, covariates, times), times
+
+
+def _orderings(prepared: Prepared, covariates: list[str], times: set[str]) -> list[Ordering]:
     """Return each covariate alone, and within groups where it could be the time of a panel.
 
     It could if it is a time, is smoothed or has values that recur, and so could any if the groups are many.
@@ -68,7 +71,7 @@ def _orderings(
             if _could_order(prepared, distinct, groups) and (
                 not groups or is_likely or _are_many(prepared, groups)
             ):
-                found.append(Ordering(key, groups, leverages.get(key, 0.0)))
+                found.append(Ordering(key, groups))
     alone = [ordering for ordering in found if not ordering.groups]
     grouped = [ordering for ordering in found if ordering.groups]
     return alone + grouped[: max(_MOST_ORDERINGS - len(alone), 0)]
