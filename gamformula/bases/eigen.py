@@ -41,8 +41,12 @@ def leading_eigenpairs(
         new = slice(filled, filled := filled + step)
         basis[:, new], image, known = block, multiply(block), basis[:, :filled]
         projected, before = np.zeros((filled, filled), order="F"), projected
-        projected[: new.start, : new.start], projected[:, new] = before, (shares := known.T @ image)
-        block = image - known @ shares
+        recent = slice(
+            max(new.start - step, 0), filled
+        )  # by symmetry, the image has no share in older blocks
+        shares = known[:, recent].T @ image
+        projected[: new.start, : new.start], projected[recent, new] = before, shares
+        block = image - known[:, recent] @ shares
         if filled >= check_at:
             values, vectors = _largest(*eigh(projected), count)
             errors = block @ vectors[-step:]

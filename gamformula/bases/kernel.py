@@ -227,7 +227,7 @@ def polyharmonic(squares: Array, power: int, size: float = 1.0) -> Array:
     if power % 2:
         result = np.sqrt(squares)
     else:
-        result = np.maximum(squares, 1e-300)
+        result = squares + 1e-300
         np.log(result, out=result)
     for _ in range(power // 2):
         result *= squares

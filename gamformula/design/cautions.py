@@ -35,13 +35,15 @@ def check_spread(spec: SmoothSpec, use: Use, covariates: Covariates, even_knots:
         (gaps[low], values[low], values[low + 1 : -few]),
     ):
         ratio = gap / max(rest[-1] - rest[0], bulk)
+        if not ratio > _WIDE_GAP:
+            continue
         what = (
             f"{use.node.label} has the value {stray:.10g}, far from the others, which mostly lie between "
             f"{rest[0]:.4g} and {rest[-1]:.4g}"
         )
         if ratio > _WILD_GAP:
             raise UnsuitableData(f"{what}. Correct or remove it, or transform the covariate.")
-        if ratio > _WIDE_GAP and even_knots:
+        if even_knots:
             return [f'{spec.label}: {what}. Evenly spaced knots leave few among those; bs="cr" does not.']
     return []
 

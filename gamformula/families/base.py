@@ -55,6 +55,8 @@ class Response:
         return (indices, int(largest)) if (indices == self.y).all() else None
 
     def take(self, rows: Array | slice) -> "Response":
+        if isinstance(rows, slice) and rows == slice(0, len(self.y)):
+            return self
         optional = (None if part is None else part[rows] for part in (self.trials, self.extra, self.sampling))
         return Response(self.y[rows], self.weights[rows], *optional)
 

@@ -38,7 +38,7 @@ class Shard:
     def predictors(self, coefficients: Array) -> Array:
         """Return ηₖ = Xₖβ + offsetₖ, shape (n, K)."""
         products = [matrix.matvec(coefficients) for matrix in self.matrices]
-        eta = self.offset + np.column_stack(products)
+        eta = self.offset + (np.column_stack(products) if len(products) > 1 else products[0][:, None])
         self.latest[:] = coefficients, eta
         return eta
 

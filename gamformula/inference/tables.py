@@ -35,14 +35,27 @@ class Tests(NamedTuple):
 
     def frame(self) -> pd.DataFrame:
         """Return them as a table."""
-        return pd.DataFrame(self.values, self.labels, _header(*self.columns).copy(), copy=False)
+        return pd.DataFrame(self.values, self.labels, _header(*self.columns).copy(), copy=True)
 
 
-def parametric_table(
-    posterior: Posterior, design: Design, residual_df: float, mixed: Satterthwaite | None = None
-) -> pd.DataFrame:
+class SummaryTests(NamedTuple):
+    """The tests of each parametric coefficient, each parametric term and each smooth."""
+
+    parametric: Tests
+    terms: Tests
+    smooths: Tests
+
+    @classmethod
+    def of(
+        cls, posterior: Posterior, design: Design, residual_df: float, mixed: Satterthwaite | None
+    ) -> Self:
+        inputs = (posterior, design, residual_df, mixed)
+        return cls(coefficient_tests(*inputs), term_tests(*inputs), smooth_tests(*inputs))
+
+
+def with_df(coefficients: Tests, residual_df: float) -> pd.DataFrame:
     """Tabulate the `coefficient_tests`, and keep their degrees of freedom for pooling."""
-    found = coefficient_tests(posterior, design, residual_df, mixed).frame()
+    found = coefficients.frame()
     found.attrs["df"] = residual_df
     return found
 
@@ -77,17 +90,17 @@ def coefficient_tests(
     return found.with_column("df", np.where(np.isnan(estimate), np.nan, df)) if mixed else found
 
 
-def with_intervals(tests: pd.DataFrame, residual_df: float, level: float, exponentiate: bool) -> pd.DataFrame:
-    """Add Wald intervals to a `parametric_table`. A ratio's are made on the log scale, and its error is on its own."""
-    estimate, error = tests["estimate"], tests["std_error"]
-    margin = error * special.stdtrit(tests.get("df", residual_df), (1 + level) / 2)
-    found = tests.copy()
-    found.insert(2, "lower", estimate - margin)
-    found.insert(3, "upper", estimate + margin)
+def with_intervals(coefficients: Tests, residual_df: float, level: float, exponentiate: bool) -> Tests:
+    """Add Wald intervals to the `coefficient_tests`. A ratio's are made on the log scale, and its error on its own."""
+    columns = dict(zip(coefficients.columns, coefficients.values.T, strict=True))
+    estimate, error = columns.pop("estimate"), columns.pop("std_error")
+    margin = error * special.stdtrit(columns.get("df", residual_df), (1 + level) / 2)
+    lower, upper = estimate - margin, estimate + margin
     if exponentiate:
-        found[["estimate", "lower", "upper"]] = np.exp(found[["estimate", "lower", "upper"]])
-        found["std_error"] = error * found["estimate"]
-    return found
+        estimate, lower, upper = np.exp([estimate, lower, upper])
+        error = error * estimate
+    columns = {"estimate": estimate, "std_error": error, "lower": lower, "upper": upper} | columns
+    return Tests(coefficients.labels, tuple(columns), np.column_stack(list(columns.values())))
 
 
 def term_tests(

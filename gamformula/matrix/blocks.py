@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations_with_replacement, product
 from typing import Self
 
@@ -75,8 +76,18 @@ class Blocks:
         """About how many numbers are stored for each row."""
         return sum(matrix.stored for _, matrix in self.parts) + (self.tail.stored if self.tail else 0)
 
+    @cached_property
+    def _whole(self) -> Dense | None:
+        """The one array that holds every column in order, if there is one. Products with it need no indexing."""
+        if self.tail or len(self.parts) != 1:
+            return None
+        columns, matrix = self.parts[0]
+        return matrix if isinstance(matrix, Dense) and columns.tolist() == list(range(self.head)) else None
+
     def matvec(self, coefficients: Array) -> Array:
         """Return ``X @ coefficients``."""
+        if self._whole:
+            return self._whole.matvec(coefficients)
         result = self.tail.matvec(coefficients[self.head :]) if self.tail else np.zeros(self.rows)
         for columns, matrix in self.parts:
             result += matrix.matvec(coefficients[columns])
@@ -91,6 +102,8 @@ class Blocks:
 
     def rmatvec(self, values: Array) -> Array:
         """Return ``X.T @ values``."""
+        if self._whole:
+            return self._whole.rmatvec(values)
         result = np.zeros(self.size)
         for columns, matrix in self.parts:
             result[columns] = matrix.rmatvec(values)
@@ -114,6 +127,8 @@ class Blocks:
 
     def gram(self, weights: Array, other: Self) -> Symmetric:
         """Return ``X.T @ diag(weights) @ other``, plus its transpose if `other` is another predictor's."""
+        if other is self and self._whole:
+            return Full(self._whole.gram(weights, self._whole))
         head = np.zeros((self.head, self.head))
         for (rows, left), (columns, right) in self._pairs(other):
             block = left.gram(weights, right)
@@ -134,6 +149,8 @@ class Blocks:
     def row_quadratic(self, middle: Symmetric, other: Self) -> Array:
         """Return the diagonal of ``X @ middle @ other.T``."""
         head = middle.head if isinstance(middle, Bordered) else middle.toarray()
+        if other is self and self._whole:
+            return self._whole.row_quadratic(head, self._whole)
         mirrored = 2 if other is self else 1  # each pair of different parts then stands for two
         result = np.zeros(self.rows)
         for (rows, left), (columns, right) in self._pairs(other):

@@ -1,7 +1,9 @@
 """Columns stored in full."""
 
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,7 @@ class Dense(Matrix):
     def _runs(self) -> list[slice]:
         rows, columns = self.shape
         step = max(CACHE_FLOATS // max(columns, 1), 1024)
-        return [slice(at, at + step) for at in range(0, rows, step)]
+        return [slice(at, at + step) for at in range(0, max(rows, 1), step)]
 
     def matvec(self, coefficients: Array) -> Array:
         return self.values @ coefficients
@@ -36,11 +38,11 @@ class Dense(Matrix):
     def gram(self, weights: Array, other: Matrix) -> Array:
         if other is not self:
             return other.premultiply(self.values.T * weights)
-        roots, total = np.sqrt(np.maximum(weights, 0)), np.zeros((self.shape[1],) * 2)
-        for run in self._runs():
-            scaled = self.values[run].T * roots[run]
-            total += scaled @ scaled.T  # NumPy sends this to syrk, at half the cost of a general product
-        if (negative := weights < 0).any():
+        roots = np.sqrt(np.maximum(weights, 0))
+        runs = (self.values[run].T * roots[run] for run in self._runs())
+        # NumPy sends these to syrk, at half the cost of a general product.
+        total = reduce(iadd, (scaled @ scaled.T for scaled in runs))
+        if np.count_nonzero(negative := weights < 0):
             scaled = self.values[negative].T * np.sqrt(-weights[negative])
             total -= scaled @ scaled.T
         return total

@@ -1,12 +1,14 @@
 """The summaries of gam, lm and glm, laid out as R's."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from gamformula.inference.bar_terms import GroupCovariance
 from gamformula.inference.statistics import Statistics
+from gamformula.inference.tables import SummaryTests, with_df
 from gamformula.report.document import Block, CellTable, Paragraph, Report, footnotes
 from gamformula.report.numbers import aligned, fixed, p_value, significant
 from gamformula.report.variances import variance_blocks, variance_table
@@ -41,15 +43,25 @@ class Summary(Report):
     formula: str
     family: str
     link: str
-    parametric: pd.DataFrame
-    terms: pd.DataFrame
-    smooths: pd.DataFrame
+    tests: SummaryTests
     statistics: Statistics
     remarks: tuple[str, ...]
     warnings: tuple[str, ...]
     covariances: tuple[GroupCovariance, ...] = ()
     residual_variance: float | None = None
     ratio: str | None = None
+
+    @cached_property
+    def parametric(self) -> pd.DataFrame:
+        return with_df(self.tests.parametric, self.statistics.test_df)
+
+    @cached_property
+    def terms(self) -> pd.DataFrame:
+        return self.tests.terms.frame()
+
+    @cached_property
+    def smooths(self) -> pd.DataFrame:
+        return self.tests.smooths.frame()
 
     @property
     def variances(self) -> pd.DataFrame:
@@ -66,14 +78,15 @@ class Summary(Report):
     @property
     def _is_normal_theory(self) -> bool:
         """Whether the tests are z and χ², with no degrees of freedom for an estimated variance."""
-        return np.isinf(self.statistics.test_df) and "df" not in self.parametric
+        return np.isinf(self.statistics.test_df) and "df" not in self.tests.parametric.columns
 
     def blocks(self) -> list[Block]:
         body = {"gam": self._gam, "lm": self._lm, "glm": self._glm}[self.kind]()
         return body + footnotes(self.statistics.missing, self.remarks, self.warnings)
 
     def _coefficients(self, title: str) -> CellTable:
-        table = dict(zip(self.parametric.columns, self.parametric.to_numpy().T, strict=True))
+        labels, header, values = self.tests.parametric
+        table = dict(zip(header, values.T, strict=True))
         letter = "z" if self._is_normal_theory else "t"
         if self.ratio:
             names = {self.ratio: "estimate", "2.5%": "lower", "97.5%": "upper"}
@@ -84,7 +97,7 @@ class Summary(Report):
         if "df" in table:
             columns["df"] = fixed(table["df"], 1)
         columns[f"{letter} value"] = fixed(table["statistic"])
-        return CellTable(title, list(self.parametric.index), columns, (f"Pr(>|{letter}|)", table["p_value"]))
+        return CellTable(title, labels, columns, (f"Pr(>|{letter}|)", table["p_value"]))
 
     def _gam(self) -> list[Block]:
         stats = self.statistics
@@ -94,10 +107,10 @@ class Summary(Report):
         ]
         if self.covariances:
             blocks += variance_blocks(self.covariances, self.residual_variance, stats.nobs)
-        if len(self.parametric):
+        if self.tests.parametric.labels:
             blocks.append(self._coefficients("Parametric coefficients:"))
-        if len(self.smooths):
-            edf, ref_df, statistic, p_values, *df = self.smooths.to_numpy().T
+        if labels := self.tests.smooths.labels:
+            edf, ref_df, statistic, p_values, *df = self.tests.smooths.values.T
             columns = {
                 "edf": fixed(edf),
                 "Ref.df": fixed(ref_df),
@@ -105,7 +118,7 @@ class Summary(Report):
                 "Chi.sq" if self._is_normal_theory else "F": fixed(statistic),
             }
             title = "Approximate significance of smooth terms:"
-            blocks.append(CellTable(title, list(self.smooths.index), columns, ("p-value", p_values)))
+            blocks.append(CellTable(title, labels, columns, ("p-value", p_values)))
         criterion = f"-{stats.method}" if stats.method in ("REML", "ML") else stats.method
         fits = {
             f"R-sq.(adj) = {significant(stats.r_squared_adj, 3):>6}": stats.r_squared_adj,

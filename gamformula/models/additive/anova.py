@@ -19,7 +19,7 @@ from gamformula.models.additive.model import Model, Training
 from gamformula.models.additive.row_values import standardised_residuals
 from gamformula.models.additive.same_data import check_same_data
 from gamformula.models.additive.state import FitState
-from gamformula.models.additive.summary import summarise
+from gamformula.models.additive.summary import summary_tests
 from gamformula.threads import numerics
 
 _COLUMNS = ["df", "deviance", "statistic", "p_value"]
@@ -58,8 +58,8 @@ def anova(fit: Fit, *others: Fit) -> pd.DataFrame:
         return _compare([each._state for each in (fit, *others)])
     if fit._model.kind != "gam":
         return _sequential(fit._state)
-    summary = summarise(fit._state)
-    parts = [summary.terms, summary.smooths.rename(columns={"ref_df": "df"})]
+    tests = summary_tests(fit._state)
+    parts = [tests.terms.frame(), tests.smooths.frame().rename(columns={"ref_df": "df"})]
     return pd.concat([part for part in parts if len(part)] or parts[:1]).reindex(columns=_COLUMNS)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from gamformula.errors import FormulaError, listing, suggest
 from gamformula.formula.restrictions import read_restriction
 from gamformula.inference.chi_squares import chi_squared_test, hotelling
-from gamformula.inference.tables import parametric_table, shown_statistic, with_intervals
+from gamformula.inference.tables import coefficient_tests, shown_statistic, with_df, with_intervals
 from gamformula.linalg import Array, independent_columns
 from gamformula.models.additive.model import Model
 from gamformula.models.additive.ratios import require_ratio
@@ -27,8 +27,8 @@ def confint(state: FitState, level: float, exponentiate: bool) -> pd.DataFrame:
     if exponentiate:
         coefficient_ratio_name(model)
     df = model.statistics.test_df
-    tests = parametric_table(model.posterior, model.design, df, state.derived.satterthwaite)
-    found = with_intervals(tests, df, level, exponentiate).rename(columns={"std_error": "se"})
+    tests = coefficient_tests(model.posterior, model.design, df, state.derived.satterthwaite)
+    found = with_df(with_intervals(tests, df, level, exponentiate), df).rename(columns={"std_error": "se"})
     return found.drop(columns=["statistic", "p_value"])
 
 

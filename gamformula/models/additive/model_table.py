@@ -113,8 +113,8 @@ class _Style:
         return text + "*" * sum(p_value < bound for bound in (0.05, 0.01, 0.001) if self.stars)
 
     def coefficients(self, summary: Summary) -> _Cells:
-        tests = summary.parametric
-        table = with_intervals(tests, summary.statistics.test_df, self.level, self.exponentiate)
+        tests = summary.tests.parametric
+        table = with_intervals(tests, summary.statistics.test_df, self.level, self.exponentiate).frame()
         cells: _Cells = {}
         for name, row in table.iterrows():
             beneath = {

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from gamformula.inference import tables
 from gamformula.inference.bar_terms import group_covariances
 from gamformula.inference.nonlinearity import nonlinearity_table
+from gamformula.inference.tables import SummaryTests, with_intervals
 from gamformula.models.additive.hypotheses import coefficient_ratio_name
 from gamformula.models.additive.random_effects import prior_scale
 from gamformula.models.additive.state import FitState
@@ -15,34 +15,36 @@ from gamformula.report.summary import Summary
 
 def full_summary(state: FitState, exponentiate: bool = False) -> Summary:
     """Return the tests, and the variances of any bar terms."""
-    model = state.model
-    tests = summarise(state)
+    model, tests, ratio = state.model, summary_tests(state), None
     if exponentiate:
         ratio = coefficient_ratio_name(model)
-        ratios = tables.with_intervals(tests.parametric, model.statistics.test_df, 0.95, exponentiate=True)
-        tests = replace(tests, parametric=ratios, ratio=ratio)
-    if not model.design.by_level:
-        return tests
-    scale = prior_scale(state)
-    covariances = tuple(group_covariances(model.design, model.posterior, scale))
-    return replace(tests, covariances=covariances, residual_variance=scale if model.has_free_scale else None)
-
-
-def summarise(state: FitState) -> Summary:
-    """Test each coefficient, parametric term and smooth."""
-    model = state.model
-    inputs = (model.posterior, model.design, model.statistics.test_df, state.derived.satterthwaite)
-    return Summary(
+        ratios = with_intervals(tests.parametric, model.statistics.test_df, 0.95, exponentiate=True)
+        tests = tests._replace(parametric=ratios)
+    summary = Summary(
         kind=model.kind,
         formula=model.formula,
         family=model.family.title,
         link=model.family.link_names,
-        parametric=tables.parametric_table(*inputs),
-        terms=tables.term_tests(*inputs).frame(),
-        smooths=tables.smooth_tests(*inputs).frame(),
+        tests=tests,
         statistics=model.statistics,
         remarks=model.remarks,
         warnings=model.warnings,
+        ratio=ratio,
+    )
+    if not model.design.by_level:
+        return summary
+    scale = prior_scale(state)
+    covariances = tuple(group_covariances(model.design, model.posterior, scale))
+    return replace(
+        summary, covariances=covariances, residual_variance=scale if model.has_free_scale else None
+    )
+
+
+def summary_tests(state: FitState) -> SummaryTests:
+    """Test each coefficient, parametric term and smooth."""
+    model = state.model
+    return SummaryTests.of(
+        model.posterior, model.design, model.statistics.test_df, state.derived.satterthwaite
     )
 
 

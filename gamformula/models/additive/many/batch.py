@@ -14,7 +14,7 @@ from gamformula.formula.values import Column, Factor
 from gamformula.formula.zones import Zones
 from gamformula.inference.members import responses_of
 from gamformula.inference.statistics import EXACT_FIT
-from gamformula.inference.tables import Tests, coefficient_tests, smooth_tests, term_tests
+from gamformula.inference.tables import SummaryTests
 from gamformula.linalg import Array
 from gamformula.models.additive.call import ModelCall
 from gamformula.models.additive.many.lockstep import in_lockstep
@@ -22,6 +22,7 @@ from gamformula.models.additive.many.responses import as_frame
 from gamformula.models.additive.many.shared import SharedBuilder
 from gamformula.models.additive.stages import Prepared
 from gamformula.models.additive.state import FitState
+from gamformula.models.additive.summary import summary_tests
 from gamformula.threads import numerics
 
 STATISTICS = (
@@ -42,8 +43,7 @@ class Kept(NamedTuple):
 
     Attributes
     ----------
-    tests : dict
-        The summary's tables, by their names there.
+    tests : SummaryTests
     statistics : dict
         The `STATISTICS`.
     outputs : tuple of str
@@ -54,7 +54,7 @@ class Kept(NamedTuple):
         That of the response.
     """
 
-    tests: dict[str, Tests]
+    tests: SummaryTests
     statistics: dict[str, float]
     converged: bool
     warnings: tuple[str, ...]
@@ -112,7 +112,7 @@ class Job:
             yield
             state = self.call.finish(prepared, self.data, searched)
             yield
-            tests = _tests(state)
+            tests = summary_tests(state)
         model = state.model
         if gaps := np.count_nonzero(column.missing):
             notes.append(f"the response lacks {gaps:,} of its {len(response):,} values")
@@ -157,16 +157,6 @@ class _SetUps:
 def checksum(column: Column) -> int:
     """Return a number that changes if a response does."""
     return zlib.crc32((column.codes if isinstance(column, Factor) else column.values).tobytes())
-
-
-def _tests(state: FitState) -> dict[str, Tests]:
-    model = state.model
-    inputs = (model.posterior, model.design, model.statistics.test_df, state.derived.satterthwaite)
-    return {
-        "parametric": coefficient_tests(*inputs),
-        "terms": term_tests(*inputs),
-        "smooths": smooth_tests(*inputs),
-    }
 
 
 def _statistics(state: FitState) -> dict[str, float]:

@@ -133,7 +133,7 @@ def troubles(fits: ManyFits) -> list[str]:
 def _stacked(names: pd.Index, outcomes: Sequence[Outcome], table: str) -> pd.DataFrame:
     """Stack one of the summaries' tables, and add the false discovery rate."""
     places = [at for at, own in enumerate(outcomes) if isinstance(own, Kept)]
-    parts: list[Tests] = [own.tests[table] for own in outcomes if isinstance(own, Kept)]
+    parts: list[Tests] = [getattr(own.tests, table) for own in outcomes if isinstance(own, Kept)]
     responses = names.take(np.repeat(places, [len(part.labels) for part in parts]))
     terms = pd.Index([label for part in parts for label in part.labels], dtype=str, name="term")
     columns = max((part.columns for part in parts), key=len)  # a mixed model's test may add one
