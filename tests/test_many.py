@@ -16,6 +16,7 @@ from support import close, quietly
 import gamformula as gf
 from gamformula import progress
 from gamformula.design.layout import Layout
+from gamformula.matrix import Dense
 from gamformula.models.additive.many import fitting, spreading
 from gamformula.models.additive.many.batch import Job
 
@@ -105,6 +106,22 @@ def test_the_model_matrix_is_built_once_for_a_batch(covariates, counts, monkeypa
     monkeypatch.setattr(Layout, "matrices", counting)
     quietly(gf.gam_many, MODEL, covariates, counts.iloc[:, :4], "nb")
     assert len(built) == 1
+
+
+def test_fixed_weights_give_one_cross_product_for_a_batch(covariates, counts, monkeypatch):
+    formed, usual = [], Dense.gram
+    monkeypatch.setattr(Dense, "gram", lambda *arguments: formed.append(1) or usual(*arguments))
+    monkeypatch.setattr(spreading, "_FIRST_BATCH", COUNT)
+    fits = quietly(gf.gam_many, MODEL, covariates, counts, weights="w")
+    assert len(formed) == 1
+    assert_as_gam(fits, "gene5", quietly(gf.gam, MODEL, covariates.assign(y=counts.gene5), weights="w"))
+
+
+def test_columns_in_a_multiindex_are_named_as_for_gam(covariates, counts):
+    nested = pd.concat({"cell": covariates[["x"]]}, axis=1)
+    formula = "y ~ s(`('cell', 'x')`, k=6)"
+    fits = quietly(gf.gam_many, formula, nested, counts)
+    close(fits.fitted["gene1"], quietly(gf.gam, "y ~ s(x, k=6)", covariates.assign(y=counts.gene1)).fitted)
 
 
 def test_troubled_responses_are_named_and_stop_no_other(covariates, counts):

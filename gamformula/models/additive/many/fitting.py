@@ -114,5 +114,8 @@ def _covariates(
 
     is_kept = [not is_only_a_response(column) for column in data]
     if isinstance(data, pd.DataFrame):
-        return data.loc[:, is_kept]
+        kept = data.loc[:, is_kept]
+        return kept.set_axis(
+            kept.columns.to_flat_index(), axis=1
+        )  # in a MultiIndex, the response would be a tuple
     return {column: data[column] for column, keep in zip(data, is_kept, strict=True) if keep}
