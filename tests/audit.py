@@ -11,7 +11,7 @@ from matplotlib import pyplot
 
 import gamformula as gf
 from gamformula.design import shards, smooth
-from gamformula.fit import large_sample
+from gamformula.fit import descent, large_sample
 from gamformula.models.additive import engine
 
 REFUSALS = (gf.DataError, gf.FormulaError)
@@ -34,6 +34,7 @@ def without_shortcuts():
     with ExitStack() as stack:
         stack.enter_context(patch.object(engine, "PILOT_FROM", np.inf))
         stack.enter_context(patch.object(large_sample, "applies", lambda criterion: False))
+        stack.enter_context(patch.object(descent.Descent, "_exact_optimum", lambda *arguments: None))
         stack.enter_context(patch.object(smooth, "_NARROWEST_CELLWISE", np.inf))
         stack.enter_context(patch.object(shards, "_KEPT_NUMBERS", np.inf))
         yield

@@ -59,6 +59,17 @@ def test_structure_and_sharding_change_nothing(formula, family, link, method, da
     close(usual.aic, plain.aic, 0, atol=0.003)
 
 
+@each_method
+@pytest.mark.parametrize("noise", [1, 1e-3, 1e-7])
+def test_a_gaussian_optimum_is_the_one_that_the_rows_confirm(method, noise, data, rng, monkeypatch):
+    data["close"] = 100 + data.x**2 + np.sin(3 * data.z) + noise * rng.normal(size=len(data))
+    fit = quietly(gf.gam, "close ~ s(x) + s(z) + s(u)", data, method=method)
+    monkeypatch.setattr(descent.Descent, "_exact_optimum", lambda *arguments: None)
+    confirmed = quietly(gf.gam, "close ~ s(x) + s(z) + s(u)", data, method=method)
+    close(fit.fitted, confirmed.fitted, 0, 1e-4 * confirmed.scale**0.5)
+    close([fit.edf, fit.score], [confirmed.edf, confirmed.score], 1e-5)
+
+
 def test_a_straight_line_drives_the_smoothing_parameter_to_infinity(data):
     data["line"] = 2 * data.x + gf.gam("u ~ s(x, fx=TRUE)", data).residuals()
     fit = gf.gam("line ~ s(x)", data)

@@ -66,7 +66,8 @@ def other_basins(surrogate: Surrogate, x: Array, ranges: Ranges, exact: bool) ->
     log_sp, parameters = x[:count], x[count:]
     lower, upper = np.concatenate((ranges.lower, parameters)), np.concatenate((ranges.upper, parameters))
     penalty = surrogate.criterion.penalty
-    seen, blind_tries = [_shrinkage(penalty, solution)], _BLIND_TRIES
+    seen: list[Array] = []
+    blind_tries = _BLIND_TRIES
     slack = -1e-4 if exact else _PROMISING / 3
     value_here = None
     for restart in _restarts(surrogate, solution, log_sp, ranges):
@@ -75,8 +76,9 @@ def other_basins(surrogate: Surrogate, x: Array, ranges: Ranges, exact: bool) ->
             if not exact:
                 yield start
             continue
-        if value_here is None:  # most scans find nothing, and so never need it
+        if value_here is None:  # most scans find nothing, and so never need these
             value_here = surrogate(x).value
+            seen.append(_shrinkage(penalty, solution))
         bar = value_here + slack - restart.margin
         watched = _Watched(surrogate)
         found, value = newton.minimise(watched, start, lower, upper)

@@ -19,7 +19,7 @@ import numpy as np
 from gamformula.families import Family
 from gamformula.fit.correlations import Correlation
 from gamformula.fit.pilot import Pilot
-from gamformula.fit.problem import Problem, recentred
+from gamformula.fit.problem import Problem
 from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.shards import Shard, Shards
 from gamformula.fit.totals import Totals
@@ -105,7 +105,7 @@ class CorrelatedProblem(Problem):
         return self.quadratic(coefficients).deviance
 
     def quadratic(self, coefficients: Array, expected: bool = False) -> Quadratic:
-        if self._exact and (model := recentred(self._exact, coefficients)):
+        if model := self.without_rows(coefficients):
             return model
         (model,) = self._measured(coefficients, [self.errors])
         if self._exact:  # the information never changes, and what was derived from it is kept by identity

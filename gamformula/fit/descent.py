@@ -102,6 +102,8 @@ class Descent:
                 if proposal.move.length < _NO_MOVE:  # staying spares a factorisation
                     return replace(current, rounds=rounds)
                 return replace(current, x=proposal.x, value=proposal.value, rounds=rounds)
+            if optimum := self._exact_optimum(current, proposal, region):
+                return replace(optimum, rounds=rounds)
 
             gain, move = proposal.gain, proposal.move
             # The next gain is usually far smaller than this one, and the trial must be able to judge it.
@@ -179,6 +181,21 @@ class Descent:
         return worth_a_pass and large_sample.is_short(
             self.problem, current.surrogate.solve(proposal.x), decrement
         )
+
+    def _exact_optimum(self, current: Iterate, proposal: _Proposal, region: TrustRegion) -> Iterate | None:
+        """Return the proposal as an optimum, if the surrogate is the criterion itself and so needs no check."""
+        is_inside = proposal.move.length < region.radius - _NO_MOVE
+        if not (self.problem.linear and is_inside) or len(current.parameters) or current.failure:
+            return None
+        try:
+            solution = current.surrogate.solve(proposal.x)
+        except NotPositiveDefinite:
+            return None
+        model = self.problem.without_rows(solution.coefficients)
+        if model is None:
+            return None
+        surrogate = Surrogate.measure(self.problem, self.criterion, model, solution.total_penalty)
+        return Iterate(proposal.x, surrogate, proposal.value, 0.0)
 
     def move(self, origin: Iterate, x: Array, tolerance: float) -> Iterate:
         """Run PIRLS at a new point, from the coefficients that the surrogate predicts if those are any good."""

@@ -128,11 +128,15 @@ class Problem:
 
     def quadratic(self, coefficients: Array, expected: bool = False) -> Quadratic:
         """Expand the deviance about some coefficients, with the observed or the expected information."""
-        if self._exact and (model := recentred(self._exact, coefficients)):
+        if model := self.without_rows(coefficients):
             return model
         columns = self.to_columns @ coefficients
         derivatives = partial(likelihood.at_coefficients, self.family, self._restraint, columns, expected)
         return self._summed(coefficients, derivatives)
+
+    def without_rows(self, coefficients: Array) -> Quadratic | None:
+        """Return the `quadratic`, if the problem is linear and its last pass serves for these coefficients too."""
+        return self._exact and _recentred(self._exact, coefficients)
 
     def quadratics(self, coefficients: Array, points: Sequence[Array]) -> list[Quadratic]:
         """Expand the deviance at each of several values of the `parameters`."""
@@ -198,7 +202,7 @@ class Problem:
         return model
 
 
-def recentred(exact: Quadratic, coefficients: Array) -> Quadratic | None:
+def _recentred(exact: Quadratic, coefficients: Array) -> Quadratic | None:
     """Move an exact expansion to other coefficients without the rows; None if that would lose precision.
 
     After a step δ, the deviance is D − δᵀ(2g − Hδ) and the score is g − Hδ.

@@ -129,4 +129,4 @@ class Transform:
 
     def congruent(self, matrix: Matrix) -> Matrix:
         """Return ``T @ matrix @ T.T``, for a `Symmetric` matrix."""
-        return matrix.transformed(self)
+        return matrix.transformed(self) if self.blocks else matrix
