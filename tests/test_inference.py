@@ -142,3 +142,12 @@ def test_a_weighted_fit_remembers_that_its_response_gave_the_trials(response, tm
     gf.glm(f"{response} ~ x", data, "binomial", weights="w").save(tmp_path / "model")
     with pytest.warns(gf.ModelWarning, match="each counts as one trial"):
         gf.load(tmp_path / "model").predict({"x": [0.5], "w": [2.0]}, interval="prediction")
+
+
+@pytest.mark.parametrize("p_value", [0.5, 0.011, 1e-4, 1e-12])
+@pytest.mark.parametrize(("df", "residual_df"), [(5009, 155), (20_000, 400), (3000, 40)])
+def test_a_tail_with_far_more_degrees_of_freedom_than_the_scale_has(df, residual_df, p_value):
+    statistic = stats.f.isf(p_value, df, residual_df)
+    close(
+        upper_tail(df * statistic, np.ones(1), df, residual_df), stats.f.sf(statistic, df, residual_df), 1e-5
+    )

@@ -11,10 +11,8 @@ from scipy import special
 from gamformula.linalg import Array
 
 _LAST_SADDLE = 0.5 - 1e-15  # just short of the first branch point
-_AT_SADDLE, _MOST_STEPS = (
-    0.03,
-    200,
-)  # the former in widths of the integrand; any contour gives the same integral
+_AT_SADDLE = 0.03  # in widths of the integrand; any contour gives the same integral
+_MOST_STEPS = 200
 _NEGLIGIBLE = 1e-12
 _NARROW_LAW = 100  # degrees of freedom; with more, two statistics have saddle points too far apart
 _AGREEMENT = 1e-4  # between one step and half of it; the finer sum is then good to about its square
@@ -168,7 +166,8 @@ def _saddle_point(weights: list[float], df: list[float], shift: float) -> float:
 def _integrate(integrand: Callable[[_Path], Array]) -> float:
     """Integrate the imaginary part over the positive line.
 
-    Leaning damps the oscillation, but too much of it brushes past a high-order branch point.
+    Leaning damps the oscillation, but too much of it brushes past a high-order branch point. The integrand then
+    rises again.
     """
     for lean in (0.4, 0.1, 0.025, 0.0):
         step, values = 0.125, np.zeros(0)
@@ -178,7 +177,8 @@ def _integrate(integrand: Callable[[_Path], Array]) -> float:
             if faint := int((sizes < _NEGLIGIBLE * sizes[0]).argmax()):
                 values = values[:faint]
                 break
-        if sizes[: len(values)].max() < 2 * sizes[0]:
+        sizes = sizes[: len(values)]
+        if not np.count_nonzero(sizes > 2 * np.minimum.accumulate(sizes)):
             break
     heights, reach = values.imag.tolist(), len(values) * step
     coarse = 2 * step * (sum(heights[::2]) - heights[0] / 2)
