@@ -27,6 +27,7 @@ from gamformula.linalg import Array
 from gamformula.matrix import Symmetric
 
 _MAX_SCALE_STEPS, _LONGEST_SCALE_STEP, _SCALE_TOLERANCE = 50, 2.0, 1e-10  # steps are in log φ
+_LEAST_RESIDUAL_SHARE = 0.2  # of the rows, as degrees of freedom
 
 
 class TradeOff(NamedTuple):
@@ -90,6 +91,10 @@ class Criterion(ABC):
     @abstractmethod
     def score(self, value: float) -> float:
         """Convert a value of the criterion to the number that R reports."""
+
+    def is_erratic(self, solution: Solution) -> bool:
+        """Tell whether a fit leaves too little of the data for the criterion to judge it by."""
+        return False
 
 
 @dataclass(frozen=True)
@@ -227,6 +232,11 @@ class PredictionError(Criterion):
     def _edf(self, solution: Solution) -> float:
         """Return τ, as the number of coefficients less tr(H⁻¹S)."""
         return solution.inverse.size - solution.total_penalty.trace(solution.inverse)
+
+    def is_erratic(self, solution: Solution) -> bool:
+        """Near interpolation GCV is the square of one or two contrasts, which the parameters can turn to zero."""
+        rows = self.totals.rows
+        return self.scale is None and rows - self.gamma * self._edf(solution) < _LEAST_RESIDUAL_SHARE * rows
 
     def _value(self, deviance: Array, edf: Array) -> Array:
         if self.scale is not None:

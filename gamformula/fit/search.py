@@ -38,7 +38,7 @@ def search(descent: Descent, start: Quadratic, pilot: Pilot | None = None) -> It
         if (x := next(points, None)) is None:
             break
         rival = descent.local_optimum(_jump(descent, start, best, x))
-        if rival.beats(best) and not _separates(descent, rival, best):
+        if rival.beats(best) and not (_separates(descent, rival, best) or _is_erratic(rival, best)):
             best = replace(rival, rounds=best.rounds + rival.rounds)
             points = _scan(descent, best)
     return best
@@ -87,6 +87,15 @@ def _jump(descent: Descent, start: Quadratic, origin: Iterate, x: Array) -> Iter
         return moved
     fresh = descent.run_pirls(x, model, _RIVAL_TOLERANCE)
     return fresh if fresh.beats(moved) else moved
+
+
+def _is_erratic(rival: Iterate, best: Iterate) -> bool:
+    """Tell whether a rival owes its score to all but interpolating the rows, when the best so far does not."""
+    criterion = rival.surrogate.criterion
+    if not (has_few_rows(criterion) and np.isfinite(best.value)):
+        return False
+    theirs, ours = (criterion.is_erratic(own.surrogate.solve(own.x)) for own in (rival, best))
+    return theirs and not ours
 
 
 def _separates(descent: Descent, rival: Iterate, best: Iterate) -> bool:
