@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 # NumPy's stubs cannot follow shapes, so `Any` admits the scalars that its reductions might return.
 Array = NDArray[Any] | Any
 EPSILON = float(np.finfo(float).eps)
-_SMALL = 100  # rows
+_SMALL = 100  # the order of a matrix
 
 
 class NotPositiveDefinite(ArithmeticError):

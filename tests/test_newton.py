@@ -44,6 +44,14 @@ def test_a_parameter_just_short_of_its_bound_does_not_stop_the_others(room):
     close(found, [0, 0.5], atol=1e-6)
 
 
+def test_a_minimum_just_short_of_a_bound_is_found():
+    def bowl(x):
+        return Taylor(5e3 * (x[0] - 5e-4) ** 2, 1e4 * (x - 5e-4), np.array([[1e4]]))
+
+    found, value = newton.minimise(bowl, np.array([9e-4]), np.zeros(1), np.array([5.0]))
+    close([found[0], value], [5e-4, 0], atol=1e-12)
+
+
 @pytest.mark.parametrize("intercept", [-45.0, -80.0])
 def test_pirls_returns_from_where_the_weights_have_vanished(intercept):
     """Newton's step is then about exp(-intercept), which is too long for halving alone."""

@@ -93,6 +93,45 @@ def test_a_mean_that_truly_dies_away_is_not_given_up(rng):
     assert not fit.warnings
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_clustered_noise_about_a_mean_of_zero_is_not_given_up(seed):
+    rng, x, g = np.random.default_rng(seed), np.linspace(0, 40, 600), np.arange(600) // 20
+    y = rng.normal(10 * np.exp(-x) + rng.normal(0, 0.3, 30)[g], 0.15)
+    fit = quietly(gf.gam, "y ~ x", {"x": x, "y": y, "g": g}, link="log", vcov="~g")
+    assert not any("gives up" in message for message in fit.warnings)
+
+
+def few_rows(seed):
+    rng = np.random.default_rng(seed)
+    x, z, u = rng.random((3, rng.integers(14, 28)))
+    return {"x": x, "z": z, "u": u, "y": np.sin(5 * x) + z + 0.5 * rng.normal(size=len(x))}
+
+
+@pytest.mark.parametrize(
+    ("seed", "formula", "mgcv_edf"),
+    [
+        (127, "y ~ te(x, z) + s(u, k=5)", 5.82),
+        (139, "y ~ te(x, z) + s(u, k=5)", 9.59),
+        (166, "y ~ s(x) + s(z) + s(u)", 12.93),
+    ],
+)
+def test_gcv_does_not_leave_a_regular_optimum_to_interpolate(seed, formula, mgcv_edf):
+    close(gf.gam(formula, few_rows(seed), method="GCV").edf, mgcv_edf, 0, 0.01)
+
+
+def test_a_fit_that_interpolates_says_so():
+    x = np.linspace(0, 1, 12)
+    with pytest.warns(gf.ModelWarning, match="all but interpolate the 12 rows"):
+        fit = gf.gam("y ~ s(x, k=12)", {"x": x, "y": np.sin(7 * x)}, method="GCV")
+    assert fit.edf > 11
+
+
+def test_a_curved_valley_is_followed_to_its_end():
+    case = random_case(70176, (15, 600), grouped=True)
+    assert "(x0 | site)" in case.formulas[0]
+    assert quietly(case.fit).converged
+
+
 def overlapping(seed, **options):
     """Fit two tensor products that span nearly the same functions of a skewed covariate."""
     rng, data = skewed(seed, 20_000, 1.3)

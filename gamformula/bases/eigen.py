@@ -41,9 +41,8 @@ def leading_eigenpairs(
         new = slice(filled, filled := filled + step)
         basis[:, new], image, known = block, multiply(block), basis[:, :filled]
         projected, before = np.zeros((filled, filled), order="F"), projected
-        recent = slice(
-            max(new.start - step, 0), filled
-        )  # by symmetry, the image has no share in older blocks
+        # By symmetry the image has no share in older blocks. What rounding gives it matters only to a check.
+        recent = slice(0 if filled >= check_at else max(new.start - step, 0), filled)
         shares = known[:, recent].T @ image
         projected[: new.start, : new.start], projected[recent, new] = before, shares
         block = image - known[:, recent] @ shares

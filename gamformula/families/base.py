@@ -419,8 +419,8 @@ class Family(ABC):
         """Return Σ (y - μ) V'(μ) / V(μ), by which Fletcher (2012) corrects the estimate of the scale."""
         return 0.0
 
-    def abandoned(self, response: Response, eta: Array) -> Array:
-        """Mark the rows whose means are absurdly far from their responses, as a loss that levels off allows."""
+    def abandoned(self, response: Response, eta: Array, mean: float) -> Array:
+        """Mark the rows whose means are absurd, as a loss that levels off allows. `mean` is that of all responses."""
         return np.zeros(len(eta), dtype=bool)
 
     def abandonment(self, excess: float) -> str | None:

@@ -22,9 +22,8 @@ from gamformula.linalg import Array
 
 _ALMOST_MINUS_ONE = -1 + 2**-53
 _LARGEST_LOG_MEAN = 230.0  # the cube of a larger mean would overflow
-_ABANDONED = 1e6  # the ratio of a mean to its response, or of a response to its mean
+_ABANDONED = 1e6  # a fitted mean so many times too large or too small
 _BEYOND_NOISE = 4.0  # standard errors
-_LONG_TAIL = 'The usual cause is a covariate with a long tail. Take its logarithm, or use bs="cr"'
 
 
 class ExponentialFamily(Family):
@@ -158,13 +157,16 @@ class Gaussian(ExponentialFamily):
     def mean_limits(self) -> list[Edge]:
         return location_limits(self.link)
 
-    def abandoned(self, response: Response, eta: Array) -> Array:
-        return (self.link.name == "log") & (_ABANDONED * self.mean(eta) < np.abs(response.y))
+    def abandoned(self, response: Response, eta: Array, mean: float) -> Array:
+        return (self.link.name == "log") & (_ABANDONED * self.mean(eta) < mean)
 
     def abandonment(self, excess: float) -> str | None:
         if not excess > _BEYOND_NOISE:  # the true mean may well have died away
             return None
-        return f"are all but zero, and their responses are not. {_LONG_TAIL} or the identity link"
+        return (
+            "are all but zero, and their responses are not. If a covariate has a long tail, take its logarithm. "
+            "Or let the model bend more, or use the identity link"
+        )
 
     def unit_deviance(self, y: Array, mean: Array) -> Array:
         return (y - mean) ** 2
@@ -355,11 +357,14 @@ class InverseGaussian(_Positive):
     def information_gradient(self, response: Response, eta: Array, expected: bool = False) -> Array:
         return super().information_gradient(response, self._capped(eta), expected)
 
-    def abandoned(self, response: Response, eta: Array) -> Array:
+    def abandoned(self, response: Response, eta: Array, mean: float) -> Array:
         return self.mean(eta) > _ABANDONED * response.y
 
     def abandonment(self, excess: float) -> str | None:
-        return f'are over a million times their responses. {_LONG_TAIL} or family="Gamma"'
+        return (
+            "are over a million times their responses. The usual cause is a covariate with a long tail. Take its "
+            'logarithm, or use bs="cr" or family="Gamma"'
+        )
 
     def unit_deviance(self, y: Array, mean: Array) -> Array:
         return ((y - mean) / mean) ** 2 / y

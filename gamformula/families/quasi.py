@@ -177,8 +177,8 @@ class QuasiLikelihood(Quasi):
             return []  # its zeros are at a `boundary`
         return self.like.mean_limits()
 
-    def abandoned(self, response: Response, eta: Array) -> Array:
-        return self.like.abandoned(response, eta)
+    def abandoned(self, response: Response, eta: Array, mean: float) -> Array:
+        return self.like.abandoned(response, eta, mean)
 
     def abandonment(self, excess: float) -> str | None:
         return self.like.abandonment(excess)

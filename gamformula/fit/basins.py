@@ -210,9 +210,8 @@ def _each_alone(
     for j in surrogate.criterion.penalty.logarithmic.nonzero()[0].tolist():
         here = log_sp[j]
         part = solution.total_penalty.multiple(j, _WIDEST_SCAN)
-        if part is None or np.count_nonzero(
-            part.places >= solution.hessian.dense_size
-        ):  # no cheap scan exists
+        # A scan is cheap only among the coefficients that are stored densely.
+        if part is None or np.count_nonzero(part.places >= solution.hessian.dense_size):
             if here > ranges.middle[j] + _STRANDED:
                 yield _Restart(_with_entry(log_sp, j, ranges.middle[j]))
             continue

@@ -130,16 +130,15 @@ class Descent:
     def _propose(self, current: Iterate, ranges: Ranges, region: TrustRegion) -> _Proposal:
         """Minimise the surrogate within the region and the bounds."""
         origin, ranges = current.x, ranges.including(current.log_sp)
-        radii = [region.radius] * self.count + [min(region.radius, region.parameter_radius)] * len(
-            current.parameters
-        )
+        of_parameters = min(region.radius, region.parameter_radius)
+        radii = [region.radius] * self.count + [of_parameters] * len(current.parameters)
         least, most = self._parameter_bounds
         lower = np.maximum(np.concatenate((ranges.lower, least)), origin - radii)
         upper = np.minimum(np.concatenate((ranges.upper, most)), origin + radii)
 
         gradient = current.surrogate(origin).gradient
-        # If the weights move, the surrogate's own error outweighs what its last steps would gain.
-        share = 0.0 if self.problem.linear else _SLIGHT_SHARE
+        # If the weights move, the surrogate's error outweighs what its last steps would gain, until it is corrected.
+        share = 0.0 if self.problem.linear or region.needs_true_hessian or region.is_true else _SLIGHT_SHARE
         x, value = newton.minimise(self.objective(current, region), origin, lower, upper, share)
         return _Proposal(x, value, current.value - value, Move(np.abs(x - origin), self.count), gradient)
 
@@ -183,7 +182,7 @@ class Descent:
         )
 
     def _exact_optimum(self, current: Iterate, proposal: _Proposal, region: TrustRegion) -> Iterate | None:
-        """Return the proposal as an optimum, if the surrogate is the criterion itself and so needs no check."""
+        """Take the proposal and its value as the optimum, if the surrogate is the criterion itself."""
         is_inside = proposal.move.length < region.radius - _NO_MOVE
         if not (self.problem.linear and is_inside) or len(current.parameters) or current.failure:
             return None

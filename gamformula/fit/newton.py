@@ -18,7 +18,7 @@ _SHORT_STEP, _LONGEST_STEP = 0.3, 5.0
 _STEP_TOWARDS_ZERO = 2.0  # shorter, as a smoothing parameter that is too small can make the fit singular
 _FLAT = 1e-7  # a gradient this small leaves a term within about 1e-6 edf of its limit
 _SURE_GAIN = 1e-9  # a step that promises less is taken on trust, and is the last
-_NOTHING_LEFT = 1e-11
+_NOTHING_LEFT, _DWINDLING = 1e-11, 0.01
 # A parameter so near to the bound that it presses on goes there alone. If the others' steps counted on its moving
 # further, no part of them need lead downhill (Bertsekas 1982).
 _AT_BOUND = 1e-3
@@ -38,13 +38,15 @@ def minimise(
 ) -> tuple[Array, float]:
     """Return a local minimum and the value there.
 
-    The last step goes unchecked. It is the first that should leave next to nothing, or under a `share` of the fall.
+    The last step goes unchecked. It should leave under a `share` of the whole fall, or else next to nothing.
     """
-    point, strays = function(x), 0
+    point, strays, last_gain = function(x), 0, 0.0
     first_value, bounds = point.value, list(zip(lower.tolist(), upper.tolist(), strict=True))
     for _ in range(_MAX_STEPS):
         step, gain, left = _direction(point, x.tolist(), bounds)
-        if gain < _SURE_GAIN or left < share * (first_value - point.value + gain) + _NOTHING_LEFT:
+        # Along a curved valley the steps are short too, but their gains do not dwindle.
+        leaves_nothing = gain < _SURE_GAIN or (left < _NOTHING_LEFT and gain < _DWINDLING * last_gain)
+        if leaves_nothing or left < share * (first_value - point.value + gain):
             return (x + step).clip(lower, upper), point.value - gain
         for _ in range(_MAX_SHORTENINGS):
             moved = (x + step).clip(lower, upper)
@@ -55,7 +57,7 @@ def minimise(
             strays += not np.isfinite(trial.value)
         else:  # rounding error in the function hides any further descent
             break
-        x, point = moved, trial
+        x, point, last_gain = moved, trial, gain
         if strays > _MAX_STRAYS:
             break
     return x, point.value
@@ -67,7 +69,8 @@ def _direction(point: Taylor, x: list[float], bounds: list[tuple[float, float]])
     moves, free, scales = [0.0] * len(firsts), [], []
     for j, (first, second, (least, most)) in enumerate(zip(firsts, seconds, bounds, strict=True)):
         room = x[j] - least if first > 0 else most - x[j]
-        if first and room < _AT_BOUND:
+        is_pressing = first != 0 and abs(first) >= second * room  # its own minimum lies past the bound
+        if is_pressing and room < _AT_BOUND:
             moves[j] = math.copysign(max(room, 0), -first)
         elif max(abs(first), abs(second) / 10) > _FLAT:
             free.append(j)

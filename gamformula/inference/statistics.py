@@ -192,7 +192,7 @@ def _row_sums(family: Family, mean: float, keep: bool, rows: Predicted) -> tuple
     perfect = 0 if sides is None else np.count_nonzero((deviance < nearly_perfect) & (sides != 0))
     from_fit = roots * raw
     from_mean = roots * (response.y - mean)
-    of_abandoned = from_fit[family.abandoned(response, eta)]
+    of_abandoned = from_fit[family.abandoned(response, eta, mean)]
     sums = [
         loss.sum(),
         deviance.sum(),

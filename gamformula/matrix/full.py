@@ -19,7 +19,7 @@ from gamformula.parallel import product
 
 @dataclass(slots=True)
 class Full(Symmetric):
-    """A symmetric matrix as an array."""
+    """A symmetric matrix as an array. Fits share these, so nothing may write to one."""
 
     entries: Array
 

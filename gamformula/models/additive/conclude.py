@@ -75,7 +75,8 @@ def conclude(prepared: Prepared, optimum: Optimum, options: FitOptions) -> tuple
     inflation = errors.inflation * (sandwich.design_effects.max(initial=1) if sandwich else 1)
     check_seams(prepared.data, prepared.sample, prepared.specs, design, family, posterior, inflation)
     diagnosis = diagnose(prepared, options, model, training, sums.pearson)
-    model = replace(model, warnings=model.warnings + diagnosis.warnings)
+    abandonment = _abandonment_notes(model, sums, inflation)
+    model = replace(model, warnings=(*model.warnings, *abandonment, *diagnosis.warnings))
     training = training and replace(training, diagnosis=diagnosis)
     resumable = _resumable(prepared, optimum)
     return FitState(model, OnDemand(model, resumable), training, resumable), diagnosis
@@ -167,7 +168,6 @@ def _warnings(
         *problem.errors.notes(),
         *convergence,
         *separation,
-        *_abandonment_notes(family, sums, posterior.scale),
     ]
     if (
         problem.errors.estimated
@@ -181,13 +181,30 @@ def _warnings(
         notes.append(
             "the model has a coefficient for every row, so no standard errors or tests can be computed."
         )
+    elif _interpolates(optimum, posterior):
+        notes.append(
+            f"the smooths all but interpolate the {problem.totals.rows:,} rows, so the scale, the standard errors "
+            "and the tests mean nothing. Unless the data have no noise, lower k or pass gamma=1.4."
+        )
     return notes, bool(separation) or optimum.separated or family.separated
 
 
-def _abandonment_notes(family: Family, sums: RowSums, scale: float) -> list[str]:
+def _interpolates(optimum: Optimum, posterior: Posterior) -> bool:
+    """Tell whether the chosen smoothness leaves under one degree of freedom from which to estimate the scale."""
+    criterion = optimum.best.surrogate.criterion
+    is_chosen = criterion.scale is None and criterion.penalty.count > 0
+    return is_chosen and criterion.totals.rows - posterior.edf.sum() < 1
+
+
+def _abandonment_notes(model: Model, sums: RowSums, inflation: float) -> list[str]:
+    """Report any rows that the fit gives up. Correlation multiplies the variance of their mean by `inflation`."""
     if not sums.abandoned:
         return []
-    fault = family.abandonment(sums.abandoned_residual / np.sqrt(sums.abandoned * scale))
+    stats = model.statistics
+    if stats.clusters:  # at worst, a cluster's rows are worth one
+        inflation = max(inflation, stats.nobs / stats.clusters)
+    error = np.sqrt(sums.abandoned * model.posterior.scale * inflation)
+    fault = model.family.abandonment(sums.abandoned_residual / error)
     return (
         [f"the fit gives up on {sums.abandoned:,} of the rows: their fitted means {fault}."] if fault else []
     )

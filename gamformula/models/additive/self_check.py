@@ -54,6 +54,7 @@ def diagnose(
 
 
 def _no_sortings_yet(prepared: Prepared) -> Sortings:
+    """Start the store that the checks of every response fill."""
     return Sortings()
 
 

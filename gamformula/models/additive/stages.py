@@ -102,7 +102,7 @@ class Builder(Protocol):
         """Constrain the terms, scale their penalties and drop what is aliased. Also return any warnings."""
 
     def once(self, prepared: "Prepared", find: Callable[["Prepared"], Found]) -> Found:
-        """Return what a function finds from the covariates alone."""
+        """Return what a function makes without the response. Fits to the same columns may get the same object."""
 
 
 @dataclass(frozen=True)

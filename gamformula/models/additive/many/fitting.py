@@ -115,7 +115,6 @@ def _covariates(
     is_kept = [not is_only_a_response(column) for column in data]
     if isinstance(data, pd.DataFrame):
         kept = data.loc[:, is_kept]
-        return kept.set_axis(
-            kept.columns.to_flat_index(), axis=1
-        )  # in a MultiIndex, the response would be a tuple
+        # In a MultiIndex, the response's name would become a tuple.
+        return kept.set_axis(kept.columns.to_flat_index(), axis=1)
     return {column: data[column] for column, keep in zip(data, is_kept, strict=True) if keep}
