@@ -76,8 +76,8 @@ def upper_tail(
     zero and five times the statistic. As a rule one contour then serves both.
     """
     sizes, counts = weights.tolist(), (df + np.zeros(len(weights))).tolist()
-    if not sizes:
-        return 1.0
+    if not any(sizes):
+        return 0.0 if sizes and statistic > 0 else 1.0
     if gap and max(counts) > _NARROW_LAW:
         return sum(upper_tail(own, weights, df, residual_df) for own in (statistic, statistic + gap)) / 2
     largest = max(sizes)
@@ -117,7 +117,8 @@ def _mean_tail(weights: list[float], counts: list[list[float]], limits: list[flo
             exponent -= width * shifts[:, None] * path.points
         return shares.dot(np.exp(exponent)) * path.slopes / (saddle / width + path.points)
 
-    return min(max(math.exp(log_peaks[0]) * _integrate(integrand) / math.pi, 0.0), 1.0)
+    with np.errstate(all="ignore"):
+        return float(min(max(np.exp(log_peaks[0]) * _integrate(integrand) / np.pi, 0), 1))
 
 
 class _Path(NamedTuple):
