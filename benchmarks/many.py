@@ -76,6 +76,7 @@ def main():
     for family in ("gaussian", "nb"):
         d, responses, mean = simulate(family)
         given = (d, responses, family)
+        together(*given)  # the first call starts the processes
         found = [best_time(lambda run=run, given=given: run(*given)) for run in programs.values()]
         for row, (seconds, fitted) in zip(rows.values(), [*found, with_mgcv(*given)], strict=True):
             row[family] = f"{seconds:.2f} s ({np.sqrt(np.mean((fitted - mean) ** 2)):.4f})"
