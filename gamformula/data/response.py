@@ -100,10 +100,11 @@ def doubts(node: Node, family: Family, response: Response) -> list[str]:
 
 def response_levels(node: Node, column: Column, family: Family) -> tuple[str, ...]:
     """Return the response's levels if it is to be read as a factor; otherwise none."""
+    if not (family.categorical or isinstance(column, Factor)):
+        return ()
     with node.blamed():
-        if family.categorical:
-            column = as_factor(column)
-        if not isinstance(column, Factor) or (column.kind == "logical" and not family.categorical):
+        column = as_factor(column)
+        if column.kind == "logical" and not family.categorical:
             return ()
         levels = column.drop_unused().levels
         binary = family.counts_trials and len(levels) <= 2 and column.kind != "text"

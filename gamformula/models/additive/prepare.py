@@ -122,6 +122,7 @@ class _Checked(NamedTuple):
 class _Learned(NamedTuple):
     """The columns of a model's terms. The covariates' `summaries` are kept to learn others from."""
 
+    recipe: Recipe
     layout: Layout
     specs: dict[int, SmoothSpec]
     parametric_sp: dict[str, float]
@@ -157,7 +158,10 @@ def _learn(
     placed = place_formulas(read.formulas, family)
     layout, specs = lay_out(placed, smooths, absorbed, learner, penalties, frame, read.source, census.data)
     remarks = penalties.remarks + learner.remarks
-    return _prepared(checked, _Learned(layout, specs, penalties.sp, summaries, learner.notes, remarks))
+    recipe = with_all_regions(read.recipe, read.written)
+    return _prepared(
+        checked, _Learned(recipe, layout, specs, penalties.sp, summaries, learner.notes, remarks)
+    )
 
 
 def _with_response(checked: _Checked, learned: _Learned, name: str, column: Column) -> Prepared | None:
@@ -176,7 +180,7 @@ def _prepared(checked: _Checked, learned: _Learned) -> Prepared:
     return Prepared(
         formulas=read.formulas,
         family=family,
-        recipe=with_all_regions(read.recipe, read.written),
+        recipe=learned.recipe,
         data=census.data,
         sample=frame.rows,
         outcome=frame.response,

@@ -20,7 +20,6 @@ _FIRST_BATCH = 4  # responses, which show how long a fit takes
 _MOST_FAULTS = 100  # If a formula has suited none of so many responses, the rest are not tried.
 _WORTH_PROCESSES = 0.5  # seconds
 _BATCH_SECONDS = 2.0  # keeps the progress bar moving, and lets Ctrl-C lose little
-_BATCHES_EACH = 2  # for each core, so that all finish together
 _DASK_BATCH = 200  # responses
 _THREADED_ROWS = 100_000  # from here on, one fit keeps the cores busy
 
@@ -72,8 +71,10 @@ def _on_cores(fit_batch: FitBatch, responses: Responses) -> Iterator[list[Outcom
     left = count - done
     is_worth_it = left * seconds_each > _WORTH_PROCESSES and rows < _THREADED_ROWS
     processes = min(pool_size(), left) if is_worth_it else 1
-    even_share = -(-left // (processes * _BATCHES_EACH))
-    width = max(min(even_share, _widest_batch(responses), int(_BATCH_SECONDS / seconds_each)), 1)
+    most = max(min(_widest_batch(responses), int(_BATCH_SECONDS / seconds_each)), 1)
+    # Each batch repeats the set-up, so they are few. Every core gets as many, so that all finish together.
+    batches = processes * max(-(-left // (processes * most)), 1)
+    width = max(-(-left // batches), 1)
     runs = deque(slice(at, at + width) for at in range(done, count, width))
     if processes > 1:
         with suppress(PicklingError):  # a function in `env` may hold what cannot leave this process
