@@ -1,7 +1,7 @@
 """Take many small tasks through their stages together.
 
 A small fit runs much code, and each part of it only briefly. Running one stage for many responses before the next
-keeps that code in the processor's caches, which saves about a fifth of the time.
+keeps that code in the processor's caches, which saves about an eighth of the time.
 """
 
 import time
