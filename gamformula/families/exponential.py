@@ -205,13 +205,18 @@ class Poisson(ExponentialFamily):
 
     def adapted(self, response: Response, levels: tuple[str, ...]) -> Family:
         y, weights, family = response.y, response.weights, copy(self)
-        family.rates = _are_counts(y * weights) and not (_are_counts(y) and _are_counts(weights))
+        is_plain = response.counts is not None and not np.count_nonzero(weights != 1)
+        family.rates = (
+            not is_plain and _are_counts(y * weights) and not (_are_counts(y) and _are_counts(weights))
+        )
         return family
 
     def doubt(self, response: Response) -> str | None:
+        if self.scale is None or response.counts:
+            return None
         y = response.y
         counts = is_integral(y) | is_integral(y * response.weights)  # a rate, weighted by its exposure
-        if self.scale is None or counts.all():
+        if counts.all():
             return None
         return (
             f'has values that are not counts, such as {y[counts.argmin()]:g}. Consider family="quasipoisson".'
@@ -233,7 +238,10 @@ class Poisson(ExponentialFamily):
 
     def saturated_constant(self, response: Response) -> float:
         y, weights = response.y, response.weights
-        if not _are_counts(y) and _are_counts(y * weights):
+        if response.counts:  # each distinct count need be worked out only once
+            weights = np.bincount(response.counts[0], weights)
+            y = np.arange(float(len(weights)))
+        elif not _are_counts(y) and _are_counts(y * weights):
             y, weights = y * weights, 1.0
         return float(np.sum(weights * (special.xlogy(y, y) - y - special.gammaln(y + 1))))
 

@@ -38,6 +38,8 @@ class Dense(Matrix):
     def gram(self, weights: Array, other: Matrix) -> Array:
         if other is not self:
             return other.premultiply(self.values.T * weights)
+        if not np.count_nonzero(weights != 1):
+            return self.values.T @ self.values
         roots = np.sqrt(np.maximum(weights, 0))
         runs = (self.values[run].T * roots[run] for run in self._runs())
         # NumPy sends these to syrk, at half the cost of a general product.
