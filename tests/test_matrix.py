@@ -17,6 +17,7 @@ from gamformula.matrix import (
     Pattern,
     PenaltyMatrix,
     Transform,
+    dense,
 )
 
 ROWS = 60
@@ -69,6 +70,17 @@ def test_products_of_any_two(first, second, rng):
     middle = middle + middle.T if a is b else middle
     close(a.gram(weights, b), plain_a.T * weights @ plain_b, atol=1e-12)
     close(a.row_quadratic(middle, b), np.diag(plain_a @ middle @ plain_b.T), atol=1e-12)
+
+
+@pytest.mark.parametrize(("first", "second"), list(product(STORAGES, repeat=2)))
+def test_row_quadratics_in_single_precision(first, second, rng, monkeypatch):
+    monkeypatch.setattr(dense, "CACHE_FLOATS", 0)
+    monkeypatch.setattr(dense, "_SHORTEST_RUN", 25)
+    (a, plain_a), (b, plain_b) = STORAGES[first], STORAGES[second]
+    middle = rng.normal(size=(a.shape[1], b.shape[1]))
+    middle = middle + middle.T if a is b else middle
+    exact = np.diag(plain_a @ middle @ plain_b.T)
+    close(a.row_quadratic(middle.astype(np.float32), b), exact, atol=1e-5 * np.abs(exact).max())
 
 
 @pytest.fixture(params=[1, 3])

@@ -24,13 +24,15 @@ from gamformula.fit.quadratic import Quadratic
 from gamformula.fit.shards import Largest, Predicted, Shard
 from gamformula.fit.taylor import Taylor
 from gamformula.linalg import Array
-from gamformula.matrix import Symmetric, Transform
+from gamformula.matrix import Full, Symmetric, Transform
 
 # The fields of `Curvature` in the shards' columns, as plain tuples, which add across shards.
 ParameterSums = tuple[Array, Array, Array]
 CurvatureSums = tuple[Array, Array, ParameterSums | None, float]
 
 _STEP = 2e-4  # for central differences in θ
+# Single precision has 7 digits and reaches 1e±38. These leave it 3 digits, and room for products.
+_MOST_CANCELLATION, _WIDEST_EXPONENT = 2e4, 20
 
 
 class ParameterDerivatives(NamedTuple):
@@ -115,6 +117,20 @@ def curvature_sums(
         return by_columns, np.zeros((2, 0)), None, largest_form
     by_parameters, parameter_sums = _parameter_sums(family, shard, eta, forms)
     return by_columns, by_parameters, parameter_sums, largest_form
+
+
+def coarsened(sensitivity: Symmetric, information: Symmetric) -> Symmetric:
+    """Round a dense M to single precision, which halves the cost of xᵢᵀMxᵢ, unless that would lose too much.
+
+    Take the rows that have this `information`. Their wᵢ·xᵢᵀMxᵢ add up to tr(M·I), and by Cauchy and Schwarz the
+    sizes of all the products in those add up to at most Σⱼₖ |Mⱼₖ|·√(Iⱼⱼ·Iₖₖ). The ratio is how much cancels.
+    """
+    middle, lengths = sensitivity.toarray(), np.sqrt(information.diagonal())
+    sizes = lengths @ np.abs(middle) @ lengths
+    is_stable = sizes < _MOST_CANCELLATION * np.vdot(middle, information.toarray())
+    variances = middle.diagonal()[middle.diagonal() > 0]
+    is_in_range = (np.abs(np.log10(variances)) < _WIDEST_EXPONENT).all()
+    return Full(middle.astype(np.float32)) if is_stable and is_in_range else sensitivity
 
 
 def _quadratic_forms(shard: Shard, sensitivity: Symmetric) -> dict[tuple[int, int], Array]:

@@ -18,7 +18,14 @@ import numpy as np
 
 from gamformula.families import Derivatives, Family
 from gamformula.fit import likelihood
-from gamformula.fit.curvature import Curvature, CurvatureSums, as_curvature, curvature_sums, loss_sums
+from gamformula.fit.curvature import (
+    Curvature,
+    CurvatureSums,
+    as_curvature,
+    coarsened,
+    curvature_sums,
+    loss_sums,
+)
 from gamformula.fit.error_structure import INDEPENDENT, ErrorStructure
 from gamformula.fit.likelihood import QuadraticSums, Restraint
 from gamformula.fit.pilot import Pilot
@@ -162,7 +169,7 @@ class Problem:
     def quadratic_and_curvature(
         self, coefficients: Array, sensitivity: Symmetric
     ) -> tuple[Quadratic, Curvature]:
-        """Return both, for the observed information, from one pass."""
+        """Return both, for the observed information, from one pass. The curvature may have only three digits."""
         columns = self.to_columns @ coefficients
         sensitivity = self.to_columns.congruent(sensitivity)
         both_sums = partial(_both_sums, self.family, self._restraint, columns, sensitivity)
@@ -230,7 +237,9 @@ def _both_sums(
     eta = shard.predictors(columns)
     derivatives = partial(likelihood.at_predictors, family, restraint, eta, False)
     quadratic = likelihood.quadratic_sums(derivatives, True, shard)
-    return quadratic, curvature_sums(family, eta, sensitivity, False, shard)
+    _, _, information = quadratic
+    assert information is not None
+    return quadratic, curvature_sums(family, eta, coarsened(sensitivity, information), False, shard)
 
 
 def _largest_product(rows: Predicted) -> Largest:

@@ -36,7 +36,7 @@ class Matrix(ABC):
 
     @abstractmethod
     def row_quadratic(self, middle: Array, other: "Matrix") -> Array:
-        """Return the diagonal of ``X @ middle @ other.T``."""
+        """Return the diagonal of ``X @ middle @ other.T``. A `middle` in single precision allows work in that."""
 
     @abstractmethod
     def premultiply(self, left: Any) -> Array:

@@ -134,8 +134,10 @@ class Cellwise(Matrix):
             return self._written.row_quadratic(middle, other)
         (pieces, powers, functions), (cells, _, slots, monomials) = self._sizes, self._batches
         if isinstance(other, Dense):
-            middle, images = self._to_monomials(middle), np.empty(monomials.shape)
+            middle = self._to_monomials(middle).astype(middle.dtype, copy=False)
+            images = np.empty(monomials.shape, middle.dtype)
             for run, values in self._runs(other.values):
+                values = values.astype(middle.dtype, copy=False)
                 np.matmul(middle[cells[run]], values.transpose(0, 2, 1), out=images[run])
         else:
             middle = _along_axes(self._pair_tables, _by_axis(middle, (functions, functions)))

@@ -12,11 +12,15 @@ from gamformula.linalg import Array
 from gamformula.matrix.base import Matrix
 
 CACHE_FLOATS = 2**17  # temporaries of this size stay in a core's cache
+_SHORTEST_RUN = 4096  # rows; BLAS is slower on fewer
 
 
 @dataclass(frozen=True)
 class Dense(Matrix):
-    """A plain array. Column-major order is fastest."""
+    """A plain array. Column-major order is fastest.
+
+    Sums over rows use `np.dot`, since `@` holds the interpreter's lock if its result is small.
+    """
 
     values: Array
 
@@ -26,27 +30,27 @@ class Dense(Matrix):
 
     def _runs(self) -> list[slice]:
         rows, columns = self.shape
-        step = max(CACHE_FLOATS // max(columns, 1), 1024)
+        step = max(CACHE_FLOATS // max(columns, 1), _SHORTEST_RUN)
         return [slice(at, at + step) for at in range(0, max(rows, 1), step)]
 
     def matvec(self, coefficients: Array) -> Array:
         return self.values @ coefficients
 
     def rmatvec(self, values: Array) -> Array:
-        return np.dot(values, self.values)  # `@` holds the interpreter's lock if its result is small
+        return np.dot(values, self.values)
 
     def gram(self, weights: Array, other: Matrix) -> Array:
         if other is not self:
             return other.premultiply(self.values.T * weights)
         if not np.count_nonzero(weights != 1):
-            return self.values.T @ self.values
+            return np.dot(self.values.T, self.values)
         roots = np.sqrt(np.maximum(weights, 0))
         runs = (self.values[run].T * roots[run] for run in self._runs())
         # NumPy sends these to syrk, at half the cost of a general product.
-        total = reduce(iadd, (scaled @ scaled.T for scaled in runs))
+        total = reduce(iadd, (np.dot(scaled, scaled.T) for scaled in runs))
         if np.count_nonzero(negative := weights < 0):
             scaled = self.values[negative].T * np.sqrt(-weights[negative])
-            total -= scaled @ scaled.T
+            total -= np.dot(scaled, scaled.T)
         return total
 
     def row_quadratic(self, middle: Array, other: Matrix) -> Array:
@@ -56,11 +60,11 @@ class Dense(Matrix):
         edges = np.linspace(0, len(middle), 2 + min(len(middle) // 50, 5)).astype(int)
         upper, result = np.triu(middle) + np.triu(middle.T, 1), np.zeros(self.shape[0])
         for run in self._runs():
+            columns = self.values[run].T.astype(middle.dtype, copy=False)
+            images = np.empty_like(columns)
             for first, last in pairwise(edges):
-                columns = self.values[run, first:].T
-                own = columns[: last - first]
-                images = np.matmul(upper[first:last, first:], columns, out=np.empty_like(own))
-                result[run] += np.einsum("ji,ji->i", images, own)
+                np.matmul(upper[first:last, first:], columns[first:], out=images[first:last])
+            result[run] = np.einsum("ji,ji->i", images, columns)
         return result
 
     def premultiply(self, left: Any) -> Array:
