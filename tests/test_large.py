@@ -17,10 +17,13 @@ from gamformula.design import shards as model_data
 from gamformula.design import smooth
 from gamformula.design.layout import Layout
 from gamformula.fit import large_sample, starts
+from gamformula.fit.curvature import coarsened
 from gamformula.fit.problem import Problem
 from gamformula.formula.distinct import distinct_codes
-from gamformula.matrix import Cellwise
+from gamformula.matrix import Cellwise, Dense, Full
 from gamformula.models.additive import engine
+from gamformula.models.additive.builder import shard_rows
+from gamformula.parallel import split_rows
 
 ROWS = 70_000
 
@@ -106,6 +109,36 @@ def test_a_wide_model_on_sorted_rows_takes_every_shortcut_that_is_safe(rare, rng
     assert by_cell
     assert fused[0].curvature
     assert quadratic[0] == (not rare)
+
+
+@pytest.mark.parametrize(
+    ("apart", "unit", "precision"),
+    [
+        (1, 1, np.float32),
+        (0.02, 1, np.float32),
+        (1e-4, 1, np.float64),
+        (1, 1e22, np.float64),
+        (1, 1e-22, np.float64),
+    ],
+)
+def test_leverages_are_rounded_only_where_three_digits_survive(apart, unit, precision, rng):
+    columns = rng.normal(size=(3000, 12))
+    columns[:, 1] = columns[:, 0] + apart * columns[:, 1]
+    columns[:, 2] *= unit
+    matrix, gram = Dense(columns), columns.T @ columns
+    lengths = np.outer(*[np.sqrt(gram.diagonal())] * 2)
+    inverse = np.linalg.inv(gram / lengths) / lengths
+    middle = coarsened(Full(inverse), Full(gram)).toarray()
+    assert middle.dtype == precision
+    close(matrix.row_quadratic(middle, matrix), np.sum(columns @ inverse * columns, axis=1), 1e-3)
+
+
+@pytest.mark.parametrize("rows", [17_000, 40_000, 200_000, 1_000_000, 7_654_321])
+def test_shards_come_in_pairs(rows, large):
+    layout = gf.gam("gaussian ~ s(x)", large.iloc[::100])._state.model.design.layout
+    length = shard_rows(layout, rows)
+    assert len(split_rows(rows, length)) % 2 == 0
+    assert layout.shard_rows / 2 < length <= 2 * layout.shard_rows
 
 
 @pytest.mark.parametrize(

@@ -149,8 +149,9 @@ class Piecewise:
 def _derivatives_of_powers(x: Array, order: int, derivative: int) -> Array:
     """Return a derivative of each power of x below some order."""
     powers = np.zeros((len(x), order))
-    for k in range(derivative, order):
-        powers[:, k] = math.factorial(k) if k == derivative else powers[:, k - 1] * x
+    powers[:, derivative : derivative + 1] = math.factorial(derivative)
+    for k in range(derivative + 1, order):
+        np.multiply(powers[:, k - 1], x, out=powers[:, k])
     if derivative:
         powers[:, derivative:] *= [math.comb(k, derivative) for k in range(derivative, order)]
     return powers

@@ -12,7 +12,7 @@ from gamformula.families import Family, Response
 from gamformula.fit.totals import Totals
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array
-from gamformula.parallel import SHARD_ROWS, split_rows
+from gamformula.parallel import LIGHT_ROWS, SHARD_ROWS, split_rows
 
 Result = TypeVar("Result")
 Keys = tuple[str, ...]
@@ -95,7 +95,7 @@ class Data(Protocol):
 
 def totals_of(data: Data, family: Family) -> Totals:
     """Take a pass over the rows for their `Totals`."""
-    return data.sum(partial(_chunk_totals, family))
+    return data.sum(partial(_chunk_totals, family), LIGHT_ROWS)
 
 
 def _chunk_totals(family: Family, chunk: Chunk) -> Totals:

@@ -15,7 +15,9 @@ from gamformula.formula.coding import CodedTerm, dense_matrix
 from gamformula.formula.rows import Rows
 from gamformula.linalg import Array, triangular_inverse
 from gamformula.matrix import Dense, Indexed, Matrix
+from gamformula.parallel import LIGHT_ROWS, SHARD_ROWS
 
+_FEW_COLUMNS = 8
 _WIDEST_DENSE_FACTOR = 24
 _NARROWEST_SPARSE_FACTOR = 250
 # A column is aliased if what the earlier ones leave of it is rounding error in its values, or, for
@@ -61,7 +63,8 @@ class ParametricColumns(Columns):
         if not dense[0].parts:  # there is an intercept, and any central value serves
             some_rows = sample.take(slice(None, None, len(sample) // 1000 + 1))
             centre[1:] = dense_matrix(dense, some_rows)[:, 1:].mean(axis=0)
-        factor, sums, count = sum_chunks(partial(_factorise, dense, centre))
+        most = LIGHT_ROWS if len(centre) <= _FEW_COLUMNS else SHARD_ROWS
+        factor, sums, count = sum_chunks(partial(_factorise, dense, centre), most)
         triangle = factor.values / np.sqrt(count)
         means = sums / count
         spread = np.sqrt(np.maximum(np.sum(triangle**2, axis=0) - means**2, 0))

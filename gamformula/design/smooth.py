@@ -143,6 +143,8 @@ class SmoothColumns(PenalisedColumns):
         return values * self.by.placed(rows, [own in wanted for own in self.labels])[1] if self.by else values
 
     def outside(self, rows: Rows) -> Array:
+        if not self.basis.has_outside:
+            return super().outside(rows)
         runs = split_rows(len(rows))
         return np.concatenate([self.basis.outside(points(rows.take(run), self.keys)) for run in runs])
 

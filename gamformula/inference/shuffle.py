@@ -1,7 +1,5 @@
 """Random choices that depend on a seed and on what the rows hold, but not on their order."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
@@ -10,7 +8,7 @@ from gamformula.families import Response
 from gamformula.formula.rows import Rows
 from gamformula.formula.values import Factor
 from gamformula.linalg import Array
-from gamformula.parallel import split_rows
+from gamformula.parallel import LIGHT_ROWS, split_rows, untracked_map
 
 _STEPS = 2**30 - 1  # values are rounded to this share of their range, above the noise of a learned transform
 
@@ -44,19 +42,34 @@ class Shuffle:
 
 def _fingerprints(rows: Rows, response: Response) -> Array:
     """Hash each row. One sort of these is far cheaper than sorting by every column."""
+    columns = _columns(rows, response)
+    ranges = list(untracked_map(_finite_range, columns))
     hashes = np.zeros(len(rows), dtype=np.uint64)
-    for column in _columns(rows, response):
-        finite = np.isfinite(column)  # a censored row may have an infinite bound
-        low = column.min(where=finite, initial=np.inf)
-        high = column.max(where=finite, initial=-np.inf)
-        for run in split_rows(len(rows)) if high > low else ():
-            shares = np.nan_to_num((column[run] - low) / (high - low), nan=2, posinf=3, neginf=4)
-            hashes[run] = pd.util.hash_array(hashes[run] + np.round(shares * _STEPS).astype(np.uint64))
+
+    def fill(run: slice) -> None:
+        for column, (low, high) in zip(columns, ranges, strict=True):
+            if high > low:
+                hashes[run] = pd.util.hash_array(hashes[run] + _steps(column[run], low, high))
+
+    list(untracked_map(fill, split_rows(len(rows), LIGHT_ROWS)))
     return hashes
 
 
-def _columns(rows: Rows, response: Response) -> Iterator[Array]:
+def _columns(rows: Rows, response: Response) -> list[Array]:
     variables = [c.codes if isinstance(c, Factor) else c.values for c in rows.variables.values()]
-    for values in (response.y, response.weights, response.extra, rows.offset, *variables):
-        if values is not None:
-            yield from np.asarray(values, dtype=float).reshape(len(rows), -1).T
+    arrays = (response.y, response.weights, response.extra, rows.offset, *variables)
+    return [column for values in arrays if values is not None for column in values.reshape(len(rows), -1).T]
+
+
+def _finite_range(column: Array) -> tuple[float, float]:
+    is_finite = np.isfinite(column)  # a censored row may have an infinite bound
+    finite = column if is_finite.all() else column[is_finite]
+    return (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
+
+
+def _steps(values: Array, low: float, high: float) -> Array:
+    """Return each value's place in a range, as a whole number."""
+    shares = (np.asarray(values, dtype=float) - low) / (high - low)
+    if not np.isfinite(shares).all():
+        shares = np.nan_to_num(shares, nan=2, posinf=3, neginf=4)
+    return np.rint(shares * _STEPS).astype(np.int64).view(np.uint64)

@@ -1,5 +1,6 @@
 """Build the model matrix and the design that the engine searches over."""
 
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -20,19 +21,21 @@ from gamformula.formula.values import Numeric
 from gamformula.models.additive.stages import FirstPass, FitOptions, Found, Prepared
 
 _WORTH_KEEPING = 2**24  # numbers in the model matrix of a Gaussian fit, which reads it only twice
-# Each shard of a wide model has a fixed cost. Longer shards save that, if enough remain to share among threads.
-_WIDE, _MANY_SHARDS = 150, 32
+# Each shard has a fixed cost, much of it under the interpreter's lock. Longer shards save that, if enough remain to
+# share among threads.
+_MANY_SHARDS = 32
 _WORTH_HALVING = 10**7  # multiplications in XᵀWX, from which two threads beat one
 
 
 def shard_rows(layout: Layout, rows: int) -> int:
     """Return the length of a fit's shards. It does not depend on the cores, and so nor does the rounding."""
     width, usual = layout.pattern.dense_size, layout.shard_rows
-    if width >= _WIDE and rows >= _MANY_SHARDS * usual:
-        return 2 * usual
-    if 8 * layout.size <= rows <= usual and rows * width**2 >= _WORTH_HALVING:
-        return (rows + 1) // 2
-    return usual
+    if rows <= usual:
+        is_worth_halving = rows >= 8 * layout.size and rows * width**2 >= _WORTH_HALVING
+        return (rows + 1) // 2 if is_worth_halving else usual
+    longest = 2 * usual if rows >= _MANY_SHARDS * usual else usual
+    pairs = math.ceil(rows / (2 * longest))  # an odd shard would keep one thread busy and leave the rest idle
+    return math.ceil(rows / (2 * pairs))
 
 
 class FreshBuilder:
