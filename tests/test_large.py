@@ -21,8 +21,7 @@ from gamformula.fit.curvature import coarsened
 from gamformula.fit.problem import Problem
 from gamformula.formula.distinct import distinct_codes
 from gamformula.matrix import Cellwise, Dense, Full
-from gamformula.models.additive import engine
-from gamformula.models.additive.builder import shard_rows
+from gamformula.models.additive import builder, engine
 from gamformula.parallel import split_rows
 
 ROWS = 70_000
@@ -133,12 +132,27 @@ def test_leverages_are_rounded_only_where_three_digits_survive(apart, unit, prec
     close(matrix.row_quadratic(middle, matrix), np.sum(columns @ inverse * columns, axis=1), 1e-3)
 
 
-@pytest.mark.parametrize("rows", [17_000, 40_000, 200_000, 1_000_000, 7_654_321])
+@pytest.mark.parametrize("rows", [17_000, 40_001, ROWS])
 def test_shards_come_in_pairs(rows, large):
-    layout = gf.gam("gaussian ~ s(x)", large.iloc[::100])._state.model.design.layout
-    length = shard_rows(layout, rows)
-    assert len(split_rows(rows, length)) % 2 == 0
-    assert layout.shard_rows / 2 < length <= 2 * layout.shard_rows
+    resumable = gf.gam("gaussian ~ s(x)", large.iloc[:rows])._state.derived._resumable
+    assert len(split_rows(rows, resumable.shard_rows)) % 2 == 0
+
+
+@pytest.mark.parametrize(
+    ("formula", "arguments", "is_long"),
+    [
+        ("gaussian ~ site + s(x, by=site)", {}, True),
+        (["gaussian ~ site + s(x, by=site)", "~ s(z)"], {"family": "gaulss"}, True),
+        ("gaussian ~ site + s(x, by=site)", {"rho": 0.2}, False),
+    ],
+)
+def test_wide_models_of_compact_rows_take_long_shards(formula, arguments, is_long, large, monkeypatch):
+    data = large.iloc[::3].assign(site=pd.Categorical(large.group[::3] % 40))
+    fit = quietly(gf.gam, formula, data, **arguments)
+    usual = fit._state.model.design.layout.shard_rows
+    assert (fit._state.derived._resumable.shard_rows > usual) == is_long
+    monkeypatch.setattr(builder, "LIGHT_ROWS", 0)
+    assert_same_fit(fit, quietly(gf.gam, formula, data, **arguments))
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,8 @@ class Dense(Matrix):
         return total
 
     def row_quadratic(self, middle: Array, other: Matrix) -> Array:
+        if not isinstance(other, Dense):  # it may be wide, and can do this without writing its rows out
+            return other.row_quadratic(middle.T, self)
         if other is not self or len(self.values) < len(middle) or self.values.size < CACHE_FLOATS // 4:
             return other.row_dot(self.values @ middle)
         # By symmetry, only the blocks of `middle` on and above its diagonal need be multiplied out.

@@ -42,6 +42,10 @@ class Indexed(Matrix):
     def stored(self) -> int:
         return 1 + self.block
 
+    @property
+    def _full_table(self) -> Array:
+        return np.eye(self.levels) if self.table is None else _array(self.table)
+
     def _by_level(self, coefficients: Array) -> Array:
         """Apply the table along the first axis, giving a row for each level and factor."""
         if self.table is None:
@@ -90,12 +94,14 @@ class Indexed(Matrix):
     def gram(self, weights: Array, other: Matrix) -> Array:
         if other is not self:
             return self._by_column(other.premultiply(self._selector(weights)))
-        table = np.eye(self.levels) if self.table is None else _array(self.table)
-        weighted = self.diagonal_blocks(weights)[:, :, None, :] * table[:, None, :, None]
+        weighted = self.diagonal_blocks(weights)[:, :, None, :] * self._full_table[:, None, :, None]
         return self._by_column(weighted.reshape(self.levels * self.block, -1))
 
     def row_quadratic(self, middle: Array, other: Matrix) -> Array:
         images = self._by_level(middle)
+        if other is self:  # a row meets only its own level's block
+            by_level = images.reshape(self.levels, self.block, -1, self.block)
+            return self.block_quadratic((self._full_table[:, None, None] @ by_level)[:, :, 0])
         if self.factors is None:
             return other.row_dot(images, self.index)
         if isinstance(other, Indexed):  # apply its table once, and not for each factor

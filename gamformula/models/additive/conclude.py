@@ -20,6 +20,7 @@ from gamformula.inference.seams import check_seams
 from gamformula.inference.separation import separation_notes
 from gamformula.inference.statistics import EXACT_FIT, RowSums, Statistics, residuals
 from gamformula.linalg import Array
+from gamformula.models.additive.builder import shard_rows
 from gamformula.models.additive.derived import OnDemand
 from gamformula.models.additive.foresight import load_last_pass
 from gamformula.models.additive.hooks import hooks_for
@@ -109,7 +110,7 @@ def _resumable(prepared: Prepared, optimum: Optimum) -> Resumable:
     if isinstance(errors, Correlation) and errors.taken_as_known:
         surrogate = Surrogate(best.surrogate.criterion, best.surrogate.model, np.zeros(0))
         best, errors = replace(best, x=best.log_sp, surrogate=surrogate), errors.holding()
-    return Resumable(prepared.data, best, errors)
+    return Resumable(prepared.data, best, errors, shard_rows(prepared, errors))
 
 
 def _is_working(optimum: Optimum) -> bool:

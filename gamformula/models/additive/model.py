@@ -139,6 +139,7 @@ class Resumable:
     data: Data
     iterate: Iterate
     errors: ErrorStructure
+    shard_rows: int
 
     def problem(self, model: Model) -> Problem:
         """Set the problem up again, at the fitted parameters.
@@ -146,7 +147,9 @@ class Resumable:
         A fit does not keep its model matrix, which dwarfs the data.
         """
         data = arranged_for(self.errors, self.data)
-        shards = ModelShards(data, model.design.layout, keep=not model.family.linear)
+        shards = ModelShards(
+            data, model.design.layout, keep=not model.family.linear, shard_rows=self.shard_rows
+        )
         totals = self.iterate.surrogate.criterion.totals
         problem = make_problem(shards, model.family, model.design.to_columns, totals, self.errors)
         return problem.relinearised(model.posterior.coefficients)

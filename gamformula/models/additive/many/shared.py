@@ -42,8 +42,8 @@ class SharedBuilder(FreshBuilder):
 
     @cached_property
     def _built(self) -> tuple[list[Shard], dict[int, Moments]]:
-        data, layout, rows = self._first.data, self._first.layout, self._first.totals.rows
-        shards = ModelShards(data, layout, keep=False, shard_rows=shard_rows(layout, rows))
+        first = self._first
+        shards = ModelShards(first.data, first.layout, keep=False, shard_rows=shard_rows(first))
         built, moments = shards.sum_with_moments(lambda shard: [shard])
         if self._first.family.linear:
             built = [
