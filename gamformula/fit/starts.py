@@ -22,10 +22,13 @@ _ROWS_EACH = 4  # for each coefficient; with fewer, a first fit understates the 
 
 
 def from_scratch(descent: Descent, start: Quadratic) -> Iterate:
-    """Start from the family's own working model, where half of each term is shrunk."""
+    """Start from the family's own working model, where half of each term is shrunk.
+
+    A rough descent goes straight to the smoothness that suits the next working model, which saves it a pass.
+    """
     ranges = descent.ranges_at(start)
     model = pirls.first_model(descent.problem, start, descent.penalty.at(ranges.middle))
-    log_sp = ranges.middle
+    log_sp = best_for(descent, model) if descent.rough else ranges.middle
     if descent.problem.linear and not model.information.has_corners:
         for _ in range(_FIRST_ORDER_STEPS):
             log_sp = _fellner_schall(descent, model, log_sp)
