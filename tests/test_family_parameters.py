@@ -1,5 +1,7 @@
 """The shortcuts by which a family's own parameters are estimated, each against the plain computation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,6 +70,19 @@ def test_closed_forms_in_the_parameters(family, rng):
     family = family.adapted(response, ())
     family = family.with_parameters(family.parameters + rng.normal(0, 0.3, len(family.parameters)))
     assert_same_in_parameters(family, response, rng.normal(size=(200, family.predictors)))
+
+
+@pytest.mark.parametrize("name", ["cnorm", "clog"])
+@pytest.mark.parametrize("spread", [0.3, 1, 40])
+def test_censored_closed_forms_in_the_spread(name, spread, rng):
+    y, weights, eta = rng.normal(size=200), rng.uniform(0.5, 2, 200), rng.normal(size=(200, 1))
+    limits = y + rng.choice([0, np.inf, -np.inf], 200)
+    family = resolve_family(name).with_parameters(np.log([spread]))
+    response = family.check(np.column_stack([y, limits]), weights, ())
+    assert_same_in_parameters(family, response, eta)
+    assert_same_in_parameters(family, replace(response, sampling=weights), eta)
+    limits[0] = y[0] + 1
+    assert family.in_parameters(family.check(np.column_stack([y, limits]), weights, ()), eta) is None
 
 
 @pytest.mark.parametrize("theta", [(0, 0), (-3, 3.9), (25, -9), (-20, 2), (4, 3)])

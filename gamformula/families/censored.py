@@ -46,6 +46,12 @@ class CensoredNormal(CensoredLocation):
         third = ((a - first) ** 2 - 1) * at_a - ((b - first) ** 2 - 1) * at_b - first * second
         return [log_b + np.log(share), sign * first, second, sign * third]
 
+    def _fourth(self, z: Array, derivatives: Array, is_exact: Array) -> Array:
+        first, second, third = (
+            derivatives  # g₂ = g₁·(z − g₁) in a tail; this follows, and holds at a point too
+        )
+        return third * (z - 2 * first) - 2 * second * (1 + second)
+
     def _standard_cdf(self, z: Array) -> Array:
         return special.ndtr(z)
 

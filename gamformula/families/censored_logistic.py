@@ -32,6 +32,10 @@ class CensoredLogistic(CensoredLocation):
     def _interval(self, low: Array, high: Array) -> list[Array]:
         return logistic_interval(low, high, high - low)
 
+    def _fourth(self, z: Array, derivatives: Array, is_exact: Array) -> Array:
+        second = derivatives[1]  # −f in a tail and −2f at a point, and the density f has f″ = f·(1 − 6f)
+        return second * (1 + np.where(is_exact, 3, 6) * second)
+
     def _standard_cdf(self, z: Array) -> Array:
         return special.expit(z)
 

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gamformula.errors import UnsuitableData
-from gamformula.families.base import Response, require
+from gamformula.families.base import InParameter, Response, require
 from gamformula.families.extended import ExtendedFamily, LocationFamily, robust_spread, rounded
 from gamformula.families.jet import Jet, value_of
 from gamformula.families.several import FAINT, RUNNING
-from gamformula.linalg import Array
+from gamformula.linalg import Array, powers_of
 
 _NARROW = 1e-4  # in units of the spread; the density times the width is then the more accurate probability
 
@@ -60,6 +60,10 @@ class CensoredLocation(Censored, LocationFamily):
     @abstractmethod
     def _interval(self, low: Array, high: Array) -> list[Array]:
         """Return the log of its probability from low − t to high − t, and the three derivatives at t = 0."""
+
+    @abstractmethod
+    def _fourth(self, z: Array, derivatives: Array, is_exact: Array) -> Array:
+        """Return the fourth derivative from the first three, for rows that are exact or censored on one side at z."""
 
     @abstractmethod
     def _standard_cdf(self, z: Array) -> Array:
@@ -121,6 +125,30 @@ class CensoredLocation(Censored, LocationFamily):
         parts = self._expand(response, value_of(mean)) / prior_weights(response)
         density = mean.apply(list(parts)) if isinstance(mean, Jet) else parts[0]
         return density + self._restraint(response, eta[0], mean)
+
+    def in_parameters(self, response: Response, eta: Array) -> list[InParameter] | None:
+        """Differentiate in θ = log(spread), unless some row has two limits.
+
+        With the precision p ∝ exp(−θ), a row's log-likelihood is a function g of z = p·(y − μ), less θ if the row is
+        exact. Its kth derivative in μ is pᵏ·gₖ(z), and ∂gₖ/∂θ = z·gₖ₊₁.
+        """
+        low, high = response.columns.T
+        is_exact, left, right = low == high, np.isinf(low), np.isinf(high)
+        has_own_density = type(self).log_density is not CensoredLocation.log_density
+        if self.link.name != "identity" or has_own_density or not (is_exact | left | right).all():
+            return None
+        precision, counts = self._precision(response), response.weights / prior_weights(response)
+        z = precision * (response.y - eta[:, 0])
+        derivatives = self._expand(response, eta[:, 0])[1:] / powers_of(precision, 3)[1:]
+        first, second, third = derivatives
+        fourth = self._fourth(z, derivatives, is_exact)
+        first = first + FAINT * left - FAINT * right  # the restraint is a function of z too
+        change = z * second - first
+        loss = -2 * counts * (z * first - is_exact)
+        information = counts * precision**2 * (2 * second - z * third)
+        bend = counts * precision**2 * (z * (5 * third - z * fourth) - 4 * second)
+        hessian = [-2 * counts @ (z * change)]
+        return [InParameter.of(loss, counts * precision * change, information, hessian, bend)]
 
     def _restraint(self, response: Response, eta: Any, mean: Any) -> Any:
         """Pull each mean faintly away from the open end of its row's interval.
