@@ -68,6 +68,15 @@ def test_a_likelihood_with_several_modes_gets_no_pilot(monkeypatch):
     assert fit().score == plain.score
 
 
+def test_zero_inflation_does_not_start_from_a_samples_flat_slope():
+    """Few counts exceed one, so a sample says little of the slope. From its estimate the search ends 3.5 worse."""
+    rng = np.random.default_rng(1)
+    x = rng.random(70_000)
+    y = rng.poisson(np.exp(0.3 * np.sin(3 * x) - 3)) * (rng.random(len(x)) < 0.7)
+    fit = quietly(gf.gam, "y ~ s(x)", {"x": x, "y": y}, "ziP")
+    assert fit.family.theta[1] > 0.2
+
+
 def test_rows_that_the_fit_gives_up_are_reported(rng):
     data = pd.DataFrame({"x": np.append(rng.uniform(size=5000), 25)})
     data["y"] = rng.wald(np.exp(np.minimum(data.x, 1)), 20)

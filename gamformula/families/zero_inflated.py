@@ -35,7 +35,6 @@ class ZeroInflatedPoisson(ExtendedFamily):
     """
 
     name, links, count, discrete = "ziP", ("identity",), 2, True
-    unimodal_links = ("identity",)
     # The first of the `parameters` is the log hazard at this η, which hardly depends on the slope.
     centre = 0.0
     truncated = False  # whether the response has no zeros
@@ -57,6 +56,11 @@ class ZeroInflatedPoisson(ExtendedFamily):
         level, log_slope = self.given if self.fixed else self.parameters
         slope = self.b + np.exp(log_slope)
         return np.array([level - slope * self.centre, slope])
+
+    @property
+    def unimodal(self) -> bool:
+        """An estimated slope multiplies the coefficients, so a flat one with steep terms can be another mode."""
+        return self.fixed or self.truncated
 
     @property
     def title(self) -> str:
