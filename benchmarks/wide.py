@@ -53,8 +53,12 @@ def additive(count):
     return formula, d.assign(y=rng.normal(np.sin(6 * d.iloc[:, ::2]).sum(axis=1) / 4))
 
 
-def reported(formula, d):
-    fit = gf.gam(formula, d)
+def counts(d):
+    return d.assign(y=np.random.default_rng(0).poisson(np.exp(d.truth)))
+
+
+def reported(formula, d, family="gaussian"):
+    fit = gf.gam(formula, d, family)
     assert str(fit.summary())
     assert np.isfinite(fit.aic)
     return fit
@@ -64,6 +68,7 @@ def growth():
     models = {
         "smooths": additive,
         "by levels": lambda levels: (BY, grouped(levels, 200)),
+        "by levels, Poisson": lambda levels: (BY, counts(grouped(levels, 200)), "poisson"),
         "sz levels": lambda levels: (SZ, grouped(levels, 200)),
     }
     for name, make in models.items():
