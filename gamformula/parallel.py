@@ -15,9 +15,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SHARD_ROWS = 2**14
-LIGHT_ROWS = (
-    4 * SHARD_ROWS
-)  # for work on a few numbers a row, where shorter runs leave threads waiting on each other
+# For work on a few numbers a row, where shorter runs leave the threads waiting on each other.
+LIGHT_ROWS = 4 * SHARD_ROWS
 _WORTH_THREADS = 2 * 10**7  # multiplications
 
 

@@ -85,6 +85,15 @@ def test_censored_closed_forms_in_the_spread(name, spread, rng):
     assert family.in_parameters(family.check(np.column_stack([y, limits]), weights, ()), eta) is None
 
 
+@pytest.mark.parametrize("name", ["cnorm", "clog"])
+def test_censored_closed_forms_include_the_restraint(name):
+    """Far past its limit, the restraint is all that is left of a row's score."""
+    family, eta = resolve_family(name), np.array([[60.0], [-60.0]])
+    response = family.check(np.array([[0, np.inf], [0, -np.inf]]), np.array([1.0, 3.0]), ())
+    (own,), (plain,) = family.in_parameters(response, eta), curvature.by_differences(family, response, eta)
+    close(own.slopes.score / plain.slopes.score, 1, 1e-6)
+
+
 @pytest.mark.parametrize("theta", [(0, 0), (-3, 3.9), (25, -9), (-20, 2), (4, 3)])
 def test_zip_finds_each_counts_peak(theta):
     family, y = gf.families.ZeroInflatedPoisson(theta), np.array([1.0, 2, 7, 5000])

@@ -16,12 +16,12 @@ from gamformula.data import local
 from gamformula.design import shards as model_data
 from gamformula.design import smooth
 from gamformula.design.layout import Layout
-from gamformula.fit import large_sample, starts
+from gamformula.fit import large_sample, problem, starts
 from gamformula.fit.curvature import coarsened
 from gamformula.fit.problem import Problem
 from gamformula.formula.distinct import distinct_codes
 from gamformula.matrix import Cellwise, Dense, Full
-from gamformula.models.additive import builder, engine
+from gamformula.models.additive import engine, shard_length
 from gamformula.parallel import split_rows
 
 ROWS = 70_000
@@ -104,8 +104,10 @@ def test_a_wide_model_on_sorted_rows_takes_every_shortcut_that_is_safe(rare, rng
     )
     fused, quadratic = (spy(monkeypatch, large_sample, name) for name in ("measure_at_once", "is_quadratic"))
     by_cell, formula = spy(monkeypatch, Cellwise, "gram"), "y ~ s(x) + te(u, v, k=8) + g"
+    rounded = spy(monkeypatch, problem, "coarsened")
     assert_exact(gf.gam(formula, data, "poisson"), formula, data, data.iloc[::199], monkeypatch)
     assert by_cell
+    assert any(middle.toarray().dtype == np.float32 for middle in rounded)
     assert fused[0].curvature
     assert quadratic[0] == (not rare)
 
@@ -132,10 +134,11 @@ def test_leverages_are_rounded_only_where_three_digits_survive(apart, unit, prec
     close(matrix.row_quadratic(middle, matrix), np.sum(columns @ inverse * columns, axis=1), 1e-3)
 
 
-@pytest.mark.parametrize("rows", [17_000, 40_001, ROWS])
-def test_shards_come_in_pairs(rows, large):
-    resumable = gf.gam("gaussian ~ s(x)", large.iloc[:rows])._state.derived._resumable
-    assert len(split_rows(rows, resumable.shard_rows)) % 2 == 0
+@pytest.mark.parametrize(("rows", "count"), [(900, 1), (2500, 4), (12_001, 14), (31_000, 32), (33_000, 18)])
+def test_shards_come_in_pairs_and_are_longer_if_there_are_many(rows, count, large, monkeypatch):
+    monkeypatch.setattr(Layout, "shard_rows", 1000)
+    resumable = quietly(gf.gam, "gaussian ~ s(z)", large.iloc[:rows])._state.derived._resumable
+    assert len(split_rows(rows, resumable.shard_rows)) == count
 
 
 @pytest.mark.parametrize(
@@ -144,6 +147,7 @@ def test_shards_come_in_pairs(rows, large):
         ("gaussian ~ site + s(x, by=site)", {}, True),
         (["gaussian ~ site + s(x, by=site)", "~ s(z)"], {"family": "gaulss"}, True),
         ("gaussian ~ site + s(x, by=site)", {"rho": 0.2}, False),
+        ('gaussian ~ s(x, bs="cr", k=150) + s(z, bs="cr", k=150)', {}, False),
     ],
 )
 def test_wide_models_of_compact_rows_take_long_shards(formula, arguments, is_long, large, monkeypatch):
@@ -151,7 +155,7 @@ def test_wide_models_of_compact_rows_take_long_shards(formula, arguments, is_lon
     fit = quietly(gf.gam, formula, data, **arguments)
     usual = fit._state.model.design.layout.shard_rows
     assert (fit._state.derived._resumable.shard_rows > usual) == is_long
-    monkeypatch.setattr(builder, "LIGHT_ROWS", 0)
+    monkeypatch.setattr(shard_length, "LIGHT_ROWS", 0)
     assert_same_fit(fit, quietly(gf.gam, formula, data, **arguments))
 
 
@@ -202,6 +206,7 @@ def test_a_pilot_fit_saves_passes_and_survives_a_sample_with_no_events(large, mo
     )
     gf.gam("poisson ~ s(x) + cc(hour)", large, "poisson")
     assert passes.count(ROWS) <= 3
+    assert len(passes) - passes.count(ROWS) <= 4  # the pilot's own
     fit = quietly(gf.glm, "y ~ z", large.assign(y=large.index.isin([5, 40_001, 60_002])), "binomial")
     close(fit.fitted.sum(), 3)
 

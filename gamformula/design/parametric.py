@@ -17,7 +17,7 @@ from gamformula.linalg import Array, triangular_inverse
 from gamformula.matrix import Dense, Indexed, Matrix
 from gamformula.parallel import LIGHT_ROWS, SHARD_ROWS
 
-_FEW_COLUMNS = 8
+_FEW_COLUMNS = 8  # are light work
 _WIDEST_DENSE_FACTOR = 24
 _NARROWEST_SPARSE_FACTOR = 250
 # A column is aliased if what the earlier ones leave of it is rounding error in its values, or, for

@@ -47,9 +47,8 @@ class CensoredNormal(CensoredLocation):
         return [log_b + np.log(share), sign * first, second, sign * third]
 
     def _fourth(self, z: Array, derivatives: Array, is_exact: Array) -> Array:
-        first, second, third = (
-            derivatives  # g₂ = g₁·(z − g₁) in a tail; this follows, and holds at a point too
-        )
+        """Differentiate g₂ = g₁·(z − g₁), which holds in a tail, twice. For an exact row that gives zero, rightly."""
+        first, second, third = derivatives
         return third * (z - 2 * first) - 2 * second * (1 + second)
 
     def _standard_cdf(self, z: Array) -> Array:

@@ -127,7 +127,7 @@ class CensoredLocation(Censored, LocationFamily):
         return density + self._restraint(response, eta[0], mean)
 
     def in_parameters(self, response: Response, eta: Array) -> list[InParameter] | None:
-        """Differentiate in θ = log(spread), unless some row has two limits.
+        """Differentiate in θ = log(spread). Other links, other densities and rows with two limits are differenced.
 
         With the precision p ∝ exp(−θ), a row's log-likelihood is a function g of z = p·(y − μ), less θ if the row is
         exact. Its kth derivative in μ is pᵏ·gₖ(z), and ∂gₖ/∂θ = z·gₖ₊₁.

@@ -31,8 +31,8 @@ ParameterSums = tuple[Array, Array, Array]
 CurvatureSums = tuple[Array, Array, ParameterSums | None, float]
 
 _STEP = 2e-4  # for central differences in θ
-# Single precision has 7 digits and reaches 1e±38. These leave it 3 digits, and room for products.
-_MOST_CANCELLATION, _WIDEST_EXPONENT = 2e4, 20
+_MOST_CANCELLATION = 2e4  # leaves 3 of single precision's 7 digits
+_WIDEST_EXPONENT = 20  # of ten; single precision reaches 38, and products need room
 
 
 class ParameterDerivatives(NamedTuple):
@@ -120,7 +120,7 @@ def curvature_sums(
 
 
 def coarsened(sensitivity: Symmetric, information: Symmetric) -> Symmetric:
-    """Round a dense M to single precision, which halves the cost of xᵢᵀMxᵢ, unless that would lose too much.
+    """Round a dense M to single precision, unless that would lose too much. Dense rows' xᵢᵀMxᵢ then costs half.
 
     Take the rows that have this `information`. Their wᵢ·xᵢᵀMxᵢ add up to tr(M·I), and by Cauchy and Schwarz the
     sizes of all the products in those add up to at most Σⱼₖ |Mⱼₖ|·√(Iⱼⱼ·Iₖₖ). The ratio is how much cancels.

@@ -1,6 +1,5 @@
 """Build the model matrix and the design that the engine searches over."""
 
-import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -11,52 +10,16 @@ from gamformula.design.assemble import assemble
 from gamformula.design.bar_checks import check_beside_residuals
 from gamformula.design.draft import draft_smooths
 from gamformula.design.held import marked_as_held, with_held
-from gamformula.design.layout import Layout
 from gamformula.design.shapes import with_shapes
 from gamformula.design.shards import ModelShards
 from gamformula.design.sp_arguments import apply_sp_argument, with_min_sp
 from gamformula.design.terms import Design
-from gamformula.fit.error_structure import INDEPENDENT, ErrorStructure
 from gamformula.fit.shards import Shards
-from gamformula.formula.rows import Rows
 from gamformula.formula.values import Numeric
+from gamformula.models.additive.shard_length import shard_rows
 from gamformula.models.additive.stages import FirstPass, FitOptions, Found, Prepared
-from gamformula.parallel import LIGHT_ROWS, SHARD_ROWS
 
 _WORTH_KEEPING = 2**24  # numbers in the model matrix of a Gaussian fit, which reads it only twice
-# Each shard has a fixed cost, much of it under the interpreter's lock. Longer shards save that, if enough remain to
-# share among threads.
-_MANY_SHARDS = 32
-_WORTH_HALVING = 10**7  # multiplications in XᵀWX, from which two threads beat one
-_ENTRIES_PER_ROW = 4  # of XᵀWX, which cost a shard about as much as a row of indexed columns does
-
-
-def shard_rows(prepared: Prepared, errors: ErrorStructure = INDEPENDENT) -> int:
-    """Return the length of a fit's shards. It does not depend on the cores, and so nor does the rounding."""
-    layout, rows = prepared.layout, prepared.totals.rows
-    width, usual = layout.pattern.dense_size, layout.shard_rows
-    if errors.independent:  # whitening writes the rows out in full
-        usual = max(usual, _compact_rows(layout, prepared.sample))
-    if rows <= usual:
-        is_worth_halving = rows >= 8 * layout.size and rows * width**2 >= _WORTH_HALVING
-        return (rows + 1) // 2 if is_worth_halving else usual
-    longest = 2 * usual if rows >= _MANY_SHARDS * usual else usual
-    pairs = math.ceil(rows / (2 * longest))  # an odd shard would keep one thread busy and leave the rest idle
-    return math.ceil(rows / (2 * pairs))
-
-
-def _compact_rows(layout: Layout, sample: Rows) -> int:
-    """Return the length of shard that suits a wide model whose rows store few numbers, as with a `by` factor.
-
-    Every shard has to fill the whole of XᵀWX, which would otherwise cost far more than its rows do.
-    """
-    width = layout.pattern.dense_size
-    wanted = min(width**2 // _ENTRIES_PER_ROW, LIGHT_ROWS)
-    if wanted <= SHARD_ROWS:
-        return 0
-    matrices, _ = layout.matrices(sample.take(slice(0, 1)))
-    stored = sum(matrix.stored for matrix in matrices)
-    return min(wanted, layout.shard_rows * width // stored)
 
 
 class FreshBuilder:

@@ -20,7 +20,6 @@ from gamformula.inference.seams import check_seams
 from gamformula.inference.separation import separation_notes
 from gamformula.inference.statistics import EXACT_FIT, RowSums, Statistics, residuals
 from gamformula.linalg import Array
-from gamformula.models.additive.builder import shard_rows
 from gamformula.models.additive.derived import OnDemand
 from gamformula.models.additive.foresight import load_last_pass
 from gamformula.models.additive.hooks import hooks_for
@@ -28,6 +27,7 @@ from gamformula.models.additive.model import Diagnosis, Model, Resumable, Traini
 from gamformula.models.additive.neighbourhoods import with_neighbourhood_covariance
 from gamformula.models.additive.robust import with_robust_covariance
 from gamformula.models.additive.self_check import diagnose
+from gamformula.models.additive.shard_length import shard_rows
 from gamformula.models.additive.stages import FitOptions, Optimum, Prepared
 from gamformula.models.additive.state import FitState
 

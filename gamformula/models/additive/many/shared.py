@@ -15,7 +15,8 @@ from gamformula.families import Response
 from gamformula.fit.shards import Predicted, Shard, Shards, combine
 from gamformula.linalg import Array
 from gamformula.matrix import Blocks, Symmetric
-from gamformula.models.additive.builder import FreshBuilder, shard_rows
+from gamformula.models.additive.builder import FreshBuilder
+from gamformula.models.additive.shard_length import shard_rows
 from gamformula.models.additive.stages import FirstPass, FitOptions, Found, Prepared
 from gamformula.parallel import threaded_map
 
