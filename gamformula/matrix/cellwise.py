@@ -146,9 +146,11 @@ class Cellwise(Matrix):
 
     @property
     def _written(self) -> Dense:
-        """All the entries. They are never kept, as `stored` promises."""
-        values = [(powers[:, None] @ table[piece])[:, 0] for piece, powers, table in self.axes]
-        return Dense(row_kronecker([np.asfortranarray(block) for block in values]))
+        """All the entries, row-major as sparse products want them. They are never kept, as `stored` promises."""
+        values, *others = (powers[:, None] @ table[piece] for piece, powers, table in self.axes)
+        for other in others:
+            values = values.reshape(len(values), -1, 1) * other
+        return Dense(values.reshape(self.shape))
 
     def premultiply(self, left: Any) -> Array:
         return self._written.premultiply(left)

@@ -67,6 +67,10 @@ class Indexed(Matrix):
         starts = np.arange(0, rows * block + 1, block)
         return sparse.csc_array((entries, places, starts), shape=(self.levels * block, rows))
 
+    def _times(self, values: Array) -> Array:
+        """Multiply by a matrix that has a row for each level and factor."""
+        return self._selector(np.ones(len(self.index))).T @ values
+
     def matvec(self, coefficients: Array) -> Array:
         values = self._by_level(coefficients)
         if self.factors is None:
@@ -88,8 +92,7 @@ class Indexed(Matrix):
         """Return the quadratic form of each row's factors in its level's block."""
         if self.factors is None:
             return blocks[:, 0, 0][self.index]
-        images = self._selector(np.ones(len(self.index))).T @ blocks.reshape(-1, self.block)
-        return np.einsum("ij,ij->i", images, self.factors)
+        return np.einsum("ij,ij->i", self._times(blocks.reshape(-1, self.block)), self.factors)
 
     def gram(self, weights: Array, other: Matrix) -> Array:
         if other is not self:
@@ -104,8 +107,10 @@ class Indexed(Matrix):
             return self.block_quadratic((self._full_table[:, None, None] @ by_level)[:, :, 0])
         if self.factors is None:
             return other.row_dot(images, self.index)
-        if isinstance(other, Indexed):  # apply its table once, and not for each factor
-            images, other = other._by_level(images.T).T, replace(other, table=None)
+        if not isinstance(other, Indexed):
+            return other.row_dot(self._times(images))
+        # Apply its table once, and not for each factor.
+        images, other = other._by_level(images.T).T, replace(other, table=None)
         first = self.index * self.block
         return sum(self.factors[:, at] * other.row_dot(images, first + at) for at in range(self.block))
 
